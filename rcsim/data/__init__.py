@@ -1,0 +1,1 @@
+"""Users' data: tables read from files, and arrays held as sequences."""
