@@ -1,0 +1,112 @@
+"""What a column is for: a signal, a setting, the time or a row counter."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rcsim.data.cells import PLAIN, Kind, kind
+
+_SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_SECONDS |= {"\u03bcs": 1e-6, "min": 60.0, "h": 3600.0}
+_TIME = re.compile(
+    r"(t|(?:elapsed[ _]?)?time(?:[ _]?stamp)?|date(?:[ _]?time)?|seconds?|zeit|datum)"
+    rf"(?:[ _/(\[]+({'|'.join(_SECONDS)})[)\]]?| ?[(\[].*[)\]])?"
+)
+_THOUSANDS_SPACE = re.compile(r"(?<=\d) (?=\d{3}\b)")
+_COUNTER = re.compile(r"idx|row|#|n|k|no\.?|nr\.?|samples?|step")
+_INTERVAL = re.compile(
+    r"(?:ts|dt|increment|sampl(?:e|ing)[ _](?:interval|period|time))(?: ?\(s\))? ?[:=]?", re.I
+)
+_RATE = re.compile(r"(?:fs|sampl(?:e|ing)[ _](?:rate|frequency))(?: ?\(hz\))? ?[:=]?", re.I)
+
+
+def as_floats(column: pd.Series) -> NDArray[np.float64]:
+    """A new array of the column's numbers, with NaN for anything else."""
+    if column.dtype.kind in "iuf":
+        return np.array(column, dtype=np.float64)
+    return np.array([np.nan if isinstance(cell, str) else cell for cell in column], dtype=np.float64)
+
+
+def is_empty(column: pd.Series) -> bool:
+    return bool(pd.isna(column.iloc[0]) and column.count() == 0)
+
+
+def is_setting(column: pd.Series) -> bool:
+    return len(column) > 2 and pd.notna(column.iloc[0]) and is_empty(column.iloc[1:])
+
+
+def holds(column: pd.Series, what: Kind) -> bool:
+    """Whether at least half of the cells, gaps aside, are meant as a "number", or as a "date"."""
+    if column.dtype.kind in "iuf":
+        return what == "number"
+    cells = column.iloc[:: len(column) // 999 + 1].dropna()
+    kinds = [
+        kind(_THOUSANDS_SPACE.sub("", cell)) if isinstance(cell, str) else "number"
+        for cell in (cells if len(cells) else column.dropna())
+    ]
+    return 0 < 2 * kinds.count(what) >= len(kinds) - kinds.count("gap")
+
+
+def time_scale(name: str, unit: str, column: pd.Series) -> float | None:
+    """Seconds for each unit of a time column (1 if it names none), or None for any other column."""
+    if holds(column, "date"):
+        return 1.0
+    match = _TIME.fullmatch(name.casefold())
+    unit = (match and match[2]) or unit.strip("()[]").casefold()
+    if not (match or (name.casefold() in ("x", "x-axis") and unit in _SECONDS)):
+        return None
+    # T is a temperature, and a reaction time is a signal. Time runs one way, but for restarts.
+    if match and match[1] == "t" and unit not in _SECONDS and name != "t":
+        return None
+    steps = np.diff(as_floats(column))
+    forward, back = (steps > 0).sum(), (steps < 0).sum()
+    if not max(forward, back) >= 2 * min(forward, back) or (
+        len(steps) > 20 and min(forward, back) > len(steps) / 4
+    ):
+        return None
+    if name == "t" and forward < len(steps) / 2:
+        return None
+    return _SECONDS.get(unit, 1.0) if holds(column, "number") else None
+
+
+def is_counter(name: str, unit: str, column: pd.Series) -> bool:
+    name = name.casefold()
+    named = name in ("index", "id", "unnamed: 0")
+    if not (named or _COUNTER.fullmatch(name) or unit == "Sequence") or not holds(column, "number"):
+        return False
+    values = as_floats(column)
+    values = values[np.isfinite(values)]
+    if (values % 1).any():
+        return False
+    # An index stays one when its rows have been shuffled or filtered.
+    return bool((np.diff(values) == 1).all() or name == "id" or (named and pd.Index(values).is_unique))
+
+
+def stated_interval(settings: list[list[str]], decimal: str) -> float | None:
+    """The sample interval among pairs of a name and a value."""
+    for name, value, *_ in (row for row in settings if len(row) > 1):
+        if PLAIN[decimal].fullmatch(value) or PLAIN["."].fullmatch(value):
+            number = float(value.replace(",", "."))
+            if 0 < number < np.inf and (_INTERVAL.fullmatch(name) or _RATE.fullmatch(name)):
+                return 1 / number if _RATE.fullmatch(name) else number
+    return None
+
+
+def measured_interval(column: pd.Series, scale: float) -> float | None:
+    """The mean step, if the steps are even. Only ISO dates are read, as 01/02 has two meanings."""
+    if holds(column, "date"):
+        if not re.match(r"\d{4}\D", str(column.iloc[0])):
+            return None
+        stamps = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
+        steps = stamps.diff().dt.total_seconds().to_numpy()[1:]
+    else:
+        steps = np.diff(as_floats(column))
+    if (
+        not len(steps)
+        or not np.isfinite(steps).all()
+        or not (abs(steps - steps.mean()) < steps.mean() / 4).all()
+    ):
+        return None
+    return float(f"{steps.mean() * scale:.12g}")

@@ -1,0 +1,223 @@
+"""Tables of data, read from text files and workbooks as instruments and spreadsheets write them."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rcsim.data import roles
+from rcsim.data.block import Block, parse_block
+from rcsim.data.cells import each_line, kind
+from rcsim.data.dialect import find_delimiter
+from rcsim.data.layout import find_layout
+from rcsim.data.source import read_source
+
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_SAMPLE_LINES = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file's data, with what it takes to say where in the file a bad cell is."""
+
+    path: Path
+    frame: pd.DataFrame = field(repr=False)
+    notes: list[str]
+    has_header: bool
+    numeric: list[str]
+    time_column: str | None
+    index_columns: list[str]
+    _places: dict[str, int] = field(repr=False)  # Of every column in the file, the empty ones too.
+    _block: Block = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def names(self) -> list[str]:
+        return [str(label) for label in self.frame.columns]
+
+    def find(self, name: str) -> str:
+        """The column of this name, or else the only one that differs from it in case or outer spaces."""
+        name = str(name)
+        matches = [name] if name in self._places else [n for n in self._places if _fold(n) == _fold(name)]
+        if len(matches) > 1:
+            raise ValueError(f"{self.path}: {name!r} could mean any of {matches}. Give the exact name.")
+        if matches and matches[0] in self.names:
+            return matches[0]
+        if matches:
+            raise ValueError(f"{self.path}: Column {matches[0]!r} is empty. Choose another column.")
+        folded = {_fold(each): each for each in self.names}
+        close = "".join(f" Did you mean {folded[n]!r}?" for n in get_close_matches(_fold(name), folded, 1))
+        listed = ", ".join(map(repr, self.names[:40])) + (", ..." if len(self.names) > 40 else "")
+        which = "Its columns are" if self.has_header else "It has no header, so its columns are numbered:"
+        raise ValueError(
+            f"{self.path} has no column {name!r}.{close} {which} {listed}. "
+            "If the names are on another line, give its number with --header."
+        )
+
+    def numbers(self, names: Sequence[str], fill: str | None = None) -> NDArray[np.float64]:
+        """These columns as (rows, columns). A gap is an error unless `fill` is "previous" or "linear"."""
+        if fill not in (None, "previous", "linear"):
+            raise ValueError(f"--fill must be previous or linear, not {fill!r}.")
+        result = np.empty((len(self), len(names)))
+        for place, name in enumerate(map(self.find, names)):
+            column = self._column(name)
+            values = roles.as_floats(column)
+            good = np.isfinite(values)
+            if (text := np.isnan(values) & column.notna().to_numpy()).any():
+                raise ValueError(
+                    f"{self._describe(name, text, 'a number')} Write a plain number, with no unit or "
+                    "thousands separator, or empty the cell and give --fill previous|linear. "
+                    "If the file is misread, give --decimal, --delimiter or --header."
+                )
+            if not good.all() and (fill is None or not good.any()):
+                raise ValueError(
+                    f"{self._describe(name, ~good, 'a finite number')} Correct it, or fill the gaps with "
+                    "--fill previous|linear. Deleting the line shifts time if a sample is missing there."
+                )
+            if not good.all():
+                known, gaps = np.flatnonzero(good), np.flatnonzero(~good)
+                before = known[np.maximum(np.searchsorted(known, gaps) - 1, 0)]
+                values[gaps] = values[before] if fill == "previous" else np.interp(gaps, known, values[known])
+            result[:, place] = values
+        return result
+
+    def labels(self, name: str) -> NDArray[Any]:
+        """Class labels or sequence ids: int64 if all are whole numbers, else floats or strings."""
+        name = self.find(name)
+        column = self._column(name)
+        if (gaps := column.isna().to_numpy()).any():
+            raise ValueError(f"{self._describe(name, gaps, 'a label')} Give that row a label or remove it.")
+        if column.dtype.kind == "i":
+            return np.array(column, dtype=np.int64)
+        if column.dtype.kind == "f":
+            values = roles.as_floats(column)
+            whole = (abs(values) <= 2**53).all() and not (values % 1).any()
+            return values.astype(np.int64) if whole else values
+        return np.array([cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in column])
+
+    def _column(self, name: str) -> pd.Series:
+        return self.frame[name if self.has_header else int(name)]
+
+    def _describe(self, name: str, bad: NDArray[np.bool_], wanted: str) -> str:
+        line, cell = self._block.cell(int(bad.argmax()), self._places[name])
+        what = "is empty" if kind(cell) == "empty" else f"holds {cell[:40]!r}, which is not {wanted}"
+        others = f" ({bad.sum()} of its {len(bad)} cells are like this)" if bad.sum() > 1 else ""
+        return f"{self.path}: On line {line}, column {name!r} {what}{others}."
+
+
+def read_table(
+    path: str | PathLike[str],
+    *,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    encoding: str = "utf-8-sig",
+    sheet: str | int | None = None,
+) -> pd.DataFrame:
+    """Read a CSV, TSV or space-separated file, or an .xlsx workbook.
+
+    The block of numbers, its header, the delimiter and the decimal mark are found from the file.
+    Gaps are NaN. `.attrs` has "notes" on what was left out and, if it is known, the "sample_interval".
+
+    Parameters
+    ----------
+    delimiter : one character, "tab", or "space" for any run of blanks.
+    decimal : "." or ",".
+    header : the header's line number from 1, or False for none. Without one, columns are numbered from 0.
+    encoding : of a text file.
+    sheet : of a workbook, as a name or a number from 1.
+    """
+    table = load_table(
+        path, delimiter=delimiter, decimal=decimal, header=header, encoding=encoding, sheet=sheet
+    )
+    return table.frame
+
+
+def load_table(
+    path: str | PathLike[str],
+    *,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    encoding: str = "utf-8-sig",
+    sheet: str | int | None = None,
+) -> Table:
+    """As `read_table`, with the columns' roles and checked access to their values."""
+    if delimiter is not None:
+        delimiter = _DELIMITERS.get(delimiter, delimiter)
+        if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+            raise ValueError(f"--delimiter must be one ASCII character, tab or space, not {delimiter!r}.")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}.")
+    if header is not None and header is not False and (type(header) is not int or header < 1):
+        raise ValueError(f"--header must be a line number from 1, or none (False in Python), not {header!r}.")
+
+    notes: list[str] = []
+    try:
+        text, from_workbook = read_source(Path(path), encoding, sheet, notes)
+        if not text or text.isspace():
+            raise ValueError("The file is empty. Export the data again.")
+        count = _SAMPLE_LINES + (header or 0)
+        lines = [line.removesuffix("\n") for line in islice(each_line(text), count)]
+        if from_workbook:
+            delimiter = "\t"
+        delimiter = delimiter or find_delimiter(lines, decimal, header)
+        layout = find_layout(lines, delimiter, decimal, header, notes)
+        frame, block = parse_block(text, layout, delimiter, notes)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+    given = layout.names or [str(place) for place in frame.columns]
+    places = {name or _unnamed(place, given): place for place, name in enumerate(given)}
+    columns = {name: frame[place] for name, place in places.items() if not roles.is_empty(frame[place])}
+    empty = [name for name, place in places.items() if name not in columns and given[place]]
+    if empty := [name for name in empty if layout.header or places[name] < len(given) - 1]:
+        notes.append(f"Left out the empty column{'s' * (len(empty) > 1)} {', '.join(map(repr, empty))}.")
+    units = dict.fromkeys(places, "") | dict(zip(places, layout.units, strict=False))
+    scales = ((name, roles.time_scale(name, units[name], column)) for name, column in columns.items())
+    time_column, scale = next(((name, scale) for name, scale in scales if scale), (None, 1.0))
+    settings = {name: str(column.iloc[0]) for name, column in columns.items() if roles.is_setting(column)}
+    stated = [*layout.preamble, *map(list, units.items()), *map(list, settings.items())]
+    interval = roles.stated_interval(stated, layout.decimal)
+    if interval is None and time_column is not None:
+        interval = roles.measured_interval(columns[time_column], scale)
+
+    frame = frame[[places[name] for name in columns]]
+    frame.columns = list(columns) if layout.header else [places[name] for name in columns]
+    frame.attrs = {"notes": notes} | ({} if interval is None else {"sample_interval": interval})
+    return Table(
+        path=Path(path),
+        frame=frame,
+        notes=notes,
+        has_header=layout.header is not None,
+        numeric=[
+            name for name, column in columns.items() if name not in settings and roles.holds(column, "number")
+        ],
+        time_column=time_column,
+        index_columns=[
+            name for name, column in columns.items() if roles.is_counter(name, units[name], column)
+        ],
+        _places=places,
+        _block=block,
+    )
+
+
+def _unnamed(place: int, taken: list[str]) -> str:
+    name = f"Unnamed: {place}"
+    while name in taken:
+        name += ".1"
+    return name
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
