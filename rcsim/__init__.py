@@ -1,0 +1,63 @@
+"""Fast reservoir computing, from simulation to a checked export.
+
+Names are imported when they are first used: scikit-learn and Numba take seconds, and `rcsim --help` needs neither.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rcsim import datasets, devices, metrics
+    from rcsim.data.tables import read_table
+    from rcsim.estimators import Classifier, Regressor, load
+    from rcsim.estimators.deployment import ExportError
+    from rcsim.layers import ESN, DelayLine, Identity, Parallel, RandomLayer, Stack, Taps
+    from rcsim.readouts import Ridge
+    from rcsim.simulate import options
+
+__all__ = [
+    "ESN",
+    "Classifier",
+    "DelayLine",
+    "ExportError",
+    "Identity",
+    "Parallel",
+    "RandomLayer",
+    "Regressor",
+    "Ridge",
+    "Stack",
+    "Taps",
+    "datasets",
+    "devices",
+    "load",
+    "metrics",
+    "options",
+    "read_table",
+]
+
+_MODULES = ("datasets", "devices", "metrics")
+_HOMES = {
+    "data.tables": ("read_table",),
+    "estimators": ("Classifier", "Regressor", "load"),
+    "estimators.deployment": ("ExportError",),
+    "layers": ("ESN", "DelayLine", "Identity", "Parallel", "RandomLayer", "Stack", "Taps"),
+    "readouts": ("Ridge",),
+    "simulate": ("options",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("rcsim")
+    if name in _MODULES:
+        return import_module(f"rcsim.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"rcsim.{home}"), name)
+    raise AttributeError(f"module 'rcsim' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

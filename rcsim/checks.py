@@ -1,0 +1,82 @@
+"""Checks of single parameters. Each returns the value or says what the parameter may be."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class ArgumentError(ValueError, TypeError):
+    """A bad argument that Python or scikit-learn would report as a TypeError, and rcsim as a ValueError."""
+
+
+def integer(name: str, value: Any, low: int = 1, high: float = math.inf, *, also: str = "") -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        span = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
+        raise _refusal(name, value, f"a whole number {span}", also)
+    return int(value)
+
+
+def number(
+    name: str,
+    value: Any,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    above: bool = False,
+    also: str = "",
+) -> float:
+    """A finite number in [low, high], or in (low, high] with `above`."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        result = float(value)
+        if math.isfinite(result) and (low < result if above else low <= result) and result <= high:
+            return result
+    limits = [f"{'above' if above else 'of at least'} {low:g}"] if low > -math.inf else []
+    limits += [f"at most {high:g}"] if high < math.inf else []
+    raise _refusal(name, value, f"a finite number {' and '.join(limits)}".strip(), also)
+
+
+def choice(name: str, value: Any, options: Collection[str], *, also: str = "") -> str:
+    if not isinstance(value, str) or value not in options:
+        raise _refusal(name, value, f"one of {', '.join(map(repr, options))}", also)
+    return value
+
+
+def flag(name: str, value: Any, *, also: str = "") -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise _refusal(name, value, "True or False", also)
+    return bool(value)
+
+
+def array(name: str, value: Any, **shape: int) -> NDArray[np.float64]:
+    """A finite float64 copy, of the shape whose axes the keywords name."""
+    wanted = tuple(shape.values())
+    described = f"({', '.join(axis.rstrip('_') for axis in shape)}) = {wanted}"
+    result = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
+    if result.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be an array of real numbers with the shape {described}.")
+    if result.shape != wanted:
+        raise ValueError(f"{name} has the shape {result.shape}, but it must be {described}.")
+    if not np.isfinite(result).all():
+        raise ValueError(f"{name} holds NaN or infinity.")
+    return np.array(result, dtype=np.float64, order="C")
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing."""
+    nearest = difflib.get_close_matches(name, known, n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def _refusal(name: str, value: Any, allowed: str, also: str) -> ValueError:
+    return ValueError(f"{name}={value!r} is not allowed: {name} must be {allowed}{also and f', or {also}'}.")

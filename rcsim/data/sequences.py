@@ -1,0 +1,219 @@
+"""The user's arrays, in any of their forms, as one matrix of rows and the bounds of its sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from rcsim import checks
+from rcsim.network import Array
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Sequence i has the rows from bounds[i] up to bounds[i + 1].
+
+    `form` is "one", "stack" (a 3-D array) or "list". `is_flat` says that the data had no axis of channels.
+    """
+
+    values: Array
+    bounds: Array
+    form: str
+    names: tuple[str, ...] | None
+    is_flat: bool
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.bounds)
+
+    @property
+    def channels(self) -> int:
+        return self.values.shape[1]
+
+    def parts(self) -> list[Array]:
+        return np.split(self.values, self.bounds[1:-1])
+
+    def inner_rows(self, head: int = 0, tail: int = 0) -> Array:
+        """The rows without the first `head` and the last `tail` of each sequence."""
+        counts = np.maximum(self.lengths - head - tail, 0)
+        return np.arange(counts.sum()) + np.repeat(self.bounds[:-1] + head - bounds_of(counts)[:-1], counts)
+
+    def like(self, rows: Array) -> Any:
+        """A result with one row for each of ours, in the form in which the data came."""
+        if self.form == "one":
+            return rows
+        if self.form == "stack":
+            return rows.reshape(len(self), -1, *rows.shape[1:])
+        return np.split(rows, self.bounds[1:-1])
+
+    def after(self, earlier: Sequences, name: str) -> tuple[Sequences, Array]:
+        """Each sequence behind its own earlier one, or all behind the same; and where our rows now are."""
+        if len(earlier) not in (1, len(self)):
+            raise ValueError(
+                f"{name} has {len(earlier)} sequences, but X has {len(self)}. Give one, or one each."
+            )
+        heads = earlier.parts() * (len(self) // len(earlier))
+        values = np.vstack([part for pair in zip(heads, self.parts(), strict=True) for part in pair])
+        added = bounds_of([len(head) for head in heads])
+        rows = np.arange(len(self.values)) + np.repeat(added[1:], self.lengths)
+        return replace(self, values=values, bounds=self.bounds + added), rows
+
+
+def bounds_of(lengths: Sequence[int] | Array) -> Array:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def as_sequences(
+    data: Any, name: str = "X", columns: Sequence[str] | None = None, *, may_be_empty: bool = False
+) -> Sequences:
+    """Checked float64 sequences. From a DataFrame, `columns` are taken by name."""
+    if issparse(data):
+        raise checks.ArgumentError(f"{name} is sparse, and rcsim takes dense data. Give {name}.toarray().")
+    if not isinstance(data, list | tuple) and not hasattr(data, "shape"):
+        data = np.asarray(data)
+    if is_several(data):
+        if not len(data):
+            raise ValueError(f"{name} has no sequences.")
+        return _gather(
+            data, name, columns, "list" if isinstance(data, list | tuple) else "stack", may_be_empty
+        )
+    return _gather([data], name, columns, "one", may_be_empty)
+
+
+def as_targets(y: Any, inputs: Sequences, columns: Sequence[str] | None = None) -> Sequences:
+    """Numbers with one row for each row of the inputs."""
+    targets = _gather(split_like(y, inputs), "y", columns, inputs.form, may_be_empty=True)
+    require_same_lengths(targets.lengths, inputs)
+    return targets
+
+
+def is_several(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return any(np.ndim(item) >= 2 for item in (data[0], data[-1])) if data else False
+    return getattr(data, "ndim", 0) == 3
+
+
+def split_like(y: Any, inputs: Sequences) -> list[Any]:
+    """The part of `y` for each of the inputs' sequences."""
+    if y is None:
+        raise ValueError("This model requires y to be passed, but the target y is None.")
+    if inputs.form == "one":
+        return [y]
+    parts = y if isinstance(y, list | tuple) else np.atleast_1d(y)
+    if len(parts) != len(inputs):
+        raise ValueError(f"X has {len(inputs)} sequences, but y has {len(parts)} entries.")
+    if np.ndim(parts[0]) == 0:
+        raise ValueError(
+            "y has one value for each sequence, but this model needs one for each step. "
+            "For one label a sequence, use a Classifier with pool='mean' or pool='last'."
+        )
+    return list(parts)
+
+
+def require_same_lengths(lengths: Array, inputs: Sequences) -> None:
+    for index in np.flatnonzero(lengths != inputs.lengths):
+        where = "" if inputs.form == "one" else f" in sequence {index}"
+        raise ValueError(f"X has {inputs.lengths[index]} rows{where}, but y has {lengths[index]}.")
+
+
+def _gather(parts: Any, name: str, columns: Sequence[str] | None, form: str, may_be_empty: bool) -> Sequences:
+    names = tuple(columns) if columns else _names(parts[0])
+    matrices, is_flat = [], True
+    for index, part in enumerate(parts):
+        label = name if form == "one" else f"Sequence {index} of {name}"
+        array = _numbers(_select(part, names, label), label, names)
+        if array.ndim not in (1, 2):
+            raise ValueError(
+                f"{label} has the shape {array.shape}. Give (steps,), (steps, channels), or several sequences "
+                "as a 3-D array or a list of 2-D arrays."
+            )
+        is_flat &= array.ndim == 1
+        matrix = array[:, None] if array.ndim == 1 else array
+        if not len(matrix) and not may_be_empty:
+            raise ValueError(f"{label} has no rows.")
+        if not matrix.shape[1]:
+            raise ValueError(
+                f"{label} has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required."
+            )
+        if matrices and matrix.shape[1] != matrices[0].shape[1]:
+            raise ValueError(
+                f"{label} has {matrix.shape[1]} channels, but the first has {matrices[0].shape[1]}."
+            )
+        if not np.isfinite(matrix).all():
+            row, column = np.argwhere(~np.isfinite(matrix))[0]
+            what = "NaN" if np.isnan(matrix[row, column]) else "infinity"
+            raise ValueError(
+                f"{label} has {what} in row {row}, column {_column(column, names, matrix)}. "
+                "Fill the gap; dropping the row would shift time."
+            )
+        matrices.append(matrix)
+    values = matrices[0] if len(matrices) == 1 else np.vstack(matrices)
+    return Sequences(values, bounds_of([len(matrix) for matrix in matrices]), form, names, is_flat)
+
+
+def _names(part: Any) -> tuple[str, ...] | None:
+    labels = list(part.columns) if hasattr(part, "columns") else [getattr(part, "name", None)]
+    return tuple(labels) if labels and all(isinstance(label, str) for label in labels) else None
+
+
+def _select(part: Any, names: tuple[str, ...] | None, label: str) -> Any:
+    if names is None or not hasattr(part, "columns") or (own := _names(part)) is None:
+        return part
+    for name in names:
+        if name not in own:
+            raise ValueError(
+                f"{label} has no column {name!r}.{checks.suggestion(name, own)} "
+                f"It has {len(own)} ({', '.join(own)}), and the model needs {len(names)} ({', '.join(names)})."
+            )
+        if own.count(name) > 1:
+            raise ValueError(f"{label} has {own.count(name)} columns named {name!r}. Rename them.")
+    return part[list(names)]
+
+
+def _numbers(part: Any, label: str, names: tuple[str, ...] | None) -> Array:
+    try:
+        array = np.asarray(part)
+    except ValueError:
+        raise ValueError(
+            f"The rows of {label} differ in length. Give sequences of one channel as [x[:, None] for x in X]."
+        ) from None
+    if array.dtype.kind in "cmM":
+        kind = "Complex data" if array.dtype.kind == "c" else "Dates and durations are"
+        raise ValueError(f"{kind} not supported: {label} must hold real numbers.")
+    if np.ma.is_masked(part):
+        return np.ma.filled(part.astype(np.float64), np.nan)
+    try:
+        return array.astype(np.float64, order="C", copy=False)
+    except (TypeError, ValueError):
+        matrix = array.reshape(len(array) if array.ndim else 1, -1)
+        for (row, column), value in np.ndenumerate(matrix.astype(object)):
+            try:
+                float(value)
+            except (TypeError, ValueError) as error:
+                place = f"row {row}, column {_column(column, names, matrix)}"
+                raise checks.ArgumentError(f"{label} has {value!r} in {place}: {error}.") from None
+        raise
+
+
+def _column(index: int, names: tuple[str, ...] | None, matrix: Array) -> str:
+    return repr(names[index]) if names and len(names) == matrix.shape[1] else str(index)
+
+
+def as_inputs(
+    data: Any, channels: int, columns: Sequence[str] | None, name: str = "X", model: str = "the model"
+) -> Sequences:
+    """Sequences for a model that was trained on `channels` inputs."""
+    inputs = as_sequences(data, name, columns, may_be_empty=name != "X")
+    if inputs.channels != channels:
+        advice = " Reshape your data to (steps, channels)." if inputs.is_flat else ""
+        raise ValueError(
+            f"{name} has {inputs.channels} features, but {model} is expecting {channels} features as input.{advice}"
+        )
+    return inputs

@@ -1,0 +1,129 @@
+"""The field's standard tasks, generated. `random_state` is a seed, a NumPy generator or None."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rcsim import checks
+from rcsim.network import Array
+
+__all__ = ["channel_equalisation", "lorenz", "mackey_glass", "narma", "parity"]
+
+# Jaeger and Haas (2004): the channel's response to d[n + 2], d[n + 1], ..., d[n - 7].
+_CHANNEL = (0.08, -0.12, 1.0, 0.18, -0.1, 0.091, -0.05, 0.04, 0.03, 0.01)
+
+
+def narma(steps: int, order: int = 10, random_state: Any = None) -> tuple[Array, Array]:
+    """y[n+1] = a y[n] + b y[n] (y[n] + ... + y[n-order+1]) + 1.5 u[n-order+1] u[n] + c, u uniform in [0, 0.5].
+
+    Returns u and the target, which at step n is y[n+1]. Up to order 10, (a, b, c) is (0.3, 0.05, 0.1). Beyond
+    it that system cannot stay finite, and the constants are NARMA30's, (0.2, 0.004, 0.001).
+
+    NARMA10 diverges now and then. Where it starts to, the last inputs are drawn again, so the equation holds
+    at every step.
+    """
+    steps, order = checks.integer("steps", steps), checks.integer("order", order, 1, 40)
+    a, b, c = (0.3, 0.05, 0.1) if order <= 10 else (0.2, 0.004, 0.001)
+    random = np.random.default_rng(random_state)
+    u = [0.0] * order + random.uniform(0, 0.5, steps).tolist()
+    y = [0.0] * len(u)
+    n = order
+    while n < len(u):
+        y[n] = y[n - 1] * (a + b * sum(y[n - order : n])) + 1.5 * u[n - order + 1] * u[n] + c
+        n += 1
+        if y[n - 1] > 2:
+            start = max(order, n - 20 * order)
+            u[start:n] = random.uniform(0, 0.5, n - start).tolist()
+            n = start
+    return np.array(u[order:]), np.array(y[order:])
+
+
+def parity(steps: int, order: int = 3, random_state: Any = None) -> tuple[Array, Array]:
+    """u is -1 or 1 at random, and y[n] = u[n] u[n-1] ... u[n-order+1]."""
+    steps, order = checks.integer("steps", steps), checks.integer("order", order)
+    u = np.random.default_rng(random_state).choice([-1.0, 1.0], steps + order - 1)
+    return u[order - 1 :], np.lib.stride_tricks.sliding_window_view(u, order).prod(axis=1)
+
+
+def channel_equalisation(
+    steps: int, snr_db: float = 20.0, delay: int = 2, random_state: Any = None
+) -> tuple[Array, Array]:
+    """Symbols d from -3, -1, 1 and 3 through a channel with echoes, distortion and noise (Jaeger and Haas 2004).
+
+    With q the echoes' sum, u = q + 0.036 q**2 - 0.011 q**3 + noise. Returns u and y[n] = d[n - delay].
+    """
+    steps, delay = checks.integer("steps", steps), checks.integer("delay", delay, 0)
+    noise = 0.0 if snr_db == math.inf else 10 ** (-checks.number("snr_db", snr_db, also="inf") / 20)
+    random = np.random.default_rng(random_state)
+    past = max(7, delay)
+    symbols = random.choice([-3.0, -1.0, 1.0, 3.0], past + steps + 2)
+    q = np.convolve(symbols, _CHANNEL, mode="valid")[past - 7 :]
+    clean = q + 0.036 * q**2 - 0.011 * q**3
+    return clean + random.normal(0, noise * clean.std(), steps), symbols[past - delay :][:steps]
+
+
+def mackey_glass(steps: int, tau: int = 17, *, random_state: Any = None) -> Array:
+    """dx/dt = 0.2 x(t - tau) / (1 + x(t - tau)**10) - 0.1 x, sampled once a time unit, on the attractor.
+
+    Without `random_state` the history is 1.2; with it, a random level near that.
+    """
+    steps, tau = checks.integer("steps", steps), checks.integer("tau", tau, 1, 1000)
+    fine, settle = 20, 1000
+    start = 1.2 if random_state is None else np.random.default_rng(random_state).uniform(0.8, 1.4)
+    # The trapezoidal rule, which the linear term lets us solve for the new point.
+    keep, gain = (2 * fine - 0.1) / (2 * fine + 0.1), 1 / (2 * fine + 0.1)
+    history, samples = np.full(tau * fine + 1, start), []
+    for _ in range(-(-(settle + steps) // tau)):
+        drive = 0.2 * history / (1 + history**10)
+        x = [float(history[-1])]
+        for push in (gain * (drive[:-1] + drive[1:])).tolist():
+            x.append(keep * x[-1] + push)
+        history = np.array(x)
+        samples.append(history[fine::fine].copy())
+    return np.concatenate(samples)[settle : settle + steps]
+
+
+def lorenz(
+    steps: int,
+    dt: float = 0.02,
+    *,
+    sigma: float = 10.0,
+    rho: float = 28.0,
+    beta: float = 8 / 3,
+    random_state: Any = None,
+) -> Array:
+    """The Lorenz system, (steps, 3), sampled every `dt` on the attractor.
+
+    Without `random_state` it starts from (1, 1, 1); with it, from a random point near that.
+    """
+    steps, dt = checks.integer("steps", steps), checks.number("dt", dt, 1e-4, 10)
+    sigma, rho, beta = (
+        checks.number(n, v, 0, 200) for n, v in (("sigma", sigma), ("rho", rho), ("beta", beta))
+    )
+    point = (
+        [1.0] * 3 if random_state is None else np.random.default_rng(random_state).normal(1, 1, 3).tolist()
+    )
+    fine, settle = math.ceil(dt / 0.005), math.ceil(30 / dt)
+    h = dt / fine
+
+    def slope(direction: tuple[float, float, float], length: float) -> tuple[float, float, float]:
+        x, y, z = (
+            point[0] + length * direction[0],
+            point[1] + length * direction[1],
+            point[2] + length * direction[2],
+        )
+        return sigma * (y - x), x * (rho - z) - y, x * y - beta * z
+
+    series = np.empty((settle + steps, 3))
+    for row in series:
+        for _ in range(fine):  # Runge-Kutta of fourth order.
+            k1 = slope((0.0, 0.0, 0.0), 0.0)
+            k2 = slope(k1, h / 2)
+            k3 = slope(k2, h / 2)
+            k4 = slope(k3, h)
+            point = [point[i] + h / 6 * (k1[i] + 2 * k2[i] + 2 * k3[i] + k4[i]) for i in range(3)]
+        row[:] = point
+    return series[settle:]

@@ -1,0 +1,56 @@
+"""What the built-in devices share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Protocol, Self
+
+from rcsim.data.sequences import as_inputs
+from rcsim.network import Array, DeviceError, Network, Signature
+
+
+class Model(Protocol):
+    """A fitted estimator."""
+
+    network_: Network
+    signature_: Signature
+
+
+def require_fitted(model: Any) -> Model:
+    if not hasattr(model, "network_"):
+        raise ValueError(f"The model must be a fitted Regressor or Classifier, but it is {model!r}.")
+    return model
+
+
+class Driver(ABC):
+    """A `Device` that checks its blocks and closes at the end of a `with`."""
+
+    def __init__(self, info: dict[str, Any], names: Sequence[str] | None) -> None:
+        self.info = info
+        self._names = names
+        self._is_open = True
+
+    def run(self, block: Any) -> Array:
+        """Raw inputs (steps, inputs) to raw outputs (steps, outputs). The state carries over."""
+        if not self._is_open:
+            raise DeviceError(f"The device {self.info['name']} is closed.")
+        inputs = as_inputs(block, self.info["inputs"], self._names, "The block", "the device")
+        if len(inputs) > 1:
+            raise ValueError(f"A device runs one sequence at a time, but the block has {len(inputs)}.")
+        return self._run(inputs.values)
+
+    def close(self) -> None:
+        self._is_open = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def reset(self) -> None: ...
+
+    @abstractmethod
+    def _run(self, rows: Array) -> Array: ...

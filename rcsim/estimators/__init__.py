@@ -1,0 +1,8 @@
+"""The user's handle on a network."""
+
+from rcsim.estimators.classifier import Classifier
+from rcsim.estimators.estimator import Estimator
+from rcsim.estimators.loading import load
+from rcsim.estimators.regressor import Regressor
+
+__all__ = ["Classifier", "Estimator", "Regressor", "load"]

@@ -1,0 +1,163 @@
+"""Classification of rows, steps or whole sequences."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from rcsim import checks
+from rcsim.data.labels import as_labels, class_list, codes_of
+from rcsim.data.sequences import Sequences, as_targets
+from rcsim.estimators.estimator import Estimator, require_rows
+from rcsim.estimators.pooling import POOLS, pooling
+from rcsim.estimators.streams import ClassifierStream
+from rcsim.estimators.training import Examples, Training
+from rcsim.layers import Layer
+from rcsim.network import Array, Signature
+from rcsim.readouts import Ridge
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """One output for each class, trained towards 1 for that class and 0 for the others. The largest decides.
+
+    Parameters
+    ----------
+    pool : None for a label at each step or row. "mean" or "last" for one label a sequence, from the mean or
+        the last of its scores; X is then a 3-D array or a list of 2-D arrays.
+
+    The others are those of `Regressor`. With `pool`, washout="auto" is 0.
+    """
+
+    classes_: Array
+
+    def __init__(
+        self,
+        layer: Layer | None = None,
+        readout: Ridge | None = None,
+        *,
+        washout: int | str = "auto",
+        direct: bool | str = "auto",
+        scale: bool | str = "auto",
+        precision: str = "float32",
+        random_state: Any = None,
+        pool: str | None = None,
+    ) -> None:
+        self.layer = layer
+        self.readout = readout
+        self.washout = washout
+        self.direct = direct
+        self.scale = scale
+        self.precision = precision
+        self.random_state = random_state
+        self.pool = pool
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Draws the layer and trains the readout."""
+        inputs = self._first_inputs(X)
+        labels = _labels(y, inputs, self._pool())
+        classes = class_list(labels)
+        training = self._start(inputs, y, classes)
+        require_rows(inputs, training.signature.washout, 0)
+        training = training.fitted(self._readout(), _examples(inputs, labels, classes))
+        self.classes_ = classes
+        return self._adopt(training, inputs, is_new=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Continues one sequence or, with `pool`, adds sequences.
+
+        The first call fixes the layer, the scaling, the washout and the classes: give `classes` unless its
+        `y` has them all.
+        """
+        before, inputs = self._next_inputs(X, is_pooled=bool(self._pool()))
+        labels = _labels(y, inputs, before.signature.pool if before else self.pool)
+        known = (
+            self.classes_
+            if before and classes is None
+            else class_list(labels if classes is None else classes)
+        )
+        if before and not np.array_equal(known, self.classes_):
+            raise ValueError(f"classes={classes!r} differs from the first call's {self.classes_.tolist()}.")
+        training = before or self._start(inputs, y, known)
+        if training.signature.pool:
+            require_rows(inputs, training.signature.washout, 0)
+        training = training.continued(self._readout(), _examples(inputs, labels, known))
+        self.classes_ = known
+        return self._adopt(training, inputs, is_new=before is None)
+
+    def decision_function(self, X: Any, warmup: Any = None) -> Any:
+        """A score for each class. For two classes, as in scikit-learn, the second's less the first's."""
+        inputs = self._inputs(X)
+        scores = self._scores(inputs, warmup)
+        return self._like(inputs, scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores)
+
+    def predict(self, X: Any, warmup: Any = None) -> Any:
+        """A label for each step or, with `pool`, for each sequence."""
+        inputs = self._inputs(X)
+        return self._like(inputs, self.classes_[self._scores(inputs, warmup).argmax(axis=1)])
+
+    def score(self, X: Any, y: Any, warmup: Any = None, *, sample_weight: Any = None) -> float:
+        """The share of right labels; without `warmup`, after the washout."""
+        inputs, pool = self._inputs(X), self.signature_.pool
+        is_right = codes_of(_labels(y, inputs, pool), self.classes_) == self._scores(inputs, warmup).argmax(
+            axis=1
+        )
+        if pool:
+            return float(np.average(is_right, weights=sample_weight))
+        rows = inputs.inner_rows(self._scored_from(inputs, warmup))
+        weights = None if sample_weight is None else as_targets(sample_weight, inputs).values[rows, 0]
+        return float(np.average(is_right[rows], weights=weights))
+
+    def stream(self) -> ClassifierStream:
+        """An object that carries a state of its own from call to call."""
+        self._require_fitted()
+        return ClassifierStream(self.network_, self.signature_, self.classes_)
+
+    def _pool(self) -> str | None:
+        return None if self.pool is None else checks.choice("pool", self.pool, POOLS, also="None")
+
+    def _start(self, inputs: Sequences, y: Any, classes: Array) -> Training:
+        name = getattr(y[0] if isinstance(y, list) else y, "name", None)
+        signature = Signature(
+            inputs=inputs.names,
+            targets=(name,) if isinstance(name, str) else None,
+            classes=tuple(classes.tolist()),
+            pool=self.pool,
+            spread=(1.0,) * len(classes),
+        )
+        return self._draw(inputs, np.eye(1, len(classes)), signature)
+
+    def _scores(self, inputs: Sequences, warmup: Any) -> Array:
+        if (pool := self.signature_.pool) is None:
+            return self._outputs(inputs, warmup)
+        _require_several(inputs, pool)
+        washout = self._scored_from(inputs, warmup) if pool == "mean" else 0
+        return pooling(inputs, pool, washout) @ self._outputs(inputs, warmup)
+
+    def _like(self, inputs: Sequences, result: Array) -> Any:
+        return result if self.signature_.pool else inputs.like(result)
+
+
+def _require_several(inputs: Sequences, pool: str) -> None:
+    if inputs.form == "one":
+        raise ValueError(
+            f"pool={pool!r} needs several sequences, as a 3-D array or a list of 2-D arrays. If each row of X is "
+            "a sequence of one channel, give X[..., None]; if X is a single sequence, give [X]."
+        )
+
+
+def _labels(y: Any, inputs: Sequences, pool: str | None) -> Array:
+    if pool:
+        _require_several(inputs, pool)
+    return as_labels(y, inputs, per_sequence=bool(pool))
+
+
+def _examples(inputs: Sequences, labels: Array, classes: Array) -> Examples:
+    codes = codes_of(labels, classes)
+    for unknown in labels[codes < 0][:1].tolist():
+        raise ValueError(
+            f"y has the label {unknown!r}, which is not among {classes.tolist()}. "
+            "Give every class as `classes` in the first call of partial_fit."
+        )
+    return Examples(inputs, (codes[:, None] == np.arange(len(classes))).astype(np.float64), codes)

@@ -1,0 +1,98 @@
+"""An export from start to end: write it, run it on the target's device, and keep it only if it agrees."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rcsim import devices, simulate
+from rcsim.data.sequences import Sequences, as_inputs
+from rcsim.devices.driver import Model
+from rcsim.devices.verification import allowed_error
+from rcsim.export import onnx_model
+from rcsim.files import PathLike, replacing
+from rcsim.network import Array, Scaling
+
+
+class ExportError(ValueError):
+    """The exported model does not agree with the simulator. `verification` has the figures."""
+
+    verification: devices.Verification
+
+
+@dataclass(frozen=True)
+class ExportReport(devices.Verification):
+    """The check that the export passed, and what was written: `size` is in bytes."""
+
+    path: Path
+    to: str
+    size: int
+    device: str
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.to}, {self.size:,} bytes) in {self.device} {super().__str__()}"
+
+
+def export(model: Model, path: PathLike, to: str, data: Any, tolerance: float | None) -> ExportReport:
+    tolerance = allowed_error(tolerance)
+    inputs = as_inputs(data, model.network_.inputs, model.signature_.inputs)
+    _require_resolution(model, inputs, tolerance)
+    graph = onnx_model(model.network_, model.signature_, to).SerializeToString()
+    with replacing(path) as temporary:
+        temporary.write_bytes(graph)
+        with devices.connect("onnxruntime", model, address=temporary) as device:
+            check = devices.verify(device, model, data, tolerance=tolerance)
+        if not check.passed:
+            error = ExportError(
+                f"{path} was not written: in ONNX Runtime it {check}. {_cause(model, inputs)}"
+            )
+            error.verification = check
+            raise error
+    runtime = f"ONNX Runtime {device.info['version']}"
+    return ExportReport(**asdict(check), path=Path(path), to=to, size=len(graph), device=runtime)
+
+
+def _require_resolution(model: Model, inputs: Sequences, tolerance: float) -> None:
+    """The graph takes and gives raw units in float32, whose steps may be coarser than the signal."""
+    network, signature = model.network_, model.signature_
+    input_spread = np.maximum(Scaling.standardising(inputs.values).scale, network.input_scaling.scale)
+    # A channel that never varies has nothing to resolve.
+    input_spread[np.ptp(inputs.values, axis=0) == 0] = np.inf
+    sides = (
+        ("input", signature.input_names(network.inputs), inputs.values, input_spread),
+        ("output", signature.output_names(), _outputs(model, inputs), np.array(signature.spread)),
+    )
+    for side, names, values, spread in sides:
+        with np.errstate(over="ignore"):
+            lost = np.abs(values.astype(np.float32) - values).max(axis=0)
+        for channel in np.flatnonzero(lost > max(tolerance, 1e-5) * spread)[:1]:
+            raise ValueError(
+                f"float32 cannot resolve the {side} {names[channel]!r}: it lies near {values[:, channel].mean():.7g} "
+                f"and varies by {spread[channel]:.2g}, and rounding moves it by up to {lost[channel]:.2g}. "
+                "Subtract an offset or change the unit before training, and do the same on the device."
+            )
+
+
+def _cause(model: Model, inputs: Sequences) -> str:
+    network = model.network_
+    nudge = np.random.default_rng(0).normal(0, 1e-9, network.state_size)
+    exact = replace(network, precision="float64")
+    sequence = max(inputs.parts(), key=len)[:2000]
+    ends = [np.zeros(network.state_size), nudge.copy()]
+    for state in ends:
+        simulate.outputs(exact, sequence, np.array([0, len(sequence)]), state)
+    if np.linalg.norm(ends[0] - ends[1]) > 10 * np.linalg.norm(nudge):
+        return (
+            "This model amplifies small differences from step to step, so no two runtimes can agree on it. "
+            "Lower spectral_radius, feedback_gain or feedback_scaling, or with output feedback raise alpha."
+        )
+    if network.precision == "float64":
+        return 'The graph computes in float32, which this readout does not survive. Train with precision="float32".'
+    return 'The readout amplifies the rounding of float32. Train with a larger alpha, or with alpha="auto".'
+
+
+def _outputs(model: Model, inputs: Sequences) -> Array:
+    return simulate.outputs(model.network_, inputs.values, inputs.bounds, simulate.zero_state(model.network_))

@@ -1,0 +1,256 @@
+"""What regressors and classifiers share."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, TransformerTags
+
+from rcsim import checks, readouts, simulate
+from rcsim.component import Component
+from rcsim.data.sequences import Sequences, as_inputs, as_sequences
+from rcsim.estimators.training import Training
+from rcsim.files import PathLike
+from rcsim.layers import ESN, Draft, Layer, require_layer
+from rcsim.network import INPUT, PRECISIONS, Array, DelayLoop, Network, Scaling, Signature
+
+if TYPE_CHECKING:
+    from rcsim.estimators.deployment import ExportReport
+
+_LONGEST_WASHOUT = 200
+_PROBE_ROWS = 1000
+
+
+class Estimator(Component):
+    """Holds the parameters and the fitted network, and leaves the work to the packages below."""
+
+    layer: Layer | None
+    readout: readouts.Ridge | None
+    washout: int | str
+    direct: bool | str
+    scale: bool | str
+    precision: str
+    random_state: Any
+
+    network_: Network
+    signature_: Signature
+    direct_: bool
+    alpha_: float
+    solver_: str
+    # The first training inputs, on which an export is checked if the user gives no data.
+    probe_: Array
+    _training: Training
+
+    def transform(self, X: Any) -> Any:
+        """The layer's output, (steps, width), from the zero state and without the direct links."""
+        inputs = self._inputs(X)
+        count = len(self.network_.wiring[-1]) - self.direct_
+        return inputs.like(simulate.signals(self.network_, inputs.values, inputs.bounds, count))
+
+    def fit_transform(self, X: Any, y: Any) -> Any:
+        return self.fit(X, y).transform(X)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the model to an HDF5 file. If that fails, a file that was there is left as it was."""
+        from rcsim.estimators.saving import save
+
+        self._require_fitted()
+        save(self, path)
+
+    def export(
+        self, path: PathLike, to: str = "onnx", data: Any = None, *, tolerance: float | None = None
+    ) -> ExportReport:
+        """Writes "onnx" (one step) or "onnx-sequence", once ONNX Runtime has run it like the simulator.
+
+        The two are compared on `data`, or on the first training inputs. If an output differs by more than
+        `tolerance` (by default 0.001) times its target's standard deviation, `ExportError` is raised and
+        nothing is written.
+        """
+        from rcsim.estimators.deployment import export
+
+        self._require_fitted()
+        return export(self, path, to, self.probe_ if data is None else data, tolerance)
+
+    @property
+    def coef_(self) -> Array:
+        """(outputs, width + inputs): from the layer's output and the scaled inputs to the target's units."""
+        self._require_fitted()
+        return self.network_.readout.weights * self.network_.output_scaling.scale[:, None]
+
+    @property
+    def intercept_(self) -> Array:
+        self._require_fitted()
+        return self.network_.output_scaling.invert(self.network_.readout.bias)
+
+    @property
+    def washout_(self) -> int:
+        self._require_fitted()
+        return self.signature_.washout
+
+    @property
+    def mask_(self) -> Array:
+        """The delay line's mask, (nodes, inputs)."""
+        self._require_fitted()
+        masks = [stage.mask for stage in self.network_.stages if isinstance(stage, DelayLoop)]
+        if len(masks) != 1:
+            raise AttributeError(
+                f"mask_ needs one delay line, and this model has {len(masks)}: see network_."
+            )
+        return masks[0]
+
+    @property
+    def n_features_in_(self) -> int:
+        self._require_fitted()
+        return self.network_.inputs
+
+    @property
+    def feature_names_in_(self) -> Array:
+        self._require_fitted()
+        if self.signature_.inputs is None:
+            raise AttributeError("This model was trained on data without column names.")
+        return np.array(self.signature_.inputs, dtype=object)
+
+    def set_params(self, **parameters: Any) -> Self:
+        for name, default in (("layer", ESN), ("readout", readouts.Ridge)):
+            is_addressed = any(key.startswith(f"{name}__") for key in parameters)
+            if is_addressed and parameters.get(name, getattr(self, name)) is None:
+                parameters[name] = default()
+        return super().set_params(**parameters)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "network_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags = TransformerTags(preserves_dtype=[self.precision])
+        return tags
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            is_started = "_training" in vars(self)
+            advice = "partial_fit has not passed the washout and horizon" if is_started else "call fit first"
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: {advice}.")
+
+    def _inputs(self, X: Any, name: str = "X") -> Sequences:
+        self._require_fitted()
+        return as_inputs(X, self.network_.inputs, self.signature_.inputs, name, type(self).__name__)
+
+    def _outputs(self, inputs: Sequences, warmup: Any) -> Array:
+        """The raw outputs for every row."""
+        rows: Array | slice = slice(None)
+        if warmup is not None:
+            inputs, rows = inputs.after(self._inputs(warmup, "warmup"), "warmup")
+        state = simulate.zero_state(self.network_)
+        return simulate.outputs(self.network_, inputs.values, inputs.bounds, state)[rows]
+
+    def _scored_from(self, inputs: Sequences, warmup: Any, horizon: int = 0) -> int:
+        """The first step of each sequence that counts."""
+        washout = self.washout_ if warmup is None else 0
+        require_rows(inputs, washout, horizon, "score", "Give more steps, or the earlier ones as warmup")
+        return washout
+
+    # Training.
+
+    def _layer(self) -> Layer:
+        return ESN() if self.layer is None else require_layer("layer", self.layer)
+
+    def _readout(self) -> readouts.Ridge:
+        return readouts.Ridge() if self.readout is None else self.readout
+
+    def _first_inputs(self, X: Any) -> Sequences:
+        if isinstance(X, list | tuple) and X and getattr(X[0], "ndim", None) == 1:
+            raise ValueError(
+                "X is a list of 1-D arrays, which could be sequences or the rows of a table. "
+                "Give [x[:, None] for x in X] for sequences, or np.array(X) for rows."
+            )
+        return as_sequences(X)
+
+    def _next_inputs(self, X: Any, is_pooled: bool = False) -> tuple[Training | None, Sequences]:
+        """For `partial_fit`: the training so far, if any, and inputs that can continue it."""
+        training = vars(self).get("_training")
+        if training is not None:
+            inputs = as_inputs(
+                X, training.network.inputs, training.signature.inputs, "X", type(self).__name__
+            )
+            is_pooled = bool(training.signature.pool)
+        elif self.__sklearn_is_fitted__():
+            raise ValueError(
+                "A loaded model cannot continue with partial_fit: its file holds the readout, but not the sums "
+                "that it came from. Call fit with all the data."
+            )
+        else:
+            inputs = self._first_inputs(X)
+        if len(inputs) > 1 and not is_pooled:
+            raise ValueError(
+                f"partial_fit continues one sequence, but X has {len(inputs)}. Use fit for several."
+            )
+        return training, inputs
+
+    def _draw(self, inputs: Sequences, targets: Array, signature: Signature) -> Training:
+        """Fixes the layer, the scaling and the washout. `targets` has a column for each output."""
+        layer, precision = self._layer(), checks.choice("precision", self.precision, PRECISIONS)
+        direct, scale = (
+            checks.is_auto(value) or checks.flag(name, value, also="'auto'")
+            for name, value in (("direct", self.direct), ("scale", self.scale))
+        )
+        if checks.is_auto(self.washout):
+            is_needed = layer.has_state and not signature.pool
+            washout = min(int(inputs.lengths.min()) // 10, _LONGEST_WASHOUT) if is_needed else 0
+        else:
+            washout = checks.integer("washout", self.washout, 0, also="'auto'")
+        for_layer, for_folds = self._random().spawn(2)
+
+        draft = Draft(inputs.channels, targets.shape[1], for_layer)
+        features = layer.draw(draft, (INPUT,)) + (INPUT,) * direct
+        input_scaling, output_scaling = (
+            Scaling.standardising(values) if is_scaled else Scaling.identity(values.shape[1])
+            for values, is_scaled in ((inputs.values, scale), (targets, scale and not signature.classes))
+        )
+        network = draft.finish(features, input_scaling, output_scaling, precision)
+        if network.has_feedback and signature.pool:
+            raise ValueError("Output feedback needs a target at every step, so it cannot be used with pool.")
+        signature = replace(signature, washout=washout)
+        state = simulate.zero_state(network)
+        return Training(network, signature, direct, state, washout, readouts.Folds(for_folds))
+
+    def _random(self) -> np.random.Generator:
+        seed = self.random_state
+        if isinstance(seed, np.random.Generator | np.random.RandomState):
+            seed = int.from_bytes(seed.bytes(8))
+        elif seed is not None:
+            seed = checks.integer("random_state", seed, 0, also="None, or a NumPy generator")
+        return np.random.default_rng(seed)
+
+    def _adopt(self, training: Training, inputs: Sequences, is_new: bool) -> Self:
+        """Takes over the result. Nothing before this changes the estimator."""
+        probe = inputs.values[:_PROBE_ROWS]
+        self.probe_ = probe.copy() if is_new else np.vstack([self.probe_, probe])[:_PROBE_ROWS]
+        self._training = training
+        if (solution := training.solution) is not None:
+            self.network_ = training.network.with_readout(solution.readout)
+            spread = solution.spread * self.network_.output_scaling.scale
+            # A constant target has no spread, and is judged by its size.
+            spread = np.where(spread > 0, spread, np.maximum(np.abs(self.intercept_), 1))
+            self.signature_ = replace(training.signature, spread=tuple(spread.tolist()))
+            self.direct_, self.alpha_, self.solver_ = training.direct, solution.alpha, solution.solver
+        return self
+
+
+def require_rows(
+    inputs: Sequences, washout: int, horizon: int, purpose: str = "train on", advice: str | None = None
+) -> None:
+    shortest = int(np.argmin(inputs.lengths))
+    if inputs.lengths[shortest] <= washout + horizon:
+        causes = {name: value for name, value in (("washout", washout), ("horizon", horizon)) if value}
+        settings = " with ".join(f"{name}={value}" for name, value in causes.items())
+        which, other = (
+            ("X", "give more steps") if len(inputs) == 1 else (f"sequence {shortest}", "leave it out")
+        )
+        advice = advice or f"Lower {' or '.join(causes)}, or {other}"
+        raise ValueError(
+            f"{settings} leaves nothing to {purpose}: {which} has {inputs.lengths[shortest]} steps. {advice}."
+        )

@@ -1,0 +1,85 @@
+"""The closed loop: a regressor's outputs become its next inputs."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from rcsim import simulate
+from rcsim.data.sequences import Sequences, as_inputs, bounds_of
+from rcsim.network import Array, Network, Signature
+
+# A forecast this many standard deviations from where it started has left anything that was learnt.
+_RUNAWAY = 1000
+
+
+def forecast(network: Network, signature: Signature, inputs: Sequences, steps: int, future: Any) -> Any:
+    loop = closed_loop(network, signature)
+    given = np.setdiff1d(np.arange(network.inputs), loop[:, 0])
+    futures = _futures(future, signature, network, given, steps, len(inputs))
+    stepper = simulate.Stepper(network)
+    results = []
+    for index, (past, known) in enumerate(zip(inputs.parts(), futures, strict=True)):
+        stepper.state[:] = 0
+        first = simulate.outputs(network, past, bounds_of([len(past)]), stepper.state)[-1]
+        rows = np.zeros((steps - 1, network.inputs))
+        rows[:, given], rows[:1, loop[:, 0]] = known, first[loop[:, 1]]
+        name = " of the forecast" + (f" for sequence {index}" if len(inputs) > 1 else "")
+        result = np.vstack([first, stepper.run(rows, loop=loop, first=1, name=name)])
+        for step in np.flatnonzero(
+            (np.abs(result - first) > _RUNAWAY * np.array(signature.spread)).any(axis=1)
+        )[:1]:
+            warnings.warn(
+                f"The closed loop runs away at step {step}{name}. A larger alpha or direct=False makes it more stable.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        results.append(signature.shaped(result))
+    return {"one": results[0], "stack": np.stack(results), "list": results}[inputs.form]
+
+
+def closed_loop(network: Network, signature: Signature) -> Array:
+    """Rows of (input, output): which output is fed back as which input."""
+    targets, horizons = signature.target_names(), signature.horizons
+    if signature.inputs and signature.targets:
+        pairs = [
+            (signature.inputs.index(name), at) for at, name in enumerate(targets) if name in signature.inputs
+        ]
+    elif len(targets) <= network.inputs:
+        pairs = [(at, at) for at in range(len(targets))]
+    else:
+        raise ValueError(
+            f"The model has {len(targets)} targets and {network.inputs} inputs, so they cannot be paired by place. "
+            "Train it on DataFrames, whose columns are paired by name."
+        )
+    # At horizon 0 alone, the user has shifted y by a step.
+    if pairs and 1 not in horizons and horizons != (0,):
+        raise ValueError(
+            f"A forecast feeds back the output for horizon 1, but this model has {list(horizons)}."
+        )
+    place = horizons.index(1) if 1 in horizons else 0
+    return np.array([(at, target * len(horizons) + place) for at, target in pairs], np.int64).reshape(-1, 2)
+
+
+def _futures(
+    future: Any, signature: Signature, network: Network, given: Array, steps: int, count: int
+) -> list[Array]:
+    names = [signature.input_names(network.inputs)[channel] for channel in given]
+    if not names and future is not None:
+        raise ValueError(
+            "Every input of this model is fed back from its outputs, so a forecast takes no future."
+        )
+    if not names or (future is None and steps == 1):
+        return [np.empty((steps - 1, len(names)))] * count
+    if future is None:
+        raise ValueError(
+            f"The model does not predict its inputs {', '.join(names)}. Give their next {steps - 1} values as future."
+        )
+    futures = as_inputs(future, len(names), names if signature.inputs else None, "future", "the forecast")
+    if len(futures) != count:
+        raise ValueError(f"future has {len(futures)} sequences, but X has {count}.")
+    if futures.lengths.min() < steps - 1:
+        raise ValueError(f"future has {futures.lengths.min()} rows, but {steps} steps need {steps - 1}.")
+    return [part[: steps - 1] for part in futures.parts()]

@@ -1,0 +1,36 @@
+"""From a model file to the estimator that `saving` wrote."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rcsim import store
+from rcsim.estimators.classifier import Classifier
+from rcsim.estimators.parameters import decode_all
+from rcsim.estimators.regressor import Regressor
+from rcsim.files import PathLike
+from rcsim.network import Signature
+
+_ESTIMATORS: dict[str, type[Regressor | Classifier]] = {"Regressor": Regressor, "Classifier": Classifier}
+
+
+def load(path: PathLike) -> Regressor | Classifier:
+    """The saved estimator, with the same parameters and identical predictions. Loading runs no code."""
+    network, settings, arrays = store.read(path)
+    try:
+        model = _ESTIMATORS[settings["estimator"]](**decode_all(settings["parameters"], arrays))
+        entries = settings["signature"].items()
+        signature = Signature(
+            **{name: tuple(value) if isinstance(value, list) else value for name, value in entries}
+        )
+        fitted = settings["fitted"]
+        model.network_, model.signature_, model.probe_ = network, signature, arrays["probe"]
+        model.direct_, model.alpha_, model.solver_ = fitted["direct"], fitted["alpha"], fitted["solver"]
+        if isinstance(model, Classifier):
+            model.classes_ = np.array(signature.classes, fitted["label_type"])
+        names = len(signature.input_names(network.inputs)), len(signature.output_names())
+        if names != (network.inputs, network.outputs):
+            raise ValueError("its names do not fit its network")
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise store.ModelFileError(f"{path} has settings that this rcsim cannot use: {error}") from None
+    return model

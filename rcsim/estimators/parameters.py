@@ -1,0 +1,81 @@
+"""Parameters as JSON and named arrays, and back by a fixed table of classes, so that loading runs no code."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rcsim.layers import LAYERS
+from rcsim.network import Array
+from rcsim.readouts import READOUTS
+
+CLASSES = {kind.__name__: kind for kind in (*LAYERS, *READOUTS)}
+
+_SPARSE = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
+_SPARSE_PARTS = ("data", "indices", "indptr")
+
+
+def encode_all(component: Any, arrays: dict[str, Array], prefix: str = "") -> dict[str, Any]:
+    """The component's own parameters. Their arrays are added to `arrays`."""
+    return {
+        name: _encode(value, arrays, prefix + name)
+        for name, value in component.get_params(deep=False).items()
+    }
+
+
+def decode_all(encoded: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
+    return {name: _decode(value, arrays) for name, value in encoded.items()}
+
+
+def _encode(value: Any, arrays: dict[str, Array], name: str) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return None  # It has moved on since the draw, and could not repeat it.
+    if type(value) in CLASSES.values():
+        return {"class": type(value).__name__, "parameters": encode_all(value, arrays, f"{name}.")}
+    if isinstance(value, range):
+        return {"range": [value.start, value.stop, value.step]}
+    if isinstance(value, list | tuple):
+        items = [_encode(item, arrays, f"{name}.{index}") for index, item in enumerate(value)]
+        return items if isinstance(value, list) else {"tuple": items}
+    if sparse.issparse(value):
+        arrays |= {f"{name}.{part}": getattr(value.tocsr(), part) for part in _SPARSE_PARTS}
+        kind = "csr_matrix" if sparse.isspmatrix(value) else "csr_array"
+        return {"sparse": name, "type": kind, "shape": list(map(int, value.shape))}
+    if (array := np.asarray(value)).dtype.kind in "biuf":
+        arrays[name] = array
+        return {"array": name}
+    raise ValueError(
+        f"{name}={value!r} cannot be saved: a model file holds only rcsim's own classes and plain data."
+    )
+
+
+def _decode(value: Any, arrays: dict[str, Array]) -> Any:
+    match value:
+        case list():
+            return [_decode(item, arrays) for item in value]
+        case {"tuple": items}:
+            return tuple(_decode(items, arrays))
+        case {"range": limits}:
+            return range(*limits)
+        case {"float": text}:
+            return float(text)
+        case {"array": name}:
+            return arrays[name]
+        case {"sparse": name, "type": kind, "shape": shape}:
+            matrix = _SPARSE[kind](
+                tuple(arrays[f"{name}.{part}"] for part in _SPARSE_PARTS), shape=tuple(shape)
+            )
+            matrix.check_format(full_check=True)
+            return matrix
+        case {"class": name, "parameters": parameters}:
+            return CLASSES[name](**decode_all(parameters, arrays))
+    return value

@@ -1,0 +1,172 @@
+"""Regression and forecasting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags
+
+from rcsim import checks
+from rcsim.data.sequences import Sequences, as_targets, bounds_of
+from rcsim.estimators.estimator import Estimator, require_rows
+from rcsim.estimators.forecasting import forecast
+from rcsim.estimators.streams import RegressorStream
+from rcsim.estimators.training import Examples, Training
+from rcsim.layers import Layer
+from rcsim.network import Array, Signature
+from rcsim.readouts import Ridge
+
+
+class Regressor(RegressorMixin, Estimator):
+    """y[n + horizon] = coef_ [layer(u)[n]; u[n]] + intercept_.
+
+    One sequence or table is (steps,), (steps, channels) or a DataFrame, whose columns are matched by name.
+    Several sequences are a 3-D array or a list of 2-D arrays. Results come in the form of the input.
+
+    Parameters
+    ----------
+    layer : by default ESN().
+    readout : by default Ridge().
+    horizon : row t of the prediction is for y[t + horizon]. A list gives each target a column for each.
+    washout : steps at the start of each sequence that are not trained on, nor scored without a warm-up.
+        "auto" is a tenth of the shortest sequence, at most 200, and 0 for a layer without state.
+    direct : whether the readout sees the inputs too. "auto" is True.
+    scale : whether inputs and targets are standardised inside the model. "auto" is True.
+    precision : the arithmetic of the states, "float32" or "float64". The readout is solved in float64.
+    random_state : a seed, a NumPy generator, or None for a new draw each time.
+    """
+
+    # The last inputs and targets, whose rows wait for the targets that `partial_fit` may yet bring.
+    _tail: tuple[Array, Array]
+
+    def __init__(
+        self,
+        layer: Layer | None = None,
+        readout: Ridge | None = None,
+        *,
+        horizon: int | Sequence[int] = 0,
+        washout: int | str = "auto",
+        direct: bool | str = "auto",
+        scale: bool | str = "auto",
+        precision: str = "float32",
+        random_state: Any = None,
+    ) -> None:
+        self.layer = layer
+        self.readout = readout
+        self.horizon = horizon
+        self.washout = washout
+        self.direct = direct
+        self.scale = scale
+        self.precision = precision
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Draws the layer and trains the readout."""
+        inputs = self._first_inputs(X)
+        targets = as_targets(y, inputs)
+        training = self._start(inputs, targets)
+        horizons = training.signature.horizons
+        require_rows(inputs, training.signature.washout, max(horizons))
+        training = training.fitted(self._readout(), _examples(inputs, targets.values, horizons))
+        self._tail = _tail(inputs, targets.values, horizons)
+        return self._adopt(training, inputs, is_new=True)
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Continues one sequence. The first call fixes the layer, the scaling and the washout."""
+        before, new = self._next_inputs(X)
+        if before is None:
+            targets = as_targets(y, new)
+            training, inputs, values = self._start(new, targets), new, targets.values
+        else:
+            training, values = before, np.vstack([self._tail[1], _known_targets(y, new, before.signature)])
+            inputs = replace(
+                new, values=np.vstack([self._tail[0], new.values]), bounds=bounds_of([len(values)])
+            )
+        horizons = training.signature.horizons
+        training = training.continued(self._readout(), _examples(inputs, values, horizons))
+        self._tail = _tail(inputs, values, horizons)
+        return self._adopt(training, new, is_new=before is None)
+
+    def predict(self, X: Any, warmup: Any = None) -> Any:
+        """A row for every step, from the zero state and after running over `warmup`."""
+        inputs = self._inputs(X)
+        return inputs.like(self.signature_.shaped(self._outputs(inputs, warmup)))
+
+    def score(self, X: Any, y: Any, warmup: Any = None, *, sample_weight: Any = None) -> float:
+        """R squared on the steps whose targets are in `y`; without `warmup`, after the washout."""
+        inputs = self._inputs(X)
+        targets, horizons = _known_targets(y, inputs, self.signature_), self.signature_.horizons
+        rows = inputs.inner_rows(self._scored_from(inputs, warmup, max(horizons)), max(horizons))
+        weights = None if sample_weight is None else as_targets(sample_weight, inputs).values[rows, 0]
+        predictions = self._outputs(inputs, warmup)[rows]
+        return float(r2_score(ahead(targets, rows, horizons), predictions, sample_weight=weights))
+
+    def forecast(self, X: Any, steps: int, future: Any = None) -> Any:
+        """Runs over `X`, then feeds each one-step output back as the input of the same name or place.
+
+        Row 0 is `predict(X)[-1]`. `future` has the other inputs for the steps that follow `X`, of which
+        `steps - 1` are read.
+        """
+        inputs = self._inputs(X)
+        return forecast(self.network_, self.signature_, inputs, checks.integer("steps", steps), future)
+
+    def stream(self) -> RegressorStream:
+        """An object that carries a state of its own from call to call."""
+        self._require_fitted()
+        return RegressorStream(self.network_, self.signature_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _start(self, inputs: Sequences, targets: Sequences) -> Training:
+        is_list = np.ndim(self.horizon) > 0
+        horizons = tuple(
+            checks.integer("horizon", horizon, 0, also="a list of them")
+            for horizon in np.array(self.horizon, dtype=object, ndmin=1)
+        )
+        if not horizons or len(set(horizons)) < len(horizons):
+            raise ValueError(f"horizon={self.horizon!r} is not allowed: give one or more different horizons.")
+        signature = Signature(
+            inputs=inputs.names,
+            targets=targets.names,
+            horizons=horizons,
+            is_flat=targets.is_flat and not is_list,
+            spread=(1.0,) * (targets.channels * len(horizons)),
+        )
+        return self._draw(inputs, np.repeat(targets.values, len(horizons), axis=1), signature)
+
+
+def ahead(targets: Array, rows: Array, horizons: tuple[int, ...]) -> Array:
+    """What the outputs should be at `rows`: target by target, and horizon by horizon."""
+    shifted = np.stack([targets[rows + horizon] for horizon in horizons], axis=2)
+    return shifted.reshape(len(rows), targets.shape[1] * len(horizons))
+
+
+def _known_targets(y: Any, inputs: Sequences, signature: Signature) -> Array:
+    targets, count = as_targets(y, inputs, signature.targets), len(signature.target_names())
+    if targets.channels != count:
+        raise ValueError(f"y has {targets.channels} columns, but the model was trained on {count}.")
+    return targets.values
+
+
+def _examples(inputs: Sequences, targets: Array, horizons: tuple[int, ...]) -> Examples:
+    if any(horizons):
+        rows = inputs.inner_rows(0, max(horizons))
+        bounds = bounds_of(np.maximum(inputs.lengths - max(horizons), 0))
+        inputs, targets = (
+            replace(inputs, values=inputs.values[rows], bounds=bounds),
+            ahead(targets, rows, horizons),
+        )
+    return Examples(inputs, targets, np.zeros(len(targets), np.int8))
+
+
+def _tail(inputs: Sequences, targets: Array, horizons: tuple[int, ...]) -> tuple[Array, Array]:
+    start = max(0, len(targets) - max(horizons))
+    return inputs.values[start:].copy(), targets[start:].copy()

@@ -1,0 +1,26 @@
+"""An estimator as a network, a JSON document and arrays. `loading` is the way back."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from rcsim import store
+from rcsim.estimators.parameters import encode_all
+from rcsim.files import PathLike
+
+
+def save(model: Any, path: PathLike) -> None:
+    arrays = {"probe": model.probe_}
+    fitted = {"direct": model.direct_, "alpha": model.alpha_, "solver": model.solver_}
+    if is_classifier(model):
+        fitted["label_type"] = model.classes_.dtype.str
+    settings = {
+        "estimator": "Classifier" if is_classifier(model) else "Regressor",
+        "parameters": encode_all(model, arrays),
+        "signature": asdict(model.signature_),
+        "fitted": fitted,
+    }
+    store.write(path, model.network_, settings, arrays)

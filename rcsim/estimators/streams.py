@@ -1,0 +1,145 @@
+"""A fitted model with a state of its own, for data that arrives a little at a time."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rcsim import checks, simulate
+from rcsim.data.labels import as_labels, codes_of
+from rcsim.data.sequences import Sequences, as_inputs, as_targets
+from rcsim.network import Array, Network, Signature
+
+
+class Stream(ABC):
+    """After an input that is refused, the state is as it was."""
+
+    def __init__(self, network: Network, signature: Signature) -> None:
+        self._network = network
+        self._signature = signature
+        self._stepper = simulate.Stepper(network)
+        self._shape = (network.inputs,)
+        self._steps = 0
+
+    @property
+    def state(self) -> Array:
+        """A copy of the flat state, laid out as in the ONNX graph."""
+        return self._stepper.state.copy()
+
+    @state.setter
+    def state(self, value: Any) -> None:
+        checked = checks.array("state", np.ravel(value), values=self._network.state_size)
+        self.reset()
+        self._stepper.state[:] = checked
+
+    def reset(self) -> None:
+        """Returns to the zero state."""
+        self._stepper.state[:] = 0
+        self._steps = 0
+
+    def step(self, u: Any, y: Any = None) -> Any:
+        """The prediction for one step. With output feedback, `y` is fed back in its place at the next."""
+        is_number = isinstance(u, float) and self._shape == (1,)
+        is_plain = is_number or (type(u) is np.ndarray and u.shape == self._shape and u.dtype.kind == "f")
+        if is_plain and y is None:
+            self._stepper.input[0] = u
+            if self._stepper.step(self._steps):
+                self._steps += 1
+                return self._answer(self._stepper.output)[0]
+        return self.run(self._as_block(u), None if y is None else np.reshape(y, self._target_shape()))[0]
+
+    def run(self, block: Any, y: Any = None) -> Any:
+        """The predictions for several steps. With output feedback, `y` has the true outputs to feed back."""
+        inputs = as_inputs(block, self._network.inputs, self._signature.inputs, "The block")
+        if len(inputs) > 1:
+            raise ValueError(f"A stream continues one sequence, but the block has {len(inputs)}.")
+        teacher = None
+        if y is not None:
+            if not self._network.has_feedback:
+                raise ValueError(
+                    "This model has no use for y: it has no output feedback and does not learn online."
+                )
+            teacher = self._network.output_scaling.apply(self._teacher(y, inputs))
+        state = self.state
+        outputs = simulate.outputs(self._network, inputs.values, inputs.bounds, state, teacher)
+        self._stepper.state[:] = state
+        self._steps += len(outputs)
+        return self._answer(outputs)
+
+    def _as_block(self, u: Any) -> Any:
+        names = self._signature.inputs
+        if hasattr(u, "columns") and len(u) == 1:
+            return u
+        if names and (isinstance(u, Mapping) or (hasattr(u, "keys") and isinstance(u.keys()[0], str))):
+            for name in names:
+                if name not in u:
+                    raise ValueError(f"u has no value for the input {name!r}.")
+            u = [u[name] for name in names]
+        if np.size(u) != self._network.inputs:
+            raise ValueError(
+                f"u has {np.size(u)} values, but one step takes {self._network.inputs}. For several steps, use run."
+            )
+        return np.reshape(u, (1, -1))
+
+    def _target_shape(self) -> tuple[int, ...]:
+        return (1,) if self._signature.classes else (1, -1)
+
+    @abstractmethod
+    def _answer(self, outputs: Array) -> Array:
+        """What the user gets for these raw outputs, in an array of its own."""
+
+    @abstractmethod
+    def _teacher(self, y: Any, inputs: Sequences) -> Array: ...
+
+
+class RegressorStream(Stream):
+    def _answer(self, outputs: Array) -> Array:
+        return self._signature.shaped(outputs).copy()
+
+    def _teacher(self, y: Any, inputs: Sequences) -> Array:
+        targets = as_targets(y, inputs)
+        if targets.channels != self._network.outputs:
+            raise ValueError(
+                f"y has {targets.channels} columns, but the model has {self._network.outputs} outputs."
+            )
+        return targets.values
+
+
+class ClassifierStream(Stream):
+    """Answers with labels; `scores` has the class scores behind the latest.
+
+    With `pool`, a label is that of the sequence so far, which starts anew when the state is reset or set.
+    """
+
+    def __init__(self, network: Network, signature: Signature, classes: Array) -> None:
+        super().__init__(network, signature)
+        self._classes = classes
+        self.reset()
+
+    def reset(self) -> None:
+        super().reset()
+        self.scores = np.zeros(len(self._classes))
+        self._total = np.zeros(len(self._classes))
+
+    def _answer(self, outputs: Array) -> Array:
+        if len(outputs):
+            if self._signature.pool == "mean":
+                counts = (
+                    np.arange(self._steps - len(outputs), self._steps)[:, None] + 1 - self._signature.washout
+                )
+                totals = self._total + np.cumsum(outputs * (counts > 0), axis=0)
+                outputs, self._total = (
+                    np.where(counts > 0, totals / np.maximum(counts, 1), outputs),
+                    totals[-1],
+                )
+            self.scores = outputs[-1].copy()
+        return self._classes[outputs.argmax(axis=1)]
+
+    def _teacher(self, y: Any, inputs: Sequences) -> Array:
+        codes = codes_of(as_labels(y, inputs, per_sequence=False), self._classes)
+        if (codes < 0).any():
+            raise ValueError(f"y has a label that is not among {self._classes.tolist()}.")
+        return np.eye(len(self._classes))[codes]

@@ -1,0 +1,5 @@
+"""Writers for other runtimes. They only write; `devices.verify` checks what they wrote."""
+
+from rcsim.export.onnx_model import ONNX_TARGETS, onnx_model
+
+__all__ = ["ONNX_TARGETS", "onnx_model"]

@@ -1,0 +1,54 @@
+"""A list of ONNX nodes and constants in the making. Every value is a matrix with a row for each step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from rcsim.network import Array
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        # Starts the names of what is added, so that a viewer shows which stage a node belongs to.
+        self.scope = ""
+        self._count = 0
+
+    def node(self, operator: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
+        name = self._name(operator.lower())
+        self.nodes.append(helper.make_node(operator, inputs, [output or name], name, **attributes))
+        return output or name
+
+    def floats(self, values: ArrayLike, name: str = "constant") -> str:
+        with np.errstate(over="ignore"):
+            return self._constant(np.asarray(values, np.float32), name)
+
+    def integers(self, values: ArrayLike) -> str:
+        return self._constant(np.asarray(values, np.int64), "indices")
+
+    def scaled(self, value: str, factor: ArrayLike) -> str:
+        return self.node("Mul", value, self.floats(factor))
+
+    def affine(self, value: str, weights: Array, bias: Array) -> str:
+        # NPUs run Gemm several times faster than MatMul and Add.
+        return self.node("Gemm", value, self.floats(weights, "weights"), self.floats(bias, "bias"), transB=1)
+
+    def joined(self, values: Sequence[str]) -> str:
+        return values[0] if len(values) == 1 else self.node("Concat", *values, axis=1)
+
+    def columns(self, value: str, start: int, stop: int, step: int = 1) -> str:
+        return self.node("Slice", value, *(self.integers([limit]) for limit in (start, stop, 1, step)))
+
+    def _constant(self, array: Array, name: str) -> str:
+        self.constants.append(numpy_helper.from_array(array, self._name(name)))
+        return self.constants[-1].name
+
+    def _name(self, kind: str) -> str:
+        self._count += 1
+        return f"{self.scope}{kind}_{self._count}"

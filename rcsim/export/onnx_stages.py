@@ -1,0 +1,99 @@
+"""One step of each stage as ONNX nodes."""
+
+from __future__ import annotations
+
+from typing import assert_never
+
+import numpy as np
+
+from rcsim.export.onnx_graph import Graph
+from rcsim.network import DelayLoop, Dense, Recurrent, Stage, Taps
+
+_OPERATORS = {"tanh": "Tanh", "sigmoid": "Sigmoid", "relu": "Relu", "sine": "Sin", "sign": "Sign"}
+
+# Gemm runs everywhere, so W is written out in full unless that is this many times its sparse size, or large.
+_SPARSE_SAVING = 40
+_DENSE_ENTRIES = 2**22
+
+
+def add_stage(graph: Graph, stage: Stage, value: str, state: str) -> tuple[str, str]:
+    """The stage's output and its next state. A stage without state takes and gives an empty name."""
+    match stage:
+        case Dense():
+            return _activate(graph, stage.activation, graph.affine(value, stage.weights, stage.bias)), ""
+        case Recurrent():
+            output = _recurrent(graph, stage, value, state)
+            return output, output
+        case DelayLoop():
+            return _delay_loop(graph, stage, value, state)
+        case Taps():
+            return _taps(graph, stage, value, state) if stage.state_size else (value, "")
+        case _:
+            assert_never(stage)
+
+
+def _activate(graph: Graph, name: str, value: str, exponent: float = 1.0) -> str:
+    if name == "identity":
+        return value
+    if name == "sine-squared":
+        sine = graph.node("Sin", value)
+        return graph.node("Mul", sine, sine)
+    if name == "mackey-glass":
+        raised = value if exponent == 1 else graph.node("Pow", value, graph.floats(exponent))
+        return graph.node("Div", value, graph.node("Add", raised, graph.floats(1)))
+    return graph.node(_OPERATORS[name], value)
+
+
+def _recurrent(graph: Graph, stage: Recurrent, value: str, state: str) -> str:
+    counts = np.diff(stage.weights.indptr)
+    depth, units = max(1, int(counts.max())), stage.width
+    is_ring_like = depth <= 3 and units >= _SPARSE_SAVING * depth
+    if is_ring_like or (units**2 > _DENSE_ENTRIES and units >= 4 * depth):
+        is_entry = np.arange(depth) < counts[:, None]
+        sources, weights = np.zeros((units, depth), np.int64), np.zeros((units, depth))
+        sources[is_entry], weights[is_entry] = stage.weights.indices, stage.weights.data
+        terms = graph.scaled(graph.node("Gather", state, graph.integers(sources), axis=1), weights)
+        echo = graph.node("ReduceSum", terms, graph.integers([2]), keepdims=0)
+        total = graph.node("Add", graph.affine(value, stage.input_weights, stage.bias), echo)
+    else:
+        weights = np.hstack([stage.input_weights, stage.weights.toarray()])
+        total = graph.affine(graph.joined([value, state]), weights, stage.bias)
+    new = _activate(graph, stage.activation, total)
+    if stage.leak == 1:
+        return new
+    return graph.node("Add", state, graph.scaled(graph.node("Sub", new, state), stage.leak))
+
+
+def _delay_loop(graph: Graph, stage: DelayLoop, value: str, state: str) -> tuple[str, str]:
+    fresh, size = stage.width * stage.substeps, stage.state_size
+    mask = np.repeat(stage.input_gain * stage.mask, stage.substeps, axis=0)
+    z = graph.affine(value, mask, np.full(fresh, stage.phase))
+    for start, share in enumerate((1 - stage.blend, stage.blend)):
+        if share:
+            delayed = graph.columns(state, start, start + fresh)
+            z = graph.node("Add", z, delayed if share == 1 else graph.scaled(delayed, share))
+    decay = float(np.float32(stage.decay))
+    points = graph.scaled(
+        _activate(graph, stage.nonlinearity, z, stage.exponent), (1 - decay) * stage.feedback_gain
+    )
+    if decay:
+        # x[j] = decay x[j-1] + g[j] without a loop or a matrix: each round doubles how far back the sum reaches.
+        points = graph.joined([graph.columns(state, size - 1, size), points])
+        reach = 1
+        while reach <= fresh and decay**reach > 1e-10:
+            earlier = graph.scaled(graph.columns(points, 0, fresh + 1 - reach), decay**reach)
+            points = graph.node("Add", points, graph.joined([graph.floats(np.zeros((1, reach))), earlier]))
+            reach *= 2
+        points = graph.columns(points, 1, fresh + 1)
+    output = (
+        points if stage.substeps == 1 else graph.columns(points, stage.substeps - 1, fresh, stage.substeps)
+    )
+    return output, graph.joined([graph.columns(state, fresh, size), points])
+
+
+def _taps(graph: Graph, stage: Taps, value: str, state: str) -> tuple[str, str]:
+    history = graph.joined([state, value])
+    starts = stage.state_size - np.arange(stage.delays) * stage.stride * stage.inputs
+    places = (starts[:, None] + np.arange(stage.inputs)).ravel()
+    output = graph.node("Gather", history, graph.integers(places), axis=1)
+    return output, graph.columns(history, stage.inputs, stage.inputs + stage.state_size)

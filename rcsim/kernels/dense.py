@@ -1,0 +1,60 @@
+"""Dense products, with the vectors running along the units."""
+
+from __future__ import annotations
+
+from rcsim.kernels.activations import activate
+from rcsim.kernels.compiling import kernel
+from rcsim.kernels.tile import TILE, add_outer, fill_tile
+from rcsim.kernels.vector import copy, lane_count, load, load_double, multiply_add, splat, store, total
+from rcsim.network import Array
+
+
+@kernel
+def dense_rows(panels: Array, activation: int, inputs: Array, outputs: Array, scratch: Array) -> None:
+    """outputs = f(W inputs + b), row by row. `panels` is from `packing.dense_panels`.
+
+    `scratch` is (TILE, padded width + inputs).
+    """
+    lanes = lane_count(panels)
+    channels, width = inputs.shape[1], outputs.shape[1]
+    stride = len(panels) * lanes
+    held = TILE * stride
+    for first in range(0, len(inputs), TILE):
+        count = min(TILE, len(inputs) - first)
+        # A tile always reads TILE rows, and the last one would read past the end of the inputs.
+        copy(scratch, held, inputs, first * channels, count * channels)
+        for panel in range(len(panels)):
+            at = panel * (channels + 1) * lanes
+            tile = fill_tile(load(panels, at))
+            for channel in range(channels):
+                tile = add_outer(
+                    tile, scratch, held + channel, channels, load(panels, at + (channel + 1) * lanes)
+                )
+            for row in range(TILE):
+                store(scratch, row * stride + panel * lanes, tile[row])
+        activate(activation, 0.0, scratch, 0, count * stride)
+        for row in range(count):
+            copy(outputs, (first + row) * width, scratch, row * stride, width)
+
+
+@kernel
+def dot(weights: Array, at: int, values: Array, start: int, count: int) -> float:
+    """In float64, for flat arrays: a readout's weights can be large and cancel."""
+    lanes = lane_count(weights)
+    whole = count - count % lanes
+    sums = splat(weights, 0)
+    for index in range(0, whole, lanes):
+        sums = multiply_add(load(weights, at + index), load_double(values, start + index), sums)
+    result = total(sums)
+    for index in range(whole, count):
+        result += weights[at + index] * values[start + index]
+    return result
+
+
+@kernel
+def add_readout(weights: Array, column: int, signal: Array, width: int, outputs: Array) -> None:
+    """Adds one signal's share to the outputs. It meets the weights from `column` on; both are flat."""
+    columns = len(weights) // outputs.shape[1]
+    for row in range(len(outputs)):
+        for output in range(outputs.shape[1]):
+            outputs[row, output] += dot(weights, output * columns + column, signal, row * width, width)

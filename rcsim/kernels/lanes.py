@@ -1,0 +1,169 @@
+"""Kernels that advance one run in each lane of a vector.
+
+A signal is held as (values, lanes), so each weight is one broadcast multiply-add and nothing is gathered.
+Lane l runs over `lengths[l]` rows from row `starts[l]`; a call does the steps from `first` up to `last`.
+
+`memory` holds a row of ones, the inputs, the state, and then each kernel's scratch rows.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rcsim.kernels.activations import activate
+from rcsim.kernels.compiling import kernel
+from rcsim.kernels.tile import TILE, add_sparse, fill_tile, load_tile, transpose
+from rcsim.kernels.vector import copy, lane_count, load, multiply, multiply_add, splat, store, subtract
+from rcsim.network import Array
+
+# Rows that are activated at a time, so that they are still in the first cache when they are used.
+CHUNK = 64
+
+
+class Runs(NamedTuple):
+    """The lanes' share of a block. A row whose `resets` is set starts from the zero state."""
+
+    inputs: Array
+    resets: Array
+    outputs: Array
+    starts: Array
+    lengths: Array
+    # Where each lane's output row starts at this step, or -1 once the lane has ended.
+    cursors: Array
+    # (state, lanes): the state in which each lane ended.
+    ends: Array
+    memory: Array
+
+
+@kernel
+def _read_step(runs: Runs, step: int) -> None:
+    memory, channels = runs.memory, runs.inputs.shape[1]
+    for lane in range(lane_count(memory)):
+        runs.cursors[lane] = -1
+        if step < runs.lengths[lane]:
+            row = runs.starts[lane] + step
+            runs.cursors[lane] = row * runs.outputs.shape[1]
+            for channel in range(channels):
+                memory[1 + channel, lane] = runs.inputs[row, channel]
+            if runs.resets[row]:
+                for value in range(len(runs.ends)):
+                    memory[1 + channels + value, lane] = 0
+
+
+@kernel
+def _write_step(runs: Runs, step: int, first_row: int, stride: int) -> None:
+    """Writes every `stride`th row of memory, from `first_row` on, as this step's outputs."""
+    memory, width = runs.memory, runs.outputs.shape[1]
+    lanes = lane_count(memory)
+    side = lanes // 2
+    if width >= side:
+        for column in range(0, width, side):
+            at = min(column, width - side)
+            transpose(
+                memory, (first_row + at * stride) * lanes, stride * lanes, runs.outputs, runs.cursors, at
+            )
+    for lane in range(lanes):
+        if width < side and step < runs.lengths[lane]:
+            for column in range(width):
+                runs.outputs[runs.starts[lane] + step, column] = memory[first_row + column * stride, lane]
+        if step == runs.lengths[lane] - 1:
+            for value in range(len(runs.ends)):
+                runs.ends[value, lane] = memory[1 + runs.inputs.shape[1] + value, lane]
+
+
+@kernel
+def recurrent_lanes(
+    runs: Runs,
+    first: int,
+    last: int,
+    groups: Array,
+    rows: Array,
+    offsets: Array,
+    weights: Array,
+    leak: float,
+    activation: int,
+) -> None:
+    """The scratch rows hold each unit's sum. `packing.sparse_tiles` describes the matrix."""
+    memory, units = runs.memory, len(runs.ends)
+    lanes = lane_count(memory)
+    state_row = 1 + runs.inputs.shape[1]
+    size = units * lanes
+    state = state_row * lanes
+    sums = state + size
+    rate = splat(memory, leak)
+    for step in range(first, last):
+        _read_step(runs, step)
+        entry = 0
+        for group in range(len(groups)):
+            base, end = groups[group, 0], groups[group, 1]
+            tile = fill_tile(splat(memory, 0)) if base == 0 else load_tile(memory, rows, group * TILE)
+            while entry < end:
+                tile = add_sparse(tile, weights, offsets, entry, memory, base)
+                entry += TILE
+            for row in range(TILE):
+                store(memory, rows[group * TILE + row], tile[row])
+        for start in range(0, size, CHUNK * lanes):
+            count = min(CHUNK * lanes, size - start)
+            activate(activation, 0.0, memory, sums + start, count)
+            for index in range(start, start + count, lanes):
+                new = load(memory, sums + index)
+                if leak != 1:
+                    old = load(memory, state + index)
+                    new = multiply_add(rate, subtract(new, old), old)
+                store(memory, state + index, new)
+        _write_step(runs, step, state_row, 1)
+
+
+@kernel
+def delay_lanes(
+    runs: Runs,
+    first: int,
+    last: int,
+    mask: Array,
+    substeps: int,
+    phase: float,
+    blend: float,
+    decay: float,
+    gain: float,
+    nonlinearity: int,
+    exponent: float,
+) -> None:
+    """Within one sample f reads only older points, so it is computed ahead of the linear filter.
+
+    The scratch rows hold f for a chunk of nodes. The line moves up by one sample as it is filled.
+    """
+    memory, points = runs.memory, len(runs.ends)
+    lanes = lane_count(memory)
+    nodes, channels = mask.shape
+    line = (1 + channels) * lanes
+    scratch = line + points * lanes
+    fresh = nodes * substeps
+    kept = points - fresh
+    chunk = max(1, CHUNK // substeps)
+    older, newer = splat(memory, 1 - blend), splat(memory, blend)
+    decays, gains = splat(memory, decay), splat(memory, gain)
+    for step in range(first, last):
+        _read_step(runs, step)
+        x = load(memory, scratch - lanes)
+        # The points that outlast this sample wait behind the chunk until the line has been read.
+        spare = scratch + chunk * substeps * lanes
+        copy(memory, spare, memory, line + fresh * lanes, kept * lanes)
+        for start in range(0, nodes, chunk):
+            stop = min(start + chunk, nodes)
+            at, index = line + start * substeps * lanes, 0
+            for node in range(start, stop):
+                drive = splat(memory, phase)
+                for channel in range(channels):
+                    weight = splat(memory, mask[node, channel])
+                    drive = multiply_add(weight, load(memory, (1 + channel) * lanes), drive)
+                for _ in range(substeps):
+                    z = multiply_add(older, load(memory, at + index), drive)
+                    store(memory, scratch + index, multiply_add(newer, load(memory, at + index + lanes), z))
+                    index += lanes
+            activate(nonlinearity, exponent, memory, scratch, index)
+            for offset in range(0, index, lanes):
+                x = multiply_add(decays, x, multiply(gains, load(memory, scratch + offset)))
+                store(memory, at + offset, x)
+        copy(memory, line + kept * lanes, memory, line, fresh * lanes)
+        copy(memory, line, memory, spare, kept * lanes)
+        _write_step(runs, step, 1 + channels + kept + substeps - 1, substeps)

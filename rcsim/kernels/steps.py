@@ -1,0 +1,200 @@
+"""One step at a time: a table of operations, and the loops that walk it.
+
+An operation's constants lie in `reals` and `integers`. The state, every signal and the scratch space lie in
+`work`, where each signal has room for whole vectors.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rcsim.kernels.activations import activate
+from rcsim.kernels.compiling import kernel
+from rcsim.kernels.dense import dot
+from rcsim.kernels.vector import copy, gather, lane_count, load, multiply_add, splat, store, subtract
+from rcsim.network import Array
+
+DENSE, RECURRENT, DELAY_LOOP, TAPS, READOUT = range(5)
+
+_COUNTS = ("kind", "activation", "inputs", "width", "state_size", "stride", "dense_columns")
+# Into `work`; `joined` is where the signals that an operation reads are put side by side.
+_PLACES = ("joined", "output", "state", "scratch")
+# Into `integers` (pairs of a start in `work` and a count; the sparse matrix) and into `reals`.
+_TABLES = ("reads", "reads_end", "slices", "panels", "values")
+_CONSTANTS = ("leak", "blend", "exponent")
+OPERATION = np.dtype(
+    [(name, np.int64) for name in _COUNTS + _PLACES + _TABLES] + [(name, np.float64) for name in _CONSTANTS]
+)
+
+# What `run_network` returns for an input that is not finite; otherwise it returns the steps done.
+BAD_INPUT = -1
+
+
+@kernel
+def _join(op: Any, integers: Array, work: Array) -> None:
+    at = op.joined
+    for pair in range(op.reads, op.reads_end, 2):
+        copy(work, at, work, integers[pair], integers[pair + 1])
+        at += integers[pair + 1]
+
+
+@kernel
+def _affine(op: Any, reals: Array, work: Array, target: int, count: int) -> None:
+    """The bias plus the dense columns times the joined values, for `count` units."""
+    lanes = lane_count(work)
+    size = (op.dense_columns + 1) * lanes
+    # Two panels at a time, so that one's multiply-add need not wait for the other's.
+    for unit in range(0, count, 2 * lanes):
+        other = unit + lanes if unit + lanes < count else unit
+        first, second = op.panels + unit // lanes * size, op.panels + other // lanes * size
+        a, b = load(reals, first), load(reals, second)
+        for column in range(op.dense_columns):
+            value = splat(work, work[op.joined + column])
+            a = multiply_add(load(reals, first + (column + 1) * lanes), value, a)
+            b = multiply_add(load(reals, second + (column + 1) * lanes), value, b)
+        store(work, target + unit, a)
+        store(work, target + other, b)
+
+
+@kernel
+def _recurrent(op: Any, integers: Array, reals: Array, work: Array) -> None:
+    lanes = lane_count(work)
+    is_dense = op.dense_columns > op.inputs
+    if is_dense:
+        copy(work, op.joined + op.inputs, work, op.state, op.width)
+    _affine(op, reals, work, op.output, op.width)
+    if not is_dense:
+        columns, entry = op.slices + (op.width + lanes - 1) // lanes, 0
+        for unit in range(0, op.width, lanes):
+            sums = load(work, op.output + unit)
+            while entry < integers[op.slices + unit // lanes]:
+                x = gather(work, op.state, integers, columns + entry)
+                sums = multiply_add(load(reals, op.values + entry), x, sums)
+                entry += lanes
+            store(work, op.output + unit, sums)
+    activate(op.activation, 0.0, work, op.output, op.width)
+    if op.leak != 1:
+        for unit in range(0, op.width, lanes):
+            old = load(work, op.state + unit)
+            change = subtract(load(work, op.output + unit), old)
+            store(work, op.output + unit, multiply_add(splat(work, op.leak), change, old))
+    copy(work, op.state, work, op.output, op.width)
+
+
+@kernel
+def _delay_loop(op: Any, reals: Array, work: Array) -> None:
+    fresh = op.width * op.stride
+    _affine(op, reals, work, op.scratch, fresh)
+    older, newer = splat(work, 1 - op.blend), splat(work, op.blend)
+    for point in range(0, fresh, lane_count(work)):
+        z = multiply_add(older, load(work, op.state + point), load(work, op.scratch + point))
+        store(work, op.scratch + point, multiply_add(newer, load(work, op.state + point + 1), z))
+    activate(op.activation, op.exponent, work, op.scratch, fresh)
+    kept = op.state_size - fresh
+    copy(work, op.state, work, op.state + fresh, kept)
+    decay, gain = reals[op.values], reals[op.values + 1]
+    line, drive, output = work[op.state + kept :], work[op.scratch :], work[op.output :]
+    x = work[op.state + kept - 1]
+    for point in range(fresh):
+        x = multiply_add(decay, x, gain * drive[point])
+        line[point] = x
+    for node in range(op.width):
+        output[node] = line[(node + 1) * op.stride - 1]
+
+
+@kernel
+def _taps(op: Any, work: Array) -> None:
+    copy(work, op.output, work, op.joined, op.inputs)
+    end = op.state + op.state_size
+    for column in range(op.inputs, op.width, op.inputs):
+        copy(work, op.output + column, work, end - column * op.stride, op.inputs)
+    if op.state_size:
+        copy(work, op.state, work, op.state + op.inputs, op.state_size - op.inputs)
+        copy(work, end - op.inputs, work, op.joined, op.inputs)
+
+
+@kernel
+def _walk(operations: Array, integers: Array, reals: Array, work: Array) -> None:
+    """One step. Of the readout, only the joining is done here."""
+    for op in operations:
+        _join(op, integers, work)
+        if op.kind == DENSE:
+            _affine(op, reals, work, op.output, op.width)
+            activate(op.activation, 0.0, work, op.output, op.width)
+        elif op.kind == RECURRENT:
+            _recurrent(op, integers, reals, work)
+        elif op.kind == DELAY_LOOP:
+            _delay_loop(op, reals, work)
+        elif op.kind == TAPS:
+            _taps(op, work)
+
+
+@kernel
+def run_stage(
+    operations: Array,
+    integers: Array,
+    reals: Array,
+    work: Array,
+    inputs: Array,
+    resets: Array,
+    outputs: Array,
+) -> None:
+    """Runs a table of one stage over the rows in order."""
+    op = operations[0]
+    for row in range(len(inputs)):
+        if resets[row]:
+            for value in range(op.state_size):
+                work[op.state + value] = 0
+        copy(work, integers[op.reads], inputs, row * op.inputs, op.inputs)
+        _walk(operations, integers, reals, work)
+        copy(outputs, row * op.width, work, op.output, op.width)
+
+
+@kernel
+def run_network(
+    operations: Array,
+    integers: Array,
+    reals: Array,
+    doubles: Array,
+    work: Array,
+    inputs: Array,
+    outputs: Array,
+    features: Array,
+    loop: Array,
+) -> int:
+    """Raw inputs to raw outputs, up to the first step whose output is not finite.
+
+    `doubles` holds the readout's weights and bias, then the offset and the scale of the outputs and of the
+    inputs. The readout's `output` is the place of the input signal, and its state is the fed-back output.
+    Where `features` has rows, it gets what the readout reads. Each row (input, output) of `loop` copies that
+    output into the next row of `inputs`.
+    """
+    readout = operations[-1]
+    steps, channels = inputs.shape
+    bias = readout.width * readout.inputs
+    output_map, input_map = bias + readout.width, bias + 3 * readout.width
+    for row in range(steps):
+        for channel in range(channels):
+            at = input_map + channel
+            work[readout.output + channel] = (inputs[row, channel] - doubles[at]) / doubles[at + channels]
+            if not math.isfinite(work[readout.output + channel]):
+                return row if row else BAD_INPUT
+        _walk(operations, integers, reals, work)
+        if len(features):
+            copy(features, row * readout.inputs, work, readout.joined, readout.inputs)
+        for output in range(readout.width):
+            value = doubles[bias + output]
+            value += dot(doubles, output * readout.inputs, work, readout.joined, readout.inputs)
+            if readout.state_size:
+                work[readout.state + output] = value
+            at = output_map + output
+            outputs[row, output] = value * doubles[at + readout.width] + doubles[at]
+            if not math.isfinite(outputs[row, output]):
+                return row
+        if row + 1 < steps:
+            for pair in range(len(loop)):
+                inputs[row + 1, loop[pair, 0]] = outputs[row, loop[pair, 1]]
+    return steps

@@ -1,0 +1,23 @@
+"""Layers: recipes that hold hyperparameters and draw stages. They know no back end."""
+
+from rcsim.layers.composite import Parallel, Stack
+from rcsim.layers.delay_line import DelayLine
+from rcsim.layers.esn import ESN
+from rcsim.layers.feedforward import Identity, RandomLayer, Taps
+from rcsim.layers.layer import Draft, Layer, require_layer
+
+LAYERS: tuple[type[Layer], ...] = (ESN, DelayLine, RandomLayer, Taps, Identity, Stack, Parallel)
+
+__all__ = [
+    "ESN",
+    "LAYERS",
+    "DelayLine",
+    "Draft",
+    "Identity",
+    "Layer",
+    "Parallel",
+    "RandomLayer",
+    "Stack",
+    "Taps",
+    "require_layer",
+]

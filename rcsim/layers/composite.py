@@ -1,0 +1,73 @@
+"""Layers made of layers. They add wiring, and no stage of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from rcsim import checks
+from rcsim.layers.layer import Draft, Layer, Signals, require_layer
+
+
+class _Composite(Layer):
+    """Gives the members' parameters names by position, such as `0__leak`."""
+
+    layers: Sequence[Layer]
+
+    @property
+    def has_state(self) -> bool:
+        return any(layer.has_state for layer in self._members())
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        parameters = super().get_params(deep=False)
+        if deep and isinstance(self.layers, list | tuple):
+            for index, layer in enumerate(self.layers):
+                parameters[str(index)] = layer
+                if isinstance(layer, Layer):
+                    parameters |= {f"{index}__{name}": value for name, value in layer.get_params().items()}
+        return parameters
+
+    def set_params(self, **parameters: Any) -> Self:
+        super().set_params(**{name: value for name, value in parameters.items() if not name[0].isdigit()})
+        # Sorted, a whole member is replaced before its own parameters are set.
+        for name in sorted(name for name in parameters if name[0].isdigit()):
+            position, _, inner = name.partition("__")
+            members = self._members()
+            self._require_known([position], [str(index) for index in range(len(members))])
+            if inner:
+                members[int(position)].set_params(**{inner: parameters[name]})
+            else:
+                members[int(position)] = parameters[name]
+                self.layers = members
+        return self
+
+    def _members(self) -> list[Layer]:
+        if not isinstance(self.layers, list | tuple) or not self.layers:
+            raise ValueError(f"{type(self).__name__} needs a list of layers, but layers={self.layers!r}.")
+        return [require_layer(f"layers[{index}]", layer) for index, layer in enumerate(self.layers)]
+
+
+class Stack(_Composite):
+    """Each layer reads the one before it. The output is that of "all" of them, or of the "last"."""
+
+    def __init__(self, layers: Sequence[Layer], *, read: str = "all") -> None:
+        self.layers = layers
+        self.read = read
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        read = checks.choice("read", self.read, ("all", "last"))
+        everything: Signals = ()
+        for layer in self._members():
+            sources = layer.draw(draft, sources)
+            everything += sources
+        return everything if read == "all" else sources
+
+
+class Parallel(_Composite):
+    """Every layer reads the same input, and their outputs stand side by side."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self.layers = layers
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        return tuple(signal for layer in self._members() for signal in layer.draw(draft, sources))

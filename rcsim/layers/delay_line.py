@@ -1,0 +1,95 @@
+"""The delay-line reservoir: one nonlinear node, multiplexed in time."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rcsim import checks
+from rcsim.layers.layer import MAX_UNITS, Draft, Layer, Signals
+from rcsim.network import Array, DelayLoop
+
+# substeps="auto": the length of a substep in response times, and the most for a node that has long settled.
+_SUBSTEP = 0.1
+_MOST_SUBSTEPS = 32
+
+
+class DelayLine(Layer):
+    """dx/dt = -x(t) + feedback_gain f(x(t - tau) + input_gain J(t) + phase), tau = (nodes + shift) spacing.
+
+    Time is in units of the node's response time. During node i of sample n, J = mask[i] u[n], and state i is
+    x at the end of that interval.
+
+    Parameters
+    ----------
+    nodes : the number of virtual nodes.
+    nonlinearity : f: "sine" (Paquot et al. 2012), "sine-squared" (Larger et al. 2012), "mackey-glass",
+        z / (1 + z**exponent) (Appeltant et al. 2011), or "tanh".
+    spacing : the time between two nodes; inf for a node that responds at once.
+    shift : by how many nodes the delay is longer than a sample.
+    substeps : integration points a node. The error falls fourfold when they double.
+    mask : "binary" (-1 or 1), "uniform" (between them) or an array (nodes, inputs).
+    """
+
+    def __init__(
+        self,
+        nodes: int = 200,
+        *,
+        nonlinearity: str = "sine",
+        feedback_gain: float = 0.8,
+        input_gain: float = 0.1,
+        phase: float = 0.2,
+        spacing: float = math.inf,
+        shift: int = 1,
+        exponent: float = 1,
+        substeps: int | str = "auto",
+        mask: ArrayLike = "uniform",
+    ) -> None:
+        self.nodes = nodes
+        self.nonlinearity = nonlinearity
+        self.feedback_gain = feedback_gain
+        self.input_gain = input_gain
+        self.phase = phase
+        self.spacing = spacing
+        self.shift = shift
+        self.exponent = exponent
+        self.substeps = substeps
+        self.mask = mask
+
+    @property
+    def has_state(self) -> bool:
+        return True
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        spacing, substeps = math.inf, 1
+        if self.spacing != math.inf:
+            spacing = checks.number("spacing", self.spacing, 0, above=True, also="inf")
+            substeps = math.ceil(min(spacing / _SUBSTEP, _MOST_SUBSTEPS))
+        if not checks.is_auto(self.substeps):
+            asked = checks.integer("substeps", self.substeps, also="'auto'")
+            # A node that responds at once is constant between two samples of the mask.
+            substeps = 1 if spacing == math.inf else asked
+        stage = DelayLoop(
+            mask=self._mask(draft.width(sources), draft.random.spawn(1)[0]),
+            nonlinearity=self.nonlinearity,
+            feedback_gain=checks.number("feedback_gain", self.feedback_gain),
+            input_gain=checks.number("input_gain", self.input_gain),
+            phase=checks.number("phase", self.phase),
+            spacing=spacing,
+            shift=checks.integer("shift", self.shift, 0),
+            substeps=substeps,
+            exponent=checks.number("exponent", self.exponent),
+        )
+        return draft.add(stage, sources)
+
+    def _mask(self, inputs: int, random: np.random.Generator) -> Array:
+        nodes = checks.integer("nodes", self.nodes, 1, MAX_UNITS)
+        if not isinstance(self.mask, str):
+            is_flat = inputs == 1 and np.ndim(self.mask) == 1
+            given = np.reshape(self.mask, (-1, 1)) if is_flat else self.mask
+            return checks.array("mask", given, nodes=nodes, inputs=inputs)
+        kind = checks.choice("mask", self.mask, ("binary", "uniform"), also="an array (nodes, inputs)")
+        values = random.uniform(-1, 1, (nodes, inputs))
+        return values if kind == "uniform" else np.copysign(1.0, values)

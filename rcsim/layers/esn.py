@@ -1,0 +1,140 @@
+"""The echo state network."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from rcsim import checks
+from rcsim.layers import topologies
+from rcsim.layers.layer import MAX_UNITS, Draft, Layer, Signals
+from rcsim.network import ACTIVATIONS, FEEDBACK, Array, Recurrent
+
+_CONNECTIONS = 10
+
+
+class ESN(Layer):
+    """x[n] = (1 - leak) x[n-1] + leak f(W x[n-1] + Win u[n] + Wfb y[n-1] + b).
+
+    Parameters
+    ----------
+    units : the width of x.
+    spectral_radius : of W. A line has none, and takes this as the weight of its links.
+    leak : in (0, 1]; 1 means no leak.
+    input_scaling : Win is uniform in plus and minus this; one number, or one for each input.
+    bias_scaling : likewise for b. Without a bias a tanh network is an odd function and cannot learn u**2.
+    density : the share of W that is not zero, or "auto" for 10 connections a unit; never less than one.
+    topology : "random", "ring", "jumps", "line", "orthogonal" or "small-world".
+    activation : f: "tanh", "sigmoid", "relu", "sine", "sign" or "identity".
+    weights, input_weights, bias, feedback_weights : W (units, units), Win (units, inputs), b (units,) and
+        Wfb (units, outputs), used exactly as given.
+    input_density : the share of the units that each input reaches; never less than one.
+    feedback_scaling : Wfb is uniform in plus and minus this. Above 0, training feeds back the true previous
+        target (teacher forcing), and prediction the model's own output.
+    jump, jump_weight : for "jumps": the units between two jumps, and their weight relative to the ring's.
+    rewiring : for "small-world": the share of the links to neighbours that go elsewhere.
+    """
+
+    def __init__(
+        self,
+        units: int = 200,
+        *,
+        spectral_radius: float = 0.8,
+        leak: float = 1.0,
+        input_scaling: ArrayLike = 0.15,
+        bias_scaling: float = 0.5,
+        density: float | str = "auto",
+        topology: str = "random",
+        activation: str = "tanh",
+        weights: Any = None,
+        input_weights: Any = None,
+        bias: ArrayLike | None = None,
+        input_density: float = 1.0,
+        feedback_scaling: float = 0.0,
+        feedback_weights: Any = None,
+        jump: int = 7,
+        jump_weight: float = 0.5,
+        rewiring: float = 0.1,
+    ) -> None:
+        self.units = units
+        self.spectral_radius = spectral_radius
+        self.leak = leak
+        self.input_scaling = input_scaling
+        self.bias_scaling = bias_scaling
+        self.density = density
+        self.topology = topology
+        self.activation = activation
+        self.weights = weights
+        self.input_weights = input_weights
+        self.bias = bias
+        self.input_density = input_density
+        self.feedback_scaling = feedback_scaling
+        self.feedback_weights = feedback_weights
+        self.jump = jump
+        self.jump_weight = jump_weight
+        self.rewiring = rewiring
+
+    @property
+    def has_state(self) -> bool:
+        return True
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        units = checks.integer("units", self.units, 1, MAX_UNITS)
+        leak = checks.number("leak", self.leak, 0, 1, above=True)
+        activation = checks.choice("activation", self.activation, ACTIVATIONS)
+        # A generator for each part, so that changing one leaves the others as they were.
+        for_weights, for_inputs, for_bias, for_feedback = draft.random.spawn(4)
+
+        bias = checks.number("bias_scaling", self.bias_scaling, 0) * for_bias.uniform(-1, 1, units)
+        if self.bias is not None:
+            bias = checks.array("bias", self.bias, units=units)
+        drive = self._input_weights(units, draft.width(sources), for_inputs)
+        strength = checks.number("feedback_scaling", self.feedback_scaling, 0)
+        if strength or self.feedback_weights is not None:
+            feedback = strength * for_feedback.uniform(-1, 1, (units, draft.outputs))
+            if self.feedback_weights is not None:
+                feedback = checks.array(
+                    "feedback_weights", self.feedback_weights, units=units, outputs=draft.outputs
+                )
+            drive, sources = np.hstack([drive, feedback]), (*sources, FEEDBACK)
+        return draft.add(Recurrent(self._weights(units, for_weights), drive, bias, leak, activation), sources)
+
+    def _input_weights(self, units: int, inputs: int, random: np.random.Generator) -> Array:
+        if self.input_weights is not None:
+            return checks.array("input_weights", self.input_weights, units=units, inputs=inputs)
+        scaling: float | Array
+        if np.ndim(self.input_scaling):
+            scaling = checks.array("input_scaling", self.input_scaling, inputs=inputs)
+        else:
+            scaling = checks.number("input_scaling", self.input_scaling, 0, also="one for each input")
+        reached = max(1, round(units * checks.number("input_density", self.input_density, 0, 1, above=True)))
+        weights = scaling * random.uniform(-1, 1, (units, inputs))
+        return weights * random.permuted(np.tile(np.arange(units)[:, None] < reached, inputs), axis=0)
+
+    def _weights(self, units: int, random: np.random.Generator) -> sparse.csr_array:
+        radius = checks.number("spectral_radius", self.spectral_radius, 0)
+        topology = checks.choice("topology", self.topology, topologies.TOPOLOGIES)
+        connections: float = _CONNECTIONS
+        if not checks.is_auto(self.density):
+            connections = units * checks.number("density", self.density, 0, 1, above=True, also="'auto'")
+        layout = topologies.Layout(
+            units=units,
+            connections=min(max(connections, 1), units),
+            jump=checks.integer("jump", self.jump, 2),
+            jump_weight=checks.number("jump_weight", self.jump_weight, 0),
+            rewiring=checks.number("rewiring", self.rewiring, 0, 1),
+            random=random,
+        )
+        if self.weights is None:
+            matrix = sparse.csr_array(topologies.TOPOLOGIES[topology](layout) * radius)
+        elif sparse.issparse(self.weights) and self.weights.shape == (units, units):
+            matrix = sparse.csr_array(self.weights, copy=True)
+            matrix.data = checks.array("weights", matrix.data, entries=len(matrix.data))
+        else:
+            matrix = sparse.csr_array(checks.array("weights", self.weights, units=units, units_=units))
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix

@@ -1,0 +1,69 @@
+"""Layers in which nothing is fed back."""
+
+from __future__ import annotations
+
+import math
+
+from rcsim import checks, network
+from rcsim.layers.layer import MAX_UNITS, Draft, Layer, Signals
+
+
+class RandomLayer(Layer):
+    """h = f(A u + b), with A and b uniform. With direct links it is an RVFL, without them an ELM.
+
+    Parameters
+    ----------
+    units : the width of h.
+    activation : f: "sigmoid", "tanh", "relu", "sine", "sign" or "identity".
+    scaling : A lies in plus and minus this. "auto" is 3 / sqrt(inputs), which keeps the spread of A u the
+        same for any number of standardised inputs.
+    bias_scaling : b lies in plus and minus this.
+    """
+
+    def __init__(
+        self,
+        units: int = 200,
+        *,
+        activation: str = "sigmoid",
+        scaling: float | str = "auto",
+        bias_scaling: float = 2.0,
+    ) -> None:
+        self.units = units
+        self.activation = activation
+        self.scaling = scaling
+        self.bias_scaling = bias_scaling
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        units, inputs = checks.integer("units", self.units, 1, MAX_UNITS), draft.width(sources)
+        scaling = 3 / math.sqrt(inputs)
+        if not checks.is_auto(self.scaling):
+            scaling = checks.number("scaling", self.scaling, 0, above=True, also="'auto'")
+        (random,) = draft.random.spawn(1)
+        weights = scaling * random.uniform(-1, 1, (units, inputs))
+        bias = checks.number("bias_scaling", self.bias_scaling, 0) * random.uniform(-1, 1, units)
+        return draft.add(network.Dense(weights, bias, self.activation), sources)
+
+
+class Taps(Layer):
+    """h[n] = [u[n], u[n - stride], ..., u[n - (delays - 1) stride]]. With the readout, a linear filter."""
+
+    def __init__(self, delays: int, *, stride: int = 1) -> None:
+        self.delays = delays
+        self.stride = stride
+
+    @property
+    def has_state(self) -> bool:
+        return self.delays != 1
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        delays = checks.integer("delays", self.delays, 1, MAX_UNITS)
+        return draft.add(
+            network.Taps(draft.width(sources), delays, checks.integer("stride", self.stride)), sources
+        )
+
+
+class Identity(Layer):
+    """h = u. With the readout, linear regression; in a `Parallel`, a path around the other layers."""
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        return sources

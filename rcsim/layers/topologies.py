@@ -1,0 +1,97 @@
+"""The ways to connect a reservoir. Each gives a matrix of spectral radius 1; the line, links of weight 1."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+from rcsim.layers.spectrum import spectral_radius
+from rcsim.network import Array
+
+
+@dataclass(frozen=True)
+class Layout:
+    units: int
+    # Into each unit, on average: from 1, which leaves no reservoir without a cycle, up to `units`.
+    connections: float
+    jump: int
+    jump_weight: float
+    rewiring: float
+    random: np.random.Generator
+
+
+def random(layout: Layout) -> csr_array:
+    """Each unit listens to equally many others, chosen at random, with normally distributed weights."""
+    units, generator = layout.units, layout.random
+    each, extra = divmod(round(layout.connections * units), units)
+    counts = each + (generator.permutation(units) < extra)
+    source = np.concatenate([generator.choice(units, count, replace=False) for count in counts])
+    weights = generator.normal(size=len(source))
+    return _normalised(_links(units, source, np.repeat(np.arange(units), counts), weights))
+
+
+def ring(layout: Layout) -> csr_array:
+    """Each unit feeds the next, and the last feeds the first."""
+    source = np.arange(layout.units)
+    return _links(layout.units, source, (source + 1) % layout.units, 1.0)
+
+
+def jumps(layout: Layout) -> csr_array:
+    """A ring in which every `jump`th unit is also linked, both ways, to the next such unit."""
+    hubs = np.arange(0, layout.units - layout.jump + 1, layout.jump)
+    forward = _links(layout.units, hubs, (hubs + layout.jump) % layout.units, 1.0)
+    return _normalised(ring(layout) + layout.jump_weight * forward.maximum(forward.T))
+
+
+def line(layout: Layout) -> csr_array:
+    """Each unit feeds the next."""
+    source = np.arange(layout.units - 1)
+    return _links(layout.units, source, source + 1, 1.0)
+
+
+def orthogonal(layout: Layout) -> csr_array:
+    """A permutation, mixed by rounds of rotations in random pairs; each round doubles the connections."""
+    units, generator = layout.units, layout.random
+    rounds = round(np.log2(layout.connections)) + (3 if layout.connections == units else 0)
+    matrix = eye_array(units, format="csr")[generator.permutation(units)]
+    for _ in range(rounds):
+        first, second = generator.permutation(units)[: units - units % 2].reshape(2, -1)
+        angle = generator.uniform(0, 2 * np.pi, len(first))
+        diagonal, everyone = np.ones(units), np.arange(units)
+        diagonal[first] = diagonal[second] = np.cos(angle)
+        turn = _links(units, first, second, np.sin(angle))
+        matrix = (_links(units, everyone, everyone, diagonal) + turn - turn.T) @ matrix
+    return matrix
+
+
+def small_world(layout: Layout) -> csr_array:
+    """Each unit listens to its nearest neighbours on a circle, with some links moved to random units."""
+    units, generator = layout.units, layout.random
+    rank = np.arange(round(layout.connections))
+    target = np.repeat(np.arange(units), len(rank))
+    source = (target + np.tile((rank // 2 + 1) * np.where(rank % 2, 1, -1), units)) % units
+    moved = generator.random(len(source)) < layout.rewiring
+    source[moved] = generator.integers(units, size=moved.sum())
+    return _normalised(_links(units, source, target, generator.normal(size=len(source))))
+
+
+TOPOLOGIES: dict[str, Callable[[Layout], csr_array]] = {
+    "random": random,
+    "ring": ring,
+    "jumps": jumps,
+    "line": line,
+    "orthogonal": orthogonal,
+    "small-world": small_world,
+}
+
+
+def _links(units: int, source: Array, target: Array, weight: Array | float) -> csr_array:
+    return csr_array((np.full(len(source), weight), (target, source)), shape=(units, units))
+
+
+def _normalised(matrix: csr_array) -> csr_array:
+    # The last bits of an eigenvalue depend on BLAS and its threads, and the weights must not.
+    return matrix / float(f"{spectral_radius(matrix):.8e}")

@@ -1,0 +1,120 @@
+"""Stages, their wiring, and the maps from raw units and back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from rcsim import checks
+from rcsim.network.stages import Array, Dense, Stage, require_array
+
+PRECISIONS = ("float32", "float64")
+
+# The signals that no stage makes. Stage i makes signal i + 1.
+INPUT = 0
+FEEDBACK = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """scaled = (raw - offset) / scale, channel by channel, in float64."""
+
+    offset: Array
+    scale: Array
+
+    def __post_init__(self) -> None:
+        require_array("offset", self.offset, None)
+        require_array("scale", self.scale, len(self.offset))
+        if (self.scale <= 0).any():
+            raise ValueError("Every scale must be above 0.")
+
+    @classmethod
+    def identity(cls, channels: int) -> Scaling:
+        return cls(np.zeros(channels), np.ones(channels))
+
+    @classmethod
+    def standardising(cls, raw: Array) -> Scaling:
+        """To mean 0 and variance 1. A constant channel only loses its offset."""
+        # Counted from the first row, a constant is exactly 0; divided by its peak, no square overflows.
+        relative = raw - raw[0]
+        peak = np.abs(relative).max(axis=0)
+        varies = peak > 0
+        relative /= np.where(varies, peak, 1.0)
+        return cls(raw[0] + peak * relative.mean(axis=0), np.where(varies, peak * relative.std(axis=0), 1.0))
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def apply(self, raw: Array) -> Array:
+        return (raw - self.offset) / self.scale
+
+    def invert(self, scaled: Array) -> Array:
+        return scaled * self.scale + self.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Stages in the order in which they run. The last is the readout.
+
+    `wiring[i]` lists the earlier signals that stage i reads side by side. The state is one flat vector:
+    the stages' states in order, then the previous scaled output if a stage reads `FEEDBACK`.
+    """
+
+    stages: tuple[Stage, ...]
+    wiring: tuple[tuple[int, ...], ...]
+    input_scaling: Scaling
+    output_scaling: Scaling
+    precision: str
+
+    def __post_init__(self) -> None:
+        checks.choice("precision", self.precision, PRECISIONS)
+        if not self.stages or len(self.wiring) != len(self.stages):
+            raise ValueError("A network needs a readout, and one entry of wiring for each stage.")
+        last = self.stages[-1]
+        if not isinstance(last, Dense) or last.activation != "identity" or last.width != self.outputs:
+            raise ValueError(f"The last stage must be a linear Dense stage of {self.outputs} outputs.")
+        for index, (stage, signals) in enumerate(zip(self.stages, self.wiring, strict=True)):
+            if not all(FEEDBACK <= signal <= index for signal in signals):
+                raise ValueError(
+                    f"Stage {index} reads the signals {signals}, but may only read earlier ones."
+                )
+            given = sum(map(self.width, signals))
+            if given != stage.inputs:
+                raise ValueError(f"Stage {index} takes {stage.inputs} values, but is wired to {given}.")
+
+    @property
+    def inputs(self) -> int:
+        return len(self.input_scaling)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.output_scaling)
+
+    @property
+    def readout(self) -> Dense:
+        stage = self.stages[-1]
+        assert isinstance(stage, Dense)
+        return stage
+
+    @property
+    def has_feedback(self) -> bool:
+        return any(FEEDBACK in signals for signals in self.wiring)
+
+    @property
+    def state_offsets(self) -> tuple[int, ...]:
+        """Where each stage's state starts; the last entry is where the fed-back output starts."""
+        return tuple(accumulate((stage.state_size for stage in self.stages), initial=0))
+
+    @property
+    def state_size(self) -> int:
+        return self.state_offsets[-1] + self.has_feedback * self.outputs
+
+    def width(self, signal: int) -> int:
+        if signal == FEEDBACK:
+            return self.outputs
+        return self.inputs if signal == INPUT else self.stages[signal - 1].width
+
+    def with_readout(self, readout: Dense) -> Network:
+        return replace(self, stages=(*self.stages[:-1], readout))

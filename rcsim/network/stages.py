@@ -1,0 +1,187 @@
+"""The stages of a network. Each is checked when it is made, because the kernels check nothing."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from rcsim import checks
+
+Array = NDArray[Any]
+
+ACTIVATIONS = ("tanh", "sigmoid", "relu", "sine", "sign", "identity")
+NONLINEARITIES = ("sine", "sine-squared", "mackey-glass", "tanh")
+
+# The values that one stage may carry from step to step: 32 lanes of them take 512 MB.
+MAX_STATE = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """y = f(weights u + bias)."""
+
+    weights: Array
+    bias: Array
+    activation: str = "identity"
+
+    def __post_init__(self) -> None:
+        require_array("weights", self.weights, None, None)
+        require_array("bias", self.bias, self.width)
+        checks.choice("activation", self.activation, ACTIVATIONS)
+
+    @property
+    def inputs(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.weights.shape[0]
+
+    @property
+    def state_size(self) -> int:
+        return 0
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrent:
+    """x[n] = (1 - leak) x[n-1] + leak f(weights x[n-1] + input_weights u[n] + bias). The state is x."""
+
+    weights: csr_array
+    input_weights: Array
+    bias: Array
+    leak: float
+    activation: str
+
+    def __post_init__(self) -> None:
+        require_array("input_weights", self.input_weights, None, None)
+        require_array("bias", self.bias, self.width)
+        if not isinstance(self.weights, csr_array) or self.weights.shape != (self.width, self.width):
+            raise ValueError(f"weights must be a sparse matrix of {self.width} rows and columns.")
+        self.weights.check_format(full_check=True)
+        if not self.weights.has_canonical_format:
+            raise ValueError("The columns in each row of weights must be sorted and distinct.")
+        require_array("weights", self.weights.data, self.weights.nnz)
+        checks.number("leak", self.leak, 0, 1, above=True)
+        checks.choice("activation", self.activation, ACTIVATIONS)
+
+    @property
+    def inputs(self) -> int:
+        return self.input_weights.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.input_weights.shape[0]
+
+    @property
+    def state_size(self) -> int:
+        return self.width
+
+
+@dataclass(frozen=True, eq=False)
+class DelayLoop:
+    """dx/dt = -x(t) + feedback_gain f(x(t - tau) + input_gain J(t) + phase), on `substeps` points a node.
+
+    With D = (nodes + shift) substeps points in the delay, point j of node i is
+
+        z    = (1 - blend) x[j-D-1] + blend x[j-D] + input_gain mask[i] u + phase
+        x[j] = decay x[j-1] + (1 - decay) feedback_gain f(z)
+
+    The output is x at the last point of each node. The state is the last D + 1 points, oldest first.
+    """
+
+    mask: Array
+    nonlinearity: str
+    feedback_gain: float
+    input_gain: float
+    phase: float
+    spacing: float
+    shift: int
+    substeps: int
+    exponent: float
+
+    def __post_init__(self) -> None:
+        require_array("mask", self.mask, None, None)
+        checks.choice("nonlinearity", self.nonlinearity, NONLINEARITIES)
+        for name in ("feedback_gain", "input_gain", "phase"):
+            checks.number(name, getattr(self, name))
+        if self.spacing != math.inf:
+            checks.number("spacing", self.spacing, 0, above=True, also="inf")
+        checks.integer("shift", self.shift, 0)
+        checks.integer("substeps", self.substeps, also="'auto'")
+        checks.number("exponent", self.exponent, 0, 1000, above=True)
+        _require_state_fits(self.state_size, "nodes, shift or substeps")
+
+    @property
+    def inputs(self) -> int:
+        return self.mask.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.mask.shape[0]
+
+    @property
+    def state_size(self) -> int:
+        return (self.width + self.shift) * self.substeps + 1
+
+    @property
+    def decay(self) -> float:
+        """What the node keeps of its value over one substep: the linear part, integrated exactly."""
+        return math.exp(-self.spacing / self.substeps)
+
+    @property
+    def blend(self) -> float:
+        """Where in a substep f is sampled: the centroid of the node's exponential memory.
+
+        That makes the rule second order, and turns it into the instantaneous map as the spacing grows.
+        """
+        step = self.spacing / self.substeps
+        return 0.5 + step / 12 if step < 1e-4 else -1 / math.expm1(-step) - 1 / step
+
+
+@dataclass(frozen=True, eq=False)
+class Taps:
+    """y[n] = [u[n], u[n - stride], ...], `delays` copies in all. The state is the past u, oldest first."""
+
+    inputs: int
+    delays: int
+    stride: int
+
+    def __post_init__(self) -> None:
+        for name in ("inputs", "delays", "stride"):
+            checks.integer(name, getattr(self, name))
+        _require_state_fits(self.state_size, "delays or stride")
+
+    @property
+    def width(self) -> int:
+        return self.inputs * self.delays
+
+    @property
+    def state_size(self) -> int:
+        return self.inputs * (self.delays - 1) * self.stride
+
+
+Stage = Dense | Recurrent | DelayLoop | Taps
+
+
+def require_array(name: str, array: Any, *shape: int | None) -> None:
+    """Checks a finite float64 array, where None is any length but 0, and makes it read-only."""
+    if not isinstance(array, np.ndarray) or array.dtype != np.float64 or array.ndim != len(shape):
+        raise ValueError(f"{name} must be a float64 array of {len(shape)} dimensions.")
+    for length, wanted in zip(array.shape, shape, strict=True):
+        if length == 0 if wanted is None else length != wanted:
+            raise ValueError(f"{name} has the shape {array.shape}, which does not fit the rest of the model.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinity.")
+    array.flags.writeable = False
+
+
+def _require_state_fits(size: int, parameters: str) -> None:
+    if size > MAX_STATE:
+        raise ValueError(
+            f"A state of {size:,} values is over the limit of {MAX_STATE:,}. Lower {parameters}."
+        )

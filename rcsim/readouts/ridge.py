@@ -1,0 +1,113 @@
+"""Ridge regression: which sums to keep, and which solver to give them to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rcsim import checks
+from rcsim.component import Component
+from rcsim.network import Array, Dense
+from rcsim.readouts import solvers
+from rcsim.readouts.sums import Batch, Factors, Grams, Sums
+from rcsim.readouts.validation import choose_alpha
+
+_SOLVERS = {"primal": solvers.primal, "dual": solvers.dual, "qr": solvers.qr}
+
+
+class Ridge(Component):
+    """Minimises |H w + c - y|^2 + alpha |w|^2, in float64. The intercept c is not penalised.
+
+    Parameters
+    ----------
+    alpha : the penalty; 0 for the least-squares solution of least norm; "auto" to choose it on five folds.
+    solver : "primal" sums H'H, "dual" uses HH', and "qr" factorises H block by block, which is slower and
+        keeps twice the digits. "auto" takes the smaller of the first two. Either gives way to "qr" where
+        alpha is too small for it.
+    """
+
+    def __init__(self, alpha: float | str = "auto", *, solver: str = "auto") -> None:
+        self.alpha = alpha
+        self.solver = solver
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`spread` is the targets' standard deviation, and `sums` what a later `update` goes on from."""
+
+    readout: Dense
+    alpha: float
+    solver: str
+    spread: Array
+    sums: Sums
+
+
+def fit(
+    ridge: Ridge, batches: Callable[[], Iterable[Batch]], rows: int, width: int, precision: str
+) -> Solution:
+    """Calls `batches` once, or twice if it must fall back to QR."""
+    alpha, solver = _settings(ridge, rows, width)
+    sums = (Grams if solver == "primal" else Factors)(alpha is None, {}).added(batches())
+    found = _solve(sums, alpha, solver, precision)
+    if found is None:
+        sums = sums if isinstance(sums, Factors) else Factors(alpha is None, {}).added(batches())
+        found = _solve(sums, alpha, solver := "qr", precision)
+    assert found is not None
+    return _solution(sums.merged(), solver, *found)
+
+
+def update(
+    ridge: Ridge, before: Solution | None, batches: Iterable[Batch], precision: str
+) -> Solution | None:
+    """The solution with further rows, or None while there are none at all.
+
+    These rows cannot be run again, so they are always kept as factors. After `fit`, whose folds are gone,
+    alpha="auto" stays at the alpha that it chose.
+    """
+    alpha, _ = _settings(ridge, 0, 0)
+    sums = Factors(alpha is None, {}) if before is None else before.sums
+    factors = (sums.as_factors() if isinstance(sums, Grams) else sums).added(batches)
+    assert isinstance(factors, Factors)
+    if factors.centre is None:
+        return None
+    if alpha is None and before is not None and not factors.by_fold:
+        alpha = before.alpha
+    _, solver = _settings(ridge, round(factors.moments()[0]), len(factors.centre) - factors.outputs - 1)
+    found = _solve(factors.as_grams() if solver == "primal" else factors, alpha, solver, precision)
+    if found is None:
+        found = _solve(factors, alpha, solver := "qr", precision)
+    assert found is not None
+    return _solution(factors, solver, *found)
+
+
+def _settings(ridge: Ridge, rows: int, width: int) -> tuple[float | None, str]:
+    if not isinstance(ridge, Ridge):
+        raise ValueError(f"readout={ridge!r} is not one of rcsim's readouts. Give rcsim.Ridge().")
+    alpha = None if checks.is_auto(ridge.alpha) else checks.number("alpha", ridge.alpha, 0, also="'auto'")
+    solver = checks.choice("solver", ridge.solver, ("auto", *_SOLVERS))
+    if alpha == 0:
+        return alpha, "qr"
+    return alpha, ("dual" if rows < width else "primal") if solver == "auto" else solver
+
+
+def _solve(sums: Sums, alpha: float | None, solver: str, precision: str) -> tuple[float, Array] | None:
+    """Alpha and the solver's vectors, or None if it takes QR to find them."""
+    if not np.isfinite(sums.moments()[2]).all():
+        raise ValueError("The states or targets are too large to square in float64. Train with scale=True.")
+    if alpha is None:
+        alpha, wants_digits = choose_alpha(sums, _SOLVERS[solver], precision)
+        if wants_digits:
+            return None
+    (vectors,) = _SOLVERS[solver](sums.joined(), sums.outputs, np.array([alpha]))
+    return None if np.isnan(vectors).any() else (alpha, vectors)
+
+
+def _solution(sums: Sums, solver: str, alpha: float, vectors: Array) -> Solution:
+    assert sums.centre is not None
+    targets = slice(-1 - sums.outputs, -1)
+    rows, totals, squares = sums.moments()
+    spread = np.sqrt(np.maximum(squares / rows - (totals / rows) ** 2, 0))[targets]
+    readout = Dense(vectors[: targets.start].T.copy(), vectors[-1] - sums.centre @ vectors)
+    return Solution(readout, alpha, solver, spread, sums)

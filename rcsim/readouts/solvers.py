@@ -1,0 +1,87 @@
+"""Three ways to minimise |H w + c - y|^2 + alpha |w|^2, each for several alphas at once.
+
+Each returns (alphas, columns, outputs): the vectors v = [w, -I, c], so that z v is a row's error. They are NaN
+for an alpha that is too small for the method.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from rcsim.network import Array
+from rcsim.readouts.sums import triangular
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+# A Gram matrix is wrong by about one epsilon of its norm. Its eigenvalues plus alpha must lie this far above.
+_MARGIN = 50
+
+
+def primal(gram: Array, outputs: int, alphas: Array) -> Array:
+    width = len(gram) - outputs - 1
+    mean = gram[-1] / gram[-1, -1]
+    centred = gram[:width] - np.outer(gram[-1, :width], mean)
+    return _with_intercept(_solve_shifted(centred[:, :width], centred[:, width:-1], alphas), mean)
+
+
+def dual(factor: Array, outputs: int, alphas: Array) -> Array:
+    features, targets, mean = _centred(factor, outputs)
+    return _with_intercept(features.T @ _solve_shifted(features @ features.T, targets, alphas), mean)
+
+
+def qr(factor: Array, outputs: int, alphas: Array) -> Array:
+    """By the singular values of R. With alpha = 0 it is the solution of least norm."""
+    features, targets, mean = _centred(triangular(factor), outputs)
+    left, values, right = linalg.svd(features, full_matrices=False)
+    rank = np.count_nonzero(values > 8 * EPSILON * np.sqrt(features.shape[1]) * values[0])
+    gains = values[:rank] / (values[:rank] ** 2 + alphas[:, None])
+    return _with_intercept(right[:rank].T @ (gains[..., None] * (left[:, :rank].T @ targets)), mean)
+
+
+def _centred(factor: Array, outputs: int) -> tuple[Array, Array, Array]:
+    ones = factor[:, -1]
+    mean = ones @ factor / (ones @ ones)
+    centred = factor[:, :-1] - np.outer(ones, mean[:-1])
+    return centred[:, :-outputs], centred[:, -outputs:], mean
+
+
+def _with_intercept(weights: Array, mean: Array) -> Array:
+    count, width, outputs = weights.shape
+    intercept = mean[width:-1] - mean[:width] @ weights
+    minus_one = np.broadcast_to(-np.eye(outputs), (count, outputs, outputs))
+    return np.concatenate([weights, minus_one, intercept[:, None]], axis=1)
+
+
+def _solve_shifted(matrix: Array, right: Array, alphas: Array) -> Array:
+    """(matrix + alpha I)^-1 right, for a positive semidefinite matrix."""
+    size = len(matrix)
+    floor = _MARGIN * EPSILON * np.linalg.norm(matrix)
+    solutions = np.full((len(alphas), *right.shape), np.nan)
+    if len(alphas) == 1 or size == 1:
+        for index, alpha in enumerate(alphas):
+            root, failed = lapack.dpotrf((matrix + alpha * np.eye(size)).T, overwrite_a=True)
+            # Given a norm of 1, dpocon estimates 1 / |inverse|, a lower bound of the least eigenvalue.
+            if not failed and (alpha >= floor or lapack.dpocon(root, 1.0)[0] >= floor):
+                solutions[index] = lapack.dpotrs(root, right)[0]
+        return solutions
+
+    # Once the matrix is tridiagonal, each alpha costs next to nothing, and eigenvectors are never needed.
+    packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix, lower=True, lwork=32 * size)
+    reflectors = np.asfortranarray(packed[1:, :-1])
+
+    def rotate(vectors: Array, direction: str) -> Array:
+        rest = lapack.dormqr("L", direction, reflectors, scales, vectors[1:], 64 * (vectors.shape[1] + 65))[0]
+        return np.vstack([vectors[:1], rest])
+
+    rotated = rotate(right, "T")
+    for index in np.flatnonzero(alphas >= floor):
+        *_, solution, failed = lapack.dptsv(diagonal + alphas[index], beside, rotated)
+        if not failed:
+            solutions[index] = solution
+    is_solved = ~np.isnan(solutions[:, 0, 0])
+    if is_solved.any():
+        columns = rotate(np.hstack(list(solutions[is_solved])), "N")
+        solutions[is_solved] = columns.reshape(size, -1, right.shape[1]).swapaxes(0, 1)
+    return solutions

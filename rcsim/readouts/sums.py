@@ -1,0 +1,154 @@
+"""What is kept of the rows, fold by fold, in memory that does not grow with them.
+
+A row is z = [features, targets, 1] - centre. The centre is the mean of some early rows: any constant near the
+true mean keeps the sums free of cancellation, and the column of ones gives the exact mean afterwards.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from rcsim import simulate
+from rcsim.kernels import gram
+from rcsim.kernels.vector import aligned_zeros, lanes_of, padded
+from rcsim.network import Array
+
+LEFT_OUT = -1
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The signals that the readout reads, side by side; the targets; each row's fold, or LEFT_OUT."""
+
+    features: list[Array]
+    targets: Array
+    folds: Array
+
+
+@dataclass(frozen=True)
+class Sums(ABC):
+    """`parts` has a matrix for each fold that has rows. Unless `by_fold`, all rows are in one."""
+
+    by_fold: bool
+    parts: dict[int, Array]
+    centre: Array | None = None
+    outputs: int = 0
+
+    def added(self, batches: Iterable[Batch]) -> Self:
+        """New sums, with these rows too."""
+        sums = replace(self, parts={fold: part.copy() for fold, part in self.parts.items()})
+        for batch in batches:
+            used = np.flatnonzero(batch.folds != LEFT_OUT)
+            if not len(used):
+                continue
+            # The first signal is as a rule the wide one, and is read where it lies.
+            wide = batch.features[0]
+            narrow = np.column_stack([*batch.features[1:], batch.targets, np.ones(len(wide))])
+            if sums.centre is None:
+                sample = used[:: 1 + len(used) // 256]
+                rows = np.hstack([wide[sample], narrow[sample]])
+                centre = rows[0] + (rows - rows[0]).mean(axis=0)
+                centre[-1] = 0
+                sums = replace(sums, centre=centre, outputs=batch.targets.shape[1])
+            folds = batch.folds[used] * self.by_fold
+            for fold in np.flatnonzero(np.bincount(folds)):
+                sums._add(int(fold), wide, narrow, used[folds == fold])
+        return sums
+
+    @abstractmethod
+    def _add(self, fold: int, wide: Array, narrow: Array, rows: Array) -> None: ...
+
+    @abstractmethod
+    def joined(self, without: int | None = None) -> Array:
+        """The folds as one matrix."""
+
+    @abstractmethod
+    def squares(self, fold: int, vectors: Array) -> Array:
+        """The sum of (z v)**2 over the fold's rows, for each column v."""
+
+    @abstractmethod
+    def moments(self) -> tuple[float, Array, Array]:
+        """The number of rows, and the sum of each column and of its squares."""
+
+    def merged(self) -> Self:
+        return replace(self, by_fold=False, parts={0: self.joined()})
+
+
+class Grams(Sums):
+    """Z'Z. The fastest, but it squares the condition number."""
+
+    def _add(self, fold: int, wide: Array, narrow: Array, rows: Array) -> None:
+        assert self.centre is not None
+        centre, columns = self.centre, len(self.centre)
+        size, lanes = padded(columns, np.float64), lanes_of(np.float64)
+        upper = aligned_zeros((size, size), np.float64)
+        shares = max(1, min(simulate.thread_count(), size // lanes // 3, len(rows) * size**2 // 20_000_000))
+
+        def work(share: int) -> None:
+            panels = aligned_zeros((size // lanes, gram.DEPTH, lanes), np.float64)
+            gram.add_gram(wide, narrow, rows, centre, panels, upper, share, shares)
+
+        simulate.run_threads(work, range(shares))
+        if fold in self.parts:
+            self.parts[fold] += upper[:columns, :columns]
+        else:
+            self.parts[fold] = upper[:columns, :columns]
+
+    def joined(self, without: int | None = None) -> Array:
+        upper = np.triu(sum(part for fold, part in self.parts.items() if fold != without))
+        return upper + np.triu(upper, 1).T
+
+    def squares(self, fold: int, vectors: Array) -> Array:
+        return (vectors * linalg.blas.dsymm(1.0, self.parts[fold].T, vectors, lower=True)).sum(axis=0)
+
+    def moments(self) -> tuple[float, Array, Array]:
+        totals = np.sum([part[:, -1] for part in self.parts.values()], axis=0)
+        return totals[-1], totals, np.sum([part.diagonal() for part in self.parts.values()], axis=0)
+
+    def as_factors(self) -> Factors:
+        """A square root, which has no more digits than the sums had."""
+        values, vectors = linalg.eigh(self.joined())
+        root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
+        return Factors(False, {0: root}, self.centre, self.outputs)
+
+
+class Factors(Sums):
+    """A matrix F with F'F = Z'Z: the rows themselves while they are few, then the R of their QR."""
+
+    def _add(self, fold: int, wide: Array, narrow: Array, rows: Array) -> None:
+        columns = wide.shape[1] + narrow.shape[1]
+        factor = self.parts.get(fold, np.empty((0, columns)))
+        step = max(4 * columns, 2048)
+        for start in range(0, len(rows), step):
+            chosen = rows[start : start + step]
+            factor = triangular(np.vstack([factor, np.hstack([wide[chosen], narrow[chosen]]) - self.centre]))
+        self.parts[fold] = factor
+
+    def joined(self, without: int | None = None) -> Array:
+        return np.vstack([part for fold, part in self.parts.items() if fold != without])
+
+    def squares(self, fold: int, vectors: Array) -> Array:
+        return np.square(self.parts[fold] @ vectors).sum(axis=0)
+
+    def moments(self) -> tuple[float, Array, Array]:
+        factor = self.joined()
+        totals = factor[:, -1] @ factor
+        return totals[-1], totals, np.square(factor).sum(axis=0)
+
+    def merged(self) -> Self:
+        return replace(self, by_fold=False, parts={0: triangular(self.joined())})
+
+    def as_grams(self) -> Grams:
+        parts = {fold: part.T @ part for fold, part in self.parts.items()}
+        return Grams(self.by_fold, parts, self.centre, self.outputs)
+
+
+def triangular(rows: Array) -> Array:
+    """A factor with the same Gram matrix and no more rows than columns."""
+    return np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows

@@ -1,0 +1,140 @@
+"""The block driver: stage after stage over a block of steps, so that the states are never all in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import assert_never
+
+import numpy as np
+
+from rcsim import progress
+from rcsim.kernels import activations, dense, packing
+from rcsim.kernels.tile import TILE
+from rcsim.kernels.vector import aligned_zeros, padded
+from rcsim.network import FEEDBACK, INPUT, Array, DelayLoop, Dense, Network, Recurrent, Stage, Taps
+from rcsim.simulate import faults
+from rcsim.simulate.lanes import LaneRunner
+from rcsim.simulate.programs import per_object
+from rcsim.simulate.resources import share_rows
+
+# A block is as long as these allow. Each pays one forgetting time for its seams.
+_BLOCK_BYTES = 144 * 2**20
+_BLOCK_ROWS = 2**16
+# Without state there are no seams, and a block may as well stay in the cache.
+_STATELESS_BLOCK_BYTES = 16 * 2**20
+
+# (inputs, resets, state, outputs): fills the outputs and advances the state.
+Runner = Callable[[Array, Array, Array, Array], None]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Every signal but the readout's for some rows. The next block overwrites the arrays."""
+
+    rows: slice
+    signals: dict[int, Array]
+
+
+def run_blocks(
+    network: Network,
+    inputs: Array,
+    bounds: Array,
+    state: Array,
+    teacher: Array | None = None,
+    into: Mapping[int, Array] | None = None,
+) -> Iterator[Block]:
+    """Runs over raw `inputs`, in which sequence i has the rows from bounds[i] up to bounds[i + 1].
+
+    The first sequence starts from `state`, the others from zero, and `state` follows the run. A network with
+    feedback needs the `teacher`, its scaled targets. Signals that are in `into` are written straight there.
+    """
+    precision, total, into = network.precision, len(inputs), into or {}
+    stages, offsets = network.stages[:-1], network.state_offsets
+    runners = [_runner(stage, precision) for stage in stages]
+    length = _block_length(network, total)
+    buffers = {
+        signal: np.empty((length, stage.width), precision)
+        for signal, stage in enumerate(stages, 1)
+        if signal not in into
+    }
+    for start in range(0, total, length):
+        rows = slice(start, min(start + length, total))
+        resets = np.zeros(rows.stop - start, bool)
+        resets[bounds[slice(*np.searchsorted(bounds, [max(start, 1), rows.stop]))] - start] = True
+        with np.errstate(over="ignore"):
+            signals = {INPUT: network.input_scaling.apply(inputs[rows]).astype(precision, order="C")}
+        if (row := faults.first_bad_row(signals[INPUT])) is not None:
+            raise faults.too_large(network, faults.place(start + row, bounds))
+        if network.has_feedback:
+            assert teacher is not None
+            signals[FEEDBACK] = np.empty((len(resets), network.outputs), precision)
+            signals[FEEDBACK][0], signals[FEEDBACK][1:] = state[offsets[-1] :], teacher[rows][:-1]
+            signals[FEEDBACK][resets] = 0
+            state[offsets[-1] :] = teacher[rows.stop - 1]
+        for index, (stage, runner) in enumerate(zip(stages, runners, strict=True)):
+            signal = index + 1
+            output = signals[signal] = (
+                into[signal][rows] if signal in into else buffers[signal][: len(resets)]
+            )
+            joined = side_by_side([signals[source] for source in network.wiring[index]])
+            runner(joined, resets, state[offsets[index] : offsets[signal]], output)
+            if faults.can_diverge(stage) and (row := faults.first_bad_row(output)) is not None:
+                raise faults.diverged(network, faults.place(start + row, bounds))
+        yield Block(rows, signals)
+        progress.report(rows.stop, total)
+
+
+def side_by_side(signals: list[Array]) -> Array:
+    return signals[0] if len(signals) == 1 else np.hstack(signals)
+
+
+def _block_length(network: Network, total: int) -> int:
+    """Blocks of equal length, since a short last one would fill few lanes."""
+    values = network.inputs + sum(stage.width for stage in network.stages[:-1])
+    budget = _BLOCK_BYTES if network.state_size else _STATELESS_BLOCK_BYTES
+    longest = max(1, min(_BLOCK_ROWS, budget // (values * np.dtype(network.precision).itemsize)))
+    count = max(1, -(-total // longest))
+    return max(1, -(-total // count))
+
+
+def _runner(stage: Stage, precision: str) -> Runner:
+    match stage:
+        case Dense():
+            return partial(_run_dense, stage)
+        case Recurrent() | DelayLoop():
+            return LaneRunner(stage, precision).run
+        case Taps():
+            return partial(_run_taps, stage)
+        case _:
+            assert_never(stage)
+
+
+@per_object
+def _panels(stage: Dense, precision: str) -> Array:
+    return packing.dense_panels(stage.weights, stage.bias, precision)
+
+
+def _run_dense(stage: Dense, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+    panels, activation = _panels(stage, outputs.dtype.name), activations.NAMES.index(stage.activation)
+
+    def work(rows: slice) -> None:
+        scratch = aligned_zeros((TILE, padded(stage.width, outputs.dtype) + stage.inputs), outputs.dtype)
+        dense.dense_rows(panels, activation, inputs[rows], outputs[rows], scratch)
+
+    share_rows(work, len(inputs), stage.width * (stage.inputs + 20))
+
+
+def _run_taps(stage: Taps, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+    history = np.vstack([state.reshape(-1, stage.inputs), inputs])
+    past = len(history) - len(inputs)
+    rows = np.arange(len(inputs))
+    age = rows - np.maximum.accumulate(np.where(resets, rows, -past))
+    taps = outputs.reshape(len(inputs), stage.delays, stage.inputs)
+    taps[:] = np.lib.stride_tricks.sliding_window_view(history, past + 1, axis=0)[..., :: -stage.stride].mT
+    young = np.flatnonzero(age < past)
+    is_seen = np.arange(stage.delays) * stage.stride <= age[young, None]
+    taps[young] = np.where(is_seen[..., None], taps[young], 0)
+    history[: max(0, len(history) - 1 - age[-1])] = 0
+    state[:] = history[len(inputs) :].ravel()

@@ -1,0 +1,51 @@
+"""What to tell the user when a simulation leaves the finite numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rcsim.network import Array, DelayLoop, Network, Recurrent, Stage
+
+
+def can_diverge(stage: Stage) -> bool:
+    """Whether finite inputs can give outputs that are not, so that these are worth a look."""
+    if isinstance(stage, DelayLoop):
+        return stage.nonlinearity == "mackey-glass"
+    return isinstance(stage, Recurrent) and stage.activation in ("relu", "identity")
+
+
+def first_bad_row(values: Array) -> int | None:
+    finite = np.isfinite(values)
+    return None if finite.all() else int(np.argmin(finite.all(axis=1)))
+
+
+def place(row: int, bounds: Array) -> str:
+    if len(bounds) == 2:
+        return f"step {row}"
+    sequence = int(np.searchsorted(bounds, row, side="right")) - 1
+    return f"step {row - bounds[sequence]} of sequence {sequence}"
+
+
+def too_large(network: Network, where: str) -> ValueError:
+    return ValueError(
+        f"The input at {where} is too large for {network.precision}. Check the data, or train with scale=True."
+    )
+
+
+def diverged(network: Network, where: str, *, closed_loop: bool = False) -> ValueError:
+    advice = []
+    for stage in filter(can_diverge, network.stages):
+        if isinstance(stage, Recurrent):
+            advice.append(f"Nothing bounds {stage.activation} units: lower spectral_radius, or use 'tanh'.")
+        elif isinstance(stage, DelayLoop) and stage.exponent % 2:
+            limit = "has a pole at z = -1" if stage.exponent % 2 == 1 else "is undefined for z < 0"
+            advice.append(
+                f"The mackey-glass node with exponent={stage.exponent:g} {limit}: lower input_gain or "
+                "feedback_gain, or raise phase."
+            )
+    if closed_loop or network.has_feedback:
+        subject = "The closed loop ran away"
+        advice.append("A larger alpha or direct=False makes a closed loop more stable.")
+    else:
+        subject = "The simulation left the finite numbers"
+    return ValueError(f"{subject} at {where}. {' '.join(advice) or 'Check the data for extreme values.'}")

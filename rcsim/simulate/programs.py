@@ -1,0 +1,171 @@
+"""Flattens stages into the table of operations that `kernels.steps` walks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from itertools import accumulate
+from typing import TypeVar, assert_never
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rcsim.kernels import activations, packing, steps
+from rcsim.kernels.vector import aligned_zeros, lanes_of, padded
+from rcsim.network import FEEDBACK, INPUT, Array, DelayLoop, Dense, Network, Recurrent, Stage, Taps
+
+Owner = TypeVar("Owner")
+Made = TypeVar("Made")
+
+# Above this density, a dense product beats gathering.
+_DENSE_FROM = 0.15
+
+
+def per_object(make: Callable[[Owner, str], Made]) -> Callable[[Owner, str], Made]:
+    """Remembers what was made of a frozen stage or network, in each precision, for as long as that lives."""
+    made: WeakKeyDictionary[Owner, dict[str, Made]] = WeakKeyDictionary()
+
+    @wraps(make)
+    def remembered(owner: Owner, precision: str) -> Made:
+        known = made.setdefault(owner, {})
+        if precision not in known:
+            known[precision] = make(owner, precision)
+        return known[precision]
+
+    return remembered
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    operations: Array
+    integers: Array
+    reals: Array
+    work_size: int
+
+    def new_work(self) -> Array:
+        """Working memory, which starts with the state."""
+        return aligned_zeros((self.work_size,), self.reals.dtype)
+
+
+def filter_constants(stage: DelayLoop, precision: str) -> tuple[float, float]:
+    """Decay and gain. The gain follows the rounded decay, so that the two still settle at the right level."""
+    decay = float(np.dtype(precision).type(stage.decay))
+    return decay, (1 - decay) * stage.feedback_gain
+
+
+@per_object
+def stage_program(stage: Stage, precision: str) -> Program:
+    assembler = _Assembler(precision, stage.state_size, stage.inputs)
+    assembler.add_stage(stage, (INPUT,), state=0)
+    return assembler.finish()
+
+
+@per_object
+def network_program(network: Network, precision: str) -> Program:
+    assembler = _Assembler(precision, network.state_size, network.inputs)
+    offsets = network.state_offsets
+    assembler.signals[FEEDBACK] = offsets[-1], network.outputs
+    for stage, reads, state in zip(network.stages[:-1], network.wiring, offsets, strict=False):
+        assembler.add_stage(stage, reads, state)
+    assembler.add(
+        network.readout,
+        network.wiring[-1],
+        kind=steps.READOUT,
+        output=assembler.signals[INPUT][0],
+        state=offsets[-1],
+        state_size=network.state_size - offsets[-1],
+    )
+    return assembler.finish()
+
+
+class _Assembler:
+    def __init__(self, precision: str, state_size: int, inputs: int) -> None:
+        self.precision = precision
+        self.operations: list[dict[str, float]] = []
+        self.integers: list[Array] = []
+        self.reals: list[Array] = []
+        self.work_size = 0
+        # The last vector that is read from a stage's state may reach past the end of all states.
+        self._reserve(state_size + lanes_of(precision))
+        self.signals = {INPUT: (self._reserve(inputs), inputs)}
+
+    def add_stage(self, stage: Stage, reads: Sequence[int], state: int) -> None:
+        output = self._reserve(stage.width)
+        self.add(stage, reads, output=output, state=state, state_size=stage.state_size, **self._fields(stage))
+        self.signals[len(self.operations)] = output, stage.width
+
+    def add(self, stage: Stage, reads: Sequence[int], **fields: float) -> None:
+        first = self._add_integers(np.ravel([self.signals[signal] for signal in reads]))
+        joined = self._reserve(max(stage.inputs, int(fields.get("dense_columns", 0))))
+        shape = {"inputs": stage.inputs, "width": stage.width}
+        self.operations.append(
+            fields | shape | {"reads": first, "reads_end": first + 2 * len(reads), "joined": joined}
+        )
+
+    def finish(self) -> Program:
+        names = steps.OPERATION.names or ()
+        table = np.array(
+            [tuple(op.get(name, 0) for name in names) for op in self.operations], steps.OPERATION
+        )
+        reals = aligned_zeros((self._real_starts()[-1],), self.precision)
+        for start, values in zip(self._real_starts(), self.reals, strict=False):
+            reals[start : start + values.size] = values.ravel()
+        return Program(table, np.concatenate(self.integers, dtype=np.int32), reals, self.work_size)
+
+    def _fields(self, stage: Stage) -> dict[str, float]:
+        code = activations.NAMES.index
+        match stage:
+            case Dense():
+                fields = self._affine(stage.weights, stage.bias)
+                return fields | {"kind": steps.DENSE, "activation": code(stage.activation)}
+            case Recurrent():
+                if stage.weights.nnz > _DENSE_FROM * stage.width**2:
+                    fields = self._affine(
+                        np.hstack([stage.input_weights, stage.weights.toarray()]), stage.bias
+                    )
+                else:
+                    ends, columns, values = packing.interleave(stage.weights, lanes_of(self.precision))
+                    fields = self._affine(stage.input_weights, stage.bias)
+                    fields["slices"] = self._add_integers(np.concatenate([ends, columns]))
+                    fields["values"] = self._add_reals(values)
+                return fields | {
+                    "kind": steps.RECURRENT,
+                    "activation": code(stage.activation),
+                    "leak": stage.leak,
+                }
+            case DelayLoop():
+                mask = np.repeat(stage.input_gain * stage.mask, stage.substeps, axis=0)
+                return self._affine(mask, np.full(len(mask), stage.phase)) | {
+                    "kind": steps.DELAY_LOOP,
+                    "activation": code(stage.nonlinearity),
+                    "exponent": stage.exponent,
+                    "blend": stage.blend,
+                    "stride": stage.substeps,
+                    "scratch": self._reserve(len(mask)),
+                    "values": self._add_reals(np.array(filter_constants(stage, self.precision))),
+                }
+            case Taps():
+                return {"kind": steps.TAPS, "stride": stage.stride}
+            case _:
+                assert_never(stage)
+
+    def _affine(self, weights: Array, bias: Array) -> dict[str, float]:
+        panels = packing.dense_panels(weights, bias, self.precision)
+        return {"panels": self._add_reals(panels), "dense_columns": weights.shape[1]}
+
+    def _reserve(self, count: int) -> int:
+        start = self.work_size
+        self.work_size += padded(count, self.precision)
+        return start
+
+    def _add_integers(self, values: Array) -> int:
+        self.integers.append(values)
+        return sum(map(len, self.integers[:-1]))
+
+    def _add_reals(self, values: Array) -> int:
+        self.reals.append(values)
+        return self._real_starts()[-2]
+
+    def _real_starts(self) -> list[int]:
+        return list(accumulate((padded(values.size, self.precision) for values in self.reals), initial=0))

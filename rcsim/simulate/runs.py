@@ -1,0 +1,77 @@
+"""Whole runs over sequences, on the driver that suits the network."""
+
+from __future__ import annotations
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from rcsim.kernels import dense
+from rcsim.network import INPUT, Array, Network
+from rcsim.simulate import faults
+from rcsim.simulate.blocks import run_blocks
+from rcsim.simulate.resources import share_rows
+from rcsim.simulate.stepper import Stepper
+
+
+def zero_state(network: Network) -> Array:
+    return np.zeros(network.state_size, network.precision)
+
+
+def outputs(
+    network: Network, inputs: Array, bounds: Array, state: Array, teacher: Array | None = None
+) -> Array:
+    """The raw outputs, (steps, outputs) in float64. The arguments are those of `run_blocks`."""
+    if network.has_feedback and teacher is None:
+        return _run_free(network, inputs, bounds, state, None)
+    result = np.tile(network.readout.bias, (len(inputs), 1))
+    for block in run_blocks(network, inputs, bounds, state, teacher):
+        _add_readout(network, [block.signals[signal] for signal in network.wiring[-1]], result[block.rows])
+    with np.errstate(over="ignore"):
+        result = network.output_scaling.invert(result)
+    if (row := faults.first_bad_row(result)) is not None:
+        raise faults.diverged(network, faults.place(row, bounds))
+    return result
+
+
+def signals(network: Network, inputs: Array, bounds: Array, count: int) -> Array:
+    """The first `count` signals that the readout reads, side by side, from the zero state."""
+    wanted = network.wiring[-1][:count]
+    edges = list(accumulate(map(network.width, wanted), initial=0))
+    state = zero_state(network)
+    if network.has_feedback:
+        features = np.empty((len(inputs), network.readout.inputs), network.precision)
+        _run_free(network, inputs, bounds, state, features)
+        return features[:, : edges[-1]]
+    result = np.empty((len(inputs), edges[-1]), network.precision)
+    into = {wanted[0]: result} if count == 1 and wanted[0] != INPUT else {}
+    for block in run_blocks(network, inputs, bounds, state, into=into):
+        if not into:
+            np.concatenate([block.signals[signal] for signal in wanted], axis=1, out=result[block.rows])
+    return result
+
+
+def _add_readout(network: Network, parts: list[Array], result: Array) -> None:
+    weights = network.readout.weights.flatten()
+
+    def work(rows: slice) -> None:
+        column = 0
+        for part in parts:
+            dense.add_readout(weights, column, part[rows].ravel(), part.shape[1], result[rows])
+            column += part.shape[1]
+
+    share_rows(work, len(result), weights.size)
+
+
+def _run_free(network: Network, inputs: Array, bounds: Array, state: Array, features: Array | None) -> Array:
+    """A network with feedback, on its own outputs."""
+    stepper = Stepper(network)
+    result = np.empty((len(inputs), network.outputs))
+    for index, (start, stop) in enumerate(pairwise(bounds)):
+        stepper.state[:] = 0 if index else state
+        name = f" of sequence {index}" if len(bounds) > 2 else ""
+        result[start:stop] = stepper.run(
+            inputs[start:stop], None if features is None else features[start:stop], name=name
+        )
+    state[:] = stepper.state
+    return result

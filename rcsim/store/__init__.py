@@ -1,0 +1,6 @@
+"""The model file. The store sees a network, one JSON document and some named arrays."""
+
+from rcsim.store.container import ModelFileError
+from rcsim.store.model_file import FORMAT_VERSION, read, write
+
+__all__ = ["FORMAT_VERSION", "ModelFileError", "read", "write"]

@@ -1,0 +1,124 @@
+"""An HDF5 file of plain arrays and attributes, under one hash."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from rcsim.files import PathLike, replacing
+from rcsim.network import Array
+
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_HEADER = ("format", "format_version", "sha256")
+
+
+class ModelFileError(ValueError):
+    """A file is not a model that this release can load."""
+
+
+@dataclass
+class Contents:
+    """Datasets by their path, and attributes by "path@name". Text is held as UTF-8 bytes."""
+
+    datasets: dict[str, Array] = field(default_factory=dict)
+    attributes: dict[str, Array] = field(default_factory=dict)
+
+    def digest(self, version: int) -> str:
+        """HDF5's own checksums cover its structure, but neither these arrays nor every attribute."""
+        digest = hashlib.sha256(f"rcsim {version}\n".encode())
+        for name, value in sorted((self.datasets | self.attributes).items()):
+            array = np.asarray(value, value.dtype.newbyteorder("<"))
+            digest.update(f"{name} {array.dtype.str} {','.join(map(str, array.shape))}\n".encode())
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+
+def write(path: PathLike, contents: Contents, version: int) -> None:
+    # Built in memory, since the HDF5 library does not survive a full disk in good order.
+    image = io.BytesIO()
+    # The 1.8 layout is the oldest whose headers have checksums, and any reader of today opens it.
+    with h5py.File(image, "w", libver=("v108", "v108")) as file:
+        for name, array in contents.datasets.items():
+            file[name] = array
+        for key, value in contents.attributes.items():
+            group, name = key.split("@")
+            file.require_group(group).attrs[name] = value
+        file.attrs.update(format="rcsim", format_version=version, sha256=np.bytes_(contents.digest(version)))
+    with replacing(path) as temporary:
+        temporary.write_bytes(image.getbuffer())
+
+
+def read(path: PathLike, newest: int) -> tuple[Contents, int]:
+    """The contents and their format version."""
+    with Path(path).open("rb") as stream:
+        start = stream.read(len(_SIGNATURE))
+    size = Path(path).stat().st_size
+    if not start:
+        raise ModelFileError(f"{path} is empty, so it is not an rcsim model.")
+    if not _SIGNATURE.startswith(start) and not h5py.is_hdf5(path):
+        raise ModelFileError(
+            f"{path} is not an rcsim model: it is not an HDF5 file, or its start is damaged."
+        )
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            version = _version(path, file, newest)
+            contents = _contents(path, file, size)
+            is_intact = file.attrs["sha256"] == contents.digest(version).encode()
+    except ModelFileError:
+        raise
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        if size < 48 or "truncated" in str(error):
+            raise ModelFileError(
+                f"{path} is truncated: it ends after {size:,} bytes. Copy it again."
+            ) from None
+        raise ModelFileError(f"{path} is damaged: {error}") from None
+    if not is_intact:
+        raise ModelFileError(f"{path} is damaged or was edited: its contents do not match its checksum.")
+    return contents, version
+
+
+def _version(path: PathLike, file: Any, newest: int) -> int:
+    if not np.array_equal(file.attrs.get("format"), "rcsim"):
+        if "sha256" in file.attrs and "format_version" in file.attrs:
+            raise ModelFileError(
+                f"{path} is damaged or not an rcsim model: its attribute format is not 'rcsim'."
+            )
+        raise ModelFileError(f"{path} is an HDF5 file, but not an rcsim model: it lacks format = 'rcsim'.")
+    version = int(file.attrs["format_version"])
+    if version > newest:
+        raise ModelFileError(
+            f"{path} has format_version {version}, and this rcsim reads up to {newest}. "
+            "It was written by a newer rcsim: upgrade to load it."
+        )
+    return version
+
+
+def _contents(path: PathLike, file: Any, size: int) -> Contents:
+    links: dict[str, Any] = {}
+    file.visititems_links(links.__setitem__)
+    for name, link in links.items():
+        if not isinstance(link, h5py.HardLink):
+            raise ModelFileError(f"{path} is refused: {name} is a link, and a model file holds its own data.")
+    contents, claimed = Contents(), 0
+    for name in ("/", *links):
+        item = file[name]
+        for key in item.attrs:
+            if name != "/" or key not in _HEADER:
+                contents.attributes[f"{name}@{key}"] = np.asarray(item.attrs[key])
+        if isinstance(item, h5py.Dataset):
+            if (claimed := claimed + item.nbytes) > size:
+                raise ModelFileError(
+                    f"{path} is refused: {name} claims {item.nbytes:,} bytes of a file of {size:,}."
+                )
+            if item.external or item.is_virtual or item.chunks or item.dtype.kind not in "biufS":
+                raise ModelFileError(
+                    f"{path} is refused: {name} is not a plain array that lies whole in the file."
+                )
+            contents.datasets[name] = np.asarray(item[()])
+    return contents
