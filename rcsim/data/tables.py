@@ -64,13 +64,18 @@ class Table:
             "If the names are on another line, give its number with --header."
         )
 
-    def numbers(self, names: Sequence[str], fill: str | None = None) -> NDArray[np.float64]:
-        """These columns as (rows, columns). A gap is an error unless `fill` is "previous" or "linear"."""
+    def numbers(
+        self, names: Sequence[str], fill: str | None = None, groups: Sequence[NDArray[Any]] = ()
+    ) -> NDArray[np.float64]:
+        """These columns as (rows, columns). A gap is an error unless `fill` is "previous" or "linear".
+
+        If the rows fall into `groups`, a gap is filled from its own group alone.
+        """
         if fill not in (None, "previous", "linear"):
             raise ValueError(f"--fill must be previous or linear, not {fill!r}.")
         result = np.empty((len(self), len(names)))
         for place, name in enumerate(map(self.find, names)):
-            column = self._column(name)
+            column = self.column(name)
             values = roles.as_floats(column)
             good = np.isfinite(values)
             if (text := np.isnan(values) & column.notna().to_numpy()).any():
@@ -79,22 +84,24 @@ class Table:
                     "thousands separator, or empty the cell and give --fill previous|linear. "
                     "If the file is misread, give --decimal, --delimiter or --header."
                 )
-            if not good.all() and (fill is None or not good.any()):
-                raise ValueError(
-                    f"{self._describe(name, ~good, 'a finite number')} Correct it, or fill the gaps with "
-                    "--fill previous|linear. Deleting the line shifts time if a sample is missing there."
-                )
-            if not good.all():
-                known, gaps = np.flatnonzero(good), np.flatnonzero(~good)
-                before = known[np.maximum(np.searchsorted(known, gaps) - 1, 0)]
-                values[gaps] = values[before] if fill == "previous" else np.interp(gaps, known, values[known])
+            for rows in () if good.all() else groups or [np.arange(len(self))]:
+                known, gaps = np.flatnonzero(good[rows]), np.flatnonzero(~good[rows])
+                if fill is None or not len(known):
+                    bad = ~good if fill is None else np.isin(np.arange(len(self)), rows)
+                    raise ValueError(
+                        f"{self._describe(name, bad, 'a finite number')} Correct it, or fill the gaps with "
+                        "--fill previous|linear. Deleting the line shifts time if a sample is missing there."
+                    )
+                given = values[rows[known]]
+                previous = given[np.maximum(np.searchsorted(known, gaps) - 1, 0)]
+                values[rows[gaps]] = previous if fill == "previous" else np.interp(gaps, known, given)
             result[:, place] = values
         return result
 
     def labels(self, name: str) -> NDArray[Any]:
         """Class labels or sequence ids: int64 if all are whole numbers, else floats or strings."""
         name = self.find(name)
-        column = self._column(name)
+        column = self.column(name)
         if (gaps := column.isna().to_numpy()).any():
             raise ValueError(f"{self._describe(name, gaps, 'a label')} Give that row a label or remove it.")
         if column.dtype.kind == "i":
@@ -105,7 +112,7 @@ class Table:
             return values.astype(np.int64) if whole else values
         return np.array([cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in column])
 
-    def _column(self, name: str) -> pd.Series:
+    def column(self, name: str) -> pd.Series:
         return self.frame[name if self.has_header else int(name)]
 
     def _describe(self, name: str, bad: NDArray[np.bool_], wanted: str) -> str:

@@ -33,7 +33,7 @@ class ExportReport(devices.Verification):
     device: str
 
     def __str__(self) -> str:
-        return f"{self.path} ({self.to}, {self.size:,} bytes) in {self.device} {super().__str__()}"
+        return f"{self.path} ({self.to}, {self.size:,} bytes). In {self.device} it {super().__str__()}."
 
 
 def export(model: Model, path: PathLike, to: str, data: Any, tolerance: float | None) -> ExportReport:

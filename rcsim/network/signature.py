@@ -27,6 +27,9 @@ class Signature:
     washout: int = 0
     # Whether the one target came without an axis of channels, so that predictions have none either.
     is_flat: bool = False
+    # How the command line cut the training files into sequences: by a column, and in windows of (length, hop).
+    sequence_column: str | None = None
+    window: tuple[int, int] | None = None
 
     def shaped(self, outputs: Array) -> Array:
         return outputs[:, 0] if self.is_flat else outputs

@@ -1,0 +1,3 @@
+from rcsim.cli import main
+
+main()

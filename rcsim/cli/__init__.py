@@ -1,0 +1,43 @@
+"""The command line. Commands import the library inside their functions, so that --help answers at once."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from rcsim.cli import demo, export, info, predict, score, terminal, train
+
+app = typer.Typer(
+    name="rcsim",
+    help="Train reservoir computers on data files, and export them checked. Start with: rcsim demo",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for command in (demo.demo, train.train, predict.predict, score.score, export.export, info.info):
+    app.command()(terminal.reporting_errors(command))
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        import rcsim
+
+        terminal.say(f"rcsim {rcsim.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+def main() -> None:
+    app(prog_name="rcsim")

@@ -1,0 +1,76 @@
+"""rcsim demo"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from rcsim.cli import options, terminal
+
+_STEPS = 10_000
+
+
+def demo(
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for its files.")] = Path(
+        "rcsim-demo"
+    ),
+    as_json: options.Json = False,
+) -> None:
+    """Train, save, export and check two reservoirs. Needs no file."""
+    import rcsim
+    from rcsim.cli.working import working
+    from rcsim.data.recordings import collect, read_sources
+    from rcsim.data.writing import write_csv
+    from rcsim.files import replacing
+    from rcsim.studies import holdout, scoring, splits
+
+    if output.exists() and not output.is_dir():
+        raise ValueError(f"{output} is a file, and the demo needs a folder. Name another with -o.")
+    output.mkdir(parents=True, exist_ok=True)
+    table = output / "narma10.csv"
+    with replacing(table) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+        write_csv(stream, list(zip("uy", rcsim.datasets.narma(_STEPS, random_state=0), strict=True)))
+    data = collect(read_sources([table]), ["u"], ["y"])
+    parts = splits.split(data, 0.2, "last", 0, is_series=True, order_matters=None)
+
+    scores, checks = {}, []
+    made: dict[str, Any] = {}
+    for name, layer in (("esn", rcsim.ESN(200)), ("delay", rcsim.DelayLine(200))):
+        saved, graph = output / f"{name}.h5", output / f"{name}.onnx"
+        with working(f"Training and exporting the {type(layer).__name__}"):
+            model = scoring.fit(rcsim.Regressor(layer, random_state=0), parts.train)
+            outcome = holdout.examine(model, parts, is_series=True)
+            model.save(saved)
+            check = rcsim.load(saved).export(graph, data=data.inputs.values)
+        scores[f"{type(layer).__name__}(200)"] = outcome.scores
+        checks.append(
+            f"  {graph}: in {check.device}, the largest error over {check.steps:,} steps is {check.max_error:.1e}"
+        )
+        made[name] = {
+            "model": str(saved),
+            "graph": str(graph),
+            "test_nmse": outcome.scores["nmse"],
+            "max_error": check.max_error,
+        }
+
+    if as_json:
+        terminal.say_json({"data": str(table), "models": made, "baselines": outcome.baselines})
+        return
+    terminal.say(
+        f"NARMA10: predict y from u, which takes memory and nonlinearity. {_STEPS:,} steps are in {table}.\n"
+    )
+    terminal.say_scores(
+        "Test on the last fifth", scores | {f"linear, {outcome.taps} taps": outcome.baselines["linear"]}
+    )
+    terminal.say(f"\nSaved {' and '.join(entry['model'] for entry in made.values())}.")
+    terminal.say("\n".join(["Exported, and checked against the simulator:", *checks]))
+    csv, esn, mine, out = (
+        shlex.quote(str(output / name)) for name in (table.name, "esn.h5", "mine.h5", "predictions.csv")
+    )
+    terminal.say(
+        "\nTry next:\n"
+        f"  rcsim info {esn}\n"
+        f"  rcsim predict {esn} {csv} -o {out}\n"
+        f"  rcsim train {csv} --target y --units 500 --set input_scaling=0.03 -o {mine}"
+    )

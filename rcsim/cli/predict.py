@@ -1,0 +1,149 @@
+"""rcsim predict"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from rcsim.cli import options, terminal
+
+if TYPE_CHECKING:
+    from rcsim.data.recordings import Recordings, Source
+    from rcsim.network import Array
+    from rcsim.studies.scoring import Model
+
+    Columns = list[tuple[str, Array]]
+
+
+def predict(
+    model_file: options.ModelFile,
+    data: Annotated[Path, Argument(metavar="DATA", help="A text table or workbook, or a folder of them.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="OUT.csv", help="By default, standard output.")
+    ] = None,
+    forecast: Annotated[
+        int | None, Option(metavar="STEPS", min=1, help="Go on beyond the data, on the model's own outputs.")
+    ] = None,
+    future: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="For --forecast: the coming values of inputs that are not predicted."),
+    ] = None,
+    inputs: options.RenamedInputs = None,
+    sequence: options.SequenceColumn = None,
+    fill: options.Fill = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    encoding: options.Encoding = "utf-8-sig",
+    sheet: options.Sheet = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a model's predictions as CSV.
+
+    There is a row for each row of DATA, for each sequence if the model pools, or for each forecast step.
+    """
+    from rcsim.cli.reading import Reader, for_model, require_output
+    from rcsim.cli.working import working
+    from rcsim.data.writing import write_csv
+    from rcsim.estimators import load
+    from rcsim.files import replacing
+
+    if future is not None and forecast is None:
+        raise ValueError("--future holds the inputs of a forecast, so it needs --forecast STEPS.")
+    if as_json and output is None:
+        raise ValueError(
+            "--json reports on standard output, so the predictions need a file: give -o OUT.csv."
+        )
+    model, reader = load(model_file), Reader(delimiter, decimal, header, encoding, sheet)
+    with working("Predicting"):
+        sources = reader.read([data])
+        if output is not None:
+            require_output(output, model_file, future, *(source.table.path for source in sources))
+        recordings = for_model(model, sources, inputs, sequence, fill)
+        sequence = sequence or model.signature_.sequence_column
+        if forecast is None:
+            columns = _predictions(model, recordings, sources, sequence)
+        else:
+            coming = reader.read([future]) if future else []
+            columns = _forecast(model, recordings, forecast, coming, sequence, fill)
+
+    if output is None:
+        write_csv(sys.stdout, columns)
+        return
+    with replacing(output) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+        write_csv(stream, columns)
+    names, rows = [name for name, _ in columns], len(columns[0][1])
+    if as_json:
+        terminal.say_json({"path": str(output), "rows": rows, "columns": names})
+    else:
+        terminal.say(f"Wrote {rows:,} rows of {terminal.listing(names)} to {output}")
+
+
+def _predictions(
+    model: "Model", data: "Recordings", sources: "list[Source]", sequence: str | None
+) -> "Columns":
+    import numpy as np
+
+    from rcsim.studies.scoring import predictions
+
+    signature, values = model.signature_, predictions(model, data)
+    if signature.classes:
+        columns = [(signature.targets[0] if signature.targets else "label", values)]
+    else:
+        columns = list(zip(signature.output_names(), values.T, strict=True))
+    if signature.pool:
+        return [(sequence or "sequence", data.keys), *columns]
+    if len(data) > 1:
+        columns.insert(0, (sequence or "sequence", np.repeat(data.keys, data.inputs.lengths)))
+    in_file_order = np.argsort(data.rows)
+    columns = [(name, values[in_file_order]) for name, values in columns]
+    time = sources[0].table.time_column
+    if time and time not in dict(columns) and all(source.table.time_column == time for source in sources):
+        columns.insert(
+            0, (time, np.concatenate([source.table.column(time).to_numpy() for source in sources]))
+        )
+    return columns
+
+
+def _forecast(
+    model: "Model",
+    data: "Recordings",
+    steps: int,
+    coming: "list[Source]",
+    sequence: str | None,
+    fill: str | None,
+) -> "Columns":
+    import numpy as np
+
+    from rcsim.data.recordings import collect
+    from rcsim.estimators import Regressor
+    from rcsim.estimators.forecasting import closed_loop
+
+    if not isinstance(model, Regressor):
+        raise ValueError("--forecast feeds predictions back as inputs, which a classifier cannot do.")
+    fed_back = closed_loop(model.network_, model.signature_)[:, 0]
+    others = [name for channel, name in enumerate(data.inputs.names or ()) if channel not in fed_back]
+    future = None
+    if coming and not others:
+        raise ValueError("Every input of this model is fed back from its outputs, so it takes no --future.")
+    if coming:
+        known = collect(
+            coming, others, None, sequence=sequence if len(data) > len(coming) else None, fill=fill
+        )
+        if len(data) > len(coming):
+            places = {key: place for place, key in enumerate(known.keys)}
+            for key in set(data.keys) - set(places):
+                raise ValueError(f"--future has no rows for the sequence {key}.")
+            known = known.chosen(np.array([places[key] for key in data.keys]))
+        future = known.inputs.parts()
+    elif others and steps > 1:
+        raise ValueError(
+            f"The model does not predict its inputs {terminal.listing(others)}. Give their next {steps - 1} values "
+            "with --future FILE, or train with the target as the only --input."
+        )
+    values = np.concatenate(model.forecast(data.inputs.parts(), steps, future)).reshape(len(data) * steps, -1)
+    columns = [("step", np.tile(np.arange(1, steps + 1), len(data)))]
+    if len(data) > 1:
+        columns.insert(0, (sequence or "sequence", np.repeat(data.keys, steps)))
+    return columns + list(zip(model.signature_.output_names(), values.T, strict=True))

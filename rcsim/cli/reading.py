@@ -1,0 +1,86 @@
+"""From a command's arguments to recordings, with notes on what was taken."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rcsim.cli import terminal
+from rcsim.data.recordings import Recordings, Source, collect, default_inputs, read_sources
+from rcsim.estimators import Estimator
+from rcsim.files import require_writable
+
+
+@dataclass(frozen=True)
+class Reader:
+    delimiter: str | None
+    decimal: str | None
+    header: str | None
+    encoding: str
+    sheet: str | None
+
+    def read(self, paths: Sequence[Path]) -> list[Source]:
+        header: int | str | None = self.header
+        if self.header is not None:
+            header = (
+                int(self.header) if self.header.isdecimal() else self.header.lower() != "none" and self.header
+            )
+        sources = read_sources(paths, **(vars(self) | {"header": header}))
+        notes: dict[str, list[Path]] = {}
+        for source in sources:
+            for text in source.table.notes:
+                notes.setdefault(text, []).append(source.table.path)
+        for text, files in notes.items():
+            terminal.note(f"{files[0]}{f' and {len(files) - 1} more' * (len(files) > 1)}: {text}")
+        return sources
+
+
+def require_output(output: Path, *read: Path | None) -> None:
+    """Before the work starts, since writing comes last."""
+    target = require_writable(output)
+    for path in read:
+        if path is not None and target.exists() and path.exists() and target.samefile(path):
+            raise ValueError(
+                f"-o {output} would overwrite {path}, which this command reads. Choose another name."
+            )
+
+
+def for_model(
+    model: Estimator,
+    sources: Sequence[Source],
+    inputs: Sequence[str] | None,
+    sequence: str | None,
+    fill: str | None,
+    targets: Sequence[str] | None = None,
+) -> Recordings:
+    """The model's inputs, cut into sequences as they were for training."""
+    table, signature, count = sources[0].table, model.signature_, model.network_.inputs
+    if sequence is None and signature.sequence_column is not None:
+        if signature.sequence_column.casefold() in (name.casefold() for name in table.names):
+            sequence = signature.sequence_column
+        else:
+            terminal.note(f"{table.path} has no column {signature.sequence_column!r}, so it is one sequence.")
+    sequence = None if sequence is None else table.find(sequence)
+    if not inputs and signature.inputs:
+        try:
+            inputs = [table.find(name) for name in signature.inputs]
+        except ValueError as error:
+            raise ValueError(
+                f"{error} The model's inputs are {terminal.listing(signature.inputs)}; --input maps them onto other columns."
+            ) from None
+    elif not inputs:
+        inputs = default_inputs(table, [sequence])
+        if len(inputs) > count:
+            inputs = default_inputs(table, [sequence, *map(table.find, targets or ())])
+        if len(inputs) == count:
+            terminal.note(
+                f"The model's inputs have no names, so they are taken to be {terminal.listing(inputs)}."
+            )
+    if len(inputs) != count:
+        raise ValueError(
+            f"The model has {count} inputs, but here are {len(inputs)}: {terminal.listing(inputs) or 'none'}. "
+            "Give --input once for each."
+        )
+    data = collect(sources, inputs, targets, are_labels=bool(signature.classes), sequence=sequence, fill=fill)
+    return data.windows(*signature.window) if signature.window and signature.pool else data

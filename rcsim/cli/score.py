@@ -1,0 +1,59 @@
+"""rcsim score"""
+
+from typing import Annotated
+
+from typer import Option
+
+from rcsim.cli import options, terminal
+
+
+def score(
+    model_file: options.ModelFile,
+    data: options.DataFiles,
+    target: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN", help="The column for each of the model's targets in turn, if its name differs."
+        ),
+    ] = None,
+    inputs: options.RenamedInputs = None,
+    sequence: options.SequenceColumn = None,
+    fill: options.Fill = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    encoding: options.Encoding = "utf-8-sig",
+    sheet: options.Sheet = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure a model's error on data that has the targets.
+
+    Each sequence starts from the zero state, and its washout is not scored.
+    """
+    from rcsim.cli.reading import Reader, for_model
+    from rcsim.cli.working import working
+    from rcsim.estimators import load
+    from rcsim.studies.scoring import Exam
+
+    model = load(model_file)
+    signature = model.signature_
+    targets, wanted = target or signature.targets or (), len(signature.target_names())
+    if len(targets) != wanted and (targets or not signature.classes):
+        raise ValueError(
+            f"The model has {wanted} target{'s' * (wanted > 1)}. Name the column of each with --target."
+        )
+    with working("Scoring"):
+        sources = Reader(delimiter, decimal, header, encoding, sheet).read(data)
+        exam = Exam.of(model, for_model(model, sources, inputs, sequence, fill, targets))
+        answers = exam.answers(model)
+    scores, by_output = exam.scores(answers), exam.by_output(model, answers)
+
+    if as_json:
+        terminal.say_json(
+            scores | {"scored": len(exam.rows), "washout": signature.washout, "by_output": by_output}
+        )
+        return
+    unit = "sequences" if signature.pool else "rows"
+    washout = f", after a washout of {signature.washout}" * bool(signature.washout)
+    terminal.say(f"Scored {len(exam.rows):,} {unit}{washout}.")
+    terminal.say_scores("", by_output if len(by_output) == 1 else by_output | {"all": scores})

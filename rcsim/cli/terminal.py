@@ -1,0 +1,99 @@
+"""What commands print. Results go to standard output; notes, warnings and errors to standard error."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, ParamSpec
+
+import typer
+
+Parameters = ParamSpec("Parameters")
+
+CHECK_FAILED, BAD_INPUT = 1, 2
+
+
+def say(text: str = "", *, aside: bool = False) -> None:
+    # Names from a file must not be able to drive the terminal.
+    plain = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    print(plain, file=sys.stderr if aside else sys.stdout, flush=True)
+
+
+def note(text: str) -> None:
+    say(f"Note: {text}", aside=True)
+
+
+def warn(text: object, *where: object) -> None:
+    say(f"Warning: {text}", aside=True)
+
+
+def say_json(report: Mapping[str, Any]) -> None:
+    print(json.dumps(report, indent=2, allow_nan=False))
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    for row in rows:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def say_scores(title: str, scores: Mapping[str, Mapping[str, float | None]]) -> None:
+    def cell(metric: str, value: float | None) -> str:
+        return "-" if value is None else f"{value:.1%}" if metric == "accuracy" else f"{value:.4g}"
+
+    header = [metric if metric == "accuracy" else metric.upper() for metric in next(iter(scores.values()))]
+    say_table(
+        [[title, *header], *([f"  {name}", *map(cell, row, row.values())] for name, row in scores.items())]
+    )
+
+
+def listing(names: Sequence[object], most: int = 16) -> str:
+    shown = names if len(names) <= most else [*names[: most - 2], "...", names[-1]]
+    return ", ".join(map(str, shown)) + (f" ({len(names)} in all)" if len(names) > most else "")
+
+
+def reporting_errors(command: Callable[Parameters, None]) -> Callable[Parameters, None]:
+    """Turns a user's mistake or a failed check into one message and an exit status."""
+
+    @wraps(command)
+    def guarded(*args: Parameters.args, **kwargs: Parameters.kwargs) -> None:
+        from rcsim.network import DeviceError
+
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = warn
+                return command(*args, **kwargs)
+        except BrokenPipeError:
+            raise  # The reader, such as `head`, has seen enough, and Typer ends quietly.
+        except OSError as error:
+            message, status = (
+                f"{error.filename}: {error.strerror}." if error.filename else str(error),
+                BAD_INPUT,
+            )
+        except MemoryError as error:
+            message, status = f"The model does not fit in memory. Use fewer units. {error}", BAD_INPUT
+        except (ValueError, DeviceError) as error:
+            is_check = isinstance(error, DeviceError) or hasattr(error, "verification")
+            message, status = str(error), CHECK_FAILED if is_check else BAD_INPUT
+        say(f"Error: {message}", aside=True)
+        raise typer.Exit(status)
+
+    return guarded
+
+
+def described(layer: object) -> str:
+    """A layer on one line, with all its settings but the arrays' values and what is not set."""
+    if isinstance(layer, list | tuple):
+        return f"[{listing([described(item) for item in layer])}]"
+    if hasattr(layer, "get_params"):
+        settings = (
+            f"{name}={described(value)}"
+            for name, value in layer.get_params(deep=False).items()
+            if value is not None
+        )
+        return f"{type(layer).__name__}({', '.join(settings)})"
+    return f"<array {layer.shape}>" if hasattr(layer, "shape") else str(layer)

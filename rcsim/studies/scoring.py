@@ -1,0 +1,124 @@
+"""Fitting and scoring an estimator on recordings, and the baselines that it has to beat."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from rcsim import metrics
+from rcsim.data.labels import codes_of
+from rcsim.data.recordings import Recordings
+from rcsim.estimators import Classifier, Regressor
+from rcsim.estimators.estimator import require_rows
+from rcsim.estimators.regressor import ahead
+from rcsim.layers import Identity, Taps
+from rcsim.network import Array
+from rcsim.readouts import Ridge
+
+Model = Regressor | Classifier
+Scores = dict[str, float | None]
+
+_LINEAR_TAPS = 40
+_LINEAR_COLUMNS = 1000
+
+
+def fit(model: Model, data: Recordings, *, is_windowed: bool = False) -> Model:
+    """Fits on frames, so that the model keeps the names of the columns."""
+    assert data.targets is not None
+    X = [pd.DataFrame(part, columns=data.inputs.names) for part in data.inputs.parts()]
+    parts = np.split(data.targets, data.inputs.bounds[1:-1])
+    name = data.target_names[0] if data.target_names else None
+    y: Any
+    if isinstance(model, Classifier) and model.pool:
+        return model.fit(X, pd.Series(data.sequence_labels(is_windowed), name=name))
+    if len(data.target_names) > 1:
+        y = [pd.DataFrame(part, columns=data.target_names) for part in parts]
+    else:
+        y = [pd.Series(part.ravel(), name=name) for part in parts]
+    return model.fit(X, y) if len(X) > 1 else model.fit(X[0], y[0])
+
+
+def predictions(model: Model, data: Recordings, warmup: Recordings | None = None) -> Array:
+    """A label or a row of outputs for each row or, with `pool`, a label for each sequence."""
+    result = model.predict(data.inputs.parts(), None if warmup is None else warmup.inputs.parts())
+    if isinstance(model, Classifier):
+        return result if model.signature_.pool else np.concatenate(result)
+    return np.concatenate(result).reshape(len(data.rows), -1)
+
+
+@dataclass(frozen=True)
+class Exam:
+    """The rows of `data` on which a model and its baselines are all scored, and the right answers."""
+
+    data: Recordings
+    warmup: Recordings | None
+    rows: Array
+    truth: Array
+
+    @classmethod
+    def of(cls, model: Model, data: Recordings, warmup: Recordings | None = None) -> Exam:
+        assert data.targets is not None
+        signature = model.signature_
+        if signature.pool:
+            return cls(data, None, np.arange(len(data)), data.sequence_labels(bool(signature.window)))
+        washout, horizon = signature.washout if warmup is None else 0, max(signature.horizons)
+        require_rows(data.inputs, washout, horizon, "score", "Give it more steps")
+        rows = data.inputs.inner_rows(washout, horizon)
+        return cls(
+            data,
+            warmup,
+            rows,
+            data.targets[rows] if signature.classes else ahead(data.targets, rows, signature.horizons),
+        )
+
+    def answers(self, model: Model) -> Array:
+        return predictions(model, self.data, self.warmup)[self.rows]
+
+    def scores(self, answers: Array, output: int | slice = slice(None)) -> Scores:
+        """The accuracy; or the NMSE (None for a constant target) and the RMSE."""
+        if self.truth.ndim == 1:
+            classes, right = np.unique(self.truth, return_inverse=True)
+            return {"accuracy": float(np.mean(codes_of(answers, classes) == right))}
+        truth, answers = self.truth[:, output], answers[:, output]
+        nmse = metrics.nmse(truth, answers) if np.ptp(truth, axis=0).all() else None
+        return {"nmse": nmse, "rmse": metrics.rmse(truth, answers)}
+
+    def by_output(self, model: Model, answers: Array) -> dict[str, Scores]:
+        names = model.signature_.output_names() if self.truth.ndim == 2 else []
+        return {name: self.scores(answers, output) for output, name in enumerate(names)}
+
+
+def linear_baseline(model: Model, train: Recordings, is_series: bool) -> Model:
+    """A ridge on the latest inputs of a series, or on the row of a table, trained on the same rows."""
+    signature = model.signature_
+    taps = min(_LINEAR_TAPS, int(train.inputs.lengths.min()) // 10, _LINEAR_COLUMNS // train.inputs.channels)
+    layer = Taps(taps) if is_series and not signature.pool and taps > 1 else Identity()
+    linear = clone(model).set_params(
+        layer=layer, readout=Ridge(), washout=signature.washout, direct=False, scale=True, precision="float64"
+    )
+    return fit(linear, train, is_windowed=bool(signature.window))
+
+
+def naive_baseline(model: Model, train: Recordings, exam: Exam, is_series: bool) -> tuple[str, Array]:
+    """In a series, the latest target that is known; otherwise the training part's mean or most frequent class."""
+    assert train.targets is not None and exam.data.targets is not None
+    signature = model.signature_
+    if signature.classes:
+        labels = train.sequence_labels(may_be_mixed=True) if signature.pool else train.targets
+        classes, counts = np.unique(labels, return_counts=True)
+        name, usual = "majority", classes[[np.argmax(counts)]]
+    else:
+        name, usual = "mean", train.targets.mean(axis=0, keepdims=True)
+    if signature.pool or not is_series:
+        return name, np.repeat(usual, len(exam.rows), axis=0)
+    now = exam.data.targets
+    before = np.concatenate([usual, now[:-1]])
+    before[exam.data.inputs.bounds[:-1]] = usual if exam.warmup is None else train.targets[-1]
+    if signature.classes:
+        return "persistence", before[exam.rows]
+    latest = np.stack([(now if horizon else before)[exam.rows] for horizon in signature.horizons], axis=2)
+    return "persistence", latest.reshape(len(exam.rows), -1)

@@ -1,0 +1,94 @@
+"""An estimator from words: the name of a model or a TOML file, and NAME=VALUE settings."""
+
+from __future__ import annotations
+
+import ast
+import tomllib
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from rcsim import checks
+from rcsim.estimators import Classifier, Regressor
+from rcsim.layers import ESN, LAYERS, DelayLine, Identity, Layer, RandomLayer, Taps
+from rcsim.readouts import Ridge
+
+MODELS: dict[str, Callable[[], dict[str, Any]]] = {
+    "esn": lambda: {"layer": ESN()},
+    "delay": lambda: {"layer": DelayLine()},
+    "rvfl": lambda: {"layer": RandomLayer(), "direct": True},
+    "elm": lambda: {"layer": RandomLayer(), "direct": False},
+    "taps": lambda: {"layer": Taps(40), "direct": False},
+    "linear": lambda: {"layer": Identity(), "direct": False},
+}
+
+_SIZES = ("units", "nodes", "delays")
+_OWN_SETTINGS = ("washout", "direct", "scale", "precision")
+_WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+
+
+def build(estimator: Regressor | Classifier, model: str, units: int | None, settings: Sequence[str]) -> None:
+    """Sets the estimator's layer, readout and own settings."""
+    if model.lower().endswith(".toml"):
+        estimator.set_params(**_read_spec(Path(model)))
+    else:
+        name = checks.choice("--model", model.lower(), MODELS, also="a .toml file")
+        estimator.set_params(readout=Ridge(), **MODELS[name]())
+    names = _setting_names(estimator)
+    if units is not None:
+        size = next((names[name] for name in _SIZES if name in names), None)
+        if size is None:
+            raise ValueError(f"--units does not apply to {model}, which has no single size.")
+        estimator.set_params(**{size: units})
+    for name, value in parse_settings(settings, names, "this model").items():
+        estimator.set_params(**{names[name]: value})
+
+
+def parse_settings(settings: Sequence[str], known: Collection[str], owner: str) -> dict[str, Any]:
+    parsed = {}
+    for setting in settings:
+        name, is_pair, text = (part.strip() for part in setting.partition("="))
+        if not is_pair:
+            raise ValueError(f"--set takes NAME=VALUE, but got {setting!r}.")
+        name = name.replace("-", "_").removeprefix("layer__").removeprefix("readout__")
+        if name not in known:
+            raise ValueError(
+                f"--set {setting}: {owner} has no setting {name!r}.{checks.suggestion(name, known)} "
+                f"Its settings are: {', '.join(known)}."
+            )
+        parsed[name] = _value(text)
+    return parsed
+
+
+def _setting_names(estimator: Regressor | Classifier) -> dict[str, str]:
+    """From the short name of each setting to scikit-learn's."""
+    nested = {name.partition("__")[2]: name for name in estimator.get_params() if "__" in name}
+    return nested | {name: name for name in _OWN_SETTINGS}
+
+
+def _value(text: str) -> Any:
+    try:
+        return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        return text
+
+
+def _read_spec(path: Path) -> dict[str, Any]:
+    try:
+        spec = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        for name in spec:
+            checks.choice("each key", name, ("layer", "readout", *_OWN_SETTINGS))
+        return spec | {"layer": _layer(spec.get("layer")), "readout": Ridge(**spec.get("readout", {}))}
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _layer(table: Any) -> Layer:
+    if not isinstance(table, dict):
+        raise ValueError('A layer is a table with a kind, such as [layer] followed by kind = "ESN".')
+    kinds = {kind.__name__: kind for kind in LAYERS}
+    parameters = dict(table)
+    kind = kinds[checks.choice("kind", parameters.pop("kind", None), kinds)]
+    if "layers" in parameters:
+        parameters["layers"] = [_layer(member) for member in parameters["layers"]]
+    return kind(**parameters)
