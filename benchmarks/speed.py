@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import platform
 import statistics
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from peers import WASHOUT, Rclib, Rcsim, ReservoirPy
+from tables import table
 from threadpoolctl import threadpool_limits
 
 import rcsim
@@ -31,24 +33,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--units", type=int, nargs="+", default=[100, 500, 1000])
     parser.add_argument("--steps", type=int, default=100_000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     u, y = (values[:, None] for values in rcsim.datasets.narma(arguments.steps, random_state=0))
 
     times, errors, memory = {}, {}, {}
     for units in arguments.units:
+        print(f"Timing {units} units...", file=sys.stderr)
         with rcsim.options(threads=1):
             libraries, matrices = set_up(units, u, y)
             with threadpool_limits(1):
                 errors[units] = agreement(libraries, u[:20_000], y[:20_000])
                 times[units] = measure(libraries, u, y, arguments.rounds)
-        memory[units] = {
-            name: in_new_process(peak_memory, name, matrices, u, y) for name in ("float32", *PEERS)
-        }
+        memory[units] = {name: in_new_process(peak_memory, name, matrices, u, y) for name in ("float32", *PEERS)}
 
-    print(
-        f"{processor()}, {os.cpu_count()} cores; {arguments.steps:,} steps; medians of {arguments.rounds}\n"
-    )
+    print(f"{processor()}, {os.cpu_count()} cores; {arguments.steps:,} steps; medians of {arguments.rounds}\n")
     header = [f"N = {units}" for units in arguments.units]
 
     def ratio(measured, task, name):
@@ -151,12 +150,6 @@ def entry(path, key, default):
     """A value from one of Linux's tables of `key: value`."""
     lines = Path(path).read_text().splitlines() if Path(path).exists() else []
     return next((line.partition(":")[2].strip() for line in lines if line.startswith(key)), default)
-
-
-def table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(row) + " |")
-    print()
 
 
 if __name__ == "__main__":

@@ -100,12 +100,8 @@ def lorenz(
     Without `random_state` it starts from (1, 1, 1); with it, from a random point near that.
     """
     steps, dt = checks.integer("steps", steps), checks.number("dt", dt, 1e-4, 10)
-    sigma, rho, beta = (
-        checks.number(n, v, 0, 200) for n, v in (("sigma", sigma), ("rho", rho), ("beta", beta))
-    )
-    point = (
-        [1.0] * 3 if random_state is None else np.random.default_rng(random_state).normal(1, 1, 3).tolist()
-    )
+    sigma, rho, beta = (checks.number(n, v, 0, 200) for n, v in (("sigma", sigma), ("rho", rho), ("beta", beta)))
+    point = [1.0] * 3 if random_state is None else np.random.default_rng(random_state).normal(1, 1, 3).tolist()
     fine, settle = math.ceil(dt / 0.005), math.ceil(30 / dt)
     h = dt / fine
 

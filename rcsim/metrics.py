@@ -51,7 +51,7 @@ def _paired(y: Any, prediction: Any) -> tuple[Array, Array]:
 
 
 def _rows(values: Any) -> Array:
-    if isinstance(values, list | tuple) and values and getattr(values[0], "ndim", 0):
+    if isinstance(values, list | tuple) and values and isinstance(values[0], np.ndarray):
         values = np.concatenate(values)
     array = np.asarray(values, np.float64)
     return array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)

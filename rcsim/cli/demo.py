@@ -57,9 +57,7 @@ def demo(
     if as_json:
         terminal.say_json({"data": str(table), "models": made, "baselines": outcome.baselines})
         return
-    terminal.say(
-        f"NARMA10: predict y from u, which takes memory and nonlinearity. {_STEPS:,} steps are in {table}.\n"
-    )
+    terminal.say(f"NARMA10: predict y from u, which takes memory and nonlinearity. {_STEPS:,} steps are in {table}.\n")
     terminal.say_scores(
         "Test on the last fifth", scores | {f"linear, {outcome.taps} taps": outcome.baselines["linear"]}
     )

@@ -22,7 +22,7 @@ def export(
         Option(
             "--set",
             metavar="NAME=VALUE",
-            help="tolerance=0.001: the error allowed, in the target's deviations.",
+            help="Such as tolerance=0.001, in standard deviations of the target.",
         ),
     ] = None,
     inputs: options.RenamedInputs = None,

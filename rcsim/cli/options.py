@@ -27,12 +27,8 @@ SequenceColumn = Annotated[
 Fill = Annotated[
     str | None, Option(metavar="previous|linear", help="Fill gaps in the data. Otherwise they are errors.")
 ]
-Delimiter = Annotated[
-    str | None, Option(metavar="CHAR", help="Between cells, or tab or space. Found by default.")
-]
+Delimiter = Annotated[str | None, Option(metavar="CHAR", help="Between cells, or tab or space. Found by default.")]
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark. Found by default.")]
-Header = Annotated[
-    str | None, Option(metavar="LINE|none", help="The line with the column names. Found by default.")
-]
+Header = Annotated[str | None, Option(metavar="LINE|none", help="The line with the column names. Found by default.")]
 Encoding = Annotated[str, Option(metavar="NAME", help="Of text files, such as cp1252 or utf-16.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="Of a workbook, or its number from 1.")]

@@ -52,9 +52,7 @@ def predict(
     if future is not None and forecast is None:
         raise ValueError("--future holds the inputs of a forecast, so it needs --forecast STEPS.")
     if as_json and output is None:
-        raise ValueError(
-            "--json reports on standard output, so the predictions need a file: give -o OUT.csv."
-        )
+        raise ValueError("--json reports on standard output, so the predictions need a file: give -o OUT.csv.")
     model, reader = load(model_file), Reader(delimiter, decimal, header, encoding, sheet)
     with working("Predicting"):
         sources = reader.read([data])
@@ -68,6 +66,10 @@ def predict(
             coming = reader.read([future]) if future else []
             columns = _forecast(model, recordings, forecast, coming, sequence, fill)
 
+    if forecast is None and model.washout_ and not model.signature_.pool:
+        terminal.note(
+            f"The state starts at zero, so the first {model.washout_} rows of a sequence (the washout) can be far off."
+        )
     if output is None:
         write_csv(sys.stdout, columns)
         return
@@ -80,9 +82,7 @@ def predict(
         terminal.say(f"Wrote {rows:,} rows of {terminal.listing(names)} to {output}")
 
 
-def _predictions(
-    model: "Model", data: "Recordings", sources: "list[Source]", sequence: str | None
-) -> "Columns":
+def _predictions(model: "Model", data: "Recordings", sources: "list[Source]", sequence: str | None) -> "Columns":
     import numpy as np
 
     from rcsim.studies.scoring import predictions
@@ -100,9 +100,7 @@ def _predictions(
     columns = [(name, values[in_file_order]) for name, values in columns]
     time = sources[0].table.time_column
     if time and time not in dict(columns) and all(source.table.time_column == time for source in sources):
-        columns.insert(
-            0, (time, np.concatenate([source.table.column(time).to_numpy() for source in sources]))
-        )
+        columns.insert(0, (time, np.concatenate([source.table.column(time).to_numpy() for source in sources])))
     return columns
 
 
@@ -128,9 +126,7 @@ def _forecast(
     if coming and not others:
         raise ValueError("Every input of this model is fed back from its outputs, so it takes no --future.")
     if coming:
-        known = collect(
-            coming, others, None, sequence=sequence if len(data) > len(coming) else None, fill=fill
-        )
+        known = collect(coming, others, None, sequence=sequence if len(data) > len(coming) else None, fill=fill)
         if len(data) > len(coming):
             places = {key: place for place, key in enumerate(known.keys)}
             for key in set(data.keys) - set(places):

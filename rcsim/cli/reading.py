@@ -23,9 +23,7 @@ class Reader:
     def read(self, paths: Sequence[Path]) -> list[Source]:
         header: int | str | None = self.header
         if self.header is not None:
-            header = (
-                int(self.header) if self.header.isdecimal() else self.header.lower() != "none" and self.header
-            )
+            header = int(self.header) if self.header.isdecimal() else self.header.lower() != "none" and self.header
         sources = read_sources(paths, **(vars(self) | {"header": header}))
         notes: dict[str, list[Path]] = {}
         for source in sources:
@@ -41,9 +39,7 @@ def require_output(output: Path, *read: Path | None) -> None:
     target = require_writable(output)
     for path in read:
         if path is not None and target.exists() and path.exists() and target.samefile(path):
-            raise ValueError(
-                f"-o {output} would overwrite {path}, which this command reads. Choose another name."
-            )
+            raise ValueError(f"-o {output} would overwrite {path}, which this command reads. Choose another name.")
 
 
 def for_model(
@@ -67,16 +63,15 @@ def for_model(
             inputs = [table.find(name) for name in signature.inputs]
         except ValueError as error:
             raise ValueError(
-                f"{error} The model's inputs are {terminal.listing(signature.inputs)}; --input maps them onto other columns."
+                f"{error} The model's inputs are {terminal.listing(signature.inputs)}; "
+                "--input maps them onto other columns."
             ) from None
     elif not inputs:
         inputs = default_inputs(table, [sequence])
         if len(inputs) > count:
             inputs = default_inputs(table, [sequence, *map(table.find, targets or ())])
         if len(inputs) == count:
-            terminal.note(
-                f"The model's inputs have no names, so they are taken to be {terminal.listing(inputs)}."
-            )
+            terminal.note(f"The model's inputs have no names, so they are taken to be {terminal.listing(inputs)}.")
     if len(inputs) != count:
         raise ValueError(
             f"The model has {count} inputs, but here are {len(inputs)}: {terminal.listing(inputs) or 'none'}. "

@@ -12,9 +12,7 @@ def score(
     data: options.DataFiles,
     target: Annotated[
         list[str] | None,
-        Option(
-            metavar="COLUMN", help="The column for each of the model's targets in turn, if its name differs."
-        ),
+        Option(metavar="COLUMN", help="The column for each of the model's targets in turn, if its name differs."),
     ] = None,
     inputs: options.RenamedInputs = None,
     sequence: options.SequenceColumn = None,
@@ -39,9 +37,7 @@ def score(
     signature = model.signature_
     targets, wanted = target or signature.targets or (), len(signature.target_names())
     if len(targets) != wanted and (targets or not signature.classes):
-        raise ValueError(
-            f"The model has {wanted} target{'s' * (wanted > 1)}. Name the column of each with --target."
-        )
+        raise ValueError(f"The model has {wanted} target{'s' * (wanted > 1)}. Name the column of each with --target.")
     with working("Scoring"):
         sources = Reader(delimiter, decimal, header, encoding, sheet).read(data)
         exam = Exam.of(model, for_model(model, sources, inputs, sequence, fill, targets))
@@ -49,9 +45,7 @@ def score(
     scores, by_output = exam.scores(answers), exam.by_output(model, answers)
 
     if as_json:
-        terminal.say_json(
-            scores | {"scored": len(exam.rows), "washout": signature.washout, "by_output": by_output}
-        )
+        terminal.say_json(scores | {"scored": len(exam.rows), "washout": signature.washout, "by_output": by_output})
         return
     unit = "sequences" if signature.pool else "rows"
     washout = f", after a washout of {signature.washout}" * bool(signature.washout)

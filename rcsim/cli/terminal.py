@@ -8,11 +8,9 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import typer
-
-Parameters = ParamSpec("Parameters")
 
 CHECK_FAILED, BAD_INPUT = 1, 2
 
@@ -27,8 +25,9 @@ def note(text: str) -> None:
     say(f"Note: {text}", aside=True)
 
 
-def warn(text: object, *where: object) -> None:
-    say(f"Warning: {text}", aside=True)
+def warn(message: object, *where: Any, **more: Any) -> None:
+    """Also stands in for `warnings.showwarning`, whose file and line mean nothing to a user."""
+    say(f"Warning: {message}", aside=True)
 
 
 def say_json(report: Mapping[str, Any]) -> None:
@@ -46,9 +45,7 @@ def say_scores(title: str, scores: Mapping[str, Mapping[str, float | None]]) -> 
         return "-" if value is None else f"{value:.1%}" if metric == "accuracy" else f"{value:.4g}"
 
     header = [metric if metric == "accuracy" else metric.upper() for metric in next(iter(scores.values()))]
-    say_table(
-        [[title, *header], *([f"  {name}", *map(cell, row, row.values())] for name, row in scores.items())]
-    )
+    say_table([[title, *header], *([f"  {name}", *map(cell, row, row.values())] for name, row in scores.items())])
 
 
 def listing(names: Sequence[object], most: int = 16) -> str:
@@ -56,11 +53,11 @@ def listing(names: Sequence[object], most: int = 16) -> str:
     return ", ".join(map(str, shown)) + (f" ({len(names)} in all)" if len(names) > most else "")
 
 
-def reporting_errors(command: Callable[Parameters, None]) -> Callable[Parameters, None]:
+def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     """Turns a user's mistake or a failed check into one message and an exit status."""
 
     @wraps(command)
-    def guarded(*args: Parameters.args, **kwargs: Parameters.kwargs) -> None:
+    def guarded(*args: Any, **kwargs: Any) -> None:
         from rcsim.network import DeviceError
 
         try:
@@ -91,9 +88,7 @@ def described(layer: object) -> str:
         return f"[{listing([described(item) for item in layer])}]"
     if hasattr(layer, "get_params"):
         settings = (
-            f"{name}={described(value)}"
-            for name, value in layer.get_params(deep=False).items()
-            if value is not None
+            f"{name}={described(value)}" for name, value in layer.get_params(deep=False).items() if value is not None
         )
         return f"{type(layer).__name__}({', '.join(settings)})"
     return f"<array {layer.shape}>" if hasattr(layer, "shape") else str(layer)

@@ -31,31 +31,21 @@ def train(
             help="What to predict it from. May repeat. By default, the numeric columns.",
         ),
     ] = None,
-    horizon: Annotated[
-        str, Option(metavar="H|A:B", help="Steps ahead: 24, every one from 1:24, or 1,6,24.")
-    ] = "0",
+    horizon: Annotated[str, Option(metavar="H|A:B", help="Steps ahead: 24, every one from 1:24, or 1,6,24.")] = "0",
     sequence: options.SequenceColumn = None,
-    classify: Annotated[
-        bool, Option("--classify", help="The target is a class. Subfolders may give it.")
-    ] = False,
+    classify: Annotated[bool, Option("--classify", help="The target is a class. Subfolders may give it.")] = False,
     pool: Annotated[str | None, Option(metavar="mean|last", help="Classify whole sequences.")] = None,
-    window: Annotated[
-        int | None, Option(metavar="N", min=1, help="Cut recordings into sequences of N steps.")
-    ] = None,
+    window: Annotated[int | None, Option(metavar="N", min=1, help="Cut recordings into sequences of N steps.")] = None,
     hop: Annotated[
         int | None, Option(metavar="N", min=1, help="Steps between windows. By default, no overlap.")
     ] = None,
-    model: Annotated[
-        str, Option(metavar="NAME", help="esn, delay, rvfl, elm, taps, linear, or a TOML file.")
-    ] = "esn",
+    model: Annotated[str, Option(metavar="NAME", help="esn, delay, rvfl, elm, taps, linear, or a TOML file.")] = "esn",
     units: Annotated[int | None, Option(metavar="N", help="The size of the layer.")] = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Such as leak=0.3 or alpha=1e-6. May repeat."),
     ] = None,
-    test: Annotated[
-        float, Option(metavar="SHARE", help="The share to hold out; 0 trains on everything.")
-    ] = 0.2,
+    test: Annotated[float, Option(metavar="SHARE", help="The share to hold out; 0 trains on everything.")] = 0.2,
     split: Annotated[
         str | None,
         Option(metavar="last|random", help="By default the last part of a series, else a random one."),
@@ -104,11 +94,7 @@ def train(
     if classify and parts.kind == "last" and recordings.targets is not None:
         labels = recordings.targets if parts.unit == "rows" else recordings.sequence_labels(may_be_mixed=True)
         if splits.are_sorted(labels):
-            advice = (
-                "If the rows are independent, use --model rvfl."
-                if parts.unit == "rows"
-                else "Use --split random."
-            )
+            advice = "If the rows are independent, use --model rvfl." if parts.unit == "rows" else "Use --split random."
             terminal.warn(f"The labels are sorted, so the last {parts.unit} are no fair test. {advice}")
     used = holdout.windowed(parts, *cut) if cut else parts
     with working("Training"):
@@ -158,9 +144,7 @@ def _input_names(
     if asked:
         names = [table.find(name) for name in asked]
         for name in set(names) & set(targets) if horizon == 0 else ():
-            terminal.warn(
-                f"{name!r} is an input and the target at once, so the model only copies it. Give --horizon."
-            )
+            terminal.warn(f"{name!r} is an input and the target at once, so the model only copies it. Give --horizon.")
     else:
         names = default_inputs(table, [sequence, *(targets if horizon == 0 else ())])
         known = (*table.numeric, *targets, sequence, table.time_column)
@@ -217,9 +201,7 @@ def _report(estimator: "Model", output: Path, parts: "Split", outcome: "Outcome 
     return report | {"scored": outcome.scored, "by_output": outcome.by_output, "baselines": outcome.baselines}
 
 
-def _show(
-    estimator: "Model", output: Path, parts: "Split", outcome: "Outcome | None", is_series: bool
-) -> None:
+def _show(estimator: "Model", output: Path, parts: "Split", outcome: "Outcome | None", is_series: bool) -> None:
     signature = estimator.signature_
     train, test = (
         0 if part is None else len(part) if parts.unit == "sequences" else len(part.rows)
@@ -244,9 +226,7 @@ def _show(
     )
     if outcome is not None:
         linear = f"linear, {outcome.taps} taps" if outcome.taps > 1 else "linear"
-        baselines = {
-            linear if name == "linear" else name: scores for name, scores in outcome.baselines.items()
-        }
+        baselines = {linear if name == "linear" else name: scores for name, scores in outcome.baselines.items()}
         terminal.say()
         terminal.say_scores("Test", {"model": outcome.scores} | baselines)
         if len(outcome.by_output) > 1:

@@ -14,9 +14,7 @@ import pandas as pd
 from rcsim.data.cells import GAPS, GROUPED, ONE_COLUMN, PLAIN, VALUES, each_line, kind, records, split
 from rcsim.data.layout import Layout
 
-_SUMMARY = re.compile(
-    r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|mean|average|avg|median|std|min|max):?", re.I
-)
+_SUMMARY = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|mean|average|avg|median|std|min|max):?", re.I)
 
 # Before 3.1 pandas' default parser could miss the last digit. From 3.1 it is exact, and the option warns.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
@@ -123,9 +121,7 @@ def _check_rows(block: Block, layout: Layout) -> None:
     source = f"the header on line {layout.header} has" if layout.header else "the other rows have"
     for line, cells in block.rows():
         if any("\n" in cell and cell.count(block.delimiter) >= width - 1 for cell in cells):
-            raise ValueError(
-                f"A quotation mark on line {line} takes in the rows below it. Close or remove it."
-            )
+            raise ValueError(f"A quotation mark on line {line} takes in the rows below it. Close or remove it.")
         if any(cells[width:]) or (block.delimiter == " " and 0 < len(cells) < width):
             hint = " Decimal commas need semicolons between the columns." if block.delimiter == "," else ""
             raise ValueError(

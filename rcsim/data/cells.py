@@ -11,14 +11,11 @@ VALUES = ("number", "date")
 # The ASCII unit separator, which no line holds, stands as the delimiter of a file with one column.
 ONE_COLUMN = "\x1f"
 
-_GAP_WORDS = (
-    "nan -nan na n/a n.a. <na> null none missing ? - -- --- err error #n/a #div/0! #value! #ref! #num!"
-)
+_GAP_WORDS = "nan -nan na n/a n.a. <na> null none missing ? - -- --- err error #n/a #div/0! #value! #ref! #num!"
 GAPS = frozenset(form for word in _GAP_WORDS.split() for form in (word, word.upper(), word.title())) | {"NaN"}
 
 PLAIN = {
-    mark: re.compile(rf"[+-]?(?:(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I)
-    for mark in ".,"
+    mark: re.compile(rf"[+-]?(?:(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I) for mark in ".,"
 }
 INTEGER = re.compile(r"[+-]?\d+")
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
@@ -64,9 +61,7 @@ def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[tuple[in
             yield line, [cell.strip() for cell in cells]
             line = first_line + reader.line_num
     except csv.Error:
-        raise ValueError(
-            f"The cell on line {line} does not end. Close or remove its quotation mark."
-        ) from None
+        raise ValueError(f"The cell on line {line} does not end. Close or remove its quotation mark.") from None
 
 
 def split(line: str, delimiter: str) -> list[str]:

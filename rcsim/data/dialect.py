@@ -36,11 +36,7 @@ def find_delimiter(lines: list[str], decimal: str | None, header: int | None) ->
     first = 1 if header and len(rows) > 1 else first
     if first:
         return "," if len(rows[first - 1]) == len(rows[first]) > 1 else best
-    if (
-        best == ONE_COLUMN
-        and decimal is None
-        and all(PLAIN[","].fullmatch(line.strip()) for line in numbered)
-    ):
+    if best == ONE_COLUMN and decimal is None and all(PLAIN[","].fullmatch(line.strip()) for line in numbered):
         raise ValueError(
             f"A line such as {commas[0]!r} may be two whole numbers or one number with a decimal comma. "
             "Give --delimiter , for two columns or --decimal , for one."
@@ -52,9 +48,7 @@ def find_decimal(cells: list[str], delimiter: str) -> str:
     """The mark of most of the numbers that cannot be taken for whole ones with a thousands separator."""
     marked = [cell for cell in cells if not INTEGER.fullmatch(cell)]
     doubtful = [cell for cell in marked if GROUPED.fullmatch(cell) and PLAIN[","].fullmatch(cell)]
-    sure = [
-        cell for cell in marked if not GROUPED.fullmatch(cell) or len(set(cell) - set("+-0123456789")) > 1
-    ]
+    sure = [cell for cell in marked if not GROUPED.fullmatch(cell) or len(set(cell) - set("+-0123456789")) > 1]
     points = sum(cell.rfind(".") > cell.rfind(",") for cell in sure)
     commas = sum(cell.rfind(",") > cell.rfind(".") for cell in sure)
     if points or commas or not doubtful:

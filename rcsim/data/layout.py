@@ -30,9 +30,7 @@ class Layout:
     preamble: list[list[str]]
 
 
-def find_layout(
-    lines: list[str], delimiter: str, decimal: str | None, header: int | None, notes: list[str]
-) -> Layout:
+def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: int | None, notes: list[str]) -> Layout:
     rows = [split(line, delimiter) for line in lines]
     width = max(map(len, rows), default=0)
     kinds = [[kind(cell) for cell in row + [""] * (width - len(row))] for row in rows]
@@ -98,10 +96,7 @@ def find_layout(
     # A header may itself be numbers: pandas' 0, 1, 2, or wavelengths.
     if header is None and not (above and names_all(above[-1])):
         first, rest = numbers(start), [cell for row in run if row != start for cell in numbers(row)]
-        if (
-            all(map(INTEGER.fullmatch, first))
-            and 2 * sum(not INTEGER.fullmatch(c) for c in rest) >= len(rest) > 0
-        ):
+        if all(map(INTEGER.fullmatch, first)) and 2 * sum(not INTEGER.fullmatch(c) for c in rest) >= len(rest) > 0:
             if len(first) > 2 and first[0] != "0" and all(int(a) < int(b) for a, b in pairwise(first)):
                 raise _ambiguous(start, lines)
             if first[:1] == ["0"] and _count_up(first) and (len(first) > 2 or not rows[start][0]):
@@ -125,12 +120,7 @@ def find_layout(
         if len(filled) > 1 and (not any(rows[names_row][1:]) or is_setting(names_row)):
             names_row = units_row = None  # A title or a setting.
     names = [] if names_row is None else _names(lines[names_row], delimiter)
-    if (
-        lines[names_row or 0].startswith("#")
-        and len(names) != len(filled)
-        and delimiter == " "
-        and not header
-    ):
+    if lines[names_row or 0].startswith("#") and len(names) != len(filled) and delimiter == " " and not header:
         names, names_row, units_row = [], None, None  # A comment in prose.
     if names_row is not None:
         names = _distinct(names, rows[:names_row], notes)
@@ -147,8 +137,7 @@ def find_layout(
         width=len(names) or median_high(len(rows[row]) for row in body),
         units=[] if units_row is None else rows[units_row],
         kinds=usual[: max(map(len, rows[start:]))],
-        decimal=decimal
-        or find_decimal([c for row in range(start, len(rows)) for c in numbers(row)], delimiter),
+        decimal=decimal or find_decimal([c for row in range(start, len(rows)) for c in numbers(row)], delimiter),
         preamble=rows[:start],
     )
 

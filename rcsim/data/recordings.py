@@ -44,9 +44,7 @@ class Recordings:
     def taken(self, parts: Sequence[Array], keys: Any) -> Recordings:
         """New sequences, each made of the given rows."""
         rows = np.concatenate(parts)
-        inputs = replace(
-            self.inputs, values=self.inputs.values[rows], bounds=bounds_of([len(part) for part in parts])
-        )
+        inputs = replace(self.inputs, values=self.inputs.values[rows], bounds=bounds_of([len(part) for part in parts]))
         targets = None if self.targets is None else self.targets[rows]
         return Recordings(inputs, targets, self.target_names, np.asarray(keys), self.rows[rows])
 
@@ -58,9 +56,7 @@ class Recordings:
         parts, keys = [], []
         for key, first, steps in zip(self.keys, self.inputs.bounds, self.inputs.lengths, strict=False):
             if steps < length:
-                raise ValueError(
-                    f"A window of {length} steps does not fit into {key}, which has {steps} there."
-                )
+                raise ValueError(f"A window of {length} steps does not fit into {key}, which has {steps} there.")
             for start in range(0, steps - length + 1, hop):
                 parts.append(np.arange(first + start, first + start + length))
                 keys.append(f"{key}@{start}")
@@ -88,17 +84,13 @@ def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
         if not path.is_dir():
             sources.append(Source(load_table(path, **options), None))
             continue
-        inside = (
-            file.relative_to(path) for file in sorted(path.rglob("*")) if file.suffix.lower() in _SUFFIXES
-        )
+        inside = (file.relative_to(path) for file in sorted(path.rglob("*")) if file.suffix.lower() in _SUFFIXES)
         # Hidden files, and the lock files of an open workbook, are not data.
         files = [file for file in inside if not any(part.startswith((".", "~$")) for part in file.parts)]
         if not files:
             raise ValueError(f"The folder {path} holds no file that ends in {', '.join(_SUFFIXES)}.")
         for file in files:
-            sources.append(
-                Source(load_table(path / file, **options), file.parts[0] if file.parent.parts else None)
-            )
+            sources.append(Source(load_table(path / file, **options), file.parts[0] if file.parent.parts else None))
     return sources
 
 
@@ -138,9 +130,7 @@ def collect(
         start += len(table)
     everything = Sequences(np.vstack(values), bounds_of([start]), "list", tuple(inputs), is_flat=False)
     known = np.concatenate(answers) if answers else None
-    return Recordings(everything, known, tuple(targets or ()), np.array([]), np.arange(start)).taken(
-        parts, keys
-    )
+    return Recordings(everything, known, tuple(targets or ()), np.array([]), np.arange(start)).taken(parts, keys)
 
 
 def _labels(source: Source, targets: Sequence[str]) -> Array:

@@ -16,9 +16,7 @@ _TIME = re.compile(
 )
 _THOUSANDS_SPACE = re.compile(r"(?<=\d) (?=\d{3}\b)")
 _COUNTER = re.compile(r"idx|row|#|n|k|no\.?|nr\.?|samples?|step")
-_INTERVAL = re.compile(
-    r"(?:ts|dt|increment|sampl(?:e|ing)[ _](?:interval|period|time))(?: ?\(s\))? ?[:=]?", re.I
-)
+_INTERVAL = re.compile(r"(?:ts|dt|increment|sampl(?:e|ing)[ _](?:interval|period|time))(?: ?\(s\))? ?[:=]?", re.I)
 _RATE = re.compile(r"(?:fs|sampl(?:e|ing)[ _](?:rate|frequency))(?: ?\(hz\))? ?[:=]?", re.I)
 
 
@@ -62,9 +60,7 @@ def time_scale(name: str, unit: str, column: pd.Series) -> float | None:
         return None
     steps = np.diff(as_floats(column))
     forward, back = (steps > 0).sum(), (steps < 0).sum()
-    if not max(forward, back) >= 2 * min(forward, back) or (
-        len(steps) > 20 and min(forward, back) > len(steps) / 4
-    ):
+    if not max(forward, back) >= 2 * min(forward, back) or (len(steps) > 20 and min(forward, back) > len(steps) / 4):
         return None
     if name == "t" and forward < len(steps) / 2:
         return None
@@ -103,10 +99,6 @@ def measured_interval(column: pd.Series, scale: float) -> float | None:
         steps = stamps.diff().dt.total_seconds().to_numpy()[1:]
     else:
         steps = np.diff(as_floats(column))
-    if (
-        not len(steps)
-        or not np.isfinite(steps).all()
-        or not (abs(steps - steps.mean()) < steps.mean() / 4).all()
-    ):
+    if not len(steps) or not np.isfinite(steps).all() or not (abs(steps - steps.mean()) < steps.mean() / 4).all():
         return None
     return float(f"{steps.mean() * scale:.12g}")

@@ -56,9 +56,7 @@ class Sequences:
     def after(self, earlier: Sequences, name: str) -> tuple[Sequences, Array]:
         """Each sequence behind its own earlier one, or all behind the same; and where our rows now are."""
         if len(earlier) not in (1, len(self)):
-            raise ValueError(
-                f"{name} has {len(earlier)} sequences, but X has {len(self)}. Give one, or one each."
-            )
+            raise ValueError(f"{name} has {len(earlier)} sequences, but X has {len(self)}. Give one, or one each.")
         heads = earlier.parts() * (len(self) // len(earlier))
         values = np.vstack([part for pair in zip(heads, self.parts(), strict=True) for part in pair])
         added = bounds_of([len(head) for head in heads])
@@ -81,9 +79,7 @@ def as_sequences(
     if is_several(data):
         if not len(data):
             raise ValueError(f"{name} has no sequences.")
-        return _gather(
-            data, name, columns, "list" if isinstance(data, list | tuple) else "stack", may_be_empty
-        )
+        return _gather(data, name, columns, "list" if isinstance(data, list | tuple) else "stack", may_be_empty)
     return _gather([data], name, columns, "one", may_be_empty)
 
 
@@ -125,7 +121,8 @@ def require_same_lengths(lengths: Array, inputs: Sequences) -> None:
 
 def _gather(parts: Any, name: str, columns: Sequence[str] | None, form: str, may_be_empty: bool) -> Sequences:
     names = tuple(columns) if columns else _names(parts[0])
-    matrices, is_flat = [], True
+    matrices: list[Array] = []
+    is_flat = True
     for index, part in enumerate(parts):
         label = name if form == "one" else f"Sequence {index} of {name}"
         array = _numbers(_select(part, names, label), label, names)
@@ -139,13 +136,9 @@ def _gather(parts: Any, name: str, columns: Sequence[str] | None, form: str, may
         if not len(matrix) and not may_be_empty:
             raise ValueError(f"{label} has no rows.")
         if not matrix.shape[1]:
-            raise ValueError(
-                f"{label} has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required."
-            )
+            raise ValueError(f"{label} has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required.")
         if matrices and matrix.shape[1] != matrices[0].shape[1]:
-            raise ValueError(
-                f"{label} has {matrix.shape[1]} channels, but the first has {matrices[0].shape[1]}."
-            )
+            raise ValueError(f"{label} has {matrix.shape[1]} channels, but the first has {matrices[0].shape[1]}.")
         if not np.isfinite(matrix).all():
             row, column = np.argwhere(~np.isfinite(matrix))[0]
             what = "NaN" if np.isnan(matrix[row, column]) else "infinity"
@@ -160,7 +153,7 @@ def _gather(parts: Any, name: str, columns: Sequence[str] | None, form: str, may
 
 def _names(part: Any) -> tuple[str, ...] | None:
     labels = list(part.columns) if hasattr(part, "columns") else [getattr(part, "name", None)]
-    return tuple(labels) if labels and all(isinstance(label, str) for label in labels) else None
+    return tuple(map(str, labels)) if labels and all(isinstance(label, str) for label in labels) else None
 
 
 def _select(part: Any, names: tuple[str, ...] | None, label: str) -> Any:

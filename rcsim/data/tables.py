@@ -144,9 +144,7 @@ def read_table(
     encoding : of a text file.
     sheet : of a workbook, as a name or a number from 1.
     """
-    table = load_table(
-        path, delimiter=delimiter, decimal=decimal, header=header, encoding=encoding, sheet=sheet
-    )
+    table = load_table(path, delimiter=delimiter, decimal=decimal, header=header, encoding=encoding, sheet=sheet)
     return table.frame
 
 
@@ -207,13 +205,9 @@ def load_table(
         frame=frame,
         notes=notes,
         has_header=layout.header is not None,
-        numeric=[
-            name for name, column in columns.items() if name not in settings and roles.holds(column, "number")
-        ],
+        numeric=[name for name, column in columns.items() if name not in settings and roles.holds(column, "number")],
         time_column=time_column,
-        index_columns=[
-            name for name, column in columns.items() if roles.is_counter(name, units[name], column)
-        ],
+        index_columns=[name for name, column in columns.items() if roles.is_counter(name, units[name], column)],
         _places=places,
         _block=block,
     )

@@ -17,8 +17,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 def write_csv(stream: TextIO, columns: Sequence[tuple[str, Array]]) -> None:
     cells = [
-        values if values.dtype.kind in "biuf" else np.array([*map(_as_text, values)], object)
-        for _, values in columns
+        values if values.dtype.kind in "biuf" else np.array([*map(_as_text, values)], object) for _, values in columns
     ]
     header = [_as_text(name) for name, _ in columns]
     pd.DataFrame(dict(enumerate(cells))).to_csv(stream, header=header, index=False, lineterminator="\n")

@@ -34,14 +34,10 @@ class OnnxRuntime(Driver):
         except Exception as error:  # Its errors share no base but this.
             raise DeviceError(f"ONNX Runtime cannot load {address or 'the graph'}: {error}") from None
 
-        shapes = {
-            item.name: item.shape for item in (*self._session.get_inputs(), *self._session.get_outputs())
-        }
+        shapes = {item.name: item.shape for item in (*self._session.get_inputs(), *self._session.get_outputs())}
         is_ours = set(shapes) in ({"input", "output"}, {"input", "state", "output", "next_state"})
         if not is_ours or any(len(shape) != 2 for shape in shapes.values()):
-            raise DeviceError(
-                f"{address} is not a graph that rcsim exports: its inputs and outputs are {shapes}."
-            )
+            raise DeviceError(f"{address} is not a graph that rcsim exports: its inputs and outputs are {shapes}.")
         self._is_one_step = shapes["input"][0] == 1
         info: dict[str, Any] = {
             "name": "onnxruntime",

@@ -35,7 +35,5 @@ def connect(
     known = list(inspect.signature(driver).parameters)[2:]
     for name in settings:
         if name not in known:
-            raise ValueError(
-                f"{path.stem} has no setting {name!r}. Its settings are: {', '.join(known) or 'none'}."
-            )
+            raise ValueError(f"{path.stem} has no setting {name!r}. Its settings are: {', '.join(known) or 'none'}.")
     return driver(model, None if address is None else os.fspath(address), **settings)

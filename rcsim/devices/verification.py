@@ -13,8 +13,6 @@ from rcsim.devices.driver import Model, require_fitted
 from rcsim.devices.simulator import Simulator
 from rcsim.network import Array, Device, DeviceError
 
-TOLERANCE = 1e-3
-
 # A sequence goes to a device in several blocks, so that the state that it carries over is tested too.
 _BLOCK = 4096
 
@@ -44,24 +42,21 @@ class Verification:
         if self.exact:
             return f"equals the simulator exactly over {self.steps:,} steps"
         verdict = "agrees with" if self.passed else "differs from"
-        where = (
-            f"over {self.steps:,} steps"
-            if self.passed
-            else f"from step {self.first_mismatch} of {self.steps:,}"
-        )
+        where = f"over {self.steps:,} steps" if self.passed else f"from step {self.first_mismatch} of {self.steps:,}"
         return (
             f"{verdict} the simulator {where}: the largest error is {self.max_error:.2g}, or "
-            f"{self.relative_error:.2g} of the target's standard deviation (tolerance {self.tolerance:g})"
+            f"{self.relative_error:.2g} of the target's standard deviation (tolerance {self.tolerance:.2g})"
         )
 
 
 def verify(device: Device, model: Model, X: Any, *, tolerance: float | None = None) -> Verification:
     """Runs each sequence of `X` from the zero state on the device and in the simulator, and compares.
 
-    An output may differ by `tolerance`, by default 0.001, times the standard deviation of its training target.
+    An output may differ by `tolerance` times the standard deviation of its training target. The default is
+    5% of the model's own NRMSE, within 0.002 and 0.01.
     """
-    tolerance = allowed_error(tolerance)
-    network, signature = require_fitted(model).network_, model.signature_
+    tolerance = allowed_error(require_fitted(model), tolerance)
+    network, signature = model.network_, model.signature_
     inputs = as_inputs(X, network.inputs, signature.inputs)
     reference = Simulator(model, None)
     errors: list[Array] = []
@@ -84,5 +79,5 @@ def verify(device: Device, model: Model, X: Any, *, tolerance: float | None = No
     return Verification(len(error), float(error.max()), float(relative.max()), tolerance, first)
 
 
-def allowed_error(tolerance: float | None) -> float:
-    return TOLERANCE if tolerance is None else checks.number("tolerance", tolerance, 0)
+def allowed_error(model: Model, tolerance: float | None) -> float:
+    return model.signature_.tolerance if tolerance is None else checks.number("tolerance", tolerance, 0)

@@ -72,11 +72,7 @@ class Classifier(ClassifierMixin, Estimator):
         """
         before, inputs = self._next_inputs(X, is_pooled=bool(self._pool()))
         labels = _labels(y, inputs, before.signature.pool if before else self.pool)
-        known = (
-            self.classes_
-            if before and classes is None
-            else class_list(labels if classes is None else classes)
-        )
+        known = self.classes_ if before and classes is None else class_list(labels if classes is None else classes)
         if before and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes={classes!r} differs from the first call's {self.classes_.tolist()}.")
         training = before or self._start(inputs, y, known)
@@ -100,9 +96,7 @@ class Classifier(ClassifierMixin, Estimator):
     def score(self, X: Any, y: Any, warmup: Any = None, *, sample_weight: Any = None) -> float:
         """The share of right labels; without `warmup`, after the washout."""
         inputs, pool = self._inputs(X), self.signature_.pool
-        is_right = codes_of(_labels(y, inputs, pool), self.classes_) == self._scores(inputs, warmup).argmax(
-            axis=1
-        )
+        is_right = codes_of(_labels(y, inputs, pool), self.classes_) == self._scores(inputs, warmup).argmax(axis=1)
         if pool:
             return float(np.average(is_right, weights=sample_weight))
         rows = inputs.inner_rows(self._scored_from(inputs, warmup))

@@ -37,7 +37,7 @@ class ExportReport(devices.Verification):
 
 
 def export(model: Model, path: PathLike, to: str, data: Any, tolerance: float | None) -> ExportReport:
-    tolerance = allowed_error(tolerance)
+    tolerance = allowed_error(model, tolerance)
     inputs = as_inputs(data, model.network_.inputs, model.signature_.inputs)
     _require_resolution(model, inputs, tolerance)
     graph = onnx_model(model.network_, model.signature_, to).SerializeToString()
@@ -46,9 +46,7 @@ def export(model: Model, path: PathLike, to: str, data: Any, tolerance: float | 
         with devices.connect("onnxruntime", model, address=temporary) as device:
             check = devices.verify(device, model, data, tolerance=tolerance)
         if not check.passed:
-            error = ExportError(
-                f"{path} was not written: in ONNX Runtime it {check}. {_cause(model, inputs)}"
-            )
+            error = ExportError(f"{path} was not written: in ONNX Runtime it {check}. {_cause(model, inputs)}")
             error.verification = check
             raise error
     runtime = f"ONNX Runtime {device.info['version']}"

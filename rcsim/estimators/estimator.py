@@ -66,8 +66,8 @@ class Estimator(Component):
         """Writes "onnx" (one step) or "onnx-sequence", once ONNX Runtime has run it like the simulator.
 
         The two are compared on `data`, or on the first training inputs. If an output differs by more than
-        `tolerance` (by default 0.001) times its target's standard deviation, `ExportError` is raised and
-        nothing is written.
+        `tolerance` times its target's standard deviation, `ExportError` is raised and nothing is written.
+        The default is 5% of the model's own NRMSE, within 0.002 and 0.01.
         """
         from rcsim.estimators.deployment import export
 
@@ -96,9 +96,7 @@ class Estimator(Component):
         self._require_fitted()
         masks = [stage.mask for stage in self.network_.stages if isinstance(stage, DelayLoop)]
         if len(masks) != 1:
-            raise AttributeError(
-                f"mask_ needs one delay line, and this model has {len(masks)}: see network_."
-            )
+            raise AttributeError(f"mask_ needs one delay line, and this model has {len(masks)}: see network_.")
         return masks[0]
 
     @property
@@ -173,9 +171,7 @@ class Estimator(Component):
         """For `partial_fit`: the training so far, if any, and inputs that can continue it."""
         training = vars(self).get("_training")
         if training is not None:
-            inputs = as_inputs(
-                X, training.network.inputs, training.signature.inputs, "X", type(self).__name__
-            )
+            inputs = as_inputs(X, training.network.inputs, training.signature.inputs, "X", type(self).__name__)
             is_pooled = bool(training.signature.pool)
         elif self.__sklearn_is_fitted__():
             raise ValueError(
@@ -185,9 +181,7 @@ class Estimator(Component):
         else:
             inputs = self._first_inputs(X)
         if len(inputs) > 1 and not is_pooled:
-            raise ValueError(
-                f"partial_fit continues one sequence, but X has {len(inputs)}. Use fit for several."
-            )
+            raise ValueError(f"partial_fit continues one sequence, but X has {len(inputs)}. Use fit for several.")
         return training, inputs
 
     def _draw(self, inputs: Sequences, targets: Array, signature: Signature) -> Training:
@@ -235,7 +229,7 @@ class Estimator(Component):
             spread = solution.spread * self.network_.output_scaling.scale
             # A constant target has no spread, and is judged by its size.
             spread = np.where(spread > 0, spread, np.maximum(np.abs(self.intercept_), 1))
-            self.signature_ = replace(training.signature, spread=tuple(spread.tolist()))
+            self.signature_ = replace(training.signature, spread=tuple(spread.tolist()), tolerance=solution.tolerance)
             self.direct_, self.alpha_, self.solver_ = training.direct, solution.alpha, solution.solver
         return self
 
@@ -247,9 +241,7 @@ def require_rows(
     if inputs.lengths[shortest] <= washout + horizon:
         causes = {name: value for name, value in (("washout", washout), ("horizon", horizon)) if value}
         settings = " with ".join(f"{name}={value}" for name, value in causes.items())
-        which, other = (
-            ("X", "give more steps") if len(inputs) == 1 else (f"sequence {shortest}", "leave it out")
-        )
+        which, other = ("X", "give more steps") if len(inputs) == 1 else (f"sequence {shortest}", "leave it out")
         advice = advice or f"Lower {' or '.join(causes)}, or {other}"
         raise ValueError(
             f"{settings} leaves nothing to {purpose}: {which} has {inputs.lengths[shortest]} steps. {advice}."

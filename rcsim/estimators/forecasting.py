@@ -28,9 +28,7 @@ def forecast(network: Network, signature: Signature, inputs: Sequences, steps: i
         rows[:, given], rows[:1, loop[:, 0]] = known, first[loop[:, 1]]
         name = " of the forecast" + (f" for sequence {index}" if len(inputs) > 1 else "")
         result = np.vstack([first, stepper.run(rows, loop=loop, first=1, name=name)])
-        for step in np.flatnonzero(
-            (np.abs(result - first) > _RUNAWAY * np.array(signature.spread)).any(axis=1)
-        )[:1]:
+        for step in np.flatnonzero((np.abs(result - first) > _RUNAWAY * np.array(signature.spread)).any(axis=1))[:1]:
             warnings.warn(
                 f"The closed loop runs away at step {step}{name}. A larger alpha or direct=False makes it more stable.",
                 RuntimeWarning,
@@ -44,9 +42,7 @@ def closed_loop(network: Network, signature: Signature) -> Array:
     """Rows of (input, output): which output is fed back as which input."""
     targets, horizons = signature.target_names(), signature.horizons
     if signature.inputs and signature.targets:
-        pairs = [
-            (signature.inputs.index(name), at) for at, name in enumerate(targets) if name in signature.inputs
-        ]
+        pairs = [(signature.inputs.index(name), at) for at, name in enumerate(targets) if name in signature.inputs]
     elif len(targets) <= network.inputs:
         pairs = [(at, at) for at in range(len(targets))]
     else:
@@ -56,21 +52,15 @@ def closed_loop(network: Network, signature: Signature) -> Array:
         )
     # At horizon 0 alone, the user has shifted y by a step.
     if pairs and 1 not in horizons and horizons != (0,):
-        raise ValueError(
-            f"A forecast feeds back the output for horizon 1, but this model has {list(horizons)}."
-        )
+        raise ValueError(f"A forecast feeds back the output for horizon 1, but this model has {list(horizons)}.")
     place = horizons.index(1) if 1 in horizons else 0
     return np.array([(at, target * len(horizons) + place) for at, target in pairs], np.int64).reshape(-1, 2)
 
 
-def _futures(
-    future: Any, signature: Signature, network: Network, given: Array, steps: int, count: int
-) -> list[Array]:
+def _futures(future: Any, signature: Signature, network: Network, given: Array, steps: int, count: int) -> list[Array]:
     names = [signature.input_names(network.inputs)[channel] for channel in given]
     if not names and future is not None:
-        raise ValueError(
-            "Every input of this model is fed back from its outputs, so a forecast takes no future."
-        )
+        raise ValueError("Every input of this model is fed back from its outputs, so a forecast takes no future.")
     if not names or (future is None and steps == 1):
         return [np.empty((steps - 1, len(names)))] * count
     if future is None:

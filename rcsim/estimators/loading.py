@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from rcsim import store
@@ -19,10 +21,9 @@ def load(path: PathLike) -> Regressor | Classifier:
     network, settings, arrays = store.read(path)
     try:
         model = _ESTIMATORS[settings["estimator"]](**decode_all(settings["parameters"], arrays))
-        entries = settings["signature"].items()
-        signature = Signature(
-            **{name: tuple(value) if isinstance(value, list) else value for name, value in entries}
-        )
+        fields: dict[str, Any] = settings["signature"]
+        fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+        signature = Signature(**fields)
         fitted = settings["fitted"]
         model.network_, model.signature_, model.probe_ = network, signature, arrays["probe"]
         model.direct_, model.alpha_, model.solver_ = fitted["direct"], fitted["alpha"], fitted["solver"]

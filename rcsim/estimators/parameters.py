@@ -20,10 +20,7 @@ _SPARSE_PARTS = ("data", "indices", "indptr")
 
 def encode_all(component: Any, arrays: dict[str, Array], prefix: str = "") -> dict[str, Any]:
     """The component's own parameters. Their arrays are added to `arrays`."""
-    return {
-        name: _encode(value, arrays, prefix + name)
-        for name, value in component.get_params(deep=False).items()
-    }
+    return {name: _encode(value, arrays, prefix + name) for name, value in component.get_params(deep=False).items()}
 
 
 def decode_all(encoded: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
@@ -53,9 +50,7 @@ def _encode(value: Any, arrays: dict[str, Array], name: str) -> Any:
     if (array := np.asarray(value)).dtype.kind in "biuf":
         arrays[name] = array
         return {"array": name}
-    raise ValueError(
-        f"{name}={value!r} cannot be saved: a model file holds only rcsim's own classes and plain data."
-    )
+    raise ValueError(f"{name}={value!r} cannot be saved: a model file holds only rcsim's own classes and plain data.")
 
 
 def _decode(value: Any, arrays: dict[str, Array]) -> Any:
@@ -71,9 +66,7 @@ def _decode(value: Any, arrays: dict[str, Array]) -> Any:
         case {"array": name}:
             return arrays[name]
         case {"sparse": name, "type": kind, "shape": shape}:
-            matrix = _SPARSE[kind](
-                tuple(arrays[f"{name}.{part}"] for part in _SPARSE_PARTS), shape=tuple(shape)
-            )
+            matrix = _SPARSE[kind](tuple(arrays[f"{name}.{part}"] for part in _SPARSE_PARTS), shape=tuple(shape))
             matrix.check_format(full_check=True)
             return matrix
         case {"class": name, "parameters": parameters}:

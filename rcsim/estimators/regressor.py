@@ -84,9 +84,7 @@ class Regressor(RegressorMixin, Estimator):
             training, inputs, values = self._start(new, targets), new, targets.values
         else:
             training, values = before, np.vstack([self._tail[1], _known_targets(y, new, before.signature)])
-            inputs = replace(
-                new, values=np.vstack([self._tail[0], new.values]), bounds=bounds_of([len(values)])
-            )
+            inputs = replace(new, values=np.vstack([self._tail[0], new.values]), bounds=bounds_of([len(values)]))
         horizons = training.signature.horizons
         training = training.continued(self._readout(), _examples(inputs, values, horizons))
         self._tail = _tail(inputs, values, horizons)

@@ -59,9 +59,7 @@ class Stream(ABC):
         teacher = None
         if y is not None:
             if not self._network.has_feedback:
-                raise ValueError(
-                    "This model has no use for y: it has no output feedback and does not learn online."
-                )
+                raise ValueError("This model has no use for y: it has no output feedback and does not learn online.")
             teacher = self._network.output_scaling.apply(self._teacher(y, inputs))
         state = self.state
         outputs = simulate.outputs(self._network, inputs.values, inputs.bounds, state, teacher)
@@ -102,9 +100,7 @@ class RegressorStream(Stream):
     def _teacher(self, y: Any, inputs: Sequences) -> Array:
         targets = as_targets(y, inputs)
         if targets.channels != self._network.outputs:
-            raise ValueError(
-                f"y has {targets.channels} columns, but the model has {self._network.outputs} outputs."
-            )
+            raise ValueError(f"y has {targets.channels} columns, but the model has {self._network.outputs} outputs.")
         return targets.values
 
 
@@ -127,9 +123,7 @@ class ClassifierStream(Stream):
     def _answer(self, outputs: Array) -> Array:
         if len(outputs):
             if self._signature.pool == "mean":
-                counts = (
-                    np.arange(self._steps - len(outputs), self._steps)[:, None] + 1 - self._signature.washout
-                )
+                counts = np.arange(self._steps - len(outputs), self._steps)[:, None] + 1 - self._signature.washout
                 totals = self._total + np.cumsum(outputs * (counts > 0), axis=0)
                 outputs, self._total = (
                     np.where(counts > 0, totals / np.maximum(counts, 1), outputs),

@@ -54,9 +54,7 @@ class Training:
             after.state[:] = self.state
             after = replace(after, washout_left=max(0, self.washout_left - len(examples.targets)))
         batches = self._batches(examples, self._deal(examples, after.folds), after.state)
-        return replace(
-            after, solution=readouts.update(readout, self.solution, batches, self.network.precision)
-        )
+        return replace(after, solution=readouts.update(readout, self.solution, batches, self.network.precision))
 
     def _deal(self, examples: Examples, dealer: readouts.Folds) -> Array:
         if self.signature.pool:
@@ -76,9 +74,7 @@ class Training:
         network, inputs = self.network, examples.inputs
         targets = network.output_scaling.apply(examples.targets)
         blocks = simulate.run_blocks(network, inputs.values, inputs.bounds, state, teacher=targets)
-        features = (
-            (block.rows, [block.signals[signal] for signal in network.wiring[-1]]) for block in blocks
-        )
+        features = ((block.rows, [block.signals[signal] for signal in network.wiring[-1]]) for block in blocks)
         if not self.signature.pool:
             yield from (readouts.Batch(signals, targets[rows], folds[rows]) for rows, signals in features)
             return

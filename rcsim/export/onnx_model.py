@@ -45,9 +45,7 @@ def onnx_model(network: Network, signature: Signature, to: str) -> ModelProto:
         "pool": signature.pool,
         "washout": signature.washout,
     }
-    helper.set_model_props(
-        model, {key: json.dumps(value, ensure_ascii=False) for key, value in metadata.items()}
-    )
+    helper.set_model_props(model, {key: json.dumps(value, ensure_ascii=False) for key, value in metadata.items()})
     checker.check_model(model, full_check=True)
     return model
 
@@ -75,9 +73,7 @@ def _add_step(graph: Graph, network: Network, prefix: str) -> None:
     for index, (stage, reads) in enumerate(zip(network.stages, network.wiring, strict=True)):
         graph.scope = "readout/" if stage is network.readout else f"stage{index}/"
         value = graph.joined([signals[signal] for signal in reads])
-        signals[index + 1], next_state = add_stage(
-            graph, stage, value, state(offsets[index], offsets[index + 1])
-        )
+        signals[index + 1], next_state = add_stage(graph, stage, value, state(offsets[index], offsets[index + 1]))
         next_states.append(next_state)
 
     graph.scope, output, scaling = "scaling/", signals[len(network.stages)], network.output_scaling
@@ -85,9 +81,7 @@ def _add_step(graph: Graph, network: Network, prefix: str) -> None:
         parts = [*filter(None, next_states), *[output] * network.has_feedback]
         graph.node("Identity", graph.joined(parts), output=f"{prefix}next_state")
     if scaling.offset.any() or (scaling.scale != 1).any():
-        output = graph.node(
-            "Add", graph.scaled(output, scaling.scale), graph.floats(scaling.offset, "offset")
-        )
+        output = graph.node("Add", graph.scaled(output, scaling.scale), graph.floats(scaling.offset, "offset"))
     graph.node("Identity", output, output=f"{prefix}output")
 
 
@@ -100,9 +94,7 @@ def _add_scan(graph: Graph, network: Network) -> None:
     graph.nodes, graph.scope = [], "scan/"
     axis = graph.integers([1])
     rows = graph.node("Unsqueeze", "input", axis)
-    graph.nodes.append(
-        helper.make_node("Scan", ["state", rows], ["next_state", "rows"], body=body, num_scan_inputs=1)
-    )
+    graph.nodes.append(helper.make_node("Scan", ["state", rows], ["next_state", "rows"], body=body, num_scan_inputs=1))
     graph.node("Squeeze", "rows", axis, output="output")
 
 

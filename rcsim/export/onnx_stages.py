@@ -73,9 +73,7 @@ def _delay_loop(graph: Graph, stage: DelayLoop, value: str, state: str) -> tuple
             delayed = graph.columns(state, start, start + fresh)
             z = graph.node("Add", z, delayed if share == 1 else graph.scaled(delayed, share))
     decay = float(np.float32(stage.decay))
-    points = graph.scaled(
-        _activate(graph, stage.nonlinearity, z, stage.exponent), (1 - decay) * stage.feedback_gain
-    )
+    points = graph.scaled(_activate(graph, stage.nonlinearity, z, stage.exponent), (1 - decay) * stage.feedback_gain)
     if decay:
         # x[j] = decay x[j-1] + g[j] without a loop or a matrix: each round doubles how far back the sum reaches.
         points = graph.joined([graph.columns(state, size - 1, size), points])
@@ -85,9 +83,7 @@ def _delay_loop(graph: Graph, stage: DelayLoop, value: str, state: str) -> tuple
             points = graph.node("Add", points, graph.joined([graph.floats(np.zeros((1, reach))), earlier]))
             reach *= 2
         points = graph.columns(points, 1, fresh + 1)
-    output = (
-        points if stage.substeps == 1 else graph.columns(points, stage.substeps - 1, fresh, stage.substeps)
-    )
+    output = points if stage.substeps == 1 else graph.columns(points, stage.substeps - 1, fresh, stage.substeps)
     return output, graph.joined([graph.columns(state, fresh, size), points])
 
 

@@ -8,8 +8,8 @@ from fractions import Fraction
 import numpy as np
 
 from rcsim.kernels.compiling import kernel
-from rcsim.kernels.expression import Expression, binary, unary
-from rcsim.kernels.vector import lane_count, load, multiply, splat, store
+from rcsim.kernels.expression import Expression, binary, in_place
+from rcsim.kernels.vector import lane_count, load, multiply, splat, store, total
 from rcsim.network import Array
 
 NAMES = ("identity", "tanh", "sigmoid", "relu", "sine", "sign", "sine-squared", "mackey-glass")
@@ -41,7 +41,7 @@ def _exponential(x: Expression) -> tuple[Expression, Expression]:
     return exponent.shifted_bits(info.nmant), (rest * rest).call("fmuladd", series, rest)
 
 
-@unary
+@in_place
 def tanh(x: Expression) -> Expression:
     twice = abs(x + x)
     power, excess = _exponential(twice.replaced(twice > 40.0, 40.0))
@@ -49,7 +49,7 @@ def tanh(x: Expression) -> Expression:
     return (minus_one / (minus_one + 2.0)).call("copysign", x)
 
 
-@unary
+@in_place
 def sigmoid(x: Expression) -> Expression:
     largest = math.floor(-math.log(np.finfo(x.dtype).tiny))
     x = x * -1.0
@@ -58,26 +58,29 @@ def sigmoid(x: Expression) -> Expression:
     return 1.0 / power.call("fmuladd", excess, power + 1.0)
 
 
-@unary
+@in_place
 def sine(x: Expression) -> Expression:
-    single = x.dtype == np.float32
+    """For angles that `_fold_far_angles` has seen."""
     rest, turns = _reduce(x, _PI, parts=3)
     square = rest * rest
-    terms = range(1, 7 if single else 11)
+    terms = range(1, 7 if x.dtype == np.float32 else 11)
     series = square.polynomial([(-1) ** term / math.factorial(2 * term + 1) for term in terms])
-    result = (rest * square).call("fmuladd", series, rest) ^ turns.shifted_bits(8 * x.dtype.itemsize - 1)
-    # Beyond this, three parts of pi no longer find the rest.
-    return result.rarely_replaced(abs(x) > (1e5 if single else 1e12), lambda: x.call("sin"))
+    return (rest * square).call("fmuladd", series, rest) ^ turns.shifted_bits(8 * x.dtype.itemsize - 1)
 
 
-@unary
+@in_place
 def relu(x: Expression) -> Expression:
     return x.replaced(x < 0.0, 0.0)
 
 
-@unary
+@in_place
 def sign(x: Expression) -> Expression:
     return x.replaced(x > 0.0, 1.0).replaced(x < 0.0, -1.0)
+
+
+@in_place
+def squared(x: Expression) -> Expression:
+    return x * x
 
 
 @binary
@@ -92,24 +95,39 @@ def mackey_glass(z: Expression, raised: Expression) -> Expression:
     return (z / denominator).replaced(denominator <= 0.0, math.nan)
 
 
+@binary
+def larger_size(size: Expression, x: Expression) -> Expression:
+    return size.replaced(abs(x) > size, abs(x))
+
+
+@kernel
+def _fold_far_angles(values: Array, start: int, count: int) -> None:
+    """Beyond the limit, three parts of pi no longer find the rest. The C library does, slowly."""
+    lanes, limit = lane_count(values), 1e5 if values.itemsize == 4 else 1e12
+    sizes = splat(values, 0)
+    for index in range(start, start + count, lanes):
+        sizes = larger_size(sizes, load(values, index))
+    if total(sizes) > limit:
+        flat = values.flat
+        for index in range(start, start + count):
+            angle = np.float64(flat[index])
+            if abs(angle) > limit:
+                flat[index] = math.atan2(math.sin(angle), abs(math.cos(angle)))
+
+
 @kernel
 def activate(kind: int, exponent: float, values: Array, start: int, count: int) -> None:
     """Applies the function in place to `count` values, rounded up to whole vectors."""
-    span = range(start, start + count, lane_count(values))
     if kind == TANH:
-        for index in span:
-            store(values, index, tanh(load(values, index)))
+        tanh(values, start, count)
     elif kind == SIGMOID:
-        for index in span:
-            store(values, index, sigmoid(load(values, index)))
+        sigmoid(values, start, count)
     elif kind == RELU:
-        for index in span:
-            store(values, index, relu(load(values, index)))
+        relu(values, start, count)
     elif kind == SIGN:
-        for index in span:
-            store(values, index, sign(load(values, index)))
+        sign(values, start, count)
     elif kind == MACKEY_GLASS:
-        for index in span:
+        for index in range(start, start + count, lane_count(values)):
             z = raised = load(values, index)
             if exponent == int(exponent):
                 for _ in range(int(exponent) - 1):
@@ -118,6 +136,7 @@ def activate(kind: int, exponent: float, values: Array, start: int, count: int) 
                 raised = power(z, splat(values, exponent))
             store(values, index, mackey_glass(z, raised))
     elif kind != IDENTITY:
-        for index in span:
-            value = sine(load(values, index))
-            store(values, index, value if kind == SINE else multiply(value, value))
+        _fold_far_angles(values, start, count)
+        sine(values, start, count)
+        if kind == SINE_SQUARED:
+            squared(values, start, count)

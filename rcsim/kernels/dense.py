@@ -27,9 +27,7 @@ def dense_rows(panels: Array, activation: int, inputs: Array, outputs: Array, sc
             at = panel * (channels + 1) * lanes
             tile = fill_tile(load(panels, at))
             for channel in range(channels):
-                tile = add_outer(
-                    tile, scratch, held + channel, channels, load(panels, at + (channel + 1) * lanes)
-                )
+                tile = add_outer(tile, scratch, held + channel, channels, load(panels, at + (channel + 1) * lanes))
             for row in range(TILE):
                 store(scratch, row * stride + panel * lanes, tile[row])
         activate(activation, 0.0, scratch, 0, count * stride)

@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rcsim.kernels.vector import Emitter, lowered
+from rcsim.kernels.vector import Emitter, Vector, lowered
+
+_TOGETHER = 3
 
 
 class Expression:
@@ -56,18 +60,6 @@ class Expression:
     def replaced(self, mask: Any, other: Operand) -> Expression:
         return self._new(self.out.builder.select(mask, self._value(other), self.value))
 
-    def rarely_replaced(self, mask: Any, other: Callable[[], Expression]) -> Expression:
-        """As `replaced`, but computes the other value only if some lane needs it."""
-        builder = self.out.builder
-        bits = builder.bitcast(mask, ir.IntType(mask.type.count))
-        usual = builder.block
-        with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
-            mended, rare = self.replaced(mask, other()), builder.block
-        result = builder.phi(self.value.type)
-        result.add_incoming(self.value, usual)
-        result.add_incoming(mended.value, rare)
-        return self._new(result)
-
     def polynomial(self, coefficients: Sequence[float]) -> Expression:
         """By Horner's rule, with the constant term first."""
         result = self._new(self._value(coefficients[-1]))
@@ -101,11 +93,23 @@ class Expression:
 Operand = Expression | float
 
 
-def unary(formula: Callable[[Expression], Expression]) -> Any:
-    """The formula as a function of one vector that kernels can call."""
+def in_place(formula: Callable[[Expression], Expression]) -> Any:
+    """The formula as a function (values, start, count) that kernels can call; it rounds up to whole vectors."""
 
-    def typed(_: Any, x: Any) -> Any:
-        return lowered(x, (x,), lambda out, value: formula(Expression(out, value)).value)
+    def typed(_: Any, values: Any, start: Any, count: Any) -> Any:
+        lanes = Vector(values.dtype).count
+
+        def emit(out: Emitter, data: Any, first: Any, length: Any) -> None:
+            builder, number = out.builder, first.type
+            # A formula is one long chain of operations, so several vectors at once keep the processor busy.
+            several = _TOGETHER * lanes
+            middle = builder.sub(length, builder.srem(length, number(several)))
+            for low, high, width in ((number(0), middle, several), (middle, length, lanes)):
+                with cgutils.for_range_slice(builder, low, high, number(width)) as (offset, _):
+                    address = out.address(data, builder.add(first, offset))
+                    out.store(address, formula(Expression(out, out.load(address, width))).value)
+
+        return lowered(types.void, (values, start, count), emit)
 
     return intrinsic(typed)
 

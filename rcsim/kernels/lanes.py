@@ -10,14 +10,31 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rcsim.kernels.activations import activate
+import numpy as np
+
+from rcsim.kernels.activations import activate, larger_size
 from rcsim.kernels.compiling import kernel
-from rcsim.kernels.tile import TILE, add_sparse, fill_tile, load_tile, transpose
-from rcsim.kernels.vector import copy, lane_count, load, multiply, multiply_add, splat, store, subtract
+from rcsim.kernels.expression import Expression, binary
+from rcsim.kernels.tile import TILE, add_sparse, fill_tile, transpose
+from rcsim.kernels.vector import (
+    VECTOR_BYTES,
+    copy,
+    lane_count,
+    load,
+    multiply,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    subtract,
+)
 from rcsim.network import Array
 
 # Rows that are activated at a time, so that they are still in the first cache when they are used.
 CHUNK = 64
+
+# Cache lines in a vector.
+_LINES = VECTOR_BYTES // 64
 
 
 class Runs(NamedTuple):
@@ -51,6 +68,17 @@ def _read_step(runs: Runs, step: int) -> None:
 
 
 @kernel
+def _fetch_outputs(outputs: Array, cursors: Array, unit: int) -> None:
+    """One unit's share of the cache lines that this step will write.
+
+    The lanes write to more places than the processor's own prefetcher follows, and would wait for each line.
+    """
+    lanes, per_line = lane_count(outputs), lane_count(outputs) // _LINES
+    for line in range(unit * _LINES, (unit + 1) * _LINES):
+        prefetch(outputs, cursors[line % lanes] + (line // lanes + 1) * per_line - 1)
+
+
+@kernel
 def _write_step(runs: Runs, step: int, first_row: int, stride: int) -> None:
     """Writes every `stride`th row of memory, from `first_row` on, as this step's outputs."""
     memory, width = runs.memory, runs.outputs.shape[1]
@@ -59,9 +87,7 @@ def _write_step(runs: Runs, step: int, first_row: int, stride: int) -> None:
     if width >= side:
         for column in range(0, width, side):
             at = min(column, width - side)
-            transpose(
-                memory, (first_row + at * stride) * lanes, stride * lanes, runs.outputs, runs.cursors, at
-            )
+            transpose(memory, (first_row + at * stride) * lanes, stride * lanes, runs.outputs, runs.cursors, at)
     for lane in range(lanes):
         if width < side and step < runs.lengths[lane]:
             for column in range(width):
@@ -94,14 +120,15 @@ def recurrent_lanes(
     for step in range(first, last):
         _read_step(runs, step)
         entry = 0
-        for group in range(len(groups)):
-            base, end = groups[group, 0], groups[group, 1]
-            tile = fill_tile(splat(memory, 0)) if base == 0 else load_tile(memory, rows, group * TILE)
+        for group, end in enumerate(groups):
+            tile = fill_tile(splat(memory, 0))
             while entry < end:
-                tile = add_sparse(tile, weights, offsets, entry, memory, base)
+                tile = add_sparse(tile, weights, offsets, entry, memory)
                 entry += TILE
             for row in range(TILE):
                 store(memory, rows[group * TILE + row], tile[row])
+            for unit in range(group * TILE, min(group * TILE + TILE, units)):
+                _fetch_outputs(runs.outputs, runs.cursors, unit)
         for start in range(0, size, CHUNK * lanes):
             count = min(CHUNK * lanes, size - start)
             activate(activation, 0.0, memory, sums + start, count)
@@ -152,6 +179,7 @@ def delay_lanes(
             stop = min(start + chunk, nodes)
             at, index = line + start * substeps * lanes, 0
             for node in range(start, stop):
+                _fetch_outputs(runs.outputs, runs.cursors, node)
                 drive = splat(memory, phase)
                 for channel in range(channels):
                     weight = splat(memory, mask[node, channel])
@@ -167,3 +195,30 @@ def delay_lanes(
         copy(memory, line + kept * lanes, memory, line, fresh * lanes)
         copy(memory, line, memory, spare, kept * lanes)
         _write_step(runs, step, 1 + channels + kept + substeps - 1, substeps)
+
+
+@kernel
+def measure_gaps(first: Array, second: Array, ceiling: Array, gaps: Array) -> None:
+    """How far two states of (values, lanes) lie apart in each lane; NaN if either is not finite.
+
+    A gap is relative to the lane's largest value, or to the value's own `ceiling` if that is lower.
+    """
+    lanes = lane_count(first)
+    largest = worst = broken = zero = splat(first, 0)
+    for value in range(len(first)):
+        largest = larger_size(largest, load(second, value * lanes))
+    for value in range(len(first)):
+        difference = subtract(load(first, value * lanes), load(second, value * lanes))
+        worst = larger_size(worst, _relative(difference, _smaller(largest, splat(first, ceiling[value]))))
+        broken = multiply_add(zero, difference, broken)
+    store(gaps, 0, subtract(worst, broken))
+
+
+@binary
+def _smaller(a: Expression, b: Expression) -> Expression:
+    return a.replaced(b < a, b)
+
+
+@binary
+def _relative(difference: Expression, size: Expression) -> Expression:
+    return difference / (size + float(np.finfo(size.dtype).tiny))

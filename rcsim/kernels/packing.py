@@ -10,12 +10,6 @@ from rcsim.kernels.tile import OFFSET_BYTES, TILE
 from rcsim.kernels.vector import VECTOR_BYTES, aligned_zeros, lanes_of, padded
 from rcsim.network import Array
 
-# The vectors that fit the first cache beside the stream of weights, and that 16-bit offsets can reach.
-_CACHED_COLUMNS = 22 * 1024 // VECTOR_BYTES
-_REACHABLE_COLUMNS = 2**16 * OFFSET_BYTES // VECTOR_BYTES
-# With fewer entries a row in each band, reloading the sums costs more than the cache saves.
-_BAND_ENTRIES = 10
-
 
 def dense_panels(weights: Array, bias: Array, dtype: DTypeLike) -> Array:
     """(panels, 1 + inputs, lanes): for each vector of units, its bias and then its weights by column."""
@@ -46,26 +40,14 @@ def interleave(matrix: csr_array, height: int) -> tuple[Array, Array, Array]:
 def sparse_tiles(matrix: csr_array, dtype: DTypeLike) -> tuple[Array, Array, Array, Array]:
     """The matrix for `recurrent_lanes`, whose column j is row j of the kernel's memory.
 
-    It is cut into bands of columns that fit the first cache. Within a band the rows are sorted by their
-    length, so that loops end predictably, and interleaved in groups of TILE. Returns each group's band and
-    end, the place of each row's sum, and the entries' offsets in their band and their weights.
+    The rows are sorted by their length, so that little is filled up and loops end predictably, and interleaved
+    in groups of TILE. Returns each group's end, the place of each row's sum, and the entries' offsets and weights.
     """
-    (units, columns), lanes = matrix.shape, lanes_of(dtype)
-    bands = min(-(-columns // _CACHED_COLUMNS), matrix.nnz // (units * _BAND_ENTRIES))
-    band_width = min(-(-columns // max(bands, 1)), _REACHABLE_COLUMNS)
-    groups, places, offsets, weights = [], [], [], []
-    entries = 0
-    for start in range(0, columns, band_width):
-        band = matrix[:, start : start + band_width]
-        counts = np.diff(band.indptr)
-        # The first band visits every row, since it starts the sums.
-        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts) if start else units]
-        if not len(order):
-            continue
-        ends, indices, values = interleave(band[order], TILE)
-        groups.append(np.column_stack([np.full(len(ends), start * lanes), entries + ends]))
-        places.append((columns + np.pad(order, (0, -len(order) % TILE), constant_values=units)) * lanes)
-        offsets.append((indices * (VECTOR_BYTES // OFFSET_BYTES)).astype(np.uint16))
-        weights.append(values.astype(dtype))
-        entries += len(values)
-    return np.concatenate(groups), np.concatenate(places), np.concatenate(offsets), np.concatenate(weights)
+    units, columns = matrix.shape
+    order = np.argsort(-np.diff(matrix.indptr), kind="stable")
+    ends, indices, values = interleave(matrix[order], TILE)
+    places = (columns + np.pad(order, (0, -units % TILE), constant_values=units)) * lanes_of(dtype)
+    scale = VECTOR_BYTES // OFFSET_BYTES
+    # Short offsets keep a matrix of 100,000 entries in the second cache.
+    offsets = (indices * scale).astype(np.uint16 if columns * scale <= 2**16 else np.uint32)
+    return ends, places, offsets, values.astype(dtype)

@@ -20,21 +20,7 @@ OFFSET_BYTES = 8
 
 @intrinsic
 def fill_tile(_: Any, vector: Any) -> Any:
-    return lowered(
-        types.UniTuple(vector, TILE), (vector,), lambda out, v: cgutils.pack_array(out.builder, [v] * TILE)
-    )
-
-
-@intrinsic
-def load_tile(_: Any, array: Any, rows: Any, index: Any) -> Any:
-    """The vectors that start at rows[index], rows[index + 1], ..."""
-    vector = Vector(array.dtype)
-
-    def emit(out: Emitter, data: Any, table: Any, at: Any) -> Any:
-        starts = [out.builder.load(out.address(table, at, row)) for row in range(TILE)]
-        return cgutils.pack_array(out.builder, [out.load(out.address(data, s), vector.count) for s in starts])
-
-    return lowered(types.UniTuple(vector, TILE), (array, rows, index), emit)
+    return lowered(types.UniTuple(vector, TILE), (vector,), lambda out, v: cgutils.pack_array(out.builder, [v] * TILE))
 
 
 @intrinsic
@@ -52,19 +38,19 @@ def add_outer(_: Any, tile: Any, factors: Any, index: Any, stride: Any, vector: 
 
 
 @intrinsic
-def add_sparse(_: Any, tile: Any, weights: Any, offsets: Any, index: Any, array: Any, base: Any) -> Any:
-    """tile[i] + weights[index + i] times the vector that lies offsets[index + i] beyond array[base]."""
+def add_sparse(_: Any, tile: Any, weights: Any, offsets: Any, index: Any, array: Any) -> Any:
+    """tile[i] + weights[index + i] times the vector that lies offsets[index + i] into the array."""
 
-    def emit(out: Emitter, sums: Any, factors: Any, table: Any, at: Any, data: Any, start: Any) -> Any:
+    def emit(out: Emitter, sums: Any, factors: Any, table: Any, at: Any, data: Any) -> Any:
         builder = out.builder
-        origin = builder.bitcast(out.address(data, start), ir.IntType(8 * OFFSET_BYTES).as_pointer())
+        origin = builder.bitcast(data, ir.IntType(8 * OFFSET_BYTES).as_pointer())
         for row in range(TILE):
             offset = builder.zext(builder.load(out.address(table, at, row)), at.type)
             value = out.load(builder.bitcast(out.address(origin, offset), data.type), tile.dtype.count)
             sums = _accumulate(out, sums, row, builder.load(out.address(factors, at, row)), value)
         return sums
 
-    return lowered(tile, (tile, weights, offsets, index, array, base), emit)
+    return lowered(tile, (tile, weights, offsets, index, array), emit)
 
 
 @intrinsic

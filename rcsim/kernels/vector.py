@@ -74,9 +74,7 @@ class Emitter:
         self.builder.store(value, self.builder.bitcast(address, value.type.as_pointer()), align=1)
 
     def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
-        return self.builder.shuffle_vector(
-            first, second, ir.Constant(ir.VectorType(INT32, len(order)), order)
-        )
+        return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT32, len(order)), order))
 
     def splat(self, scalar: Any, count: int) -> Any:
         one = self.builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, INT32(0))
@@ -85,9 +83,7 @@ class Emitter:
     def call(self, name: str, *values: Any) -> Any:
         """An LLVM intrinsic whose arguments and result have one type."""
         kind = values[0].type
-        suffix = (
-            f"v{kind.count}{kind.element.intrinsic_name}" if hasattr(kind, "count") else kind.intrinsic_name
-        )
+        suffix = f"v{kind.count}{kind.element.intrinsic_name}" if hasattr(kind, "count") else kind.intrinsic_name
         declared = ir.FunctionType(kind, [kind] * len(values))
         function = cgutils.get_or_insert_function(self.builder.module, declared, f"llvm.{name}.{suffix}")
         return self.builder.call(function, values)
@@ -117,9 +113,7 @@ def lane_count(_: Any, array: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     vector = Vector(array.dtype)
-    return lowered(
-        vector, (array, index), lambda out, data, at: out.load(out.address(data, at), vector.count)
-    )
+    return lowered(vector, (array, index), lambda out, data, at: out.load(out.address(data, at), vector.count))
 
 
 @intrinsic
@@ -128,18 +122,14 @@ def load_double(_: Any, array: Any, index: Any) -> Any:
     vector = Vector(types.float64)
 
     def emit(out: Emitter, data: Any, at: Any) -> Any:
-        return out.builder.fpext(
-            out.load(out.address(data, at), vector.count), out.context.get_value_type(vector)
-        )
+        return out.builder.fpext(out.load(out.address(data, at), vector.count), out.context.get_value_type(vector))
 
     return lowered(vector, (array, index), emit)
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    return lowered(
-        types.void, (array, index, value), lambda out, data, at, v: out.store(out.address(data, at), v)
-    )
+    return lowered(types.void, (array, index, value), lambda out, data, at, v: out.store(out.address(data, at), v))
 
 
 @intrinsic
@@ -197,9 +187,7 @@ def total(_: Any, vector: Any) -> Any:
 
     def emit(out: Emitter, value: Any) -> Any:
         while (count := value.type.count) > 1:
-            low, high = (
-                out.shuffle(value, value, list(range(at, at + count // 2))) for at in (0, count // 2)
-            )
+            low, high = (out.shuffle(value, value, list(range(at, at + count // 2))) for at in (0, count // 2))
             value = out.builder.fadd(low, high)
         return out.builder.extract_element(value, INT32(0))
 
@@ -217,3 +205,16 @@ def copy(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
         cgutils.raw_memmove(out.builder, out.address(into, at), out.address(out_of, begin), length, size)
 
     return lowered(types.void, (target, to, source, start, count), emit)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Starts to bring an element into the second cache. An index outside the array does no harm."""
+
+    def emit(out: Emitter, data: Any, at: Any) -> None:
+        address = out.builder.bitcast(out.address(data, at), cgutils.voidptr_t)
+        declared = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(out.builder.module, declared, "llvm.prefetch.p0")
+        out.builder.call(function, [address, INT32(0), INT32(2), INT32(1)])
+
+    return lowered(types.void, (array, index), emit)

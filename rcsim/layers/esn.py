@@ -42,9 +42,9 @@ class ESN(Layer):
         self,
         units: int = 200,
         *,
-        spectral_radius: float = 0.8,
+        spectral_radius: float = 0.9,
         leak: float = 1.0,
-        input_scaling: ArrayLike = 0.15,
+        input_scaling: ArrayLike = 0.05,
         bias_scaling: float = 0.5,
         density: float | str = "auto",
         topology: str = "random",
@@ -96,9 +96,7 @@ class ESN(Layer):
         if strength or self.feedback_weights is not None:
             feedback = strength * for_feedback.uniform(-1, 1, (units, draft.outputs))
             if self.feedback_weights is not None:
-                feedback = checks.array(
-                    "feedback_weights", self.feedback_weights, units=units, outputs=draft.outputs
-                )
+                feedback = checks.array("feedback_weights", self.feedback_weights, units=units, outputs=draft.outputs)
             drive, sources = np.hstack([drive, feedback]), (*sources, FEEDBACK)
         return draft.add(Recurrent(self._weights(units, for_weights), drive, bias, leak, activation), sources)
 

@@ -15,7 +15,7 @@ class RandomLayer(Layer):
     ----------
     units : the width of h.
     activation : f: "sigmoid", "tanh", "relu", "sine", "sign" or "identity".
-    scaling : A lies in plus and minus this. "auto" is 3 / sqrt(inputs), which keeps the spread of A u the
+    scaling : A lies in plus and minus this. "auto" is 2 / sqrt(inputs), which keeps the spread of A u the
         same for any number of standardised inputs.
     bias_scaling : b lies in plus and minus this.
     """
@@ -35,7 +35,7 @@ class RandomLayer(Layer):
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         units, inputs = checks.integer("units", self.units, 1, MAX_UNITS), draft.width(sources)
-        scaling = 3 / math.sqrt(inputs)
+        scaling = 2 / math.sqrt(inputs)
         if not checks.is_auto(self.scaling):
             scaling = checks.number("scaling", self.scaling, 0, above=True, also="'auto'")
         (random,) = draft.random.spawn(1)
@@ -57,9 +57,7 @@ class Taps(Layer):
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         delays = checks.integer("delays", self.delays, 1, MAX_UNITS)
-        return draft.add(
-            network.Taps(draft.width(sources), delays, checks.integer("stride", self.stride)), sources
-        )
+        return draft.add(network.Taps(draft.width(sources), delays, checks.integer("stride", self.stride)), sources)
 
 
 class Identity(Layer):

@@ -77,9 +77,7 @@ class Network:
             raise ValueError(f"The last stage must be a linear Dense stage of {self.outputs} outputs.")
         for index, (stage, signals) in enumerate(zip(self.stages, self.wiring, strict=True)):
             if not all(FEEDBACK <= signal <= index for signal in signals):
-                raise ValueError(
-                    f"Stage {index} reads the signals {signals}, but may only read earlier ones."
-                )
+                raise ValueError(f"Stage {index} reads the signals {signals}, but may only read earlier ones.")
             given = sum(map(self.width, signals))
             if given != stage.inputs:
                 raise ValueError(f"Stage {index} takes {stage.inputs} values, but is wired to {given}.")

@@ -21,6 +21,8 @@ class Signature:
     inputs: tuple[str, ...] | None
     targets: tuple[str, ...] | None
     spread: tuple[float, ...]
+    # How far another runtime may differ from the simulator, as a share of `spread`.
+    tolerance: float = 0.0
     horizons: tuple[int, ...] = (0,)
     classes: tuple[Label, ...] | None = None
     pool: str | None = None
@@ -44,6 +46,4 @@ class Signature:
     def output_names(self) -> list[str]:
         if self.classes:
             return [str(label) for label in self.classes]
-        return [
-            f"{name}+{ahead}" if ahead else name for name in self.target_names() for ahead in self.horizons
-        ]
+        return [f"{name}+{ahead}" if ahead else name for name in self.target_names() for ahead in self.horizons]

@@ -182,6 +182,4 @@ def require_array(name: str, array: Any, *shape: int | None) -> None:
 
 def _require_state_fits(size: int, parameters: str) -> None:
     if size > MAX_STATE:
-        raise ValueError(
-            f"A state of {size:,} values is over the limit of {MAX_STATE:,}. Lower {parameters}."
-        )
+        raise ValueError(f"A state of {size:,} values is over the limit of {MAX_STATE:,}. Lower {parameters}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,9 +13,7 @@ from rcsim.component import Component
 from rcsim.network import Array, Dense
 from rcsim.readouts import solvers
 from rcsim.readouts.sums import Batch, Factors, Grams, Sums
-from rcsim.readouts.validation import choose_alpha
-
-_SOLVERS = {"primal": solvers.primal, "dual": solvers.dual, "qr": solvers.qr}
+from rcsim.readouts.validation import Choice, Solver, choose_alpha, rounding_tolerance
 
 
 class Ridge(Component):
@@ -41,12 +40,11 @@ class Solution:
     alpha: float
     solver: str
     spread: Array
+    tolerance: float
     sums: Sums
 
 
-def fit(
-    ridge: Ridge, batches: Callable[[], Iterable[Batch]], rows: int, width: int, precision: str
-) -> Solution:
+def fit(ridge: Ridge, batches: Callable[[], Iterable[Batch]], rows: int, width: int, precision: str) -> Solution:
     """Calls `batches` once, or twice if it must fall back to QR."""
     alpha, solver = _settings(ridge, rows, width)
     sums = (Grams if solver == "primal" else Factors)(alpha is None, {}).added(batches())
@@ -58,9 +56,7 @@ def fit(
     return _solution(sums.merged(), solver, *found)
 
 
-def update(
-    ridge: Ridge, before: Solution | None, batches: Iterable[Batch], precision: str
-) -> Solution | None:
+def update(ridge: Ridge, before: Solution | None, batches: Iterable[Batch], precision: str) -> Solution | None:
     """The solution with further rows, or None while there are none at all.
 
     These rows cannot be run again, so they are always kept as factors. After `fit`, whose folds are gone,
@@ -86,28 +82,34 @@ def _settings(ridge: Ridge, rows: int, width: int) -> tuple[float | None, str]:
     if not isinstance(ridge, Ridge):
         raise ValueError(f"readout={ridge!r} is not one of rcsim's readouts. Give rcsim.Ridge().")
     alpha = None if checks.is_auto(ridge.alpha) else checks.number("alpha", ridge.alpha, 0, also="'auto'")
-    solver = checks.choice("solver", ridge.solver, ("auto", *_SOLVERS))
+    solver = checks.choice("solver", ridge.solver, ("auto", "primal", "dual", "qr"))
     if alpha == 0:
         return alpha, "qr"
     return alpha, ("dual" if rows < width else "primal") if solver == "auto" else solver
 
 
-def _solve(sums: Sums, alpha: float | None, solver: str, precision: str) -> tuple[float, Array] | None:
+def _solve(sums: Sums, alpha: float | None, solver: str, precision: str) -> tuple[Choice, Array] | None:
     """Alpha and the solver's vectors, or None if it takes QR to find them."""
     if not np.isfinite(sums.moments()[2]).all():
         raise ValueError("The states or targets are too large to square in float64. Train with scale=True.")
-    if alpha is None:
-        alpha, wants_digits = choose_alpha(sums, _SOLVERS[solver], precision)
-        if wants_digits:
-            return None
-    (vectors,) = _SOLVERS[solver](sums.joined(), sums.outputs, np.array([alpha]))
-    return None if np.isnan(vectors).any() else (alpha, vectors)
+    assert sums.centre is not None
+    methods: dict[str, Solver] = {"primal": solvers.primal, "dual": solvers.dual}
+    solve = methods.get(solver) or partial(solvers.qr, centre=sums.centre)
+    choice = choose_alpha(sums, solve, precision) if alpha is None else Choice(alpha)
+    if choice.wants_digits:
+        return None
+    (vectors,) = solve(sums.joined(), sums.outputs, np.array([choice.alpha]))
+    return None if np.isnan(vectors).any() else (choice, vectors)
 
 
-def _solution(sums: Sums, solver: str, alpha: float, vectors: Array) -> Solution:
+def _solution(sums: Sums, solver: str, choice: Choice, vectors: Array) -> Solution:
     assert sums.centre is not None
     targets = slice(-1 - sums.outputs, -1)
     rows, totals, squares = sums.moments()
     spread = np.sqrt(np.maximum(squares / rows - (totals / rows) ** 2, 0))[targets]
     readout = Dense(vectors[: targets.start].T.copy(), vectors[-1] - sums.centre @ vectors)
-    return Solution(readout, alpha, solver, spread, sums)
+    error = choice.error
+    if error is None:
+        residual = sum(sums.squares(fold, vectors) for fold in sums.parts) / rows
+        error = float(np.mean(residual / np.where(spread > 0, spread, 1) ** 2))
+    return Solution(readout, choice.alpha, solver, spread, float(rounding_tolerance(error)), sums)

@@ -31,13 +31,24 @@ def dual(factor: Array, outputs: int, alphas: Array) -> Array:
     return _with_intercept(features.T @ _solve_shifted(features @ features.T, targets, alphas), mean)
 
 
-def qr(factor: Array, outputs: int, alphas: Array) -> Array:
+def qr(factor: Array, outputs: int, alphas: Array, centre: Array) -> Array:
     """By the singular values of R. With alpha = 0 it is the solution of least norm."""
     features, targets, mean = _centred(triangular(factor), outputs)
     left, values, right = linalg.svd(features, full_matrices=False)
-    rank = np.count_nonzero(values > 8 * EPSILON * np.sqrt(features.shape[1]) * values[0])
+    rank = _rank(values, linalg.norm(factor[:, -1]) * linalg.norm(centre[: features.shape[1]]))
     gains = values[:rank] / (values[:rank] ** 2 + alphas[:, None])
     return _with_intercept(right[:rank].T @ (gains[..., None] * (left[:, :rank].T @ targets)), mean)
+
+
+def _rank(values: Array, offset: float) -> int:
+    """How many singular values are more than rounding error, where centring took out a norm of `offset`.
+
+    The usual cut, at epsilon times the size, would cost a delay line half its accuracy: its values fall
+    smoothly, and carry signal down to the last digit. Columns that truly repeat others show as a sudden drop.
+    """
+    is_drop = values < np.concatenate([values[:1], values[:-1]]) / 100
+    is_noise = (values <= EPSILON * max(4 * values[0], offset / 2)) | (is_drop & (values < 1e-13 * values[0]))
+    return int(np.argmax(is_noise)) if is_noise.any() else len(values)
 
 
 def _centred(factor: Array, outputs: int) -> tuple[Array, Array, Array]:
@@ -76,7 +87,7 @@ def _solve_shifted(matrix: Array, right: Array, alphas: Array) -> Array:
         return np.vstack([vectors[:1], rest])
 
     rotated = rotate(right, "T")
-    for index in np.flatnonzero(alphas >= floor):
+    for index in np.flatnonzero(alphas >= floor).tolist():
         *_, solution, failed = lapack.dptsv(diagonal + alphas[index], beside, rotated)
         if not failed:
             solutions[index] = solution

@@ -151,4 +151,4 @@ class Factors(Sums):
 
 def triangular(rows: Array) -> Array:
     """A factor with the same Gram matrix and no more rows than columns."""
-    return np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows

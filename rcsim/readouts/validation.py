@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,21 +15,38 @@ Solver = Callable[[Array, int, Array], Array]
 
 # Of the alphas within this share of the least error, the largest is taken: its weights are the smallest.
 _SLACK = 0.01
-# How much of the target's spread the rounding of the states may become, once the weights have amplified it.
-# Beyond that, another runtime's rounding would give visibly different predictions.
-_ROUNDING_LIMIT = 1e-4
+# One epsilon of each state, through the weights, must stay this many times below the tolerance: states are
+# off by a few epsilons, and the tolerance applies to the worst of many steps.
+_PEAK_FACTOR = 25
 
 
-def choose_alpha(sums: Sums, solver: Solver, precision: str) -> tuple[float, bool]:
-    """The alpha, and whether a solver that keeps more digits might find a clearly better one."""
+@dataclass(frozen=True)
+class Choice:
+    """`error` is the held-out NMSE. With `wants_digits`, QR might find a clearly better alpha."""
+
+    alpha: float
+    error: float | None = None
+    wants_digits: bool = False
+
+
+def rounding_tolerance(nmse: Array | float) -> Array:
+    """How far rounding may move a prediction, in standard deviations of the target.
+
+    It is 5% of the model's own error, within 0.002 and 0.01. An export must keep to it, so alpha="auto" takes
+    no alpha whose weights would amplify the rounding of the states beyond it.
+    """
+    return np.clip(0.05 * np.sqrt(np.abs(nmse)), 2e-3, 1e-2)
+
+
+def choose_alpha(sums: Sums, solver: Solver, precision: str) -> Choice:
     assert sums.centre is not None
     rows, totals, squares = sums.moments()
     scatter = np.maximum(squares - totals**2 / rows, 0)
     width = len(scatter) - sums.outputs - 1
     if len(sums.parts) < 2 or not scatter[:width].any():
-        return 1.0, False
+        return Choice(1.0)
     top = np.ceil(np.log10(scatter[:width].sum())) + 2
-    alphas = 10.0 ** np.arange(top, min(top - 28, -10) - 0.25, -0.5)
+    alphas = 10.0 ** np.arange(top, min(top - 32, -10) - 0.25, -0.5)
     target_scatter = np.where(scatter[width:-1] > 0, scatter[width:-1], 1.0)
     mean_square = scatter[:width] / rows + (sums.centre + totals / rows)[:width] ** 2
 
@@ -43,13 +61,17 @@ def choose_alpha(sums: Sums, solver: Solver, precision: str) -> tuple[float, boo
     # An error that comes from a Gram matrix is a difference of large terms, and only this exact.
     doubt = 4 * EPSILON * (1 + amplification)
     is_solved = np.isfinite(error)
-    is_usable = is_solved & (np.finfo(precision).eps * np.sqrt(amplification) <= _ROUNDING_LIMIT)
+    noise = np.finfo(precision).eps * np.sqrt(amplification)
+    is_usable = is_solved & (_PEAK_FACTOR * noise <= rounding_tolerance(error))
     is_usable[0] = True
     bound = np.where(is_usable, np.abs(error) + doubt * (not is_solved.all()), np.inf)
     best = int(np.argmax(bound <= (1 + _SLACK) * bound.min()))
 
     last = int(np.flatnonzero(is_solved)[-1])
-    is_cut_short = last + 1 < len(alphas) and is_usable[last]
-    is_falling = best >= last - 1 and bound[last] < 0.9 * bound[max(last - 2, 0)]
-    is_blurred = precision == "float64" and error[best] < 100 * doubt[best]
-    return float(alphas[best]), bool(is_cut_short and (is_falling or is_blurred))
+    wants_digits = False
+    if last + 1 < len(alphas) and is_usable[last]:
+        wants_digits = best >= last - 1 and bound[last] < 0.9 * bound[max(last - 2, 0)]
+        # float64 states can hold signal far below a plateau of the error, in directions that the sums lost.
+        if precision == "float64" and not wants_digits and bound[last] <= (1 + _SLACK) * bound[best]:
+            wants_digits = bool(np.isnan(solver(sums.joined(), sums.outputs, np.zeros(1))).any())
+    return Choice(float(alphas[best]), float(error[best]), bool(wants_digits))

@@ -21,7 +21,7 @@ from rcsim.simulate.resources import share_rows
 
 # A block is as long as these allow. Each pays one forgetting time for its seams.
 _BLOCK_BYTES = 144 * 2**20
-_BLOCK_ROWS = 2**16
+_BLOCK_ROWS = 2**17
 # Without state there are no seams, and a block may as well stay in the cache.
 _STATELESS_BLOCK_BYTES = 16 * 2**20
 
@@ -75,9 +75,7 @@ def run_blocks(
             state[offsets[-1] :] = teacher[rows.stop - 1]
         for index, (stage, runner) in enumerate(zip(stages, runners, strict=True)):
             signal = index + 1
-            output = signals[signal] = (
-                into[signal][rows] if signal in into else buffers[signal][: len(resets)]
-            )
+            output = signals[signal] = into[signal][rows] if signal in into else buffers[signal][: len(resets)]
             joined = side_by_side([signals[source] for source in network.wiring[index]])
             runner(joined, resets, state[offsets[index] : offsets[signal]], output)
             if faults.can_diverge(stage) and (row := faults.first_bad_row(output)) is not None:

@@ -9,7 +9,7 @@ not come about, the rest runs in order.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,8 @@ _REPAIRS = 3
 # Steps in the shortest piece, and in each piece before a further group of lanes is opened for a thread.
 _SHORTEST_PIECE = 96
 _AMPLE_PIECE = 480
+# A narrow stage needs longer pieces to outweigh what a group costs in Python: this many values in each.
+_AMPLE_VALUES = 100_000
 # A step of all lanes costs about as much as this many single steps.
 _FEWEST_LANES = 4
 
@@ -50,10 +52,10 @@ class _Plan:
         Without it, a faint unit that nothing louder feeds could hide a slow memory below the others' noise.
         """
         if self.coupling is None:
-            return np.full((1, 1), np.inf)
+            return np.full(len(states), np.inf)
         with np.errstate(invalid="ignore", over="ignore"):
             squares = np.sort(np.square(states, dtype=np.float64), axis=1)[:, states.shape[1] // 2]
-            return 16 * np.sqrt(squares + self.coupling @ squares)[:, None]
+            return 16 * np.sqrt(squares + self.coupling @ squares)
 
 
 @per_object
@@ -74,9 +76,7 @@ def _plan(stage: Recurrent | DelayLoop, precision: str) -> _Plan:
         code(stage.nonlinearity),
         float(stage.exponent),
     )
-    return _Plan(
-        lanes.delay_lanes, constants, max(lanes.CHUNK, stage.substeps) + stage.shift * stage.substeps + 1
-    )
+    return _Plan(lanes.delay_lanes, constants, max(lanes.CHUNK, stage.substeps) + stage.shift * stage.substeps + 1)
 
 
 class LaneRunner:
@@ -94,9 +94,7 @@ class LaneRunner:
             program = stage_program(self.stage, self.precision)
             work = program.new_work()
             work[: len(state)] = state
-            steps.run_stage(
-                program.operations, program.integers, program.reals, work, inputs, resets, outputs
-            )
+            steps.run_stage(program.operations, program.integers, program.reals, work, inputs, resets, outputs)
             state[:] = work[: len(state)]
         elif (done := self._run_pieces(inputs, resets, state, outputs, cuts)) < len(inputs):
             self.splits_time = False
@@ -106,7 +104,8 @@ class LaneRunner:
         """Where the pieces start, and the last one ends. The number of threads plays no part."""
         rows, width = len(resets), lanes_of(self.precision)
         starts = np.unique(np.concatenate([[0], np.flatnonzero(resets), [rows]]))
-        groups = 2 ** (max(1, rows // (width * _AMPLE_PIECE)).bit_length() - 1)
+        ample = max(_AMPLE_PIECE, _AMPLE_VALUES // self.stage.state_size)
+        groups = 2 ** (max(1, rows // (width * ample)).bit_length() - 1)
         count = min(groups * width, max(len(starts) - 1, rows // _SHORTEST_PIECE))
         even = np.arange(count + 1) * rows // count
         nearest = starts[np.searchsorted((starts[:-1] + starts[1:]) / 2, even)]
@@ -115,83 +114,83 @@ class LaneRunner:
 
     def _run_pieces(self, inputs: Array, resets: Array, state: Array, outputs: Array, cuts: Array) -> int:
         """Returns how many rows are proved right, and leaves the state after them in `state`."""
-        count, width = len(cuts) - 1, lanes_of(self.precision)
-        is_seam = ~resets[cuts[:-1]]
-        is_seam[0] = False
-        begins = np.zeros((len(state), count), self.precision)
-        begins[:, 0] = state
-        ends = np.empty_like(begins)
-        plan = _plan(self.stage, self.precision)
-        shares = [slice(first, first + width) for first in range(0, count, width)]
+        plan, width = _plan(self.stage, self.precision), lanes_of(self.precision)
         groups = [
-            _Group(plan, inputs, resets, outputs, cuts[share.start : share.stop + 1], ends[:, share])
-            for share in shares
+            _Group(plan, len(state), inputs, resets, outputs, cuts[first : first + width + 1])
+            for first in range(0, len(cuts) - 1, width)
         ]
-        pending = np.ones(count, bool)
-
-        def advance(index: int) -> None:
-            groups[index].run(begins[:, shares[index]], pending[shares[index]], marked=bool(is_seam.any()))
-
-        for _ in range(1 + _REPAIRS):
-            run_threads(advance, [index for index, share in enumerate(shares) if pending[share].any()])
-            before = np.roll(ends, 1, axis=1)
-            pending[:] = is_seam & ~(_gap(begins, before, plan.ceiling(ends)) <= _SEAM)
-            if not pending.any():
-                state[:] = ends[:, -1]
+        groups[0].begins[:, 0], groups[0].is_seam[0] = state, False
+        run_threads(_Group.run, groups)
+        ceiling = plan.ceiling(groups[0].runs.ends[:, : groups[0].count])
+        for repairs in range(1 + _REPAIRS):
+            befores = [state, *(group.runs.ends[:, -1] for group in groups)]
+            unsound = [group for group, before in zip(groups, befores, strict=False) if group.check(before, ceiling)]
+            if not unsound:
+                state[:] = groups[-1].runs.ends[:, groups[-1].count - 1]
                 return len(inputs)
-            begins[:, pending] = before[:, pending]
-        first_open = int(np.argmax(pending))
-        state[:] = ends[:, first_open - 1]
-        return int(cuts[first_open])
+            if repairs < _REPAIRS:
+                run_threads(lambda group: group.repair(ceiling), unsound)
+        lane = int(np.argmax(unsound[0].is_open))
+        state[:] = unsound[0].begins[:, lane]
+        return int(unsound[0].runs.starts[lane])
 
 
 class _Group:
-    """One vector of lanes. It remembers its states at a few steps, at which a repair can see that it is done."""
+    """One vector of lanes. It keeps its states at a few steps, at which a repair can see that it is done."""
 
-    def __init__(
-        self, plan: _Plan, inputs: Array, resets: Array, outputs: Array, cuts: Array, ends: Array
-    ) -> None:
+    def __init__(self, plan: _Plan, size: int, inputs: Array, resets: Array, outputs: Array, cuts: Array) -> None:
         self.plan = plan
-        self.ends = ends
-        self.lengths = np.diff(cuts)
-        self.seen: dict[int, Array] = {}
-        width, first = lanes_of(ends.dtype), 1 + inputs.shape[1]
-        memory = aligned_zeros((first + len(ends) + plan.scratch_rows, width), ends.dtype)
+        self.count = len(cuts) - 1
+        width, first = lanes_of(outputs.dtype), 1 + inputs.shape[1]
+        memory = aligned_zeros((first + size + plan.scratch_rows, width), outputs.dtype)
         memory[0] = 1
-        self.state = memory[first : first + len(ends), : len(self.lengths)]
-        starts, lengths, cursors = np.zeros((3, width), np.int64)
-        starts[: len(self.lengths)] = cuts[:-1]
-        lane_ends = np.zeros((len(ends), width), ends.dtype)
-        self.runs = lanes.Runs(inputs, resets, outputs, starts, lengths, cursors, lane_ends, memory)
+        self.state = memory[first : first + size]
+        self.begins, ends = np.zeros((2, size, width), outputs.dtype)
+        starts, self.lengths, lengths, cursors = np.zeros((4, width), np.int64)
+        starts[: self.count], self.lengths[: self.count] = cuts[:-1], np.diff(cuts)
+        self.runs = lanes.Runs(inputs, resets, outputs, starts, lengths, cursors, ends, memory)
+        self.is_open = self.lengths > 0
+        self.is_seam = self.is_open & ~resets[starts]
+        self.seen: dict[int, Array] = {}
 
-    def run(self, begins: Array, pending: Array, marked: bool) -> None:
-        count = len(pending)
-        lengths = self.runs.lengths[:count]
-        lengths[:] = self.lengths * pending
-        self.state[:] = begins
-        ceiling = self.plan.ceiling(self.ends) if self.seen else None
-        done, longest, allowed = 0, int(lengths.max()), _MET
-        while done < longest:
-            mark = min(done + max(16, done // 4), longest) if marked else longest
-            self.plan.kernel(self.runs, done, mark, *self.plan.constants)
-            if mark == longest:
-                break
-            done, running = mark, lengths > mark
-            if ceiling is None:
-                self.seen[mark] = self.state.copy()
-                continue
-            gap = _gap(self.state, self.seen[mark], ceiling)[running].max()
+    def run(self) -> None:
+        for mark in self._advance():
+            self.seen[mark] = self.state.copy()
+
+    def check(self, before: Array, ceiling: Array) -> bool:
+        """Whether a seam is open. Its lane's next run begins where the piece before it now ends."""
+        ends = np.column_stack([before, self.runs.ends[:, :-1]])
+        self.is_open = self.is_seam & ~(_gaps(self.begins, ends, ceiling) <= _SEAM)
+        np.copyto(self.begins, ends, where=self.is_open)
+        return bool(self.is_open.any())
+
+    def repair(self, ceiling: Array) -> None:
+        allowed = _MET
+        for mark in self._advance():
+            running = self.runs.lengths > mark
+            gap = _gaps(self.state, self.seen[mark], ceiling)[running].max()
             np.copyto(self.seen[mark], self.state, where=running)
             if gap <= allowed:
-                break
-            # Close for a second time: what is left is rounding, and will shrink no further.
+                return
+            # Close for a second time, what is left is rounding and will shrink no further.
             allowed = _SEAM if gap <= _SEAM else _MET
-        self.ends[:] = self.runs.ends[:, :count]
+
+    def _advance(self) -> Iterator[int]:
+        """Runs the open lanes, and pauses at the same steps every time."""
+        self.runs.lengths[:] = self.lengths * self.is_open
+        self.state[:] = self.begins
+        done, longest = 0, int(self.runs.lengths.max())
+        mark = 32 if self.is_seam.any() else longest
+        while mark < longest:
+            self.plan.kernel(self.runs, done, mark, *self.plan.constants)
+            yield mark
+            done, mark = mark, mark + (16 if mark < 96 else mark // 2)
+        self.plan.kernel(self.runs, done, longest, *self.plan.constants)
 
 
-def _gap(first: Array, second: Array, ceiling: Array) -> Array:
-    """For each lane, how many epsilons two states of (values, lanes) lie apart. NaN if either is not finite."""
-    info = np.finfo(first.dtype)
-    with np.errstate(invalid="ignore", over="ignore"):
-        size = np.minimum(np.abs(second).max(axis=0), ceiling.astype(first.dtype))
-        return (np.abs(first - second) / np.maximum(size, info.tiny)).max(axis=0) / info.eps
+def _gaps(first: Array, second: Array, ceiling: Array) -> Array:
+    """For each lane, in epsilons."""
+    gaps = np.empty(first.shape[1], first.dtype)
+    lanes.measure_gaps(first, second, ceiling, gaps)
+    with np.errstate(over="ignore"):
+        return gaps / np.finfo(first.dtype).eps

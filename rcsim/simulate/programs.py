@@ -99,15 +99,11 @@ class _Assembler:
         first = self._add_integers(np.ravel([self.signals[signal] for signal in reads]))
         joined = self._reserve(max(stage.inputs, int(fields.get("dense_columns", 0))))
         shape = {"inputs": stage.inputs, "width": stage.width}
-        self.operations.append(
-            fields | shape | {"reads": first, "reads_end": first + 2 * len(reads), "joined": joined}
-        )
+        self.operations.append(fields | shape | {"reads": first, "reads_end": first + 2 * len(reads), "joined": joined})
 
     def finish(self) -> Program:
         names = steps.OPERATION.names or ()
-        table = np.array(
-            [tuple(op.get(name, 0) for name in names) for op in self.operations], steps.OPERATION
-        )
+        table = np.array([tuple(op.get(name, 0) for name in names) for op in self.operations], steps.OPERATION)
         reals = aligned_zeros((self._real_starts()[-1],), self.precision)
         for start, values in zip(self._real_starts(), self.reals, strict=False):
             reals[start : start + values.size] = values.ravel()
@@ -121,9 +117,7 @@ class _Assembler:
                 return fields | {"kind": steps.DENSE, "activation": code(stage.activation)}
             case Recurrent():
                 if stage.weights.nnz > _DENSE_FROM * stage.width**2:
-                    fields = self._affine(
-                        np.hstack([stage.input_weights, stage.weights.toarray()]), stage.bias
-                    )
+                    fields = self._affine(np.hstack([stage.input_weights, stage.weights.toarray()]), stage.bias)
                 else:
                     ends, columns, values = packing.interleave(stage.weights, lanes_of(self.precision))
                     fields = self._affine(stage.input_weights, stage.bias)

@@ -26,9 +26,7 @@ def options(*, threads: int | None = None, parallel_in_time: bool | None = None)
     `parallel_in_time=False` runs each sequence strictly in order; the states differ by rounding error.
     """
     count = _threads.get() if threads is None else checks.integer("threads", threads)
-    split = (
-        may_split_time() if parallel_in_time is None else checks.flag("parallel_in_time", parallel_in_time)
-    )
+    split = may_split_time() if parallel_in_time is None else checks.flag("parallel_in_time", parallel_in_time)
     before = _threads.set(count), _parallel_in_time.set(split)
     try:
         yield

@@ -18,9 +18,7 @@ def zero_state(network: Network) -> Array:
     return np.zeros(network.state_size, network.precision)
 
 
-def outputs(
-    network: Network, inputs: Array, bounds: Array, state: Array, teacher: Array | None = None
-) -> Array:
+def outputs(network: Network, inputs: Array, bounds: Array, state: Array, teacher: Array | None = None) -> Array:
     """The raw outputs, (steps, outputs) in float64. The arguments are those of `run_blocks`."""
     if network.has_feedback and teacher is None:
         return _run_free(network, inputs, bounds, state, None)

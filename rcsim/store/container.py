@@ -62,9 +62,7 @@ def read(path: PathLike, newest: int) -> tuple[Contents, int]:
     if not start:
         raise ModelFileError(f"{path} is empty, so it is not an rcsim model.")
     if not _SIGNATURE.startswith(start) and not h5py.is_hdf5(path):
-        raise ModelFileError(
-            f"{path} is not an rcsim model: it is not an HDF5 file, or its start is damaged."
-        )
+        raise ModelFileError(f"{path} is not an rcsim model: it is not an HDF5 file, or its start is damaged.")
     try:
         with h5py.File(path, "r", locking=False) as file:
             version = _version(path, file, newest)
@@ -74,9 +72,7 @@ def read(path: PathLike, newest: int) -> tuple[Contents, int]:
         raise
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         if size < 48 or "truncated" in str(error):
-            raise ModelFileError(
-                f"{path} is truncated: it ends after {size:,} bytes. Copy it again."
-            ) from None
+            raise ModelFileError(f"{path} is truncated: it ends after {size:,} bytes. Copy it again.") from None
         raise ModelFileError(f"{path} is damaged: {error}") from None
     if not is_intact:
         raise ModelFileError(f"{path} is damaged or was edited: its contents do not match its checksum.")
@@ -86,9 +82,7 @@ def read(path: PathLike, newest: int) -> tuple[Contents, int]:
 def _version(path: PathLike, file: Any, newest: int) -> int:
     if not np.array_equal(file.attrs.get("format"), "rcsim"):
         if "sha256" in file.attrs and "format_version" in file.attrs:
-            raise ModelFileError(
-                f"{path} is damaged or not an rcsim model: its attribute format is not 'rcsim'."
-            )
+            raise ModelFileError(f"{path} is damaged or not an rcsim model: its attribute format is not 'rcsim'.")
         raise ModelFileError(f"{path} is an HDF5 file, but not an rcsim model: it lacks format = 'rcsim'.")
     version = int(file.attrs["format_version"])
     if version > newest:
@@ -113,12 +107,8 @@ def _contents(path: PathLike, file: Any, size: int) -> Contents:
                 contents.attributes[f"{name}@{key}"] = np.asarray(item.attrs[key])
         if isinstance(item, h5py.Dataset):
             if (claimed := claimed + item.nbytes) > size:
-                raise ModelFileError(
-                    f"{path} is refused: {name} claims {item.nbytes:,} bytes of a file of {size:,}."
-                )
+                raise ModelFileError(f"{path} is refused: {name} claims {item.nbytes:,} bytes of a file of {size:,}.")
             if item.external or item.is_virtual or item.chunks or item.dtype.kind not in "biufS":
-                raise ModelFileError(
-                    f"{path} is refused: {name} is not a plain array that lies whole in the file."
-                )
+                raise ModelFileError(f"{path} is refused: {name} is not a plain array that lies whole in the file.")
             contents.datasets[name] = np.asarray(item[()])
     return contents

@@ -52,9 +52,7 @@ def read(path: PathLike) -> tuple[Network, dict[str, Any], dict[str, Array]]:
     except (KeyError, TypeError, ValueError) as error:
         raise ModelFileError(f"{path} does not hold a network that this rcsim can run: {error}") from None
     arrays = {
-        name.removeprefix("arrays/"): array
-        for name, array in contents.datasets.items()
-        if name.startswith("arrays/")
+        name.removeprefix("arrays/"): array for name, array in contents.datasets.items() if name.startswith("arrays/")
     }
     return network, settings, arrays
 

@@ -30,9 +30,7 @@ def split(
 ) -> Split:
     """Whole sequences where there are several, else rows. `order_matters` is why rows must not be shuffled."""
     if not 0 <= share < 1:
-        raise ValueError(
-            f"--test is the share to hold out, from 0 to below 1, such as 0.2. It cannot be {share:g}."
-        )
+        raise ValueError(f"--test is the share to hold out, from 0 to below 1, such as 0.2. It cannot be {share:g}.")
     unit = "sequences" if len(data) > 1 else "rows"
     default = "last" if is_series and unit == "rows" else "random"
     kind = checks.choice("--split", kind or default, ("last", "random"))
@@ -54,16 +52,14 @@ def split(
             strata = data.sequence_labels(may_be_mixed=True) if unit == "sequences" else data.targets
         is_test = _sample(strata, count, np.random.default_rng(seed))
     parts = np.flatnonzero(~is_test), np.flatnonzero(is_test)
-    train, test = (
-        data.chosen(part) if unit == "sequences" else data.taken([part], data.keys) for part in parts
-    )
+    train, test = (data.chosen(part) if unit == "sequences" else data.taken([part], data.keys) for part in parts)
     return Split(train, test, kind, unit, continues=unit == "rows" and kind == "last")
 
 
 def are_sorted(labels: Array) -> bool:
     """Whether the labels come in so few runs that a last part cannot stand for the whole."""
     classes = len(np.unique(labels))
-    return 1 + np.count_nonzero(labels[1:] != labels[:-1]) < 2 * classes <= len(labels) // 2
+    return 1 + int(np.count_nonzero(labels[1:] != labels[:-1])) < 2 * classes <= len(labels) // 2
 
 
 def _sample(strata: Array, count: int, random: np.random.Generator) -> Array:

@@ -64,9 +64,7 @@ SAME = {
     "totals": "u,y\n" + ROWS + "\nTotal,30.625\n",
     "code fence": "```csv\nu,y\n" + ROWS + "```\n",
     "typographic minus": "u,y\n" + ROWS.replace("-", "\u2212"),
-    "workbook": workbook(
-        About=[["Notes"]], Data=[["Run"], [], ["u", "y"], *zip(*CLEAN.values(), strict=True)]
-    ),
+    "workbook": workbook(About=[["Notes"]], Data=[["Run"], [], ["u", "y"], *zip(*CLEAN.values(), strict=True)]),
 }
 
 

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test check benchmark
+
+demo: $(VENV)/.base
+	$(BIN)/rcsim demo
+	@echo "To have rcsim on your path: . $(BIN)/activate"
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest
+
+check: $(VENV)/.checks
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.benchmark
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# A stamp for each set of dependencies, so that pip runs again only when they change.
+$(VENV)/.base: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.checks $(VENV)/.benchmark: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@ $(VENV)/.base
