@@ -1,7 +1,13 @@
 import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import rcsim
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +20,40 @@ def real_data():
             pytest.fail(reason)
         pytest.skip(reason)
     return folder
+
+
+@pytest.fixture(scope="session")
+def narma():
+    """5,000 steps of NARMA10."""
+    return rcsim.datasets.narma(5000, random_state=0)
+
+
+@pytest.fixture(scope="session")
+def fitted(narma):
+    """A small model that no test may change."""
+    u, y = narma
+    return rcsim.Regressor(rcsim.ESN(30, input_scaling=0.3), rcsim.Ridge(1e-3), random_state=0).fit(u, y)
+
+
+@pytest.fixture(scope="session")
+def tones():
+    """Ragged sequences of three pitches, sorted by class, and their labels."""
+    random = np.random.default_rng(0)
+    labels = np.repeat(["high", "low", "middle"], 25)
+    pitch = {"low": 0.3, "middle": 0.8, "high": 1.6}
+    steps = [np.arange(random.integers(30, 60))[:, None] for _ in labels]
+    waves = [np.sin(pitch[label] * t + random.uniform(0, 6)) for label, t in zip(labels, steps, strict=True)]
+    return [wave + random.normal(0, 0.1, wave.shape) for wave in waves], labels
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Runs code in a new process with further environment variables, and returns what it printed."""
+
+    def run(code, *arguments, **variables):
+        command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, check=False)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run

@@ -42,7 +42,7 @@ def as_labels(y: Any, inputs: Sequences, per_sequence: bool) -> Array:
 
 
 def class_list(labels: Any) -> Array:
-    labels = np.asarray(labels)
+    labels = np.asarray(list(labels) if isinstance(labels, set) else labels)
     if labels.dtype.kind not in "biufU" and not all(isinstance(label, str) for label in labels):
         raise ValueError(f"Unknown label type: {labels.dtype}. Labels are whole numbers, booleans or text.")
     classes = np.unique(labels)

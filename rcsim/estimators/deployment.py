@@ -64,11 +64,13 @@ def _require_resolution(model: Model, inputs: Sequences, tolerance: float) -> No
         ("output", signature.output_names(), _outputs(model, inputs), np.array(signature.spread)),
     )
     for side, names, values, spread in sides:
+        # Medians, since the outputs of the washout can be anywhere.
         with np.errstate(over="ignore"):
-            lost = np.abs(values.astype(np.float32) - values).max(axis=0)
+            lost = 2 * np.median(np.abs(values.astype(np.float32) - values), axis=0)
         for channel in np.flatnonzero(lost > max(tolerance, 1e-5) * spread)[:1]:
+            level = np.median(values[:, channel])
             raise ValueError(
-                f"float32 cannot resolve the {side} {names[channel]!r}: it lies near {values[:, channel].mean():.7g} "
+                f"float32 cannot resolve the {side} {names[channel]!r}: it lies near {level:.7g} "
                 f"and varies by {spread[channel]:.2g}, and rounding moves it by up to {lost[channel]:.2g}. "
                 "Subtract an offset or change the unit before training, and do the same on the device."
             )

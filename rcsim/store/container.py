@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import io
+import mmap
+import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from rcsim.files import PathLike, replacing
 from rcsim.network import Array
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
 _HEADER = ("format", "format_version", "sha256")
 
 
@@ -65,18 +68,35 @@ def read(path: PathLike, newest: int) -> tuple[Contents, int]:
         raise ModelFileError(f"{path} is not an rcsim model: it is not an HDF5 file, or its start is damaged.")
     try:
         with h5py.File(path, "r", locking=False) as file:
+            if "format" in file.attrs:
+                _require_sound_heaps(path)
             version = _version(path, file, newest)
             contents = _contents(path, file, size)
             is_intact = file.attrs["sha256"] == contents.digest(version).encode()
     except ModelFileError:
         raise
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError, struct.error) as error:
         if size < 48 or "truncated" in str(error):
             raise ModelFileError(f"{path} is truncated: it ends after {size:,} bytes. Copy it again.") from None
         raise ModelFileError(f"{path} is damaged: {error}") from None
     if not is_intact:
         raise ModelFileError(f"{path} is damaged or was edited: its contents do not match its checksum.")
     return contents, version
+
+
+def _require_sound_heaps(path: PathLike) -> None:
+    """The attribute `format` lies in a heap without a checksum, where one wrong size makes HDF5 loop forever."""
+    with Path(path).open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as image:
+        start = -1
+        while (start := image.find(_HEAP_SIGNATURE, start + 1)) >= 0:
+            position, end = start + 16, start + struct.unpack_from("<Q", image, start + 8)[0]
+            while position + 16 <= end:
+                index, size = struct.unpack_from("<H6xQ", image, position)
+                # Object 0 is the free space, whose size includes its header.
+                step = 16 + size + -size % 8 if index else size
+                if step < 16 or position + step > end:
+                    raise ValueError("the heap of its text attributes is broken.")
+                position += step
 
 
 def _version(path: PathLike, file: Any, newest: int) -> int:

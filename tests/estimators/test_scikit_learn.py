@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from rcsim import ESN, Classifier, DelayLine, RandomLayer, Regressor, Stack
+
+
+def cannot_hold(estimator):
+    reasons = {"check_fit1d": "A 1-D X is a sequence of one channel, not a mistake."}
+    if estimator.layer is None or estimator.layer.has_state:
+        reasons["check_methods_sample_order_invariance"] = "The rows are steps in time, so their order is the signal."
+        reasons["check_methods_subset_invariance"] = "A row's prediction depends on the rows before it."
+    return reasons
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@parametrize_with_checks(
+    [Regressor(), Classifier(), Regressor(DelayLine(20)), Regressor(RandomLayer()), Classifier(RandomLayer())],
+    expected_failed_checks=cannot_hold,
+)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(("layer", "name"), [(None, "layer__leak"), (Stack([ESN(50), ESN(20)]), "layer__0__leak")])
+def test_a_grid_search_in_a_pipeline_finds_the_better_leak(layer, name, narma):
+    pipeline = make_pipeline(MinMaxScaler(), Regressor(layer, random_state=0))
+    search = GridSearchCV(pipeline, {f"regressor__{name}": [0.001, 1.0]}, cv=TimeSeriesSplit(2), error_score="raise")
+    assert search.fit(narma[0][:, None], narma[1]).best_params_ == {f"regressor__{name}": 1.0}
+
+
+def test_ragged_sequences_are_cross_validated(tones):
+    assert np.min(cross_val_score(Classifier(ESN(50), pool="mean", random_state=0), *tones, cv=3)) > 0.9

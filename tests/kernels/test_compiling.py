@@ -1,0 +1,65 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import rcsim
+
+WORK = """
+import numpy as np, rcsim
+from numba.core import event
+from tests import reference
+
+u = np.random.default_rng(0).uniform(-1, 1, (3000, 2))
+matrices = reference.random_matrices(37, 2, density=0.1)
+layer = rcsim.Parallel([rcsim.ESN(37, **matrices), rcsim.RandomLayer(9), rcsim.DelayLine(19)])
+with event.install_recorder("numba:compile") as compiled:
+    model = rcsim.Regressor(layer, rcsim.Ridge(1.0), scale=False, direct=False).fit(u, u[:, 0])
+    states, predictions, stream = model.transform(u), model.predict(u), model.stream()
+    stepped = [stream.step(row) for row in u[:50]]
+assert np.abs(states[:, :37] - reference.esn(u, **matrices)).max() < 1e-5
+assert np.abs(predictions[:50] - stepped).max() < 1e-9
+assert np.abs(reference.ridge(states[200:], u[200:, 0], 1.0)[0] - model.coef_).max() < 1e-8
+print(len(compiled.buffer))
+"""
+
+ONE_KERNEL = """
+import sys
+sys.path.insert(0, sys.argv[1])
+import numpy as np
+from rcsim.kernels import dense
+assert dense.__file__.startswith(sys.argv[1])
+print(dense.dot(np.ones(64), 0, np.full(64, 2.0), 0, 64), sum(dense.dot.stats.cache_hits.values()))
+"""
+
+ROOT = str(Path(__file__).parents[2])
+
+
+@pytest.fixture
+def copy(tmp_path):
+    shutil.copytree(Path(rcsim.__file__).parent, tmp_path / "rcsim", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def test_a_second_process_compiles_nothing(python):
+    python(WORK, PYTHONPATH=ROOT)
+    assert python(WORK, PYTHONPATH=ROOT).split() == ["0"]
+
+
+def test_the_kernels_are_right_without_wide_vectors_or_fused_multiply_add(python, tmp_path):
+    assert int(python(WORK, PYTHONPATH=ROOT, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))) > 0
+
+
+def test_a_change_in_another_file_renews_the_cache(python, copy):
+    assert [python(ONE_KERNEL, copy).split() for _ in range(2)] == [["128.0", "0"], ["128.0", "1"]]
+    vector = copy / "rcsim/kernels/vector.py"
+    vector.write_text(vector.read_text().replace("fadd(low, high)", "fsub(low, high)"))
+    assert python(ONE_KERNEL, copy).split() == ["0.0", "0"]
+
+
+def test_an_install_that_cannot_be_written_to_works(python, copy):
+    # A file in the folder's place stops even root.
+    blocker = copy / "rcsim/kernels/__pycache__"
+    blocker.touch()
+    nowhere = {"HOME": str(blocker), "XDG_CACHE_HOME": str(blocker), "NUMBA_CACHE_DIR": ""}
+    assert python(ONE_KERNEL, copy, **nowhere).split() == ["128.0", "0"]

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.integrate import solve_ivp
+
+from rcsim import datasets, metrics
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_narma10_obeys_its_equation_and_never_diverges(seed):
+    u, y = datasets.narma(50_000, random_state=seed)
+    past = np.convolve(y, np.ones(10))[9:-10]
+    assert_allclose(y[10:], 0.3 * y[9:-1] + 0.05 * y[9:-1] * past + 1.5 * u[1:-9] * u[10:] + 0.1, atol=1e-13)
+    assert 0 <= u.min() < u.max() <= 0.5
+    assert y.max() <= 2
+
+
+@pytest.mark.parametrize("order", [1, 2, 20, 30, 40])
+def test_other_orders_stay_finite(order):
+    assert 0.05 < datasets.narma(5000, order, random_state=0)[1].std() < 0.2
+
+
+def test_parity():
+    u, y = datasets.parity(100, order=3, random_state=0)
+    assert set(u) == {-1, 1}
+    assert_array_equal(y[2:], u[2:] * u[1:-1] * u[:-2])
+
+
+def test_channel_equalisation():
+    clean, d = datasets.channel_equalisation(5000, np.inf, delay=0, random_state=0)
+    n = 20
+    q = 0.08 * d[n + 2] - 0.12 * d[n + 1] + d[n] + d[n - 7 : n] @ [0.01, 0.03, 0.04, -0.05, 0.091, -0.1, 0.18]
+    assert clean[n] == pytest.approx(q + 0.036 * q**2 - 0.011 * q**3)
+    noisy, delayed = datasets.channel_equalisation(5000, 12, random_state=0)
+    assert_array_equal(delayed[2:], d[:-2])
+    assert 10 * np.log10(clean.var() / (noisy - clean).var()) == pytest.approx(12, abs=0.3)
+
+
+def test_mackey_glass_obeys_its_equation():
+    x = datasets.mackey_glass(1000)
+    slope = (8 * (x[20:-1] - x[18:-3]) - (x[21:] - x[17:-4])) / 12
+    assert_allclose(slope, 0.2 * x[2:-19] / (1 + x[2:-19] ** 10) - 0.1 * x[19:-2], atol=3e-4)
+    assert x.std() > 0.2
+
+
+def test_lorenz_follows_an_independent_solver():
+    def slope(_, p):
+        return 10 * (p[1] - p[0]), p[0] * (28 - p[2]) - p[1], p[0] * p[1] - 8 / 3 * p[2]
+
+    z = datasets.lorenz(51, random_state=0)
+    assert_allclose(
+        z, solve_ivp(slope, (0, 1), z[0], t_eval=np.linspace(0, 1, 51), rtol=1e-10, atol=1e-10).y.T, atol=1e-3
+    )
+
+
+def test_metrics():
+    assert (metrics.nmse([0, 4], [1, 3]), metrics.nrmse([0, 4], [[1], [3]]), metrics.rmse([0, 4], [1, 3])) == (
+        0.25,
+        0.5,
+        1,
+    )
+    assert metrics.nmse(np.array([[0, 0], [4, 400]]), np.array([[0, 200], [4, 200]])) == 0.5
+    assert metrics.nmse(np.uint8([0, 200]), np.uint8([200, 0])) == 4
+    assert metrics.nmse([np.array([0.0]), np.array([4.0, 0, 4])], [np.array([1.0]), np.array([3.0, 1, 3])]) == 0.25
+    assert metrics.symbol_error_rate([-3, -1, 1, 3], [-9, -0.1, 2.1, 2.1]) == 0.25
+    for y, prediction, message in (([1, 2], [1], r"\(2, 1\).*\(1, 1\)"), ([1, 1], [1, 2], "constant")):
+        with pytest.raises(ValueError, match=message):
+            metrics.nmse(y, prediction)
