@@ -22,6 +22,7 @@ def generated(seed):
         "Sine in noise, 400 steps": (np.sin(t / 4) + 0.5 * noise)[:400],
         "Trend, season and noise, 1,000 steps": (0.01 * t + np.sin(t * np.pi / 12) + 0.2 * noise)[:1000],
         "Growth and season, 144 steps": (np.exp(t / 100) * (1 + 0.2 * np.sin(t * np.pi / 6) + 0.03 * noise))[:144],
+        "Steep growth, little noise, 500 steps": (np.exp(t / 250) + 0.1 * np.sin(t / 2) + 0.02 * noise)[:500],
         "Random walk with drift, 2,000 steps": np.cumsum(0.1 + noise),
     }
     return {

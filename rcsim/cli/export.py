@@ -1,5 +1,6 @@
 """rcsim export"""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -41,8 +42,11 @@ def export(
     from rcsim.cli.reading import Reader, for_model, require_output
     from rcsim.cli.working import working
     from rcsim.estimators import load
+    from rcsim.estimators.deployment import ExportError
     from rcsim.studies.specs import parse_settings
 
+    if data is None and (inputs or sequence or fill):
+        raise ValueError("--input, --sequence and --fill describe the data to check on, so they need --data.")
     model = load(model_file)
     chosen = parse_settings(settings or [], ["tolerance"], "an export")
     require_output(output, model_file, data)
@@ -50,8 +54,17 @@ def export(
         probe = None
         if data is not None:
             sources = Reader(delimiter, decimal, header, encoding, sheet).read([data])
+            require_output(output, *(source.table.path for source in sources))
             probe = for_model(model, sources, inputs, sequence, fill).inputs.parts()
-        report = model.export(output, to, probe, **chosen)
+        try:
+            report = model.export(output, to, probe, **chosen)
+        except ExportError as error:
+            if as_json:
+                figures = {
+                    name: None if value == math.inf else value for name, value in vars(error.verification).items()
+                }
+                terminal.say_json(figures | {"passed": False})
+            raise
     if as_json:
         terminal.say_json(asdict(report) | {"path": str(report.path), "passed": report.passed})
     else:

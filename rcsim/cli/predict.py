@@ -51,6 +51,10 @@ def predict(
 
     if future is not None and forecast is None:
         raise ValueError("--future holds the inputs of a forecast, so it needs --forecast STEPS.")
+    if output is not None and output.suffix.lower() in (".xlsx", ".xls"):
+        raise ValueError(
+            f"Predictions are written as CSV, which a spreadsheet opens too. Give -o {output.with_suffix('.csv')}."
+        )
     if as_json and output is None:
         raise ValueError("--json reports on standard output, so the predictions need a file: give -o OUT.csv.")
     model, reader = load(model_file), Reader(delimiter, decimal, header, encoding, sheet)
@@ -92,6 +96,8 @@ def _predictions(model: "Model", data: "Recordings", sources: "list[Source]", se
         columns = [(signature.targets[0] if signature.targets else "label", values)]
     else:
         columns = list(zip(signature.output_names(), values.T, strict=True))
+    # A header of numbers alone would be read back as a row of data.
+    columns = [(f"column {name}" if name.isdecimal() else name, values) for name, values in columns]
     if signature.pool:
         return [(sequence or "sequence", data.keys), *columns]
     if len(data) > 1:
@@ -122,6 +128,9 @@ def _forecast(
         raise ValueError("--forecast feeds predictions back as inputs, which a classifier cannot do.")
     fed_back = closed_loop(model.network_, model.signature_)[:, 0]
     others = [name for channel, name in enumerate(data.inputs.names or ()) if channel not in fed_back]
+    if not (model.signature_.inputs and model.signature_.targets):
+        names = [name for name in data.inputs.names or () if name not in others]
+        terminal.note(f"The model has no names, so its outputs are fed back by place, as {terminal.listing(names)}.")
     future = None
     if coming and not others:
         raise ValueError("Every input of this model is fed back from its outputs, so it takes no --future.")

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from rcsim.cli import terminal
 from rcsim.data.recordings import Recordings, Source, collect, default_inputs, read_sources
@@ -37,9 +40,25 @@ class Reader:
 def require_output(output: Path, *read: Path | None) -> None:
     """Before the work starts, since writing comes last."""
     target = require_writable(output)
+    if str(output) == "-" or (target.exists() and os.path.samestat(target.stat(), os.fstat(1))):
+        raise ValueError(f"-o {output} is standard output, and -o needs a file. predict prints its CSV without -o.")
     for path in read:
         if path is not None and target.exists() and path.exists() and target.samefile(path):
             raise ValueError(f"-o {output} would overwrite {path}, which this command reads. Choose another name.")
+
+
+def check_time(sources: Sequence[Source], data: Recordings) -> None:
+    """Warns if time runs backwards within a sequence, since the rows are taken in the order of the file."""
+    times = [source.table.times() for source in sources]
+    if all(each is not None for each in times):
+        is_backwards = np.diff(np.concatenate([each for each in times if each is not None])[data.rows]) < 0
+        is_backwards[data.inputs.bounds[1:-1] - 1] = False
+        for row in np.flatnonzero(is_backwards)[:1]:
+            sequence = np.searchsorted(data.inputs.bounds, row, side="right") - 1
+            terminal.warn(
+                f"Time runs backwards after step {row - data.inputs.bounds[sequence]} of {data.keys[sequence]}, but "
+                "the rows are taken in order. Sort them or, if they are several runs, tell those apart with --sequence."
+            )
 
 
 def for_model(
@@ -68,7 +87,7 @@ def for_model(
             ) from None
     elif not inputs:
         inputs = default_inputs(table, [sequence])
-        if len(inputs) > count:
+        if len(inputs) > count or not any(signature.horizons):
             inputs = default_inputs(table, [sequence, *map(table.find, targets or ())])
         if len(inputs) == count:
             terminal.note(f"The model's inputs have no names, so they are taken to be {terminal.listing(inputs)}.")
@@ -78,4 +97,6 @@ def for_model(
             "Give --input once for each."
         )
     data = collect(sources, inputs, targets, are_labels=bool(signature.classes), sequence=sequence, fill=fill)
+    if model.network_.state_size:
+        check_time(sources, data)
     return data.windows(*signature.window) if signature.window and signature.pool else data

@@ -72,7 +72,7 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
                 BAD_INPUT,
             )
         except MemoryError as error:
-            message, status = f"The model does not fit in memory. Use fewer units. {error}", BAD_INPUT
+            message, status = f"This needs more memory than there is. Ask for fewer units or steps. {error}", BAD_INPUT
         except (ValueError, DeviceError) as error:
             is_check = isinstance(error, DeviceError) or hasattr(error, "verification")
             message, status = str(error), CHECK_FAILED if is_check else BAD_INPUT

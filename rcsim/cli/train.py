@@ -8,6 +8,7 @@ from typer import Option
 from rcsim.cli import options, terminal
 
 if TYPE_CHECKING:
+    from rcsim.data.recordings import Recordings, Source
     from rcsim.data.tables import Table
     from rcsim.studies.holdout import Outcome
     from rcsim.studies.scoring import Model
@@ -62,7 +63,7 @@ def train(
     """Train a model, test it beside two baselines, and save it."""
     from dataclasses import replace
 
-    from rcsim.cli.reading import Reader, require_output
+    from rcsim.cli.reading import Reader, check_time, require_output
     from rcsim.cli.working import working
     from rcsim.data.recordings import collect
     from rcsim.studies import holdout, scoring, specs, splits
@@ -83,19 +84,21 @@ def train(
     table = sources[0].table
     targets = [table.find(name) for name in target or ()]
     sequence = None if sequence is None else table.find(sequence)
-    names = _input_names(table, inputs, targets, sequence, min(horizons))
+    names = _input_names(table, inputs, targets, sequence, max(horizons))
     recordings = collect(sources, names, targets, are_labels=classify, sequence=sequence, fill=fill)
 
     order_matters = _why_order_matters(estimator, horizons, cut)
     is_series = bool(order_matters or table.time_column)
     if pool and not cut:
         recordings.sequence_labels(may_be_mixed=False)
-    parts = splits.split(recordings, test, split, seed, is_series=is_series, order_matters=order_matters)
-    if classify and parts.kind == "last" and recordings.targets is not None:
-        labels = recordings.targets if parts.unit == "rows" else recordings.sequence_labels(may_be_mixed=True)
-        if splits.are_sorted(labels):
-            advice = "If the rows are independent, use --model rvfl." if parts.unit == "rows" else "Use --split random."
-            terminal.warn(f"The labels are sorted, so the last {parts.unit} are no fair test. {advice}")
+    parts = splits.split(
+        recordings, test, split, seed, is_series=is_series, order_matters=order_matters, is_windowed=bool(cut)
+    )
+    if order_matters:
+        check_time(sources, recordings)
+    _warn_if_unfair(sources, recordings, parts, is_interpolated=fill == "linear" and any(horizons))
+    if cut or (table.time_column and parts.unit == "rows" and parts.kind != "random"):
+        estimator.set_params(readout__shuffle=False)
     used = holdout.windowed(parts, *cut) if cut else parts
     with working("Training"):
         scoring.fit(estimator, used.train, is_windowed=bool(cut))
@@ -168,6 +171,24 @@ def _why_order_matters(estimator: "Model", horizons: list[int], cut: tuple[int, 
     if any(horizons):
         return "--horizon needs their order"
     return "--window needs their order" if cut else None
+
+
+def _warn_if_unfair(sources: "list[Source]", data: "Recordings", parts: "Split", is_interpolated: bool) -> None:
+    from rcsim.studies.splits import are_sorted
+
+    if parts.test is None:
+        return
+    if len({source.table.path.resolve() for source in sources}) < len(sources):
+        terminal.warn("A file is given more than once, so it may be both trained and tested on.")
+    if is_interpolated:
+        terminal.warn(
+            "--fill linear fills gaps from later samples, which flatters a forecast. --fill previous does not."
+        )
+    if parts.kind == "last" and data.targets is not None and data.targets.ndim == 1:
+        if parts.unit == "sequences" and are_sorted(data.sequence_labels(may_be_mixed=True)):
+            terminal.warn("The labels are sorted, so the last sequences are no fair test. Use --split random.")
+        elif len(data) == 1 and are_sorted(data.targets):
+            terminal.warn("The labels are sorted, so the last rows are no fair test. For a table, use --model rvfl.")
 
 
 def _warn_if_beaten(outcome: "Outcome", horizon: int) -> None:

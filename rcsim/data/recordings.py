@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +20,7 @@ _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx")
 
 @dataclass(frozen=True)
 class Source:
-    """A file, and the name of the subfolder that it was found in."""
+    """A file, and the name of the folder that would be its class."""
 
     table: Table
     subfolder: str | None
@@ -52,11 +53,11 @@ class Recordings:
         bounds = self.inputs.bounds
         return self.taken([np.arange(bounds[at], bounds[at + 1]) for at in sequences], self.keys[sequences])
 
-    def windows(self, length: int, hop: int) -> Recordings:
+    def windows(self, length: int, hop: int, part: str = "steps") -> Recordings:
         parts, keys = [], []
         for key, first, steps in zip(self.keys, self.inputs.bounds, self.inputs.lengths, strict=False):
             if steps < length:
-                raise ValueError(f"A window of {length} steps does not fit into {key}, which has {steps} there.")
+                raise ValueError(f"A window of {length} steps does not fit into the {steps} {part} of {key}.")
             for start in range(0, steps - length + 1, hop):
                 parts.append(np.arange(first + start, first + start + length))
                 keys.append(f"{key}@{start}")
@@ -84,14 +85,24 @@ def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
         if not path.is_dir():
             sources.append(Source(load_table(path, **options), None))
             continue
-        inside = (file.relative_to(path) for file in sorted(path.rglob("*")) if file.suffix.lower() in _SUFFIXES)
+        inside = (
+            file.relative_to(path)
+            for file in sorted(path.rglob("*"), key=_as_counted)
+            if file.suffix.lower() in _SUFFIXES
+        )
         # Hidden files, and the lock files of an open workbook, are not data.
         files = [file for file in inside if not any(part.startswith((".", "~$")) for part in file.parts)]
         if not files:
             raise ValueError(f"The folder {path} holds no file that ends in {', '.join(_SUFFIXES)}.")
+        own = None if any(file.parent.parts for file in files) else path.resolve().name
         for file in files:
-            sources.append(Source(load_table(path / file, **options), file.parts[0] if file.parent.parts else None))
+            sources.append(Source(load_table(path / file, **options), file.parts[0] if file.parent.parts else own))
     return sources
+
+
+def _as_counted(path: Path) -> list[Any]:
+    """A sort key that puts day2 before day10."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", str(path)))]
 
 
 def default_inputs(table: Table, without: Sequence[str | None]) -> list[str]:

@@ -76,6 +76,8 @@ def as_sequences(
         raise checks.ArgumentError(f"{name} is sparse, and rcsim takes dense data. Give {name}.toarray().")
     if not isinstance(data, list | tuple) and not hasattr(data, "shape"):
         data = np.asarray(data)
+    if getattr(data, "dtype", None) == np.dtype(object) and data.ndim == 1 and is_several(list(data)):
+        data = list(data)
     if is_several(data):
         if not len(data):
             raise ValueError(f"{name} has no sequences.")
@@ -153,12 +155,14 @@ def _gather(parts: Any, name: str, columns: Sequence[str] | None, form: str, may
 
 def _names(part: Any) -> tuple[str, ...] | None:
     labels = list(part.columns) if hasattr(part, "columns") else [getattr(part, "name", None)]
-    return tuple(map(str, labels)) if labels and all(isinstance(label, str) for label in labels) else None
+    return None if labels in ([], [None]) else tuple(map(str, labels))
 
 
 def _select(part: Any, names: tuple[str, ...] | None, label: str) -> Any:
     if names is None or not hasattr(part, "columns") or (own := _names(part)) is None:
         return part
+    if list(part.columns) == list(range(len(names))) and set(own) != set(names):
+        return part  # A frame made from an array, whose numbers are only places.
     for name in names:
         if name not in own:
             raise ValueError(
@@ -167,7 +171,7 @@ def _select(part: Any, names: tuple[str, ...] | None, label: str) -> Any:
             )
         if own.count(name) > 1:
             raise ValueError(f"{label} has {own.count(name)} columns named {name!r}. Rename them.")
-    return part[list(names)]
+    return part[[part.columns[own.index(name)] for name in names]]
 
 
 def _numbers(part: Any, label: str, names: tuple[str, ...] | None) -> Array:

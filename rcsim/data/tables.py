@@ -1,5 +1,6 @@
 """Tables of data, read from text files and workbooks as instruments and spreadsheets write them."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -57,6 +58,7 @@ class Table:
             raise ValueError(f"{self.path}: Column {matches[0]!r} is empty. Choose another column.")
         folded = {_fold(each): each for each in self.names}
         close = "".join(f" Did you mean {folded[n]!r}?" for n in get_close_matches(_fold(name), folded, 1))
+        close *= self.has_header
         listed = ", ".join(map(repr, self.names[:40])) + (", ..." if len(self.names) > 40 else "")
         which = "Its columns are" if self.has_header else "It has no header, so its columns are numbered:"
         raise ValueError(
@@ -78,7 +80,13 @@ class Table:
             column = self.column(name)
             values = roles.as_floats(column)
             good = np.isfinite(values)
-            if (text := np.isnan(values) & column.notna().to_numpy()).any():
+            text = np.isnan(values) & column.notna().to_numpy()
+            if text.all():
+                raise ValueError(
+                    f"{self._describe(name, text, 'a number')} If these are the classes to predict, give --classify. "
+                    "If they are numbers, write them plainly or give --decimal."
+                )
+            if text.any():
                 raise ValueError(
                     f"{self._describe(name, text, 'a number')} Write a plain number, with no unit or "
                     "thousands separator, or empty the cell and give --fill previous|linear. "
@@ -104,6 +112,8 @@ class Table:
         column = self.column(name)
         if (gaps := column.isna().to_numpy()).any():
             raise ValueError(f"{self._describe(name, gaps, 'a label')} Give that row a label or remove it.")
+        if column.dtype.kind in "if" and (typed := self._as_typed(name)) is not None:
+            return typed
         if column.dtype.kind == "i":
             return np.array(column, dtype=np.int64)
         if column.dtype.kind == "f":
@@ -111,6 +121,27 @@ class Table:
             whole = (abs(values) <= 2**53).all() and not (values % 1).any()
             return values.astype(np.int64) if whole else values
         return np.array([cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in column])
+
+    def _as_typed(self, name: str) -> NDArray[np.str_] | None:
+        """A numeric column's text, if it holds codes that are not their numbers: 007, or 1.10 beside 1.1."""
+        values = roles.as_floats(self.column(name))
+        has_fractions = bool((values % 1).any())
+        if not has_fractions and not re.search(r"(?<![\w.:/-])0\d+(?![\w.:/-])", self._block.text):
+            return None
+        cells = np.array([row[self._places[name]].strip() for _, row in islice(self._block.rows(), len(self))])
+        spellings = np.unique(cells)
+        are_merged = has_fractions and len(spellings) > len(np.unique(values))
+        return cells if are_merged or any(re.fullmatch(r"0\d+", each) for each in spellings) else None
+
+    def times(self) -> NDArray[np.float64] | None:
+        """The time column as numbers that sort like it, or None if there is none that is plain to read."""
+        if self.time_column is None:
+            return None
+        column = self.column(self.time_column)
+        if self.time_column not in self.numeric:
+            stamps = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
+            column = (stamps - stamps.min()).dt.total_seconds()
+        return roles.as_floats(column)
 
     def column(self, name: str) -> pd.Series:
         return self.frame[name if self.has_header else int(name)]

@@ -46,7 +46,7 @@ def export(model: Model, path: PathLike, to: str, data: Any, tolerance: float | 
         with devices.connect("onnxruntime", model, address=temporary) as device:
             check = devices.verify(device, model, data, tolerance=tolerance)
         if not check.passed:
-            error = ExportError(f"{path} was not written: in ONNX Runtime it {check}. {_cause(model, inputs)}")
+            error = ExportError(f"{path} was not written: in ONNX Runtime it {check}. {_cause(model, inputs, check)}")
             error.verification = check
             raise error
     runtime = f"ONNX Runtime {device.info['version']}"
@@ -76,7 +76,11 @@ def _require_resolution(model: Model, inputs: Sequences, tolerance: float) -> No
             )
 
 
-def _cause(model: Model, inputs: Sequences) -> str:
+def _cause(model: Model, inputs: Sequences, check: devices.Verification) -> str:
+    if check.relative_error <= model.signature_.tolerance:
+        return (
+            f"The tolerance is finer than float32 allows this model, whose default is {model.signature_.tolerance:.2g}."
+        )
     network = model.network_
     nudge = np.random.default_rng(0).normal(0, 1e-9, network.state_size)
     exact = replace(network, precision="float64")

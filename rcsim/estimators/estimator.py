@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, TransformerTags
 
@@ -24,7 +26,7 @@ _LONGEST_WASHOUT = 200
 _PROBE_ROWS = 1000
 
 
-class Estimator(Component):
+class Estimator(TransformerMixin, Component):
     """Holds the parameters and the fitted network, and leaves the work to the packages below."""
 
     layer: Layer | None
@@ -50,8 +52,10 @@ class Estimator(Component):
         count = len(self.network_.wiring[-1]) - self.direct_
         return inputs.like(simulate.signals(self.network_, inputs.values, inputs.bounds, count))
 
-    def fit_transform(self, X: Any, y: Any) -> Any:
-        return self.fit(X, y).transform(X)
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Names for the columns of `transform`."""
+        width = self.coef_.shape[1] - self.direct_ * self.n_features_in_
+        return np.array([f"unit{column}" for column in range(width)], dtype=object)
 
     def save(self, path: PathLike) -> None:
         """Writes the model to an HDF5 file. If that fails, a file that was there is left as it was."""
@@ -157,13 +161,13 @@ class Estimator(Component):
         return ESN() if self.layer is None else require_layer("layer", self.layer)
 
     def _readout(self) -> readouts.Ridge:
-        return readouts.Ridge() if self.readout is None else self.readout
+        return readouts.Ridge() if self.readout is None else readouts.require_readout(self.readout)
 
     def _first_inputs(self, X: Any) -> Sequences:
         if isinstance(X, list | tuple) and X and getattr(X[0], "ndim", None) == 1:
             raise ValueError(
                 "X is a list of 1-D arrays, which could be sequences or the rows of a table. "
-                "Give [x[:, None] for x in X] for sequences, or np.array(X) for rows."
+                "Give [np.reshape(x, (-1, 1)) for x in X] for sequences, or np.array(X) for rows."
             )
         return as_sequences(X)
 
@@ -192,8 +196,7 @@ class Estimator(Component):
             for name, value in (("direct", self.direct), ("scale", self.scale))
         )
         if checks.is_auto(self.washout):
-            is_needed = layer.has_state and not signature.pool
-            washout = min(int(inputs.lengths.min()) // 10, _LONGEST_WASHOUT) if is_needed else 0
+            washout = _automatic_washout(inputs.lengths) if layer.has_state and not signature.pool else 0
         else:
             washout = checks.integer("washout", self.washout, 0, also="'auto'")
         for_layer, for_folds = self._random().spawn(2)
@@ -209,7 +212,9 @@ class Estimator(Component):
             raise ValueError("Output feedback needs a target at every step, so it cannot be used with pool.")
         signature = replace(signature, washout=washout)
         state = simulate.zero_state(network)
-        return Training(network, signature, direct, state, washout, readouts.Folds(for_folds))
+        return Training(
+            network, signature, direct, state, washout, readouts.Folds(for_folds if self._readout().shuffle else None)
+        )
 
     def _random(self) -> np.random.Generator:
         seed = self.random_state
@@ -234,14 +239,27 @@ class Estimator(Component):
         return self
 
 
+def _automatic_washout(lengths: Array) -> int:
+    washout, usual = (min(int(length) // 10, _LONGEST_WASHOUT) for length in (lengths.min(), np.median(lengths)))
+    if washout < usual // 5:
+        warnings.warn(
+            f"Sequence {np.argmin(lengths)} has only {lengths.min()} steps, which cuts the washout of every sequence "
+            f"from {usual} to {washout}. Leaving it out may give a far better model.",
+            stacklevel=5,
+        )
+    return washout
+
+
 def require_rows(
-    inputs: Sequences, washout: int, horizon: int, purpose: str = "train on", advice: str | None = None
+    inputs: Sequences, washout: int, horizon: int, purpose: str = "train on", advice: str | None = None, name: str = "X"
 ) -> None:
     shortest = int(np.argmin(inputs.lengths))
     if inputs.lengths[shortest] <= washout + horizon:
         causes = {name: value for name, value in (("washout", washout), ("horizon", horizon)) if value}
         settings = " with ".join(f"{name}={value}" for name, value in causes.items())
-        which, other = ("X", "give more steps") if len(inputs) == 1 else (f"sequence {shortest}", "leave it out")
+        which, other = (
+            (name, "give more steps") if len(inputs) == 1 else (f"sequence {shortest} of {name}", "leave it out")
+        )
         advice = advice or f"Lower {' or '.join(causes)}, or {other}"
         raise ValueError(
             f"{settings} leaves nothing to {purpose}: {which} has {inputs.lengths[shortest]} steps. {advice}."

@@ -133,7 +133,7 @@ class Regressor(RegressorMixin, Estimator):
             raise ValueError(f"horizon={self.horizon!r} is not allowed: give one or more different horizons.")
         signature = Signature(
             inputs=inputs.names,
-            targets=targets.names,
+            targets=targets.names or _names_among_inputs(inputs, targets),
             horizons=horizons,
             is_flat=targets.is_flat and not is_list,
             spread=(1.0,) * (targets.channels * len(horizons)),
@@ -145,6 +145,14 @@ def ahead(targets: Array, rows: Array, horizons: tuple[int, ...]) -> Array:
     """What the outputs should be at `rows`: target by target, and horizon by horizon."""
     shifted = np.stack([targets[rows + horizon] for horizon in horizons], axis=2)
     return shifted.reshape(len(rows), targets.shape[1] * len(horizons))
+
+
+def _names_among_inputs(inputs: Sequences, targets: Sequences) -> tuple[str, ...] | None:
+    """Targets without names that are columns of the inputs take those names, by which a forecast pairs them."""
+    if inputs.names is None:
+        return None
+    twins = [np.flatnonzero((inputs.values == target[:, None]).all(axis=0)) for target in targets.values.T]
+    return tuple(inputs.names[twin[0]] for twin in twins) if all(map(len, twins)) else None
 
 
 def _known_targets(y: Any, inputs: Sequences, signature: Signature) -> Array:

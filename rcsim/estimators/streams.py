@@ -49,7 +49,9 @@ class Stream(ABC):
             if self._stepper.step(self._steps):
                 self._steps += 1
                 return self._answer(self._stepper.output)[0]
-        return self.run(self._as_block(u), None if y is None else np.reshape(y, self._target_shape()))[0]
+        return self.run(
+            _as_row(u, "u", self._signature.inputs, self._network.inputs), None if y is None else self._as_target(y)
+        )[0]
 
     def run(self, block: Any, y: Any = None) -> Any:
         """The predictions for several steps. With output feedback, `y` has the true outputs to feed back."""
@@ -67,23 +69,9 @@ class Stream(ABC):
         self._steps += len(outputs)
         return self._answer(outputs)
 
-    def _as_block(self, u: Any) -> Any:
-        names = self._signature.inputs
-        if hasattr(u, "columns") and len(u) == 1:
-            return u
-        if names and (isinstance(u, Mapping) or (hasattr(u, "keys") and isinstance(u.keys()[0], str))):
-            for name in names:
-                if name not in u:
-                    raise ValueError(f"u has no value for the input {name!r}.")
-            u = [u[name] for name in names]
-        if np.size(u) != self._network.inputs:
-            raise ValueError(
-                f"u has {np.size(u)} values, but one step takes {self._network.inputs}. For several steps, use run."
-            )
-        return np.reshape(u, (1, -1))
-
-    def _target_shape(self) -> tuple[int, ...]:
-        return (1,) if self._signature.classes else (1, -1)
+    @abstractmethod
+    def _as_target(self, y: Any) -> Any:
+        """One step's `y` as a block."""
 
     @abstractmethod
     def _answer(self, outputs: Array) -> Array:
@@ -94,11 +82,17 @@ class Stream(ABC):
 
 
 class RegressorStream(Stream):
+    def _target_names(self) -> tuple[str, ...] | None:
+        return self._signature.targets and tuple(self._signature.output_names())
+
+    def _as_target(self, y: Any) -> Any:
+        return _as_row(y, "y", self._target_names(), self._network.outputs)
+
     def _answer(self, outputs: Array) -> Array:
         return self._signature.shaped(outputs).copy()
 
     def _teacher(self, y: Any, inputs: Sequences) -> Array:
-        targets = as_targets(y, inputs)
+        targets = as_targets(y, inputs, self._target_names())
         if targets.channels != self._network.outputs:
             raise ValueError(f"y has {targets.channels} columns, but the model has {self._network.outputs} outputs.")
         return targets.values
@@ -132,8 +126,27 @@ class ClassifierStream(Stream):
             self.scores = outputs[-1].copy()
         return self._classes[outputs.argmax(axis=1)]
 
+    def _as_target(self, y: Any) -> Any:
+        return np.ravel(y)
+
     def _teacher(self, y: Any, inputs: Sequences) -> Array:
         codes = codes_of(as_labels(y, inputs, per_sequence=False), self._classes)
         if (codes < 0).any():
             raise ValueError(f"y has a label that is not among {self._classes.tolist()}.")
         return np.eye(len(self._classes))[codes]
+
+
+def _as_row(values: Any, label: str, names: tuple[str, ...] | None, count: int) -> Any:
+    """One step's values as a block. A mapping or a Series with names is matched by them."""
+    if hasattr(values, "columns") and len(values) == 1:
+        return values
+    if names and (isinstance(values, Mapping) or (hasattr(values, "keys") and isinstance(values.keys()[0], str))):
+        for name in names:
+            if name not in values:
+                raise ValueError(f"{label} has no value for {name!r}.")
+        values = [values[name] for name in names]
+    if np.size(values) != count:
+        raise ValueError(
+            f"{label} has {np.size(values)} values, but one step takes {count}. For several steps, use run."
+        )
+    return np.reshape(values, (1, -1))

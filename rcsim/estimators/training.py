@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rcsim import readouts, simulate
+from rcsim import checks, readouts, simulate
 from rcsim.data.sequences import Sequences
+from rcsim.estimators.feedback import steadied
 from rcsim.estimators.pooling import pooling
 from rcsim.network import Array, Network, Signature
 
@@ -45,6 +46,9 @@ class Training:
 
         rows = int(np.count_nonzero(folds != readouts.LEFT_OUT))
         solution = readouts.fit(readout, batches, rows, self.network.readout.inputs, self.network.precision)
+        if self.network.has_feedback:
+            is_auto, washout = checks.is_auto(readout.alpha), self.signature.washout
+            solution = steadied(self.network, solution, examples.inputs, examples.targets, washout, is_auto)
         return replace(after, solution=solution)
 
     def continued(self, readout: readouts.Ridge, examples: Examples) -> Training:

@@ -1,9 +1,9 @@
 """The linear readout: sums over the rows, and the solvers that turn them into weights."""
 
 from rcsim.readouts.folds import Folds
-from rcsim.readouts.ridge import Ridge, Solution, fit, update
+from rcsim.readouts.ridge import Ridge, Solution, fit, require_readout, stiffer, update
 from rcsim.readouts.sums import LEFT_OUT, Batch
 
 READOUTS = (Ridge,)
 
-__all__ = ["LEFT_OUT", "READOUTS", "Batch", "Folds", "Ridge", "Solution", "fit", "update"]
+__all__ = ["LEFT_OUT", "READOUTS", "Batch", "Folds", "Ridge", "Solution", "fit", "require_readout", "stiffer", "update"]

@@ -10,9 +10,12 @@ FOLDS = 5
 
 
 class Folds:
-    """Deals out folds, call after call. `strata` has a class for each item, or zeros."""
+    """Deals out folds, call after call. `strata` has a class for each item, or zeros.
 
-    def __init__(self, random: np.random.Generator) -> None:
+    Without a generator nothing is shuffled.
+    """
+
+    def __init__(self, random: np.random.Generator | None) -> None:
         self._random = random
         self._seen = 0
         # The block that a series' next rows continue, and the room left in it.
@@ -20,6 +23,8 @@ class Folds:
 
     def shuffled(self, strata: Array) -> Array:
         """For independent items: at random, with each stratum spread evenly."""
+        if self._random is None:
+            return self.contiguous(strata)
         order = self._random.permutation(len(strata))
         order = order[np.argsort(strata[order], kind="stable")]
         folds = np.empty(len(strata), np.int8)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -25,11 +26,14 @@ class Ridge(Component):
     solver : "primal" sums H'H, "dual" uses HH', and "qr" factorises H block by block, which is slower and
         keeps twice the digits. "auto" takes the smaller of the first two. Either gives way to "qr" where
         alpha is too small for it.
+    shuffle : whether the rows of a table, or whole sequences, go to folds at random. False holds out contiguous
+        blocks, for neighbours that resemble each other, such as overlapping windows. A series is never shuffled.
     """
 
-    def __init__(self, alpha: float | str = "auto", *, solver: str = "auto") -> None:
+    def __init__(self, alpha: float | str = "auto", *, solver: str = "auto", shuffle: bool = True) -> None:
         self.alpha = alpha
         self.solver = solver
+        self.shuffle = shuffle
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,14 @@ class Solution:
     spread: Array
     tolerance: float
     sums: Sums
+
+
+def require_readout(value: Any) -> Ridge:
+    if not isinstance(value, Ridge):
+        raise ValueError(f"readout={value!r} is not one of rcsim's readouts. Give rcsim.Ridge().")
+    checks.flag("shuffle", value.shuffle)
+    _settings(value, 0, 0)
+    return value
 
 
 def fit(ridge: Ridge, batches: Callable[[], Iterable[Batch]], rows: int, width: int, precision: str) -> Solution:
@@ -78,9 +90,16 @@ def update(ridge: Ridge, before: Solution | None, batches: Iterable[Batch], prec
     return _solution(factors, solver, *found)
 
 
+def stiffer(solution: Solution, precision: str) -> Iterator[Solution]:
+    """The same rows at each larger power of ten, up to where little of the readout is left."""
+    _, _, squares = solution.sums.moments()
+    alpha = solution.alpha
+    while (alpha := 10 * alpha) < squares.sum():
+        if (found := _solve(solution.sums, alpha, solution.solver, precision)) is not None:
+            yield _solution(solution.sums, solution.solver, *found)
+
+
 def _settings(ridge: Ridge, rows: int, width: int) -> tuple[float | None, str]:
-    if not isinstance(ridge, Ridge):
-        raise ValueError(f"readout={ridge!r} is not one of rcsim's readouts. Give rcsim.Ridge().")
     alpha = None if checks.is_auto(ridge.alpha) else checks.number("alpha", ridge.alpha, 0, also="'auto'")
     solver = checks.choice("solver", ridge.solver, ("auto", "primal", "dual", "qr"))
     if alpha == 0:

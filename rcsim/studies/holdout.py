@@ -23,14 +23,14 @@ class Outcome:
 
 def windowed(split: Split, length: int, hop: int) -> Split:
     """After the split, so that no window of the test part overlaps one that is trained on."""
-    test = None if split.test is None else split.test.windows(length, hop)
-    return replace(split, train=split.train.windows(length, hop), test=test, continues=False)
+    test = None if split.test is None else split.test.windows(length, hop, "test steps")
+    return replace(split, train=split.train.windows(length, hop, "training steps"), test=test, continues=False)
 
 
 def examine(model: Model, split: Split, is_series: bool) -> Outcome:
     """Scores a model that was fitted on the split's training part."""
     assert split.test is not None
-    exam = Exam.of(model, split.test, split.train if split.continues else None)
+    exam = Exam.of(model, split.test, split.train if split.continues else None, is_held_out=True)
     answers = exam.answers(model)
     name, naive = scoring.naive_baseline(model, split.train, exam, is_series)
     linear = scoring.linear_baseline(model, split.train, is_series)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import pandas as pd
 from sklearn.base import clone
 
 from rcsim import metrics
-from rcsim.data.labels import codes_of
 from rcsim.data.recordings import Recordings
 from rcsim.estimators import Classifier, Regressor
 from rcsim.estimators.estimator import require_rows
@@ -60,13 +59,18 @@ class Exam:
     truth: Array
 
     @classmethod
-    def of(cls, model: Model, data: Recordings, warmup: Recordings | None = None) -> Exam:
-        assert data.targets is not None
+    def of(cls, model: Model, data: Recordings, warmup: Recordings | None = None, *, is_held_out: bool = False) -> Exam:
         signature = model.signature_
+        if signature.classes and data.targets is not None:
+            data = replace(data, targets=_as_classes(data.targets, np.array(signature.classes)))
+        assert data.targets is not None
         if signature.pool:
             return cls(data, None, np.arange(len(data)), data.sequence_labels(bool(signature.window)))
         washout, horizon = signature.washout if warmup is None else 0, max(signature.horizons)
-        require_rows(data.inputs, washout, horizon, "score", "Give it more steps")
+        name, advice = (
+            ("the test part", "Raise --test, or lower that") if is_held_out else ("the data", "Give more steps")
+        )
+        require_rows(data.inputs, washout, horizon, "score", advice, name)
         rows = data.inputs.inner_rows(washout, horizon)
         return cls(
             data,
@@ -81,8 +85,7 @@ class Exam:
     def scores(self, answers: Array, output: int | slice = slice(None)) -> Scores:
         """The accuracy; or the NMSE (None for a constant target) and the RMSE."""
         if self.truth.ndim == 1:
-            classes, right = np.unique(self.truth, return_inverse=True)
-            return {"accuracy": float(np.mean(codes_of(answers, classes) == right))}
+            return {"accuracy": float(np.mean(answers == self.truth))}
         truth, answers = self.truth[:, output], answers[:, output]
         nmse = metrics.nmse(truth, answers) if np.ptp(truth, axis=0).all() else None
         return {"nmse": nmse, "rmse": metrics.rmse(truth, answers)}
@@ -92,13 +95,30 @@ class Exam:
         return {name: self.scores(answers, output) for output, name in enumerate(names)}
 
 
+def _as_classes(labels: Array, classes: Array) -> Array:
+    """A file has no types: its "True" is a model's True, and its 1 a model's "1"."""
+    if (labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
+        found, places = np.unique(labels, return_inverse=True)
+        by_text = {str(each).casefold(): each for each in classes.tolist()}
+        labels = np.array([by_text.get(str(each).casefold(), each) for each in found.tolist()], dtype=object)[places]
+        if all(label in by_text.values() for label in set(labels)):
+            return labels.astype(classes.dtype)
+        raise ValueError(f"The data has the labels {found[:9].tolist()}, but the model {classes[:9].tolist()}.")
+    return labels
+
+
 def linear_baseline(model: Model, train: Recordings, is_series: bool) -> Model:
     """A ridge on the latest inputs of a series, or on the row of a table, trained on the same rows."""
     signature = model.signature_
-    taps = min(_LINEAR_TAPS, int(train.inputs.lengths.min()) // 10, _LINEAR_COLUMNS // train.inputs.channels)
+    taps = min(_LINEAR_TAPS, int(np.median(train.inputs.lengths)) // 10, _LINEAR_COLUMNS // train.inputs.channels)
     layer = Taps(taps) if is_series and not signature.pool and taps > 1 else Identity()
     linear = clone(model).set_params(
-        layer=layer, readout=Ridge(), washout=signature.washout, direct=False, scale=True, precision="float64"
+        layer=layer,
+        readout=Ridge(shuffle=model.readout is None or model.readout.shuffle),
+        washout=signature.washout,
+        direct=False,
+        scale=True,
+        precision="float64",
     )
     return fit(linear, train, is_windowed=bool(signature.window))
 

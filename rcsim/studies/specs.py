@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import tomllib
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -69,7 +70,7 @@ def _setting_names(estimator: Regressor | Classifier) -> dict[str, str]:
 def _value(text: str) -> Any:
     try:
         return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, TypeError, ValueError):
         return text
 
 
@@ -78,8 +79,10 @@ def _read_spec(path: Path) -> dict[str, Any]:
         spec = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         for name in spec:
             checks.choice("each key", name, ("layer", "readout", *_OWN_SETTINGS))
+        if not isinstance(spec.get("readout", {}), dict):
+            raise ValueError("readout is a table, such as [readout] followed by alpha = 1e-6.")
         return spec | {"layer": _layer(spec.get("layer")), "readout": Ridge(**spec.get("readout", {}))}
-    except (TypeError, ValueError) as error:
+    except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
@@ -89,6 +92,10 @@ def _layer(table: Any) -> Layer:
     kinds = {kind.__name__: kind for kind in LAYERS}
     parameters = dict(table)
     kind = kinds[checks.choice("kind", parameters.pop("kind", None), kinds)]
-    if "layers" in parameters:
+    for name, parameter in inspect.signature(kind.__init__).parameters.items():
+        is_needed = parameter.kind is parameter.POSITIONAL_OR_KEYWORD and parameter.default is parameter.empty
+        if is_needed and name not in (*parameters, "self"):
+            raise ValueError(f"A layer of kind {kind.__name__} needs {name}.")
+    if isinstance(parameters.get("layers"), list):
         parameters["layers"] = [_layer(member) for member in parameters["layers"]]
     return kind(**parameters)

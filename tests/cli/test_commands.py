@@ -75,7 +75,7 @@ def test_names_and_labels_stay_text(rcsim_):
     pd.DataFrame({"[red]\x1b[2J": x, "=1+1": np.where(x > 0, "@up", "-down")}).to_csv("odd.csv", index=False)
     shown = rcsim_("train odd.csv --target =1+1 --classify --model linear -o m.h5").stdout
     assert "[red]\\x1b[2J" in shown
-    assert rcsim_("predict m.h5 odd.csv").stdout.split()[::25] == ["'=1+1", "'-down", "'@up"]
+    assert set(rcsim_("predict m.h5 odd.csv").stdout.split()) == {"'=1+1", "'-down", "'@up"}
 
 
 def test_a_failed_check_has_status_1(rcsim_):
@@ -98,7 +98,10 @@ def test_a_failed_check_has_status_1(rcsim_):
         ("train series.csv --target y --units many -o kept", "--units"),
         ("train series.csv --target y --model lstm -o kept", "'esn'"),
         ("train series.csv --target y --horizon 3:1 -o kept", "--horizon"),
-        ("train series.csv --target y --horizon 200 -o kept", "horizon=200"),
+        (
+            "train series.csv --target y --horizon 200 -o kept",
+            "horizon=200 leaves nothing to score: the test part has 200",
+        ),
         ("train series.csv --target y --split random -o kept", "would shuffle"),
         ("train series.csv --target y --test 20 -o kept", "--test"),
         ("train series.csv --target y --pool mean -o kept", "--classify"),
@@ -118,6 +121,13 @@ def test_a_failed_check_has_status_1(rcsim_):
         ("export m.h5 --set opset=9 -o kept", "tolerance"),
         ("export m.h5 -o m.h5", "would overwrite"),
         ("info .", "directory"),
+        ("train series.csv --target y --set leak={[]} -o kept", "at most 1"),
+        ("train tones.csv --target pitch -o kept", "--classify"),
+        ("train tones.csv --target pitch --sequence pitch --classify --pool mean -o kept", "only one of the sequences"),
+        ("export m.h5 --data . -o tones.csv", "would overwrite"),
+        ("export m.h5 --input u -o kept", "--data"),
+        ("predict m.h5 series.csv -o -", "standard output"),
+        ("predict m.h5 series.csv -o out.xlsx", "CSV"),
         ("demo -o kept", "needs a folder"),
     ],
 )
@@ -145,3 +155,19 @@ def test_help_imports_nothing_heavy(python):
         print(sorted({"numba", "numpy", "sklearn", "pandas", "onnx", "h5py"} & set(sys.modules)))
     """
     assert python(code).splitlines()[-1] == "[]"
+
+
+def test_boolean_classes_from_python_are_scored(rcsim_):
+    frame = pd.DataFrame({"x": np.linspace(-1, 1, 20)}).eval("k = x > 0")
+    frame.to_csv("flags.csv", index=False)
+    rcsim.Classifier(rcsim.Identity()).fit(frame[["x"]], frame["k"]).save("m.h5")
+    assert rcsim_.json("score m.h5 flags.csv")["accuracy"] == 1
+
+
+def test_a_model_of_a_file_without_a_header_works_on_its_frame_and_writes_a_header(rcsim_):
+    pd.read_csv("series.csv")[["y", "u"]].to_csv("bare.csv", index=False, header=False)
+    rcsim_("train bare.csv --target 0 --units 5 -o m.h5")
+    rcsim_("predict m.h5 bare.csv -o out.csv")
+    assert_array_equal(
+        rcsim.read_table("out.csv")["column 0"], rcsim.load("m.h5").predict(rcsim.read_table("bare.csv"))
+    )

@@ -88,13 +88,13 @@ def test_labelled_folders_and_windows(rcsim_):
 
 
 def test_settings_and_specs_reach_the_model(rcsim_):
-    rcsim_(
-        "train series.csv --target y --model delay --units 9 --set spacing=inf --set alpha=1e-3 --set direct=false -o m.h5"
-    )
+    settings = "--set spacing=inf --set alpha=1e-3 --set direct=false"
+    rcsim_(f"train series.csv --target y --model delay --units 9 {settings} -o m.h5")
     model = rcsim.load("m.h5")
     assert (model.layer.nodes, model.alpha_, model.coef_.shape) == (9, 1e-3, (1, 9))
     Path("deep.toml").write_text(
-        'precision = "float64"\n[layer]\nkind = "Stack"\nlayers = [{kind = "ESN", units = 5}, {kind = "ESN", units = 7}]'
+        'precision = "float64"\n[layer]\nkind = "Stack"\n'
+        'layers = [{kind = "ESN", units = 5}, {kind = "ESN", units = 7}]'
     )
     rcsim_("train series.csv --target y --model deep.toml --set 1__leak=0.5 --seed 4 -o m.h5")
     info = rcsim_.json("info m.h5")
@@ -106,3 +106,50 @@ def test_it_says_when_a_baseline_wins(rcsim_):
     result = rcsim_("train series.csv --target y --units 2 -o m.h5")
     assert "linear baseline does better" in result.stderr
     assert all(word in result.stdout for word in ("persistence", "linear, 40 taps", "RMSE", "the last 200"))
+
+
+def test_one_recording_a_class_is_split_in_time(rcsim_):
+    for label, pitch in (("slow", 0.3), ("fast", 1.2), ("still", 0)):
+        Path(label).mkdir()
+        np.savetxt(f"{label}/take.csv", np.sin(pitch * np.arange(500)), header="v", comments="")
+    report = rcsim_.json("train slow fast still --classify --pool mean --window 50 --hop 10 -o m.h5")
+    assert (report["outputs"], report["test_rows"], report["test_accuracy"]) == (["fast", "slow", "still"], 300, 1)
+    assert rcsim.load("m.h5").readout.shuffle is False
+
+
+def test_a_class_with_one_example_is_never_held_out(rcsim_):
+    pd.DataFrame({"x": range(10), "k": ["a"] * 5 + ["b"] + ["c"] * 4}).to_csv("few.csv", index=False)
+    for share in (0.1, 0.5, 0.9):
+        report = rcsim_.json(f"train few.csv --target k --classify --model linear --test {share} -o m.h5")
+        assert report["outputs"] == ["a", "b", "c"]
+
+
+def test_ids_and_labels_stay_as_typed(rcsim_):
+    rows = [f"{run},{n},{kind}" for run, kind in (("1.10", "01"), ("1.1", "02"), ("2", "01")) for n in range(9)]
+    Path("runs.csv").write_text("\n".join(["run,v,kind", *rows]))
+    report = rcsim_.json("train runs.csv --target kind --sequence run --classify --pool last --test 0 -o m.h5")
+    assert (report["train_sequences"], report["outputs"]) == (3, ["01", "02"])
+
+
+def test_a_folder_is_read_in_counting_order(rcsim_):
+    Path("days").mkdir()
+    for day in (9, 10):
+        np.savetxt(f"days/day{day}.csv", np.sin(np.arange(10 * day)), header="v", comments="")
+    assert rcsim_.json("train days --target v --horizon 1 --split last -o m.h5")["test_rows"] == 100
+
+
+@pytest.mark.parametrize(
+    ("arguments", "warning"),
+    [
+        ("reversed.csv", "Time runs backwards"),
+        ("series.csv series.csv", "more than once"),
+        ("series.csv --fill linear", "flatters"),
+        ("series.csv reversed.csv short.csv --test 0", "cuts the washout"),
+    ],
+)
+def test_what_would_spoil_the_model_or_its_test_gets_a_warning(rcsim_, arguments, warning):
+    frame = pd.read_csv("series.csv")
+    frame[::-1].to_csv("reversed.csv", index=False)
+    frame[:9].to_csv("short.csv", index=False)
+    assert "Warning" not in rcsim_("train series.csv --target y --horizon 0:1 --units 5 -o m.h5").stderr
+    assert warning in rcsim_(f"train {arguments} --target y --horizon 1 --units 5 -o m.h5").stderr

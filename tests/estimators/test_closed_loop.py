@@ -96,3 +96,27 @@ def test_a_loop_that_runs_away_is_reported_with_the_step():
         model.forecast(x, 30)
     with pytest.raises(ValueError, match="ran away at step 119 of the forecast"):
         model.forecast(x, 500)
+
+
+def test_a_target_without_a_name_is_fed_back_as_the_input_that_it_is(plant):
+    frame, _ = plant
+    model = Regressor(Identity(), horizon=1).fit(frame[:800], frame["level"].to_numpy()[:800])
+    assert_allclose(model.forecast(frame[:800], 20, frame["pump"][800:]), frame["level"][800:820], atol=1e-2)
+
+
+def test_a_teacher_is_matched_by_name(plant):
+    frame, _ = plant
+    model = Regressor(ESN(20, feedback_scaling=0.1), Ridge(1.0), random_state=0).fit(frame["pump"], frame)
+    expected = model.stream().run(frame["pump"], frame)
+    assert_array_equal(model.stream().run(frame["pump"], frame[["level", "pump"]]), expected)
+    stream = model.stream()
+    assert_allclose([stream.step(row["pump"], row[::-1]) for _, row in frame[:3].iterrows()], expected[:3])
+
+
+@pytest.mark.parametrize("strength", [0.01, 0.1])
+def test_auto_alpha_keeps_output_feedback_stable_and_a_given_one_that_does_not_is_reported(strength, narma):
+    u, y = narma
+    model = Regressor(ESN(100, feedback_scaling=strength), random_state=0).fit(u[:1200], y[:1200])
+    assert model.score(u[1200:], y[1200:], warmup=u[:1200]) > 0.5
+    with pytest.warns(RuntimeWarning, match="runs away from its training targets"):
+        model.set_params(readout=Ridge(1e-7)).fit(u[:1200], y[:1200])

@@ -41,7 +41,7 @@ def test_ragged_sequences_with_horizons_and_washout_train_on_the_right_rows():
     assert model.score(X, y) == pytest.approx(r2_score(targets, H @ weights.T + intercept))
 
 
-@pytest.mark.parametrize(("lengths", "washout"), [([5000], 200), ([999], 99), ([400, 55], 5)])
+@pytest.mark.parametrize(("lengths", "washout"), [([5000], 200), ([999], 99), ([400, 155], 15)])
 def test_the_automatic_washout(lengths, washout, narma):
     X, y = ([values[:length, None] for length in lengths] for values in narma)
     assert small().fit(X, y).washout_ == washout
@@ -115,7 +115,12 @@ def test_a_bad_value_is_named_with_its_row_and_column(value, word):
     ("settings", "X", "y", "message"),
     [
         ({"washout": 420}, np.ones(420), np.ones(420), "washout=420 leaves nothing.*420 steps"),
-        ({"washout": 50}, [np.ones((99, 1)), np.ones((42, 1))], [np.ones(99), np.ones(42)], "50.*sequence 1 has 42"),
+        (
+            {"washout": 50},
+            [np.ones((99, 1)), np.ones((42, 1))],
+            [np.ones(99), np.ones(42)],
+            "50.*sequence 1 of X has 42",
+        ),
         ({"horizon": 30}, np.ones(9), np.ones(9), "horizon=30 leaves nothing.*9 steps"),
         ({"horizon": -1}, np.ones(9), np.ones(9), "horizon=-1"),
         ({"horizon": [1, 1]}, np.ones(9), np.ones(9), "different horizons"),
@@ -124,7 +129,7 @@ def test_a_bad_value_is_named_with_its_row_and_column(value, word):
         ({"random_state": 0.5}, np.ones(9), np.ones(9), "random_state=0.5"),
         ({"scale": False}, np.full(9, 1e39), np.ones(9), "too large for float32"),
         ({}, np.ones(9), np.ones(8), "X has 9 rows, but y has 8"),
-        ({}, [np.ones(9), np.ones(9)], np.ones((2, 9)), r"list of 1-D arrays.*x\[:, None\]"),
+        ({}, [np.ones(9), np.ones(9)], np.ones((2, 9)), r"list of 1-D arrays.*np.reshape"),
         ({}, np.ones((4, 9, 1)), np.ones(4), "one value for each sequence"),
         ({}, [np.ones((9, 1)), np.ones((9, 2))], np.ones((2, 9)), "2 channels, but the first has 1"),
         ({}, np.ones((2, 2, 2, 2)), np.ones(2), "shape"),
@@ -178,3 +183,11 @@ def test_fit_on_a_million_steps_never_holds_the_states():
     peak(1000)
     # A step's states take 400 bytes; its input, target and fold take a few numbers.
     assert (peak(1_000_000) - peak(250_000)) / 750_000 < 60
+
+
+def test_numbered_columns_are_matched_too_and_ragged_sequences_may_be_objects(narma):
+    frame = pd.DataFrame(np.column_stack([narma[0], narma[0][::-1]]))
+    model = small().fit(frame, narma[1])
+    assert_array_equal(model.predict(frame[[1, 0]]), model.predict(frame))
+    parts = [frame.to_numpy()[:5], frame.to_numpy()[:8]]
+    assert_array_equal(model.predict(pd.Series(parts))[1], model.predict(parts)[1])

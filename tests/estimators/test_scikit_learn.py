@@ -27,7 +27,7 @@ def test_scikit_learns_own_checks(estimator, check):
 
 @pytest.mark.parametrize(("layer", "name"), [(None, "layer__leak"), (Stack([ESN(50), ESN(20)]), "layer__0__leak")])
 def test_a_grid_search_in_a_pipeline_finds_the_better_leak(layer, name, narma):
-    pipeline = make_pipeline(MinMaxScaler(), Regressor(layer, random_state=0))
+    pipeline = make_pipeline(MinMaxScaler(), Regressor(layer, random_state=0)).set_output(transform="pandas")
     search = GridSearchCV(pipeline, {f"regressor__{name}": [0.001, 1.0]}, cv=TimeSeriesSplit(2), error_score="raise")
     assert search.fit(narma[0][:, None], narma[1]).best_params_ == {f"regressor__{name}": 1.0}
 
