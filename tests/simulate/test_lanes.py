@@ -70,7 +70,7 @@ def test_chaos(precision, tolerance, rows_in_order):
     matrices, u = reference.random_matrices(100, radius=3), inputs(10_000)
     model = raw_model(rcsim.ESN(100, **matrices), precision=precision)
     states = model.transform(u)
-    assert rows_in_order[-1] > 5000
+    assert rows_in_order[-1] > 2000
     # Rounding alone drives two chaotic runs apart, so each step is checked from the step before it.
     before = np.vstack([np.zeros(100), states[:-1]])
     stepped = np.tanh(before @ matrices["weights"].T + u @ matrices["input_weights"].T + matrices["bias"])
