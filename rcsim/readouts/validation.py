@@ -48,7 +48,8 @@ def choose_alpha(sums: Sums, solver: Solver, precision: str) -> Choice:
     top = np.ceil(np.log10(scatter[:width].sum())) + 2
     alphas = 10.0 ** np.arange(top, min(top - 32, -10) - 0.25, -0.5)
     target_scatter = np.where(scatter[width:-1] > 0, scatter[width:-1], 1.0)
-    mean_square = scatter[:width] / rows + (sums.centre + totals / rows)[:width] ** 2
+    # An offset beyond an activation's range comes from unscaled inputs. No alpha cures that, so it is not counted.
+    mean_square = scatter[:width] / rows + np.minimum(np.abs(sums.centre + totals / rows)[:width], 1) ** 2
 
     error, amplification = np.zeros((2, len(alphas)))
     for fold in sums.parts:

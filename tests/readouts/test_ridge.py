@@ -94,3 +94,8 @@ def test_a_table_is_held_out_in_shuffled_stratified_folds():
 def test_a_bad_readout_is_named(ridge):
     with pytest.raises(ValueError, match=r"(alpha|solver|readout)="):
         fit(*problem(9, 2), ridge)
+
+
+def test_an_offset_in_unscaled_float32_inputs_does_not_raise_alpha():
+    pressure = 1000 + np.random.default_rng(0).normal(0, 0.2, (500, 1))
+    assert fit(pressure, 2 * pressure[:, 0], Ridge(), "float32").coef_ == pytest.approx(2, rel=1e-3)
