@@ -95,7 +95,10 @@ def _cause(model: Model, inputs: Sequences, check: devices.Verification) -> str:
         )
     if network.precision == "float64":
         return 'The graph computes in float32, which this readout does not survive. Train with precision="float32".'
-    return 'The readout amplifies the rounding of float32. Train with a larger alpha, or with alpha="auto".'
+    return (
+        'The readout amplifies the rounding of float32. Train with a larger alpha or with alpha="auto" or, if this '
+        "error is small enough for you, give a larger tolerance."
+    )
 
 
 def _outputs(model: Model, inputs: Sequences) -> Array:
