@@ -9,7 +9,14 @@ GIVEN = {"washout": 30, "scale": False, "precision": "float64", "random_state": 
 
 
 @pytest.mark.parametrize(
-    "layer", [ESN(25), ESN(25, feedback_scaling=0.1), rcsim.Taps(4), rcsim.RandomLayer(4, scaling=20)], ids=repr
+    "layer",
+    [
+        ESN(25),
+        ESN(25, spectral_radius=0.5, input_scaling=2, feedback_scaling=0.02),
+        rcsim.Taps(4),
+        rcsim.RandomLayer(4, scaling=20),
+    ],
+    ids=repr,
 )
 @pytest.mark.parametrize("horizon", [0, [1, 12]])
 @pytest.mark.parametrize("alpha", [1e-2, 0])
