@@ -53,8 +53,7 @@ def export(
     with working("Checking"):
         probe = None
         if data is not None:
-            sources = Reader(delimiter, decimal, header, encoding, sheet).read([data])
-            require_output(output, *(source.table.path for source in sources))
+            sources = Reader(delimiter, decimal, header, encoding, sheet).read([data], output)
             probe = for_model(model, sources, inputs, sequence, fill).inputs.parts()
         try:
             report = model.export(output, to, probe, **chosen)

@@ -58,16 +58,16 @@ def predict(
     if as_json and output is None:
         raise ValueError("--json reports on standard output, so the predictions need a file: give -o OUT.csv.")
     model, reader = load(model_file), Reader(delimiter, decimal, header, encoding, sheet)
+    if output is not None:
+        require_output(output, model_file)
     with working("Predicting"):
-        sources = reader.read([data])
-        if output is not None:
-            require_output(output, model_file, future, *(source.table.path for source in sources))
+        sources = reader.read([data], output)
         recordings = for_model(model, sources, inputs, sequence, fill)
         sequence = sequence or model.signature_.sequence_column
         if forecast is None:
             columns = _predictions(model, recordings, sources, sequence)
         else:
-            coming = reader.read([future]) if future else []
+            coming = reader.read([future], output) if future else []
             columns = _forecast(model, recordings, forecast, coming, sequence, fill)
 
     if forecast is None and model.washout_ and not model.signature_.pool:

@@ -23,11 +23,14 @@ class Reader:
     encoding: str
     sheet: str | None
 
-    def read(self, paths: Sequence[Path]) -> list[Source]:
+    def read(self, paths: Sequence[Path], output: Path | None = None) -> list[Source]:
+        """The files, none of which may be the command's `output`."""
         header: int | str | None = self.header
         if self.header is not None:
             header = int(self.header) if self.header.isdecimal() else self.header.lower() != "none" and self.header
         sources = read_sources(paths, **(vars(self) | {"header": header}))
+        if output is not None:
+            require_output(output, *(source.table.path for source in sources))
         notes: dict[str, list[Path]] = {}
         for source in sources:
             for text in source.table.notes:

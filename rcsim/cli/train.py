@@ -79,8 +79,7 @@ def train(
     require_output(output, Path(model), *data)
 
     with working("Reading"):
-        sources = Reader(delimiter, decimal, header, encoding, sheet).read(data)
-    require_output(output, *(source.table.path for source in sources))
+        sources = Reader(delimiter, decimal, header, encoding, sheet).read(data, output)
     table = sources[0].table
     targets = [table.find(name) for name in target or ()]
     sequence = None if sequence is None else table.find(sequence)

@@ -125,6 +125,7 @@ def test_a_failed_check_has_status_1(rcsim_):
         ("train tones.csv --target pitch -o kept", "--classify"),
         ("train tones.csv --target pitch --sequence pitch --classify --pool mean -o kept", "only one of the sequences"),
         ("export m.h5 --data . -o tones.csv", "would overwrite"),
+        ("predict m.h5 series.csv --forecast 2 --future . -o tones.csv", "would overwrite"),
         ("export m.h5 --input u -o kept", "--data"),
         ("predict m.h5 series.csv -o -", "standard output"),
         ("predict m.h5 series.csv -o out.xlsx", "CSV"),
