@@ -21,16 +21,14 @@ def demo(
     import rcsim
     from rcsim.cli.working import working
     from rcsim.data.recordings import collect, read_sources
-    from rcsim.data.writing import write_csv
-    from rcsim.files import replacing
+    from rcsim.data.writing import save_csv
     from rcsim.studies import holdout, scoring, splits
 
     if output.exists() and not output.is_dir():
         raise ValueError(f"{output} is a file, and the demo needs a folder. Name another with -o.")
     output.mkdir(parents=True, exist_ok=True)
     table = output / "narma10.csv"
-    with replacing(table) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        write_csv(stream, list(zip("uy", rcsim.datasets.narma(_STEPS, random_state=0), strict=True)))
+    save_csv(table, list(zip("uy", rcsim.datasets.narma(_STEPS, random_state=0), strict=True)))
     data = collect(read_sources([table]), ["u"], ["y"])
     parts = splits.split(data, 0.2, "last", 0, is_series=True, order_matters=None)
 

@@ -45,9 +45,8 @@ def predict(
     """
     from rcsim.cli.reading import Reader, for_model, require_output
     from rcsim.cli.working import working
-    from rcsim.data.writing import write_csv
+    from rcsim.data.writing import save_csv, write_csv
     from rcsim.estimators import load
-    from rcsim.files import replacing
 
     if future is not None and forecast is None:
         raise ValueError("--future holds the inputs of a forecast, so it needs --forecast STEPS.")
@@ -77,8 +76,7 @@ def predict(
     if output is None:
         write_csv(sys.stdout, columns)
         return
-    with replacing(output) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        write_csv(stream, columns)
+    save_csv(output, columns)
     names, rows = [name for name, _ in columns], len(columns[0][1])
     if as_json:
         terminal.say_json({"path": str(output), "rows": rows, "columns": names})

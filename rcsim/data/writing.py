@@ -9,6 +9,7 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from rcsim.files import PathLike, replacing
 from rcsim.network import Array
 
 _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
@@ -21,6 +22,11 @@ def write_csv(stream: TextIO, columns: Sequence[tuple[str, Array]]) -> None:
     ]
     header = [_as_text(name) for name, _ in columns]
     pd.DataFrame(dict(enumerate(cells))).to_csv(stream, header=header, index=False, lineterminator="\n")
+
+
+def save_csv(path: PathLike, columns: Sequence[tuple[str, Array]]) -> None:
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+        write_csv(stream, columns)
 
 
 def _as_text(value: Any) -> Any:

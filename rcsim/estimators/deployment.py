@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rcsim import devices, simulate
-from rcsim.data.sequences import Sequences, as_inputs
+from rcsim.data.sequences import Sequences, as_inputs, bounds_of
 from rcsim.devices.driver import Model
 from rcsim.devices.verification import allowed_error
 from rcsim.export import onnx_model
@@ -87,7 +87,7 @@ def _cause(model: Model, inputs: Sequences, check: devices.Verification) -> str:
     sequence = max(inputs.parts(), key=len)[:2000]
     ends = [np.zeros(network.state_size), nudge.copy()]
     for state in ends:
-        simulate.outputs(exact, sequence, np.array([0, len(sequence)]), state)
+        simulate.outputs(exact, sequence, bounds_of([len(sequence)]), state)
     if np.linalg.norm(ends[0] - ends[1]) > 10 * np.linalg.norm(nudge):
         return (
             "This model amplifies small differences from step to step, so no two runtimes can agree on it. "
