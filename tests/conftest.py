@@ -29,6 +29,19 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
+def client():
+    """Two worker processes on loopback. One that a test kills is started again."""
+    from distributed import Client, LocalCluster
+
+    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected
+
+
+@pytest.fixture(scope="session")
 def narma():
     """5,000 steps of NARMA10."""
     return rcsim.datasets.narma(5000, random_state=0)

@@ -3,7 +3,7 @@
 from rcsim.simulate.blocks import Block, run_blocks
 from rcsim.simulate.integer_stepper import IntegerStepper, Tally
 from rcsim.simulate.noise import Noise
-from rcsim.simulate.resources import options, run_threads, thread_count
+from rcsim.simulate.resources import may_split_time, options, run_threads, thread_count
 from rcsim.simulate.runs import features, outputs, signals, stepper_for, zero_state
 from rcsim.simulate.stepper import Stepper
 
@@ -14,6 +14,7 @@ __all__ = [
     "Stepper",
     "Tally",
     "features",
+    "may_split_time",
     "options",
     "outputs",
     "run_blocks",

@@ -1,0 +1,147 @@
+"""Work in pieces: on the workers of a Dask cluster if there is one, and otherwise on this process's threads."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+from uuid import uuid4
+
+from threadpoolctl import threadpool_limits
+
+from rcsim import progress, simulate
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Calls a function of (shared, item) on each item, and yields the results in the items' order as they come.
+Map = Callable[[Callable[[Shared, Any], Any], Sequence[Any]], Iterator[Any]]
+
+_SECONDS_TO_CONNECT = 10
+
+
+def require_client(client: Any) -> Any:
+    """A Dask client or None."""
+    if client is not None and not isinstance(client, _distributed().Client):
+        raise ValueError(
+            f"client={client!r} is not allowed: give a dask.distributed.Client, such as Client(address), or None."
+        )
+    if client is not None and client.status != "running":
+        raise ValueError(f"The Dask client is {client.status}. Connect a new one, or leave client out.")
+    return client
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    """A client of the scheduler at that address, or None without one."""
+    if address is None:
+        yield None
+        return
+    distributed = _distributed()
+    try:
+        client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"No Dask scheduler answers at {address!r}: {error}. `dask scheduler` starts one and prints its address."
+        ) from None
+    with client:
+        yield client
+
+
+def slots(client: Any) -> int:
+    """How many pieces run at once."""
+    return simulate.thread_count() if client is None else max(1, sum(client.nthreads().values()))
+
+
+@contextmanager
+def workers(client: Any, shared: Shared) -> Iterator[Map[Shared]]:
+    """`shared` goes to each worker once. A piece runs on one thread, and what is unfinished ends with the block."""
+    with _in_process(shared) if require_client(client) is None else _on_cluster(client, shared) as spread:
+        yield spread
+
+
+@contextmanager
+def _in_process(shared: Shared) -> Iterator[Map[Shared]]:
+    stop, splits_time = threading.Event(), simulate.may_split_time()
+
+    def check(done: int, total: int) -> None:
+        if stop.is_set():
+            raise CancelledError
+
+    def spread(work: Callable[[Shared, Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        def alone(item: Item) -> Result:
+            with simulate.options(threads=1, parallel_in_time=splits_time), progress.listening(check):
+                return work(shared, item)
+
+        return pool.map(alone, items)
+
+    # BLAS's threads only get in each other's way on matrices of a reservoir's size.
+    with threadpool_limits(1, "blas"):
+        pool = ThreadPoolExecutor(simulate.thread_count())
+        try:
+            yield spread
+        finally:
+            stop.set()  # After an error or Ctrl-C, the others end with their next block.
+            pool.shutdown(cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class _Parcel(Generic[Item]):
+    """Dask looks for tasks inside lists, dictionaries and dataclasses, but not inside a function."""
+
+    open: Callable[[], Item]
+
+    @staticmethod
+    def of(content: Item) -> _Parcel[Item]:
+        return _Parcel(lambda: content)
+
+
+@contextmanager
+def _on_cluster(client: Any, shared: Shared) -> Iterator[Map[Shared]]:
+    distributed, splits_time, futures = _distributed(), simulate.may_split_time(), []
+    if not client.nthreads():
+        progress.warn(UserWarning("The cluster has no workers, so the work waits until one joins."))
+
+    def submit(*call: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures.append(client.submit(*call, key=f"rcsim-{uuid4().hex}"))
+        return futures[-1]
+
+    def spread(work: Callable[[Shared, Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        for future in [submit(_on_worker, work, sent, _Parcel.of(item), splits_time) for item in items]:
+            try:
+                yield future.result()
+            except distributed.KilledWorker as error:
+                raise ValueError(
+                    f"The same piece of work has ended {error.allowed_failures + 1} workers, as a rule for want of "
+                    "memory. Give them more, or use a smaller model."
+                ) from None
+            future.release()
+
+    # As a task and not scattered, so that the scheduler can make it again when its worker dies.
+    sent = submit(_Parcel.of(shared).open)
+    try:
+        yield spread
+    finally:
+        if client.status == "running":
+            client.cancel([future for future in futures if future.status == "pending"])
+
+
+def _on_worker(work: Callable[[Shared, Item], Result], shared: Shared, item: _Parcel[Item], splits: bool) -> Result:
+    with simulate.options(threads=1, parallel_in_time=splits):
+        return work(shared, item.open())
+
+
+def _distributed() -> ModuleType:
+    try:
+        import distributed
+    except ImportError:
+        raise ValueError('A cluster needs Dask. Install it with: pip install "dask[distributed]"') from None
+    return distributed
