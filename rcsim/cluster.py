@@ -61,29 +61,31 @@ def slots(client: Any) -> int:
 
 @contextmanager
 def workers(client: Any, shared: Shared) -> Iterator[Map[Shared]]:
-    """`shared` goes to each worker once. A piece runs on one thread, and what is unfinished ends with the block."""
+    """`shared` goes to each worker once. What is unfinished ends with the block."""
     with _in_process(shared) if require_client(client) is None else _on_cluster(client, shared) as spread:
         yield spread
 
 
 @contextmanager
 def _in_process(shared: Shared) -> Iterator[Map[Shared]]:
-    stop, splits_time = threading.Event(), simulate.may_split_time()
+    stop, splits_time, count = threading.Event(), simulate.may_split_time(), simulate.thread_count()
 
     def check(done: int, total: int) -> None:
         if stop.is_set():
             raise CancelledError
 
     def spread(work: Callable[[Shared, Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        threads = max(1, count // max(1, len(items)))
+
         def alone(item: Item) -> Result:
-            with simulate.options(threads=1, parallel_in_time=splits_time), progress.listening(check):
+            with simulate.options(threads=threads, parallel_in_time=splits_time), progress.listening(check):
                 return work(shared, item)
 
         return pool.map(alone, items)
 
     # BLAS's threads only get in each other's way on matrices of a reservoir's size.
     with threadpool_limits(1, "blas"):
-        pool = ThreadPoolExecutor(simulate.thread_count())
+        pool = ThreadPoolExecutor(count)
         try:
             yield spread
         finally:

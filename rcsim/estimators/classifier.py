@@ -59,13 +59,7 @@ class Classifier(ClassifierMixin, Estimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Draws the layer and trains the readout."""
         inputs = self._first_inputs(X)
-        labels, is_known = _some_labels(y, inputs, self._pool(), self._readout())
-        if not is_known.all() and (labels == labels[0]).all():
-            raise ValueError(
-                f"y has only one class, {labels[:1].tolist()}, beside the rows that count as unlabelled. If their "
-                "label is a class, give ManifoldRidge(unlabelled=None)."
-            )
-        classes = class_list(labels)
+        classes = self._classes(inputs, y)
         self._train(self._start(inputs, y, classes), self._readout(), inputs, y).classes_ = classes
         return self
 
@@ -123,6 +117,18 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _labels(self, y: Any, inputs: Sequences) -> Array:
         return _labels(y, inputs, self._pool())
+
+    def _classes(self, inputs: Sequences, y: Any) -> Array:
+        labels, is_known = _some_labels(y, inputs, self._pool(), self._readout())
+        if not is_known.all() and (labels == labels[0]).all():
+            raise ValueError(
+                f"y has only one class, {labels[:1].tolist()}, beside the rows that count as unlabelled. If their "
+                "label is a class, give ManifoldRidge(unlabelled=None)."
+            )
+        return class_list(labels)
+
+    def _begin(self, inputs: Sequences, y: Any) -> Training:
+        return self._start(inputs, y, self._classes(inputs, y))
 
     def _train(self, training: Training, readout: Readout, inputs: Sequences, y: Any) -> Self:
         examples = self._examples(training.signature, inputs, y)

@@ -40,6 +40,8 @@ from rcsim.network import (
 )
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from rcsim.estimators.export_report import ExportReport
 
 
@@ -66,6 +68,8 @@ class Estimator(TransformerMixin, Component):
     probe_: Array
     # Of a `Hardware` model, the first rows that its readout was trained on.
     measured_: Array | None
+    # Of a model from `tune`, a row for each trial. Files do not keep it.
+    search_: pd.DataFrame
     _training: Training
     # Set by a search on its candidates. A clone is without it.
     _is_trial = False
@@ -387,6 +391,10 @@ class Estimator(TransformerMixin, Component):
         noise, seed = simulate.Noise(int(seeds.integers(2**63))), int(seeds.integers(2**31))
         state = simulate.zero_state(network)
         return Training(network, signature, direct, state, signature.washout, folds, noise, fixed, seed, self._is_trial)
+
+    @abstractmethod
+    def _begin(self, inputs: Sequences, y: Any) -> Training:
+        """The first half of `fit`, which draws the layer. `_train` is the second."""
 
     @abstractmethod
     def _train(self, training: Training, readout: readouts.Readout, inputs: Sequences, y: Any) -> Self:

@@ -71,8 +71,7 @@ class Regressor(RegressorMixin, Estimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Draws the layer and trains the readout."""
         inputs = self._first_inputs(X)
-        targets = as_targets(y, inputs, gaps=unlabelled.are_allowed(self.readout))
-        return self._train(self._start(inputs, targets), self._readout(), inputs, y)
+        return self._train(self._begin(inputs, y), self._readout(), inputs, y)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Continues one sequence. The first call fixes the layer, the scaling and the washout."""
@@ -131,6 +130,9 @@ class Regressor(RegressorMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def _begin(self, inputs: Sequences, y: Any) -> Training:
+        return self._start(inputs, as_targets(y, inputs, gaps=unlabelled.are_allowed(self.readout)))
 
     def _train(self, training: Training, readout: Readout, inputs: Sequences, y: Any) -> Self:
         signature = training.signature

@@ -56,6 +56,8 @@ class Training:
     scores: Span | None = None
     # With hardware, the first rows that the readout read.
     measured: Array | None = None
+    # What the readout reads in every row of the examples, where a search has run the network already.
+    features: list[Array] | None = None
     # The solution is in these coordinates, and so are the batches.
     bases: Bases = field(default_factory=Bases)
 
@@ -202,6 +204,9 @@ class Training:
         yield readouts.Batch([pooled], targets, folds)
 
     def _features(self, inputs: Sequences, state: Array, teacher: Array) -> Iterator[tuple[slice, list[Array]]]:
+        if self.features is not None:
+            yield slice(0, len(inputs.values)), self.bases.applied(self.network, self.features)
+            return
         with overflows.reported(self.network, 0) as tally:
             blocks = simulate.features(self.network, inputs.values, inputs.bounds, state, teacher, tally, self.noise)
             yield from ((rows, self.bases.applied(self.network, signals)) for rows, signals in blocks)

@@ -51,6 +51,10 @@ class Runs(NamedTuple):
     # (state, lanes): the state in which each lane ended.
     ends: Array
     memory: Array
+    # For each lane, since the candidates of a search differ in them: a factor on what goes round the loop, and
+    # the leak. With the row of ones and the inputs, they make up all of a reservoir's gains.
+    gains: Array
+    leaks: Array
 
 
 @kernel
@@ -107,7 +111,7 @@ def recurrent_lanes(
     rows: Array,
     offsets: Array,
     weights: Array,
-    leak: float,
+    is_leaky: bool,
     activation: int,
 ) -> None:
     """The scratch rows hold each unit's sum. `packing.sparse_tiles` describes the matrix."""
@@ -117,7 +121,7 @@ def recurrent_lanes(
     size = units * lanes
     state = state_row * lanes
     sums = state + size
-    rate = splat(memory, leak)
+    gain, rate = load(runs.gains, 0), load(runs.leaks, 0)
     for step in range(first, last):
         _read_step(runs, step)
         entry = 0
@@ -127,7 +131,7 @@ def recurrent_lanes(
                 tile = add_sparse(tile, weights, offsets, entry, memory)
                 entry += TILE
             for row in range(TILE):
-                store(memory, rows[group * TILE + row], tile[row])
+                store(memory, rows[group * TILE + row], multiply(gain, tile[row]))
             for unit in range(group * TILE, min(group * TILE + TILE, units)):
                 _fetch_outputs(runs.outputs, runs.cursors, unit)
         for start in range(0, size, CHUNK * lanes):
@@ -135,7 +139,7 @@ def recurrent_lanes(
             activate(activation, 0.0, memory, sums + start, count)
             for index in range(start, start + count, lanes):
                 new = load(memory, sums + index)
-                if leak != 1:
+                if is_leaky:
                     old = load(memory, state + index)
                     new = multiply_add(rate, subtract(new, old), old)
                 store(memory, state + index, new)
@@ -172,7 +176,8 @@ def delay_lanes(
     kept = points - fresh
     chunk = max(1, CHUNK // substeps)
     older, newer = splat(memory, 1 - blend), splat(memory, blend)
-    decays, gains = splat(memory, decay), splat(memory, gain)
+    decays, gains = splat(memory, decay), multiply(splat(memory, gain), load(runs.gains, 0))
+    phases = multiply(splat(memory, phase), load(memory, 0))
     top = dac[0]
     for step in range(first, last):
         _read_step(runs, step)
@@ -185,7 +190,7 @@ def delay_lanes(
             at, size, index = line + start * substeps * lanes, (stop - start) * substeps * lanes, 0
             for node in range(start, stop):
                 _fetch_outputs(runs.outputs, runs.cursors, node)
-                drive = splat(memory, phase)
+                drive = phases
                 for channel in range(channels):
                     weight = splat(memory, mask[node, channel])
                     drive = multiply_add(weight, load(memory, (1 + channel) * lanes), drive)

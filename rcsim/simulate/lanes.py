@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -36,6 +36,14 @@ _AMPLE_PIECE = 480
 _AMPLE_VALUES = 100_000
 # A step of all lanes costs about as much as this many single steps.
 _FEWEST_LANES = 4
+
+
+class Gains(NamedTuple):
+    """How each piece's reservoir differs from the stage: factors on its bias and on its loop, and its own leak."""
+
+    bias: Array
+    loop: Array
+    leak: Array
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,7 @@ def _plan(stage: Recurrent | DelayLoop, precision: str) -> _Plan:
     if isinstance(stage, Recurrent):
         drive = sparse.csr_array(np.column_stack([stage.bias, stage.input_weights]))
         tiles = packing.sparse_tiles(sparse.hstack([drive, stage.weights], format="csr"), precision)
-        constants = (*tiles, float(stage.leak), activations.NAMES.index(stage.activation))
+        constants = (*tiles, bool(stage.leak != 1), activations.NAMES.index(stage.activation))
         return _Plan(lanes.recurrent_lanes, constants, stage.width + 1, stage.weights.power(2))
     (mask, bias, dac), (activation, curve) = node_drive(stage), node_function(stage, precision)
     constants = (
@@ -98,7 +106,7 @@ class LaneRunner:
             work[: len(state)] = state
             steps.run_stage(program.operations, program.integers, program.reals, work, inputs, resets, outputs)
             state[:] = work[: len(state)]
-        elif (done := self._run_pieces(inputs, resets, state, outputs, cuts)) < len(inputs):
+        elif (done := self.run_pieces(inputs, resets, state, outputs, cuts)) < len(inputs):
             self.splits_time = False
             self.run(inputs[done:], resets[done:], state, outputs[done:])
 
@@ -114,23 +122,34 @@ class LaneRunner:
         is_close = np.abs(nearest - even) <= max(rows // count // 8, _SHORTEST_PIECE // 2)
         return np.unique(np.where(is_close, nearest, even) if self.splits_time else nearest)
 
-    def _run_pieces(self, inputs: Array, resets: Array, state: Array, outputs: Array, cuts: Array) -> int:
+    def run_pieces(
+        self,
+        inputs: Array,
+        resets: Array,
+        state: Array,
+        outputs: Array,
+        cuts: Array,
+        gains: Gains | None = None,
+        most_repairs: int = _REPAIRS,
+    ) -> int:
         """Returns how many rows are proved right, and leaves the state after them in `state`."""
         plan, width = _plan(self.stage, self.precision), lanes_of(self.precision)
+        own = np.array([[1], [1], [self.stage.leak if isinstance(self.stage, Recurrent) else 1]])
+        table = np.ones((3, len(cuts) - 1)) * (own if gains is None else gains)
         groups = [
-            _Group(plan, len(state), inputs, resets, outputs, cuts[first : first + width + 1])
-            for first in range(0, len(cuts) - 1, width)
+            _Group(plan, len(state), inputs, resets, outputs, cuts[at : at + width + 1], table[:, at : at + width])
+            for at in range(0, len(cuts) - 1, width)
         ]
         groups[0].begins[:, 0], groups[0].is_seam[0] = state, False
         run_threads(_Group.run, groups)
         ceiling = plan.ceiling(groups[0].runs.ends[:, : groups[0].count])
-        for repairs in range(1 + _REPAIRS):
+        for repairs in range(1 + most_repairs):
             befores = [state, *(group.runs.ends[:, -1] for group in groups)]
             unsound = [group for group, before in zip(groups, befores, strict=False) if group.check(before, ceiling)]
             if not unsound:
                 state[:] = groups[-1].runs.ends[:, groups[-1].count - 1]
                 return len(inputs)
-            if repairs < _REPAIRS:
+            if repairs < most_repairs:
                 run_threads(lambda group: group.repair(ceiling), unsound)
         lane = int(np.argmax(unsound[0].is_open))
         state[:] = unsound[0].begins[:, lane]
@@ -140,17 +159,21 @@ class LaneRunner:
 class _Group:
     """One vector of lanes. It keeps its states at a few steps, at which a repair can see that it is done."""
 
-    def __init__(self, plan: _Plan, size: int, inputs: Array, resets: Array, outputs: Array, cuts: Array) -> None:
+    def __init__(
+        self, plan: _Plan, size: int, inputs: Array, resets: Array, outputs: Array, cuts: Array, gains: Array
+    ) -> None:
         self.plan = plan
         self.count = len(cuts) - 1
         width, first = lanes_of(outputs.dtype), 1 + inputs.shape[1]
         memory = aligned_zeros((first + size + plan.scratch_rows, width), outputs.dtype)
-        memory[0] = 1
+        by_lane = np.ones((3, width), outputs.dtype)
+        by_lane[:, : self.count] = gains
+        memory[0] = by_lane[0]
         self.state = memory[first : first + size]
         self.begins, ends = np.zeros((2, size, width), outputs.dtype)
         starts, self.lengths, lengths, cursors = np.zeros((4, width), np.int64)
         starts[: self.count], self.lengths[: self.count] = cuts[:-1], np.diff(cuts)
-        self.runs = lanes.Runs(inputs, resets, outputs, starts, lengths, cursors, ends, memory)
+        self.runs = lanes.Runs(inputs, resets, outputs, starts, lengths, cursors, ends, memory, by_lane[1], by_lane[2])
         self.is_open = self.lengths > 0
         self.is_seam = self.is_open & ~resets[starts]
         self.seen: dict[int, Array] = {}
