@@ -160,10 +160,9 @@ class ESN(Layer):
             groups = checks.integer("groups", self.groups, 2, 100)
             if self.weights is not None or units % groups:
                 raise ValueError(f"inhibition needs units that divide into groups={groups}, and weights=None.")
-            coupled = topologies.inhibited(topologies.TOPOLOGIES[topology], layout, groups, inhibition)
-            matrix = sparse.csr_array(coupled * radius)
+            matrix = topologies.drawn(topology, layout, radius, groups, inhibition)
         elif self.weights is None:
-            matrix = sparse.csr_array(topologies.TOPOLOGIES[topology](layout) * radius)
+            matrix = topologies.drawn(topology, layout, radius)
         elif sparse.issparse(self.weights) and self.weights.shape == (units, units):
             matrix = sparse.csr_array(self.weights, copy=True)
             matrix.data = checks.array("weights", matrix.data, entries=len(matrix.data))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from threading import Lock
 
 import numpy as np
 from scipy.sparse import block_diag, csr_array, eye_array, kron
@@ -12,9 +12,11 @@ from scipy.sparse import block_diag, csr_array, eye_array, kron
 from rcsim.layers.spectrum import spectral_radius
 from rcsim.network import Array
 
-# By the matrix's hash. A search draws the same matrix for every trial, and its radius costs more than the rest.
-_RADII: dict[bytes, float] = {}
-_MOST_RADII = 1000
+# A search draws the same matrix for every trial, which would cost as much as running it on thousands of steps.
+_KEPT_MATRICES = 16
+_KEPT_ENTRIES = 2_000_000
+_drawn: dict[str, csr_array] = {}
+_lock = Lock()
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,19 @@ TOPOLOGIES: dict[str, Callable[[Layout], csr_array]] = {
 }
 
 
+def drawn(name: str, layout: Layout, radius: float, groups: int = 1, inhibition: float = 0.0) -> csr_array:
+    """A matrix of the caller's own. The generator may or may not be advanced, so it must serve nothing else."""
+    key = repr((name, groups, inhibition, vars(layout) | {"random": layout.random.bit_generator.state}))
+    if (matrix := _drawn.get(key)) is None:
+        matrix = inhibited(TOPOLOGIES[name], layout, groups, inhibition) if inhibition else TOPOLOGIES[name](layout)
+        if matrix.nnz <= _KEPT_ENTRIES:
+            with _lock:
+                _drawn[key] = matrix
+                while len(_drawn) > _KEPT_MATRICES or sum(kept.nnz for kept in _drawn.values()) > _KEPT_ENTRIES:
+                    del _drawn[next(iter(_drawn))]
+    return csr_array(matrix * radius, copy=True)
+
+
 def inhibited(topology: Callable[[Layout], csr_array], layout: Layout, groups: int, strength: float) -> csr_array:
     """Equal groups. Each unit's sum loses a share of what the other groups' matrices give their unit in its place."""
     size = layout.units // groups
@@ -107,10 +122,5 @@ def _links(units: int, source: Array, target: Array, weight: Array | float) -> c
 
 
 def _normalised(matrix: csr_array) -> csr_array:
-    key = hashlib.sha256(b"".join(part.tobytes() for part in (matrix.data, matrix.indices, matrix.indptr))).digest()
-    if (radius := _RADII.get(key)) is None:
-        if len(_RADII) >= _MOST_RADII:
-            _RADII.clear()
-        # The last bits of an eigenvalue depend on BLAS and its threads, and the weights must not.
-        radius = _RADII[key] = float(f"{spectral_radius(matrix):.8e}")
-    return matrix / radius
+    # The last bits of an eigenvalue depend on BLAS and its threads, and the weights must not.
+    return matrix / float(f"{spectral_radius(matrix):.8e}")

@@ -11,6 +11,7 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from rcsim.network import Array
+from rcsim.readouts import shifted
 from rcsim.readouts.sums import triangular
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -22,8 +23,9 @@ _MARGIN = 50
 def primal(gram: Array, outputs: int, alphas: Array) -> Array:
     width = len(gram) - outputs - 1
     mean = gram[-1] / gram[-1, -1]
-    centred = gram[:width] - np.outer(gram[-1, :width], mean)
-    return with_intercept(_solve_shifted(centred[:, :width], centred[:, width:-1], alphas), mean)
+    matrix = np.outer(gram[-1, :width], mean[:width])
+    right = gram[:width, width:-1] - np.outer(gram[-1, :width], mean[width:-1])
+    return with_intercept(_solve_shifted(np.subtract(gram[:width, :width], matrix, out=matrix), right, alphas), mean)
 
 
 def dual(factor: Array, outputs: int, alphas: Array) -> Array:
@@ -72,27 +74,13 @@ def _solve_shifted(matrix: Array, right: Array, alphas: Array) -> Array:
     solutions = np.full((len(alphas), *right.shape), np.nan)
     if len(alphas) == 1 or size == 1:
         for index, alpha in enumerate(alphas):
-            root, failed = lapack.dpotrf((matrix + alpha * np.eye(size)).T, overwrite_a=True)
+            raised = matrix.copy()
+            raised.flat[:: size + 1] += alpha
+            root, failed = lapack.dpotrf(raised.T, overwrite_a=True)
             # Given a norm of 1, dpocon estimates 1 / |inverse|, a lower bound of the least eigenvalue.
             if not failed and (alpha >= floor or lapack.dpocon(root, 1.0)[0] >= floor):
                 solutions[index] = lapack.dpotrs(root, right)[0]
         return solutions
-
-    # Once the matrix is tridiagonal, each alpha costs next to nothing, and eigenvectors are never needed.
-    packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix, lower=True, lwork=32 * size)
-    reflectors = np.asfortranarray(packed[1:, :-1])
-
-    def rotate(vectors: Array, direction: str) -> Array:
-        rest = lapack.dormqr("L", direction, reflectors, scales, vectors[1:], 64 * (vectors.shape[1] + 65))[0]
-        return np.vstack([vectors[:1], rest])
-
-    rotated = rotate(right, "T")
-    for index in np.flatnonzero(alphas >= floor).tolist():
-        *_, solution, failed = lapack.dptsv(diagonal + alphas[index], beside, rotated)
-        if not failed:
-            solutions[index] = solution
-    is_solved = ~np.isnan(solutions[:, 0, 0])
-    if is_solved.any():
-        columns = rotate(np.hstack(list(solutions[is_solved])), "N")
-        solutions[is_solved] = columns.reshape(size, -1, right.shape[1]).swapaxes(0, 1)
+    if (is_large := alphas >= floor).any():
+        solutions[is_large] = shifted.solve_all(matrix, right, alphas[is_large])
     return solutions

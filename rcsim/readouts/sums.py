@@ -115,8 +115,11 @@ class Grams(Sums):
             self.parts[fold] = upper[:columns, :columns]
 
     def joined(self, without: int | None = None) -> Array:
-        upper = np.triu(sum(part for fold, part in self.parts.items() if fold != without))
-        return upper + np.triu(upper, 1).T
+        first, *others = (part for fold, part in self.parts.items() if fold != without)
+        upper = first.copy()
+        for part in others:
+            upper += part
+        return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
 
     def squares(self, fold: int, vectors: Array) -> Array:
         return (vectors * linalg.blas.dsymm(1.0, self.parts[fold].T, vectors, lower=True)).sum(axis=0)

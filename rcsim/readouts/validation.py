@@ -59,8 +59,10 @@ def choose_alpha(sums: Sums, solver: Solver, precision: str, terms: Array | floa
     error, amplification = np.zeros((2, len(alphas)))
     for fold in sums.parts:
         vectors = solver(sums.joined(without=fold), sums.outputs, alphas)
-        held_out = sums.squares(fold, np.hstack(list(vectors))).reshape(len(alphas), -1)
-        error += (held_out / target_scatter).mean(axis=1)
+        solved = ~np.isnan(vectors).any(axis=(1, 2))
+        error[~solved] = np.nan
+        columns = vectors[solved].swapaxes(0, 1).reshape(len(scatter), -1)
+        error[solved] += (sums.squares(fold, columns).reshape(-1, sums.outputs) / target_scatter).mean(axis=1)
         gain = (mean_square @ vectors[:, :width] ** 2 * rows / target_scatter).max(axis=1)
         amplification += gain / len(sums.parts)
 

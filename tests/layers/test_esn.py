@@ -117,3 +117,14 @@ def test_a_misspelt_parameter_is_answered_with_the_right_one():
     for attempt in (lambda: ESN(spectral_raduis=1), lambda: rcsim.Regressor().set_params(layer__spectral_raduis=1)):
         with pytest.raises(ValueError, match=r"'spectral_raduis'. Did you mean 'spectral_radius'\?"):
             attempt()
+
+
+def test_a_matrix_that_is_drawn_again_follows_its_own_settings():
+    def weights(radius=1.0, seed=0, **settings):
+        return drawn(ESN(40, spectral_radius=radius, **settings), seed).weights.toarray()
+
+    first = weights()
+    assert_array_equal(weights(0.5), first / 2)
+    assert_array_equal(weights(), first)
+    for other in ({"seed": 1}, {"density": 0.5}, {"topology": "small-world"}, {"inhibition": 0.3}):
+        assert not np.array_equal(weights(**other), first)
