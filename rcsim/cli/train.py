@@ -32,6 +32,7 @@ def train(
     settings: options.Settings = None,
     bits: Annotated[int | None, Option(metavar="B", help="Train in fixed point, with words of B bits.")] = None,
     tune: Annotated[int | None, Option(metavar="TRIALS", min=1, help="Search the layer's settings first.")] = None,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a page with plots too.")] = None,
     test: options.Test = 0.2,
     split: options.Split = None,
     seed: options.Seed = 0,
@@ -44,13 +45,17 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a model, test it beside two baselines, and save it."""
+    from rcsim.cli import train_report
     from rcsim.cli.preparing import Request
     from rcsim.cli.reading import Reader
     from rcsim.cli.working import working
     from rcsim.fixed import Fixed
     from rcsim.studies import holdout, search
 
-    task = Request.among(locals()).task(Reader(delimiter, decimal, header, encoding, sheet), bits, output)
+    request, files = Request.among(locals()), [output]
+    if report is not None:
+        files.append(train_report.require_name(report, output, data))
+    task = request.task(Reader(delimiter, decimal, header, encoding, sheet), bits, *files)
     if tune:
         with working("Tuning", "trials"):
             estimator = task.holdout.noted(search.tune(task.model, *task.examples, trials=tune))
@@ -62,30 +67,38 @@ def train(
         outcome = None if task.used.test is None else holdout.examine(estimator, task.used, is_series)
     estimator.save(output)
 
-    if outcome is not None:
-        _warn_if_beaten(outcome, min(estimator.signature_.horizons))
+    verdict = None if outcome is None else _verdict(outcome, min(estimator.signature_.horizons))
+    if verdict:
+        terminal.note(verdict)
     if isinstance(fixed := estimator.precision, Fixed) and fixed.word("states") < _SHORT_WORD and not tune:
         terminal.note(
             "Short words want other settings than floats, above all a larger input gain. --tune 50 finds them."
         )
+    facts = _facts(estimator, task.parts, is_series)
+    if not as_json:
+        _show(facts, output, outcome)
+    if report is not None:
+        facts = {"Data": terminal.listing(data), **facts, "Seed": str(seed), "Saved as": str(output)}
+        with working("Writing the report"):
+            train_report.write(report, estimator, task, outcome, facts, verdict)
+        if not as_json:
+            terminal.say(f"Wrote {report}")
     if as_json:
-        terminal.say_json(_report(estimator, output, task.parts, outcome))
-    else:
-        _show(estimator, output, task.parts, outcome, is_series)
+        terminal.say_json(_summary(estimator, output, task.parts, outcome) | {"report": report and str(report)})
 
 
-def _warn_if_beaten(outcome: "Outcome", horizon: int) -> None:
+def _verdict(outcome: "Outcome", horizon: int) -> str | None:
     def loss(scores: dict[str, Any]) -> float:
         return 1 - scores["accuracy"] if "accuracy" in scores else scores["nmse"] or scores["rmse"]
 
     # Without a horizon, persistence knows the previous target, which the model is not given.
     fair = [name for name in outcome.baselines if horizon or name != "persistence"]
     best = min(fair, key=lambda name: loss(outcome.baselines[name]))
-    if loss(outcome.baselines[best]) < 0.99 * loss(outcome.scores):
-        terminal.note(f"The {best} baseline does better than this model on the test part.")
+    is_beaten = loss(outcome.baselines[best]) < 0.99 * loss(outcome.scores)
+    return f"The {best} baseline does better than this model on the test part." if is_beaten else None
 
 
-def _report(estimator: "Model", output: Path, parts: "Split", outcome: "Outcome | None") -> dict[str, Any]:
+def _summary(estimator: "Model", output: Path, parts: "Split", outcome: "Outcome | None") -> dict[str, Any]:
     from rcsim.component import one_line
 
     signature = estimator.signature_
@@ -110,7 +123,7 @@ def _report(estimator: "Model", output: Path, parts: "Split", outcome: "Outcome 
     return report | {"scored": outcome.scored, "by_output": outcome.by_output, "baselines": outcome.baselines}
 
 
-def _show(estimator: "Model", output: Path, parts: "Split", outcome: "Outcome | None", is_series: bool) -> None:
+def _facts(estimator: "Model", parts: "Split", is_series: bool) -> dict[str, str]:
     from rcsim.component import one_line
 
     signature = estimator.signature_
@@ -124,21 +137,23 @@ def _show(estimator: "Model", output: Path, parts: "Split", outcome: "Outcome | 
         "random": f"tested on a random {test:,}",
         "none": "not tested",
     }
-    terminal.say_table(
-        [
-            ["Inputs", terminal.listing(signature.inputs or ())],
-            ["Classes" if signature.classes else "Outputs", terminal.listing(signature.output_names())],
-            ["Split", f"{kind}: trained on {train:,} {parts.unit}, {held[parts.kind]}"],
-            ["Model", f"{one_line(estimator.layer)}, washout {signature.washout}"],
-            ["Readout", terminal.readout_of(estimator)],
-            ["Precision", one_line(estimator.precision)],
-        ]
-    )
+    return {
+        "Inputs": terminal.listing(signature.inputs or ()),
+        "Classes" if signature.classes else "Outputs": terminal.listing(signature.output_names()),
+        "Split": f"{kind}: trained on {train:,} {parts.unit}, {held[parts.kind]}",
+        "Model": f"{one_line(estimator.layer)}, washout {signature.washout}",
+        "Readout": terminal.readout_of(estimator),
+        "Precision": one_line(estimator.precision),
+    }
+
+
+def _show(facts: dict[str, str], output: Path, outcome: "Outcome | None") -> None:
+    from rcsim.cli.train_report import contenders
+
+    terminal.say_table(list(facts.items()))
     if outcome is not None:
-        linear = f"linear, {outcome.taps} taps" if outcome.taps > 1 else "linear"
-        baselines = {linear if name == "linear" else name: scores for name, scores in outcome.baselines.items()}
         terminal.say()
-        terminal.say_scores("Test", {"model": outcome.scores} | baselines)
+        terminal.say_scores("Test", contenders(outcome))
         if len(outcome.by_output) > 1:
             terminal.say()
             terminal.say_scores("By output", outcome.by_output)

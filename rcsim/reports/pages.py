@@ -5,13 +5,17 @@ from __future__ import annotations
 import base64
 import io
 import math
+import warnings
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from rcsim.network import Array
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7")
@@ -25,26 +29,77 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"image": _image, "figure": _figure}
+    environment.filters |= {"image": _image, "figure": _figure, "whole": "{:,}".format, "share": _share}
     return environment.get_template(template).render(version=version("rcsim"), **values)
 
 
 def new_axes(height: float) -> tuple[Figure, Axes]:
-    """Without pyplot, which would want a display and keep the figure."""
-    figure = Figure((8, height), layout="constrained")
-    axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.set_axisbelow(True)
+    figure, (axes,) = new_panels(height, 1, 1)
     return figure, axes
 
 
+def new_panels(height: float, rows: int, columns: int, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """Without pyplot, which would want a display and keep the figure."""
+    figure = Figure((8, height), layout="constrained")
+    panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_axisbelow(True)
+    return figure, panels
+
+
+def error_axis(axes: Axes, label: str, values: Array) -> None:
+    """Logarithmic, unless an error is 0."""
+    axes.set_ylabel(label, parse_math=False)
+    if np.nanmin(values) > 0:
+        axes.set_yscale("log")
+    axes.grid(axis="y", color="0.92")
+
+
+def histogram(axes: Axes, values: Array) -> None:
+    low, high = float(values.min()), float(values.max())
+    # NumPy refuses bins that are narrower than the numbers can tell apart.
+    margin = 0.0 if high - low > 1e-5 * max(-low, high) else 1e-5 * max(-low, high) or 0.5
+    counts, edges = np.histogram(values, min(60, 5 + len(values) // 10), (low - margin, high + margin))
+    axes.stairs(counts / len(values), edges, fill=True, color=COLOURS[0])
+    axes.set_ylabel("share")
+    axes.locator_params(axis="x", nbins=4)
+
+
+def evenly(total: int, most: int) -> Array:
+    """At most `most` of the places from 0 to `total` - 1, with both ends."""
+    return np.linspace(0, total - 1, min(total, most)).round().astype(int)
+
+
+def short(value: object, most: int = 30) -> str:
+    """A user's text for a figure, to be drawn with `parse_math=False`. An SVG cannot hold control characters."""
+    text = "".join(each if each.isprintable() else " " for each in str(value))
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def _image(figure: Figure) -> str:
+    with warnings.catch_warnings(record=True) as complaints:
+        warnings.simplefilter("always")
+        drawing = _svg(figure, "path")
+        # Matplotlib's font lacks many scripts. Left as text, they are drawn by the browser.
+        if any("missing from font" in str(each.message) for each in complaints):
+            drawing = _svg(figure, "none")
+    return f"data:image/svg+xml;base64,{base64.b64encode(drawing).decode()}"
+
+
+def _svg(figure: Figure, letters: str) -> bytes:
     drawing = io.BytesIO()
-    with rc_context({"svg.hashsalt": "rcsim"}):
-        figure.savefig(drawing, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(drawing.getvalue()).decode()}"
+    with rc_context({"svg.hashsalt": "rcsim", "svg.fonttype": letters, "svg.image_inline": True}):
+        figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
+    return drawing.getvalue()
 
 
-def _figure(value: float) -> str:
-    """Three digits, without an exponent for large numbers."""
-    return "-" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+def _figure(value: float | None, digits: int = 3) -> str:
+    """Without an exponent for large numbers, as long as they can be read so."""
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e12 else f"{value:.{digits}g}"
+
+
+def _share(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.1%}"

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rcsim.network import Array
-from rcsim.reports.pages import COLOURS, new_axes, render
+from rcsim.reports.pages import COLOURS, evenly, new_axes, render
+from rcsim.reports.states import traces
 
 _SHOWN_STEPS, _SHOWN_STATES, _SHOWN_TERMS = 100, 16, 12
 
@@ -38,17 +39,10 @@ def page(
 
 
 def _traces(drive: Array, states: Array, names: Sequence[str]) -> Figure:
-    chosen = np.unique(np.linspace(0, len(names) - 1, _SHOWN_STATES).round().astype(int))
+    chosen = evenly(len(names), _SHOWN_STATES)
     first = max(0, (len(drive) - _SHOWN_STEPS) // 2)
     signals = np.column_stack([drive, states[:, chosen]])[first : first + _SHOWN_STEPS]
-    figure, axes = new_axes(1 + 0.3 * signals.shape[1])
-    for row, values in enumerate(signals.T):
-        scaled = (values - values.min()) / (np.ptp(values) or 1) - 0.5
-        axes.plot(first + np.arange(len(values)), 0.85 * scaled - row, color=COLOURS[2 if row == 0 else 0], linewidth=1)
-    labels = ["drive", *(names[index][:30] for index in chosen)]
-    axes.set_yticks(-np.arange(len(labels)), labels, parse_math=False)
-    axes.set_xlabel("step")
-    return figure
+    return traces(signals, ["drive", *(names[index] for index in chosen)], 1, first)[0]
 
 
 def _memory(by_delay: Sequence[float]) -> Figure:

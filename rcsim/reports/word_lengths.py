@@ -7,10 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rcsim.reports.pages import COLOURS, new_axes, render
+from rcsim.reports.pages import COLOURS, error_axis, new_axes, render
 from rcsim.reports.records import Details, SignalRange
 
 _METHODS = {"rounded": (COLOURS[2], "s"), "refit": (COLOURS[1], "^"), "retuned": (COLOURS[0], "o")}
@@ -47,7 +46,7 @@ def errors(table: pd.DataFrame, metric: str) -> Figure:
         )
     axes.set_xticks(list(places.values()), columns["bits"] if is_by_bits else map(_wrapped, places))
     axes.set_xlabel("word length in bits" if is_by_bits else "")
-    _error_axis(axes, f"test {metric}", table["error_low"].to_numpy())
+    error_axis(axes, f"test {metric}", table["error_low"].to_numpy())
     axes.legend(frameon=False)
     return figure
 
@@ -62,7 +61,7 @@ def _costs(sensitivity: pd.DataFrame, metric: str) -> Figure:
     for name, style in (("all", "-"), ("none", ":")):
         axes.hlines(sensitivity[name], places - 0.4, places + 0.4, color="0.3", linestyle=style, label=name)
     axes.set_xticks(places, map(_wrapped, sensitivity.index))
-    _error_axis(axes, f"validation {metric}", sensitivity.to_numpy())
+    error_axis(axes, f"validation {metric}", sensitivity.to_numpy())
     figure.legend(frameon=False, title="short words for", loc="outside right upper")
     return figure
 
@@ -88,14 +87,6 @@ def _ranges(ranges: Sequence[SignalRange]) -> Figure:
     axes.grid(axis="x", color="0.94")
     figure.legend(frameon=False, ncols=3, loc="outside upper center")
     return figure
-
-
-def _error_axis(axes: Axes, label: str, values: np.ndarray) -> None:
-    """Logarithmic, unless an error is 0."""
-    axes.set_ylabel(label, parse_math=False)
-    if np.nanmin(values) > 0:
-        axes.set_yscale("log")
-    axes.grid(axis="y", color="0.92")
 
 
 def _wrapped(label: str) -> str:

@@ -1,0 +1,105 @@
+"""What the page of `rcsim train --report` shows, gathered from the model and its data."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rcsim.data.recordings import Recordings
+from rcsim.data.sequences import bounds_of
+from rcsim.files import install, require_writable
+from rcsim.studies.holdout import Outcome, examine
+from rcsim.studies.scoring import Exam, Model, Scores
+from rcsim.studies.tasks import Task
+
+if TYPE_CHECKING:
+    from rcsim.reports.classification import Classification
+    from rcsim.reports.regression import Regression
+    from rcsim.reports.states import States
+
+# The states are run for at most so many steps, values and sequences.
+_STEPS, _VALUES, _SEQUENCES = 2000, 4_000_000, 8
+_TABLE_ROWS = 400
+
+
+def require_name(report: Path, model_file: Path, data: Sequence[Path]) -> Path:
+    target = require_writable(report)
+    for path, role in ((model_file, "the model"), *((path, "the data") for path in data)):
+        if target == path.resolve() or (target.exists() and path.exists() and target.samefile(path)):
+            raise ValueError(f"--report {report} would overwrite {role}, {path}. Choose another name.")
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--report writes a web page, so its name must end in .html, but it is {report}.")
+    return report
+
+
+def contenders(outcome: Outcome) -> dict[str, Scores]:
+    """The scores of the model and its baselines, by the names that a user sees."""
+    linear = f"linear, {outcome.taps} taps" if outcome.taps > 1 else "linear"
+    baselines = {linear if name == "linear" else name: scores for name, scores in outcome.baselines.items()}
+    return {"model": outcome.scores} | baselines
+
+
+def write(
+    path: Path, model: Model, task: Task, outcome: Outcome | None, facts: Mapping[str, str], verdict: str | None
+) -> None:
+    """Without an `outcome`, the page shows the fit to the training part."""
+    from rcsim.reports.training import page
+
+    split, is_series, signature = task.used, task.holdout.is_series, model.signature_
+    is_shuffled = split.kind == "random" and split.unit == "rows"
+    if outcome is None:
+        split = replace(split, test=split.train, continues=False)
+    # Training and testing have given their warnings about these same runs.
+    with warnings.catch_warnings(action="ignore"):
+        scored = outcome or examine(model, split, is_series)
+        result = _result(model, Exam.held_out(model, split), scored, is_series and not is_shuffled)
+        states = _states(model, split.train, is_series)
+    text = page(
+        facts,
+        contenders(scored),
+        result,
+        states,
+        getattr(model, "search_", None),
+        unit="rows" if not signature.pool else "windows" if signature.window else "sequences",
+        is_tested=outcome is not None,
+        verdict=verdict,
+    )
+    # A file's name need not be valid Unicode.
+    install(path, text.encode(errors="replace"))
+
+
+def _result(model: Model, exam: Exam, outcome: Outcome, is_in_order: bool) -> Regression | Classification:
+    from rcsim.reports.classification import Classification
+    from rcsim.reports.regression import Regression
+
+    signature, answers, steps = model.signature_, exam.answers(model), None
+    if is_in_order and not signature.pool:
+        steps = exam.data.rows[exam.rows] if len(exam.data) == 1 else exam.rows
+    if not signature.classes:
+        return Regression(exam.truth, answers, steps, signature.target_names(), signature.horizons, outcome.by_output)
+    # The test part may hold a class that the training part lacks.
+    classes = np.union1d(np.array(signature.classes), exam.truth)
+    truth, answers = np.searchsorted(classes, exam.truth), np.searchsorted(classes, answers)
+    return Classification(truth, answers, steps, [str(label) for label in classes.tolist()])
+
+
+def _states(model: Model, train: Recordings, is_series: bool) -> States:
+    from rcsim.reports.pages import evenly
+    from rcsim.reports.states import States
+
+    assert train.targets is not None
+    inputs, most = train.inputs, max(2, min(_STEPS, _VALUES // model.network_.readout.inputs))
+    if is_series:
+        chosen = evenly(len(inputs), min(_SEQUENCES, max(1, most // int(np.median(inputs.lengths)))))
+        parts = [inputs.values[inputs.bounds[each] : inputs.bounds[each + 1]][:most] for each in chosen]
+    else:
+        order = np.argsort(train.targets.reshape(len(train.rows), -1)[:, 0], kind="stable")
+        parts = [inputs.values[order[evenly(len(order), min(most, _TABLE_ROWS))]]]
+    starts = bounds_of([len(part) for part in parts])[:-1] if is_series else None
+    names = model.signature_.input_names(inputs.channels)
+    return States(np.vstack(parts), names, np.vstack(model.transform(parts)), starts, model.washout_)
