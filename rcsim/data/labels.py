@@ -2,46 +2,71 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from rcsim.data import stored
 from rcsim.data.sequences import Sequences, require_same_lengths, split_like
 from rcsim.network import Array
+from rcsim.network.rows import are_lazy, blocks, joined, made, mapped
 
 
 def as_labels(y: Any, inputs: Sequences, per_sequence: bool) -> Array:
-    """One label for each row of the inputs, or for each of their sequences."""
+    """One label for each row of the inputs, and read in blocks if those are; or one for each of their sequences."""
+    if isinstance(y, Sequences):
+        return _checked_in_blocks(y.values) if inputs.is_lazy else _checked(stored.loaded(y.values, "y"))
     if per_sequence and y is not None:
         if isinstance(y, list | tuple) and any(np.size(label) != 1 for label in y):
             raise ValueError("With pool, y has one label for each sequence, not one for each step.")
-        labels = column_or_1d(np.asarray(y), warn=True)
+        labels = _flat(y if isinstance(y, list | tuple) else stored.loaded(y, "y"))
         if len(labels) != len(inputs):
             raise ValueError(f"X has {len(inputs)} sequences, but y has {len(labels)} labels.")
-    else:
-        parts = [column_or_1d(np.asarray(part), warn=True) for part in split_like(y, inputs)]
-        require_same_lengths(np.array([len(part) for part in parts]), inputs)
-        labels = np.concatenate(parts)
+        return _checked(labels)
+    given = split_like(y, inputs)
+    if stored.is_stored(given):
+        _flat(stored.read(given, np.s_[0, :1]))
+        require_same_lengths(np.full(len(inputs), given.shape[1]), inputs)
+        return _checked_in_blocks(mapped(np.ravel, stored.steps_of(given)))
+    for part in filter(stored.is_stored, given):
+        _flat(stored.read(part, np.s_[:1]))
+    parts = [stored.rows_of(part) if stored.is_stored(part) else _flat(part) for part in given]
+    require_same_lengths(np.array([len(part) for part in parts]), inputs)
+    return (_checked_in_blocks if inputs.is_lazy else _checked)(joined(parts))
+
+
+def _flat(labels: Any) -> Array:
+    return column_or_1d(np.asarray(labels), warn=True)
+
+
+def _checked_in_blocks(labels: Array) -> Array:
+    return made(len(labels), lambda rows: _checked(labels[rows], rows.start))
+
+
+def _checked(labels: Array, first: int = 0) -> Array:
     if labels.dtype.kind == "O":
         is_text = np.array([isinstance(label, str) for label in labels])
         if not is_text.any():
             labels = np.array(labels.tolist())
         elif not is_text.all():
             row = int(np.argmin(is_text))
-            raise ValueError(f"y has {labels[row]!r} in row {row}, among labels that are text.")
+            raise ValueError(f"y has {labels[row]!r} in row {first + row}, among labels that are text.")
     if labels.dtype.kind == "f":
         for row in np.flatnonzero(~np.isfinite(labels) | (labels != np.round(labels)))[:1]:
             if not np.isfinite(labels[row]):
-                raise ValueError(f"y has {'NaN' if np.isnan(labels[row]) else 'infinity'} in row {row}.")
+                raise ValueError(f"y has {'NaN' if np.isnan(labels[row]) else 'infinity'} in row {first + row}.")
             raise ValueError(
-                f"Unknown label type: continuous. y has {labels[row]} in row {row}, and a class is a whole number "
-                "or text. For a quantity, use regression."
+                f"Unknown label type: continuous. y has {labels[row]} in row {first + row}, and a class is a "
+                "whole number or text. For a quantity, use regression."
             )
     return labels
 
 
 def class_list(labels: Any) -> Array:
+    if are_lazy(labels):
+        labels = reduce(np.union1d, (block for (block,) in blocks(labels)))
     labels = np.asarray(list(labels) if isinstance(labels, set) else labels)
     if labels.dtype.kind not in "biufU" and not all(isinstance(label, str) for label in labels):
         raise ValueError(f"Unknown label type: {labels.dtype}. Labels are whole numbers, booleans or text.")

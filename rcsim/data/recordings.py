@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rcsim.data.sequences import Sequences, bounds_of
+from rcsim.data.sequences import Sequences
 from rcsim.data.tables import Table, load_table
 from rcsim.network import Array
+from rcsim.network.rows import bounds_of
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx")
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from rcsim import checks
+from rcsim.data import stored
 from rcsim.network import Array
+from rcsim.network.rows import are_lazy, bounds_of, cut, joined, made, spans, taken, within
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Sequences:
     """Sequence i has the rows from bounds[i] up to bounds[i + 1].
 
     `form` is "one", "stack" (a 3-D array) or "list". `is_flat` says that the data had no axis of channels.
+    Of data that is read in blocks, `values` are `Rows`.
     """
 
     values: Array
@@ -37,13 +41,21 @@ class Sequences:
     def channels(self) -> int:
         return self.values.shape[1]
 
+    @property
+    def is_lazy(self) -> bool:
+        return are_lazy(self.values)
+
     def parts(self) -> list[Array]:
-        return np.split(self.values, self.bounds[1:-1])
+        return [cut(self.values, start, stop) for start, stop in pairwise(self.bounds)]
+
+    def block(self, rows: slice) -> tuple[Array, Array]:
+        """The values of some rows, and the bounds as those see them."""
+        return self.values[rows], within(self.bounds, rows)[1]
 
     def inner_rows(self, head: int = 0, tail: int = 0) -> Array:
         """The rows without the first `head` and the last `tail` of each sequence."""
         counts = np.maximum(self.lengths - head - tail, 0)
-        return np.arange(counts.sum()) + np.repeat(self.bounds[:-1] + head - bounds_of(counts)[:-1], counts)
+        return spans(self.bounds[:-1] + head, counts, self.is_lazy)
 
     def like(self, rows: Array) -> Any:
         """A result with one row for each of ours, in the form in which the data came."""
@@ -57,39 +69,57 @@ class Sequences:
         """Each sequence behind its own earlier one, or all behind the same; and where our rows now are."""
         if len(earlier) not in (1, len(self)):
             raise ValueError(f"{name} has {len(earlier)} sequences, but X has {len(self)}. Give one, or one each.")
-        heads = earlier.parts() * (len(self) // len(earlier))
-        values = np.vstack([part for pair in zip(heads, self.parts(), strict=True) for part in pair])
-        added = bounds_of([len(head) for head in heads])
-        rows = np.arange(len(self.values)) + np.repeat(added[1:], self.lengths)
-        return replace(self, values=values, bounds=self.bounds + added), rows
-
-
-def bounds_of(lengths: Sequence[int] | Array) -> Array:
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+        is_lazy, lengths = self.is_lazy or earlier.is_lazy, np.resize(earlier.lengths, len(self))
+        starts = np.column_stack([np.resize(earlier.bounds[:-1], len(self)), len(earlier.values) + self.bounds[:-1]])
+        order = spans(starts.ravel(), np.column_stack([lengths, self.lengths]).ravel(), is_lazy)
+        bounds = self.bounds + bounds_of(lengths)
+        both = replace(self, values=taken(joined([earlier.values, self.values]), order), bounds=bounds)
+        return both, spans(bounds[:-1] + lengths, self.lengths, is_lazy)
 
 
 def as_sequences(
-    data: Any, name: str = "X", columns: Sequence[str] | None = None, *, may_be_empty: bool = False
+    data: Any,
+    name: str = "X",
+    columns: Sequence[str] | None = None,
+    *,
+    may_be_empty: bool = False,
+    in_blocks: bool = False,
 ) -> Sequences:
-    """Checked float64 sequences. From a DataFrame, `columns` are taken by name."""
+    """Checked float64 sequences. From a DataFrame, `columns` are taken by name.
+
+    Stored data is loaded, unless it is to be read `in_blocks`. Its rows are then checked whenever they are read.
+    """
+    if isinstance(data, Sequences):
+        return data if in_blocks else replace(data, values=stored.loaded(data.values, name))
     if issparse(data):
         raise checks.ArgumentError(f"{name} is sparse, and rcsim takes dense data. Give {name}.toarray().")
+    is_listed = isinstance(data, list | tuple) and bool(data) and stored.Address.of(data[0]) is not None
+    data = stored.opened(data) if in_blocks else stored.loaded(data, name)
     if not isinstance(data, list | tuple) and not hasattr(data, "shape"):
         data = np.asarray(data)
-    if getattr(data, "dtype", None) == np.dtype(object) and data.ndim == 1 and is_several(list(data)):
+    is_objects = getattr(data, "dtype", None) == np.dtype(object) and not stored.is_stored(data)
+    if is_objects and data.ndim == 1 and is_several(list(data)):
         data = list(data)
-    if is_several(data):
-        if not len(data):
-            raise ValueError(f"{name} has no sequences.")
-        return _gather(data, name, columns, "list" if isinstance(data, list | tuple) else "stack", may_be_empty)
-    return _gather([data], name, columns, "one", may_be_empty)
+    if not (is_listed or is_several(data)):
+        data, form = [data], "one"
+    else:
+        form = "list" if isinstance(data, list | tuple) else "stack"
+    if not count_of(data):
+        raise ValueError(f"{name} has no sequences.")
+    return (_in_blocks if in_blocks else _gather)(data, name, columns, form, may_be_empty)
 
 
 def as_targets(y: Any, inputs: Sequences, columns: Sequence[str] | None = None, *, gaps: bool = False) -> Sequences:
-    """Numbers with one row for each row of the inputs. With `gaps`, some may be NaN."""
-    targets = _gather(split_like(y, inputs), "y", columns, inputs.form, may_be_empty=True, gaps=gaps)
+    """Numbers with one row for each row of the inputs, in blocks if those are. With `gaps`, some may be NaN."""
+    if isinstance(y, Sequences):
+        return as_sequences(y, "y", in_blocks=inputs.is_lazy)
+    targets = (_in_blocks if inputs.is_lazy else _gather)(split_like(y, inputs), "y", columns, inputs.form, True, gaps)
     require_same_lengths(targets.lengths, inputs)
     return targets
+
+
+def count_of(parts: Any) -> int:
+    return len(parts) if isinstance(parts, list | tuple) else parts.shape[0]
 
 
 def is_several(data: Any) -> bool:
@@ -98,22 +128,23 @@ def is_several(data: Any) -> bool:
     return getattr(data, "ndim", 0) == 3
 
 
-def split_like(y: Any, inputs: Sequences) -> list[Any]:
-    """The part of `y` for each of the inputs' sequences."""
+def split_like(y: Any, inputs: Sequences) -> Any:
+    """The part of `y` for each of the inputs' sequences: a list, or a stored array whose first axis counts them."""
     if y is None:
         raise ValueError("This model requires y to be passed, but the target y is None.")
+    y = stored.opened(y) if inputs.is_lazy else stored.loaded(y, "y")
     if inputs.form == "one":
         return [y]
-    parts = y if isinstance(y, list | tuple) else np.atleast_1d(y)
-    if len(parts) != len(inputs):
-        raise ValueError(f"X has {len(inputs)} sequences, but y has {len(parts)} entries.")
-    if np.ndim(parts[0]) == 0:
+    parts: Any = y if isinstance(y, list | tuple) or stored.is_stored(y) else list(np.atleast_1d(y))
+    if count_of(parts) != len(inputs):
+        raise ValueError(f"X has {len(inputs)} sequences, but y has {count_of(parts)} entries.")
+    if len(parts.shape) == 1 if stored.is_stored(parts) else np.ndim(parts[0]) == 0:
         raise ValueError(
             "y has one value for each sequence, but this model needs one for each step. "
             "For one label a sequence, use a Classifier with pool='mean' or pool='last'. "
             "If these are images, give one in each row: X.reshape(len(X), -1)."
         )
-    return list(parts)
+    return parts
 
 
 def require_same_lengths(lengths: Array, inputs: Sequences) -> None:
@@ -146,14 +177,49 @@ def _gather(
             raise ValueError(f"{label} has {matrix.shape[1]} channels, but the first has {matrices[0].shape[1]}.")
         if not (is_fine := ~np.isinf(matrix) if gaps else np.isfinite(matrix)).all():
             row, column = np.argwhere(~is_fine)[0]
-            what = "NaN" if np.isnan(matrix[row, column]) else "infinity"
-            raise ValueError(
-                f"{label} has {what} in row {row}, column {_column(column, names, matrix)}. "
-                "Fill the gap; dropping the row would shift time."
-            )
+            raise gap_error(label, matrix[row, column], row, _column(column, names, matrix))
         matrices.append(matrix)
     values = matrices[0] if len(matrices) == 1 else np.vstack(matrices)
     return Sequences(values, bounds_of([len(matrix) for matrix in matrices]), form, names, is_flat)
+
+
+def _in_blocks(
+    parts: Any, name: str, columns: Sequence[str] | None, form: str, may_be_empty: bool, gaps: bool = False
+) -> Sequences:
+    if not stored.on_disk(parts):
+        whole = _gather(parts, name, columns, form, may_be_empty, gaps)
+        return replace(whole, values=made(len(whole.values), whole.values.__getitem__))
+    # One row of each part shows all that can be wrong with the shapes.
+    heads = (
+        [stored.read(parts, np.s_[0, :1])]
+        if stored.is_stored(parts)
+        else [stored.read(part, np.s_[:1]) if stored.is_stored(part) else part for part in parts]
+    )
+    first = _gather(heads, name, columns, form, may_be_empty, gaps)
+    if stored.is_stored(parts):
+        raw, bounds = stored.steps_of(parts), parts.shape[1] * np.arange(parts.shape[0] + 1)
+    else:
+        pairs = zip(parts, first.parts(), strict=True)
+        each = [stored.rows_of(part, first.channels) if stored.is_stored(part) else head for part, head in pairs]
+        raw, bounds = joined(each), bounds_of([len(part) for part in each])
+
+    def read(rows: slice) -> Array:
+        matrix = _numbers(raw[rows], name, first.names).reshape(-1, first.channels)
+        if not (is_fine := ~np.isinf(matrix) if gaps else np.isfinite(matrix)).all():
+            row, column = np.argwhere(~is_fine)[0]
+            index = np.searchsorted(bounds, rows.start + row, side="right") - 1
+            label, step = name if form == "one" else f"Sequence {index} of {name}", rows.start + row - bounds[index]
+            raise gap_error(label, matrix[row, column], step, _column(column, first.names, matrix))
+        return matrix
+
+    return replace(first, values=made(bounds[-1], read), bounds=bounds)
+
+
+def gap_error(label: str, value: float, row: int, column: str) -> ValueError:
+    what = "NaN" if np.isnan(value) else "infinity"
+    return ValueError(
+        f"{label} has {what} in row {row}, column {column}. Fill the gap; dropping the row would shift time."
+    )
 
 
 def _names(part: Any) -> tuple[str, ...] | None:
@@ -207,10 +273,16 @@ def _column(index: int, names: tuple[str, ...] | None, matrix: Array) -> str:
 
 
 def as_inputs(
-    data: Any, channels: int, columns: Sequence[str] | None, name: str = "X", model: str = "the model"
+    data: Any,
+    channels: int,
+    columns: Sequence[str] | None,
+    name: str = "X",
+    model: str = "the model",
+    *,
+    in_blocks: bool = False,
 ) -> Sequences:
     """Sequences for a model that was trained on `channels` inputs."""
-    inputs = as_sequences(data, name, columns, may_be_empty=name != "X")
+    inputs = as_sequences(data, name, columns, may_be_empty=name != "X", in_blocks=in_blocks)
     if inputs.channels != channels:
         advice = " Reshape your data to (steps, channels)." if inputs.is_flat else ""
         raise ValueError(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +11,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from rcsim import checks
 from rcsim.data.labels import class_list, codes_of
-from rcsim.data.pooling import POOLS, pooling
+from rcsim.data.pooling import POOLS, pooled
+from rcsim.data.results import delivered
 from rcsim.data.sequences import Sequences, as_targets
+from rcsim.data.stored import on_disk
 from rcsim.estimators import unlabelled
 from rcsim.estimators.estimator import Estimator
 from rcsim.estimators.streams import ClassifierStream
@@ -19,6 +23,7 @@ from rcsim.estimators.washouts import require_rows
 from rcsim.fixed import Fixed
 from rcsim.layers import Layer
 from rcsim.network import Array, Signature
+from rcsim.network.rows import block_length, blocks, mapped, slices, taken
 from rcsim.readouts import Readout
 
 
@@ -56,12 +61,9 @@ class Classifier(ClassifierMixin, Estimator):
         self.random_state = random_state
         self.pool = pool
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Draws the layer and trains the readout."""
-        inputs = self._first_inputs(X)
-        classes = self._classes(inputs, y)
-        self._train(self._start(inputs, y, classes), self._readout(), inputs, y).classes_ = classes
-        return self
+    def fit(self, X: Any, y: Any, *, client: Any = None) -> Self:
+        """Draws the layer and trains the readout. The workers of a Dask `client` share the rows."""
+        return self._fit(X, y, client)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Continues one sequence or, with `pool`, adds sequences.
@@ -81,31 +83,34 @@ class Classifier(ClassifierMixin, Estimator):
         self._adopt(training, inputs, is_new=before is None).classes_ = known
         return self
 
-    def decision_function(self, X: Any, warmup: Any = None) -> Any:
+    def decision_function(self, X: Any, warmup: Any = None, *, out: Any = None) -> Any:
         """A score for each class. For two classes, as in scikit-learn, the second's less the first's."""
-        inputs = self._inputs(X)
-        scores = self._scores(inputs, warmup)
-        return self._like(inputs, scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores)
+        return self._answers(lambda scores: np.diff(scores)[:, 0] if scores.shape[1] == 2 else scores, X, warmup, out)
 
-    def predict(self, X: Any, warmup: Any = None) -> Any:
-        """A label for each step or, with `pool`, for each sequence."""
-        inputs = self._inputs(X)
-        return self._like(inputs, self.classes_[self._scores(inputs, warmup).argmax(axis=1)])
+    def predict(self, X: Any, warmup: Any = None, *, out: Any = None) -> Any:
+        """A label for each step or, with `pool`, for each sequence.
+
+        They are written to `out`, if that is an array of their shape or the path of a .npy file.
+        """
+        return self._answers(self._labels_of, X, warmup, out)
 
     def score(self, X: Any, y: Any, warmup: Any = None, *, sample_weight: Any = None) -> float:
         """The share of right labels; without `warmup`, after the washout."""
-        inputs, pool = self._inputs(X), self.signature_.pool
-        labels, is_known = _some_labels(y, inputs, pool, self.readout)
-        is_right = codes_of(labels, self.classes_) == self._scores(inputs, warmup).argmax(axis=1)
+        inputs, pool = self._inputs(X, in_blocks=self._in_blocks(X, y, sample_weight)), self.signature_.pool
+        labels, weights = _some_labels(y, inputs, pool, self.readout)
+        codes = mapped(lambda some: codes_of(some, self.classes_), labels)
+        is_right = mapped(lambda own, scores: own == scores.argmax(axis=1), codes, self._scores(inputs, warmup))
         rows = np.arange(len(inputs)) if pool else inputs.inner_rows(self._scored_from(inputs, warmup))
-        if not len(rows := rows[is_known[rows]]):
-            raise ValueError("y has no label in the steps that are scored.")
-        if sample_weight is None:
-            return float(is_right[rows].mean())
-        weights = np.asarray(sample_weight) if pool else as_targets(sample_weight, inputs).values[:, 0]
-        if weights.shape != is_right.shape:
-            raise ValueError(f"sample_weight has the shape {weights.shape}, but X has {len(inputs)} sequences.")
-        return float(np.average(is_right[rows], weights=weights[rows]))
+        if sample_weight is not None:
+            given = np.asarray(sample_weight) if pool else as_targets(sample_weight, inputs).values
+            if pool and given.shape != labels.shape:
+                raise ValueError(f"sample_weight has the shape {given.shape}, but X has {len(inputs)} sequences.")
+            weights = mapped(lambda is_known, some: is_known * some.reshape(len(some), -1)[:, 0], weights, given)
+        parts = blocks(taken(is_right, rows), taken(weights, rows))
+        right, total = np.sum([(some[is_so].sum(), some.sum()) for is_so, some in parts], axis=0)
+        if not total:
+            raise ValueError("y has no label in the steps that are scored, or none of any weight.")
+        return float(right / total)
 
     def stream(self) -> ClassifierStream:
         """An object that carries a state of its own from call to call."""
@@ -120,7 +125,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _classes(self, inputs: Sequences, y: Any) -> Array:
         labels, is_known = _some_labels(y, inputs, self._pool(), self._readout())
-        if not is_known.all() and (labels == labels[0]).all():
+        if not inputs.is_lazy and not is_known.all() and (labels == labels[0]).all():
             raise ValueError(
                 f"y has only one class, {labels[:1].tolist()}, beside the rows that count as unlabelled. If their "
                 "label is a class, give ManifoldRidge(unlabelled=None)."
@@ -132,17 +137,28 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _train(self, training: Training, readout: Readout, inputs: Sequences, y: Any) -> Self:
         examples = self._examples(training.signature, inputs, y)
-        return self._adopt(training.fitted(readout, examples), inputs, is_new=True)
+        self._adopt(training.fitted(readout, examples), inputs, is_new=True)
+        if training.labels is not None:
+            self.classes_ = training.labels
+        return self
 
     def _examples(self, signature: Signature, inputs: Sequences, y: Any) -> Examples:
         require_rows(inputs, signature.washout, 0)
         labels, is_known = _some_labels(y, inputs, signature.pool, self.readout)
         examples = _examples(inputs, labels, np.array(signature.classes))
-        examples.targets[~is_known], examples.strata[~is_known] = np.nan, examples.targets.shape[1]
+        if not inputs.is_lazy:
+            examples.targets[~is_known], examples.strata[~is_known] = np.nan, examples.targets.shape[1]
         return examples
 
     def _start(self, inputs: Sequences, y: Any, classes: Array) -> Training:
-        name = getattr(y[0] if isinstance(y, list) else y, "name", None)
+        first = y[0] if isinstance(y, list) else y
+        name = (
+            (y.names or [None])[0]
+            if isinstance(y, Sequences)
+            else None
+            if on_disk(first)
+            else getattr(first, "name", None)
+        )
         signature = Signature(
             inputs=inputs.names,
             targets=(name,) if isinstance(name, str) else None,
@@ -150,17 +166,26 @@ class Classifier(ClassifierMixin, Estimator):
             pool=self.pool,
             spread=(1.0,) * len(classes),
         )
-        return self._draw(inputs, np.eye(1, len(classes)), signature)
+        return replace(self._draw(inputs, np.eye(1, len(classes)), signature), labels=classes)
 
     def _scores(self, inputs: Sequences, warmup: Any) -> Array:
         if (pool := self.signature_.pool) is None:
             return self._outputs(inputs, warmup)
         _require_several(inputs, pool)
         washout = self._scored_from(inputs, warmup) if pool == "mean" else 0
-        return pooling(inputs, pool, washout) @ self._outputs(inputs, warmup)
+        outputs = self._outputs(inputs, warmup)
+        parts = ((rows, [outputs[rows]]) for rows in slices(len(outputs), block_length(outputs)))
+        return np.vstack([scores for _, scores in pooled(inputs, pool, washout, parts)])
 
-    def _like(self, inputs: Sequences, result: Array) -> Any:
-        return result if self.signature_.pool else inputs.like(result)
+    def _labels_of(self, scores: Array) -> Array:
+        return self.classes_[scores.argmax(axis=1)]
+
+    def _answers(self, answer: Callable[[Array], Array], X: Any, warmup: Any, out: Any) -> Any:
+        inputs = self._inputs(X, in_blocks=out is not None or on_disk(X))
+        answers = mapped(answer, self._scores(inputs, warmup))
+        if out is not None and answers.dtype == object:
+            answers = mapped(lambda labels: labels.astype(self.classes_.astype(str).dtype), answers)
+        return delivered(answers, inputs, out, [X, warmup], per_sequence=bool(self.signature_.pool))
 
 
 def _require_several(inputs: Sequences, pool: str) -> None:
@@ -182,10 +207,15 @@ def _some_labels(y: Any, inputs: Sequences, pool: str | None, readout: Any) -> t
 
 
 def _examples(inputs: Sequences, labels: Array, classes: Array) -> Examples:
+    codes = mapped(lambda some: _known_codes(some, classes), labels)
+    return Examples(inputs, mapped(lambda some: 1.0 * (some[:, None] == np.arange(len(classes))), codes), codes)
+
+
+def _known_codes(labels: Array, classes: Array) -> Array:
     codes = codes_of(labels, classes)
     for unknown in labels[codes < 0][:1].tolist():
         raise ValueError(
             f"y has the label {unknown!r}, which is not among {classes.tolist()}. "
             "The first fit settles the classes; partial_fit takes them all as `classes`."
         )
-    return Examples(inputs, (codes[:, None] == np.arange(len(classes))).astype(np.float64), codes)
+    return codes

@@ -13,9 +13,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, TransformerTags
 
 from rcsim import checks, progress, readouts, simulate
+from rcsim.cluster import require_client
 from rcsim.component import Component, one_line
+from rcsim.data.results import delivered
 from rcsim.data.sequences import Sequences, as_inputs, as_sequences
-from rcsim.estimators import bench_effects, hardware, overflows, quantizing
+from rcsim.data.stored import on_disk
+from rcsim.estimators import bench_effects, hardware, quantizing, running, spreading, unlabelled
 from rcsim.estimators.bases import Bases
 from rcsim.estimators.training import PROBE_ROWS, Examples, Training
 from rcsim.estimators.washouts import automatic_washout, require_rows
@@ -38,6 +41,7 @@ from rcsim.network import (
     names,
     without_bench,
 )
+from rcsim.network.rows import taken
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,12 +78,11 @@ class Estimator(TransformerMixin, Component):
     # Set by a search on its candidates. A clone is without it.
     _is_trial = False
 
-    def transform(self, X: Any) -> Any:
-        """The layer's output, (steps, width), from the zero state and without the direct links."""
-        inputs = self._inputs(X)
+    def transform(self, X: Any, *, out: Any = None) -> Any:
+        """The layer's output, (steps, width), from the zero state and without the direct links. `out` takes it."""
+        inputs = self._inputs(X, in_blocks=out is not None or on_disk(X))
         count = len(self.network_.wiring[-1]) - self.direct_
-        with overflows.reported(self.network_, self.washout_) as tally:
-            return inputs.like(simulate.signals(self.network_, inputs.values, inputs.bounds, count, tally))
+        return delivered(running.signals(self.network_, inputs, count, self.washout_), inputs, out, [X])
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Names for the columns of `transform`."""
@@ -120,7 +123,7 @@ class Estimator(TransformerMixin, Component):
 
         A board that runs this model can load that readout. In fixed point, alpha is chosen as in `quantize`.
         """
-        inputs, new = self._inputs(X), self._twin()
+        inputs, new = self._inputs(X, in_blocks=self._in_blocks(X, y)), self._twin()
         new.network_ = quantizing.without_readout(self.network_)
         quantizing.warn_of_outputs(new._with_new_readout(inputs, y).network_, self.washout_, inputs)
         return new
@@ -158,7 +161,8 @@ class Estimator(TransformerMixin, Component):
         With `y`, the readout is fitted again on the integer states, which short words need. Alpha is then chosen
         again too, and one that the readout was given is the least that it may be.
         """
-        inputs, fixed = self._inputs(X), clone(require_fixed("fixed", fixed))
+        inputs = self._inputs(X, in_blocks=self._in_blocks(X, y))
+        fixed = clone(require_fixed("fixed", fixed))
         network, signature = self.network_, replace(self.signature_, tolerance=0.0)
         if not isinstance(network, Network):
             raise ValueError(
@@ -166,7 +170,7 @@ class Estimator(TransformerMixin, Component):
             )
         hardware.require_none(network)
         if has_bench(network):
-            progress.warn(RuntimeWarning(bench_effects.note(network, signature, inputs)))
+            progress.warn(RuntimeWarning(bench_effects.note(network, signature, self._inputs(X))))
             return self.without_bench().quantize(fixed, X, y)
         new = self._twin().set_params(precision=fixed)
         if y is None:
@@ -269,18 +273,23 @@ class Estimator(TransformerMixin, Component):
             advice = "partial_fit has not passed the washout and horizon" if is_started else "call fit first"
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: {advice}.")
 
-    def _inputs(self, X: Any, name: str = "X") -> Sequences:
+    def _in_blocks(self, *data: Any) -> bool:
+        """Whether to read data with targets in blocks. A readout that takes unlabelled rows holds them all anyway."""
+        return on_disk(*data) and not unlabelled.are_allowed(self.readout)
+
+    def _inputs(self, X: Any, name: str = "X", *, in_blocks: bool = False) -> Sequences:
         self._require_fitted()
-        return as_inputs(X, self.network_.inputs, self.signature_.inputs, name, type(self).__name__)
+        return as_inputs(
+            X, self.network_.inputs, self.signature_.inputs, name, type(self).__name__, in_blocks=in_blocks
+        )
 
     def _outputs(self, inputs: Sequences, warmup: Any) -> Array:
-        """The raw outputs for every row."""
-        rows: Array | slice = slice(None)
-        if warmup is not None:
-            inputs, rows = inputs.after(self._inputs(warmup, "warmup"), "warmup")
-        state = simulate.zero_state(self.network_)
-        with overflows.reported(self.network_, self.washout_) as tally:
-            return simulate.outputs(self.network_, inputs.values, inputs.bounds, state, tally=tally)[rows]
+        """The raw outputs for every row, made in blocks if the inputs are read so."""
+        if warmup is None:
+            return running.outputs(self.network_, inputs, self.washout_)
+        both, rows = inputs.after(self._inputs(warmup, "warmup", in_blocks=on_disk(warmup)), "warmup")
+        outputs = taken(running.outputs(self.network_, both, self.washout_), rows)
+        return outputs if inputs.is_lazy else outputs[:]
 
     def _scored_from(self, inputs: Sequences, warmup: Any, horizon: int = 0) -> int:
         """The first step of each sequence that counts."""
@@ -300,13 +309,19 @@ class Estimator(TransformerMixin, Component):
         """Sets alpha="auto", for a readout that takes that."""
         return self.set_params(readout__alpha="auto") if self._readout().chooses_alpha else self
 
-    def _first_inputs(self, X: Any) -> Sequences:
+    def _fit(self, X: Any, y: Any, client: Any) -> Self:
+        client = require_client(client)
+        with spreading.computing_on(client):
+            inputs = self._first_inputs(X, in_blocks=self._in_blocks(X, y))
+            return self._train(replace(self._begin(inputs, y), client=client), self._readout(), inputs, y)
+
+    def _first_inputs(self, X: Any, *, in_blocks: bool = False) -> Sequences:
         if isinstance(X, list | tuple) and X and getattr(X[0], "ndim", None) == 1:
             raise ValueError(
                 "X is a list of 1-D arrays, which could be sequences or the rows of a table. "
                 "Give [np.reshape(x, (-1, 1)) for x in X] for sequences, or np.array(X) for rows."
             )
-        return as_sequences(X)
+        return as_sequences(X, in_blocks=in_blocks)
 
     def _next_inputs(self, X: Any, is_pooled: bool = False) -> tuple[Training | None, Sequences]:
         """For `partial_fit`: the training so far, if any, and inputs that can continue it."""

@@ -30,7 +30,8 @@ def steadied(
     Held-out folds cannot see this: a tiny alpha fits the teacher best, and amplifies the model's own errors.
     """
     longest = int(np.argmax(inputs.lengths))
-    rows = np.arange(*inputs.bounds[longest : longest + 2])[: washout + _TRIAL_STEPS]
+    start = inputs.bounds[longest]
+    rows = slice(start, start + min(inputs.lengths[longest], washout + _TRIAL_STEPS))
     variance = np.where(solution.spread > 0, solution.spread * scale, 1) ** 2
 
     def free_error(candidate: readouts.Solution) -> float:

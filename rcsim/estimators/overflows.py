@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from rcsim import progress
 from rcsim.data.sequences import Sequences
-from rcsim.network import AnyNetwork, IntegerNetwork, Units, names
+from rcsim.network import AnyNetwork, Array, IntegerNetwork, Units, names
+from rcsim.network.rows import block_length, slices, within
 from rcsim.simulate import Tally, outputs, zero_state
 
 
@@ -20,8 +21,18 @@ class OverflowWarning(RuntimeWarning):
 def counted(network: AnyNetwork, washout: int, inputs: Sequences) -> dict[str, int]:
     """The overflows of a run from the zero state, by signal."""
     tally = Tally(network, washout)
-    outputs(network, inputs.values, inputs.bounds, zero_state(network), tally=tally)
+    state = zero_state(network)
+    for rows in slices(len(inputs.values), block_length(inputs.values)):
+        outputs(network, *inputs.block(rows), resumed(state, tally, inputs, rows), tally=tally)
     return tally.counts
+
+
+def resumed(state: Array, tally: Tally, inputs: Sequences, rows: slice) -> Array:
+    """The state that a run over these rows goes on from, which is zero if they start a sequence."""
+    if inputs.bounds[within(inputs.bounds, rows)[0]] == rows.start:
+        state[:] = 0
+        tally.start_sequence()
+    return state
 
 
 def described(network: IntegerNetwork, counts: dict[str, int]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from rcsim import checks, simulate
 from rcsim import fixed as fixed_point
 from rcsim.data.sequences import Sequences, as_inputs
-from rcsim.estimators import overflows
+from rcsim.estimators import overflows, running
 from rcsim.fixed import Fixed, Span
 from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network, Recurrent, Signature
 from rcsim.network.formats import codes_of
+from rcsim.network.moments import Moments
+from rcsim.network.rows import ages, mapped, taken
 
 
 class Trace(dict[str, Any]):
@@ -29,18 +32,18 @@ def rounded(network: Network, signature: Signature, fixed: Fixed, inputs: Sequen
     """
     fixed_point.require_convertible(network)
     values, bounds, washout = inputs.values, inputs.bounds, signature.washout
-    outputs = network.output_scaling.apply(simulate.outputs(network, values, bounds, simulate.zero_state(network)))
+    outputs = mapped(network.output_scaling.apply, running.outputs(network, inputs, washout))
     ranges = fixed_point.measure(network, values, bounds, outputs, washout)
-    settled = inputs.inner_rows(washout)
+    span, are_scores = Span.of(taken(outputs, inputs.inner_rows(washout))), bool(signature.classes)
 
     def attempt(settings: Fixed) -> tuple[float, IntegerNetwork]:
-        span, are_scores = Span.of(outputs[settled]), bool(signature.classes)
         layers = fixed_point.integer_network(network, settings, ranges, span, are_scores)
         readout = fixed_point.with_readout(layers, settings, network.readout).float_readout()
         blocks = simulate.features(layers, values, bounds, simulate.zero_state(layers), outputs)
-        misses = (outputs - np.vstack([features @ readout.weights.T for _, (features,) in blocks]))[settled]
-        corrected = Dense(readout.weights, misses.mean(axis=0))
-        return misses.var(axis=0).sum(), fixed_point.with_readout(layers, settings, corrected)
+        parts = ((outputs[rows] - read @ readout.weights.T)[ages(bounds, rows) >= washout] for rows, (read,) in blocks)
+        misses = reduce(Moments.__add__, map(Moments.of, filter(len, parts)))
+        corrected = Dense(readout.weights, misses.mean)
+        return np.square(misses.spread).sum(), fixed_point.with_readout(layers, settings, corrected)
 
     error, result = attempt(fixed)
     if checks.is_auto(fixed.centre) and any(

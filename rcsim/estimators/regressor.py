@@ -8,12 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from rcsim import checks
-from rcsim.data.sequences import Sequences, as_targets, bounds_of
+from rcsim.data.results import delivered
+from rcsim.data.sequences import Sequences, as_targets
+from rcsim.data.stored import on_disk
 from rcsim.estimators import unlabelled
+from rcsim.estimators.errors import Errors
 from rcsim.estimators.estimator import Estimator
 from rcsim.estimators.forecasting import forecast
 from rcsim.estimators.streams import RegressorStream
@@ -22,6 +24,7 @@ from rcsim.estimators.washouts import require_rows
 from rcsim.fixed import Fixed
 from rcsim.layers import Layer
 from rcsim.network import Array, Signature
+from rcsim.network.rows import blocks, bounds_of, made, mapped, taken
 from rcsim.readouts import Readout
 
 
@@ -30,6 +33,7 @@ class Regressor(RegressorMixin, Estimator):
 
     One sequence or table is (steps,), (steps, channels) or a DataFrame, whose columns are matched by name.
     Several sequences are a 3-D array or a list of 2-D arrays. Results come in the form of the input.
+    An HDF5 dataset, a memory map, a Dask array or the path of a .npy file is read in blocks.
 
     Parameters
     ----------
@@ -68,10 +72,9 @@ class Regressor(RegressorMixin, Estimator):
         self.precision = precision
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Draws the layer and trains the readout."""
-        inputs = self._first_inputs(X)
-        return self._train(self._begin(inputs, y), self._readout(), inputs, y)
+    def fit(self, X: Any, y: Any, *, client: Any = None) -> Self:
+        """Draws the layer and trains the readout. The workers of a Dask `client` share the rows."""
+        return self._fit(X, y, client)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Continues one sequence. The first call fixes the layer, the scaling and the washout."""
@@ -87,30 +90,24 @@ class Regressor(RegressorMixin, Estimator):
         self._adopt(training, new, is_new=before is None)._tail = _tail(inputs, values, horizons)
         return self
 
-    def predict(self, X: Any, warmup: Any = None) -> Any:
-        """A row for every step, from the zero state and after running over `warmup`."""
-        inputs = self._inputs(X)
-        return inputs.like(self.signature_.shaped(self._outputs(inputs, warmup)))
+    def predict(self, X: Any, warmup: Any = None, *, out: Any = None) -> Any:
+        """A row for every step, from the zero state and after running over `warmup`.
+
+        They are written to `out`, if that is an array of their shape or the path of a .npy file.
+        """
+        inputs = self._inputs(X, in_blocks=out is not None or on_disk(X))
+        return delivered(mapped(self.signature_.shaped, self._outputs(inputs, warmup)), inputs, out, [X, warmup])
 
     def score(self, X: Any, y: Any, warmup: Any = None, *, sample_weight: Any = None) -> float:
         """R squared on the steps whose targets are in `y`; without `warmup`, after the washout."""
-        inputs = self._inputs(X)
+        inputs = self._inputs(X, in_blocks=self._in_blocks(X, y, sample_weight))
         targets = _known_targets(y, inputs, self.signature_, unlabelled.are_allowed(self.readout))
         horizons = self.signature_.horizons
         rows = inputs.inner_rows(self._scored_from(inputs, warmup, max(horizons)), max(horizons))
-        weights = None if sample_weight is None else as_targets(sample_weight, inputs).values[rows, 0]
-        truth, predictions = ahead(targets, rows, horizons), self._outputs(inputs, warmup)[rows]
-        if (is_known := ~np.isnan(truth)).all():
-            return float(r2_score(truth, predictions, sample_weight=weights))
-        if not is_known.any(axis=0).all():
-            raise ValueError("y has nothing but NaN in the steps that are scored.")
-        scores = [
-            r2_score(
-                truth[used, output], predictions[used, output], sample_weight=None if weights is None else weights[used]
-            )
-            for output, used in enumerate(is_known.T)
-        ]
-        return float(np.mean(scores))
+        weights = [] if sample_weight is None else [taken(as_targets(sample_weight, inputs).values, rows)]
+        return Errors.of(
+            ahead(targets, rows, horizons), taken(self._outputs(inputs, warmup), rows), *weights
+        ).r_squared()
 
     def forecast(self, X: Any, steps: int, future: Any = None) -> Any:
         """Runs over `X`, then feeds each one-step output back as the input of the same name or place.
@@ -138,8 +135,9 @@ class Regressor(RegressorMixin, Estimator):
         signature = training.signature
         targets = _known_targets(y, inputs, signature, unlabelled.are_allowed(readout))
         require_rows(inputs, signature.washout, max(signature.horizons))
+        tail = _tail(inputs, targets, signature.horizons)
         training = training.fitted(readout, _examples(inputs, targets, signature.horizons))
-        self._adopt(training, inputs, is_new=True)._tail = _tail(inputs, targets, signature.horizons)
+        self._adopt(training, inputs, is_new=True)._tail = tail
         return self
 
     def _examples(self, signature: Signature, inputs: Sequences, y: Any) -> Examples:
@@ -162,21 +160,26 @@ class Regressor(RegressorMixin, Estimator):
             is_flat=targets.is_flat and not is_list,
             spread=(1.0,) * (targets.channels * len(horizons)),
         )
-        return self._draw(inputs, np.repeat(unlabelled.filled(targets.values), len(horizons), axis=1), signature)
+        outputs = mapped(lambda values: np.repeat(values, len(horizons), axis=1), unlabelled.filled(targets.values))
+        return self._draw(inputs, outputs, signature)
 
 
 def ahead(targets: Array, rows: Array, horizons: tuple[int, ...]) -> Array:
     """What the outputs should be at `rows`: target by target, and horizon by horizon."""
-    shifted = np.stack([targets[rows + horizon] for horizon in horizons], axis=2)
-    return shifted.reshape(len(rows), targets.shape[1] * len(horizons))
+    width = targets.shape[1] * len(horizons)
+    return mapped(lambda some: targets[some[:, None] + horizons].mT.reshape(len(some), width), rows)
 
 
 def _names_among_inputs(inputs: Sequences, targets: Sequences) -> tuple[str, ...] | None:
     """Targets without names that are columns of the inputs take those names, by which a forecast pairs them."""
     if inputs.names is None:
         return None
-    twins = [np.flatnonzero((inputs.values == target[:, None]).all(axis=0)) for target in targets.values.T]
-    return tuple(inputs.names[twin[0]] for twin in twins) if all(map(len, twins)) else None
+    are_twins = np.ones((targets.channels, inputs.channels), bool)
+    for given, wanted in blocks(inputs.values, targets.values):
+        are_twins &= [(given == target[:, None]).all(axis=0) for target in wanted.T]
+        if not are_twins.any(axis=1).all():
+            return None
+    return tuple(inputs.names[twin] for twin in are_twins.argmax(axis=1))
 
 
 def _known_targets(y: Any, inputs: Sequences, signature: Signature, gaps: bool = False) -> Array:
@@ -191,9 +194,11 @@ def _examples(inputs: Sequences, targets: Array, horizons: tuple[int, ...]) -> E
         rows = inputs.inner_rows(0, max(horizons))
         bounds = bounds_of(np.maximum(inputs.lengths - max(horizons), 0))
         inputs, targets = (
-            replace(inputs, values=inputs.values[rows], bounds=bounds),
+            replace(inputs, values=taken(inputs.values, rows), bounds=bounds),
             ahead(targets, rows, horizons),
         )
+    if inputs.is_lazy:  # No target is missing.
+        return Examples(inputs, targets, made(len(targets), lambda rows: np.zeros(rows.stop - rows.start, np.int8)))
     return Examples(inputs, targets, np.asarray(np.isnan(targets).all(axis=1), np.int8))
 
 

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from rcsim import fixed as fixed_point
 from rcsim import progress, readouts, simulate
-from rcsim.data.pooling import pooling
+from rcsim.data.pooling import pooled
 from rcsim.data.sequences import Sequences
-from rcsim.estimators import overflows, unlabelled
+from rcsim.estimators import overflows, spreading, unlabelled
 from rcsim.estimators.bases import Bases
 from rcsim.estimators.feedback import steadied
 from rcsim.fixed import Fixed, Span
 from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network, Signature
+from rcsim.network.rows import ages, are_lazy, bounds_of, made, mapped, taken, within
 
 PROBE_ROWS = 1000
 # The range of class scores until there is a readout to measure them with. Fed back, they keep it.
@@ -60,6 +63,12 @@ class Training:
     features: list[Array] | None = None
     # The solution is in these coordinates, and so are the batches.
     bases: Bases = field(default_factory=Bases)
+    # A new classifier's classes, of the type that the user gave them.
+    labels: Array | None = None
+    # The Dask client whose workers sum the rows in `fitted`.
+    client: Any = None
+    # Counts the overflows, for a caller that reports them itself.
+    tally: simulate.Tally | None = None
 
     def trained(self, readout: Dense) -> AnyNetwork:
         if isinstance(self.network, Network):
@@ -77,7 +86,7 @@ class Training:
             others = readouts.stiffer(solution, self._precision()) if readout.is_auto else ()
             scale, washout = self.network.output_scaling.scale, self.signature.washout
             solution = steadied(self._run_free, scale, solution, others, examples.inputs, examples.targets, washout)
-        return replace(after, solution=solution, scores=self._scores(examples, solution))
+        return replace(after, solution=solution, scores=self._scores(examples, solution), client=None)
 
     def continued(self, readout: readouts.Readout, examples: Examples) -> Training:
         """Further rows of the last sequence or, with `pool`, further sequences."""
@@ -102,7 +111,7 @@ class Training:
                 f"Output feedback is trained on outputs of 0 and 1, which the scores of {readout.name} are not. "
                 "Set feedback_scaling=0, or use Ridge."
             )
-        if network.has_feedback and np.isnan(examples.targets).any():
+        if network.has_feedback and not are_lazy(examples.targets) and np.isnan(examples.targets).any():
             raise ValueError("Output feedback needs a target at every step, so no row can be unlabelled.")
         noise = self.noise.after(len(examples.inputs.values))
         after = replace(
@@ -112,15 +121,17 @@ class Training:
 
         def batches() -> Iterator[readouts.Batch]:
             after.state[:] = self.state
-            return self._batches(examples, folds, after.state)
+            return self.batches(examples, folds, after.state)
 
-        rows, source = int(np.count_nonzero(folds != readouts.LEFT_OUT)), batches
+        counts = np.maximum(examples.inputs.lengths - self.washout_left, 0)
+        rows, source = len(folds) if self.signature.pool else int(counts.sum()), batches
         if network.externals:  # The solver may ask twice, and a measurement is costly.
             after, kept = after._measuring(batches())
             source = partial(iter, kept)
         shape = rows, self.bases.width(network), network.outputs
-        terms = self.bases.terms(network)
-        return after, readouts.Problem(source, *shape, self._precision(), classes, self.seed, self.is_trial, terms)
+        terms, summer = self.bases.terms(network), spreading.summer(self, readout, examples, folds, after.state)
+        precision, seed = self._precision(), self.seed
+        return after, readouts.Problem(source, *shape, precision, classes, seed, self.is_trial, terms, summer)
 
     def _measuring(self, batches: Iterator[readouts.Batch]) -> tuple[Training, list[readouts.Batch]]:
         kept = [readouts.Batch([np.hstack(batch.features)], batch.targets, batch.folds) for batch in batches]
@@ -132,7 +143,7 @@ class Training:
 
     def _in_integers(self, network: Network, fixed: Fixed, examples: Examples) -> Training:
         fixed_point.require_convertible(network)
-        inputs, targets = examples.inputs, network.output_scaling.apply(unlabelled.filled(examples.targets))
+        inputs, targets = examples.inputs, mapped(network.output_scaling.apply, unlabelled.filled(examples.targets))
         ranges = fixed_point.measure(network, inputs.values, inputs.bounds, targets, self.washout_left)
         are_scores = bool(self.signature.classes)
         outputs = _USUAL_SCORES if are_scores else Span.of(targets)
@@ -171,43 +182,49 @@ class Training:
             return None
         state = simulate.zero_state(network) if self.signature.pool else self.state.copy()
         blocks = simulate.features(network, inputs.values, inputs.bounds, state, None)
-        scores = np.vstack([values @ solution.readout.weights.T + solution.readout.bias for _, (values,) in blocks])
-        return Span.of(scores[inputs.inner_rows(self.washout_left)]) | self.scores
+        weights, bias = solution.readout.weights, solution.readout.bias
+        scores = (
+            (values @ weights.T + bias)[ages(inputs.bounds, rows) >= self.washout_left] for rows, (values,) in blocks
+        )
+        return reduce(Span.__or__, map(Span.of, filter(len, scores))) | self.scores
 
     def _deal(self, examples: Examples, dealer: readouts.Folds) -> Array:
         if self.signature.pool:
             return dealer.shuffled(examples.strata)
-        inputs = examples.inputs
-        rows = inputs.inner_rows(self.washout_left)
-        folds = np.full(len(inputs.values), readouts.LEFT_OUT, np.int8)
+        inputs, washout = examples.inputs, self.washout_left
+        strata, counts = taken(examples.strata, inputs.inner_rows(washout)), np.maximum(inputs.lengths - washout, 0)
         if len(inputs) > 1:
-            folds[rows] = dealer.sequences(examples.strata[rows], inputs.lengths - self.washout_left)
+            dealt = dealer.sequences(strata, counts)
         elif self.network.state_size or any(self.signature.horizons):
-            folds[rows] = dealer.contiguous(examples.strata[rows])
+            dealt = dealer.contiguous(strata)
         else:
-            folds[rows] = dealer.shuffled(examples.strata[rows])
-        return folds
+            dealt = dealer.shuffled(strata)
+        starts = bounds_of(counts)
 
-    def _batches(self, examples: Examples, folds: Array, state: Array) -> Iterator[readouts.Batch]:
-        network, inputs = self.network, examples.inputs
-        targets = network.output_scaling.apply(examples.targets)
+        def with_washouts(rows: slice) -> Array:
+            first, _ = within(inputs.bounds, rows)
+            start = starts[first] + max(0, rows.start - inputs.bounds[first] - washout)
+            is_used = ages(inputs.bounds, rows) >= washout
+            folds = np.full(len(is_used), readouts.LEFT_OUT, np.int8)
+            folds[is_used] = dealt[start : start + np.count_nonzero(is_used)]
+            return folds
+
+        return made(len(inputs.values), with_washouts, inputs.is_lazy)
+
+    def batches(self, examples: Examples, folds: Array, state: Array) -> Iterator[readouts.Batch]:
+        """`state` follows the run."""
+        inputs, pool = examples.inputs, self.signature.pool
+        targets = mapped(self.network.output_scaling.apply, examples.targets)
         features = self._features(inputs, state, targets)
-        if not self.signature.pool:
-            yield from (readouts.Batch(signals, targets[rows], folds[rows]) for rows, signals in features)
-            return
-        shares = pooling(inputs, self.signature.pool, self.signature.washout)
-        pooled = np.zeros((len(inputs), self.bases.width(network)))
-        for rows, signals in features:
-            first, last = np.searchsorted(inputs.bounds, [rows.start, rows.stop - 1], side="right") - 1
-            part = shares[first : last + 1, rows]
-            pooled[first : last + 1] += np.hstack([part @ signal for signal in signals])
-        yield readouts.Batch([pooled], targets, folds)
+        if pool:
+            features = ((rows, [values]) for rows, values in pooled(inputs, pool, self.signature.washout, features))
+        return (readouts.Batch(signals, targets[rows], folds[rows]) for rows, signals in features)
 
     def _features(self, inputs: Sequences, state: Array, teacher: Array) -> Iterator[tuple[slice, list[Array]]]:
         if self.features is not None:
             yield slice(0, len(inputs.values)), self.bases.applied(self.network, self.features)
             return
-        with overflows.reported(self.network, 0) as tally:
+        with nullcontext(self.tally) if self.tally else overflows.reported(self.network, 0) as tally:
             blocks = simulate.features(self.network, inputs.values, inputs.bounds, state, teacher, tally, self.noise)
             yield from ((rows, self.bases.applied(self.network, signals)) for rows, signals in blocks)
 

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rcsim.data import stored
 from rcsim.data.labels import as_labels
 from rcsim.data.sequences import Sequences, split_like
 from rcsim.network import Array
+from rcsim.network.rows import are_lazy, made
 from rcsim.readouts import ManifoldRidge
 
 
@@ -29,7 +31,8 @@ def some_labels(y: Any, inputs: Sequences, per_sequence: bool, readout: Any) -> 
     """As `as_labels`, with a class in the place of each missing one; and which of them are real."""
     if not are_allowed(readout) or y is None:
         labels = as_labels(y, inputs, per_sequence)
-        return labels, np.ones(len(labels), bool)
+        return labels, made(len(labels), lambda rows: np.ones(rows.stop - rows.start, bool), are_lazy(labels))
+    y = stored.loaded(y, "y")
     given = [y] if per_sequence else split_like(y, inputs)
     parts = [np.array(part, dtype=None if hasattr(part, "dtype") else object, ndmin=1) for part in given]
     masks = [is_labelled(part, readout) for part in parts]
@@ -43,7 +46,7 @@ def some_labels(y: Any, inputs: Sequences, per_sequence: bool, readout: Any) -> 
 
 def filled(targets: Array) -> Array:
     """Each column's known values, repeated to its length. That keeps their range, and about their spread."""
-    if not np.isnan(targets).any():
+    if are_lazy(targets) or not np.isnan(targets).any():
         return targets
     if np.isnan(targets).all(axis=0).any():
         raise ValueError("A column of y has nothing but NaN. ManifoldRidge needs at least one target in each.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import assert_never
 
 import numpy as np
@@ -26,6 +27,7 @@ from rcsim.network import (
     Stage,
     Taps,
 )
+from rcsim.network.rows import ages, are_lazy, blocks, mapped
 from rcsim.simulate.blocks import side_by_side
 
 
@@ -38,6 +40,8 @@ class Span:
 
     @classmethod
     def of(cls, values: Array) -> Span:
+        if are_lazy(values):
+            return reduce(Span.__or__, (cls.of(block) for (block,) in blocks(values)))
         return cls(values.min(axis=0).astype(np.float64), values.max(axis=0).astype(np.float64))
 
     def __or__(self, other: Span | None) -> Span:
@@ -80,10 +84,9 @@ class Ranges:
 def measure(network: Network, inputs: Array, bounds: Array, teacher: Array | None, washout: int) -> Ranges:
     """The arguments are those of `simulate.run_blocks`."""
     ranges = Ranges(washout=washout)
-    ages = np.arange(len(inputs)) - np.repeat(bounds[:-1], np.diff(bounds))
     latest: dict[int, Array] = {}
     for block in simulate.run_blocks(network, inputs, bounds, simulate.zero_state(network), teacher):
-        age = ages[block.rows]
+        age = ages(bounds, block.rows)
         for signal, (stage, reads) in enumerate(zip(network.stages[:-1], network.wiring, strict=False), 1):
             values, drive = block.signals[signal], side_by_side([block.signals[source] for source in reads])
             for spans, rows in ((ranges.settled, age >= washout), (ranges.whole, age < washout)):
@@ -96,7 +99,7 @@ def measure(network: Network, inputs: Array, bounds: Array, teacher: Array | Non
     ranges.settled = ranges.whole | ranges.settled
     ranges.whole = {signal: span | ranges.whole.get(signal) for signal, span in ranges.settled.items()}
     # From the raw values, which float32 may not resolve.
-    ranges.whole[INPUT] = Span.of(network.input_scaling.apply(inputs))
+    ranges.whole[INPUT] = Span.of(mapped(network.input_scaling.apply, inputs))
     return ranges
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from rcsim.kernels.plasticity import adapt
 from rcsim.layers.draft import Draft, Signals
 from rcsim.network import FEEDBACK, Recurrent
+from rcsim.network.rows import ages
 
 _PIECE = 2048
 
@@ -31,12 +32,12 @@ class Plasticity:
         units = np.stack([np.ones(stage.width), stage.bias, *np.zeros((2, stage.width))])
         weights = stage.weights.data, stage.weights.indices.astype(np.int64), stage.weights.indptr.astype(np.int64)
         rule = stage.leak, self.rate, self.mean, self.spread**2
-        resets = np.isin(np.arange(len(draft.inputs)), draft.bounds)
         for _ in range(self.passes):
             for rows, values in draft.blocks(sources, "An ESN with plasticity"):
+                resets = ages(draft.bounds, rows) == 0
                 for start in range(0, len(values), _PIECE):
                     piece = slice(start, start + _PIECE)
-                    adapt(weights, rule, values[piece] @ stage.input_weights.T, resets[rows][piece], units)
+                    adapt(weights, rule, values[piece] @ stage.input_weights.T, resets[piece], units)
         gains, biases = units[:2]
         if not np.isfinite(units).all() or gains.min() <= 0:
             raise ValueError(

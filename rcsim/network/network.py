@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -12,6 +12,8 @@ import numpy as np
 from rcsim import checks
 from rcsim.network.arrays import Array, require_array
 from rcsim.network.maps import Dense
+from rcsim.network.moments import Moments
+from rcsim.network.rows import blocks
 from rcsim.network.stages import External, Stage
 
 PRECISIONS = ("float32", "float64")
@@ -58,21 +60,15 @@ class Scaling:
     @classmethod
     def standardising(cls, raw: Array) -> Scaling:
         """To mean 0 and variance 1. A constant channel only loses its offset."""
-        # Counted from the first row, a constant is exactly 0; divided by its peak, no square overflows.
-        relative = raw - raw[0]
-        peak = np.abs(relative).max(axis=0)
-        varies = peak > 0
-        relative /= np.where(varies, peak, 1.0)
-        return cls(raw[0] + peak * relative.mean(axis=0), np.where(varies, peak * relative.std(axis=0), 1.0))
+        return cls.by_rule("each", raw)
 
     @classmethod
     def by_rule(cls, rule: str, raw: Array) -> Scaling:
-        if rule == "each":
-            return cls.standardising(raw)
-        one = cls.standardising(raw.reshape(-1, 1))
-        offset, scale = float(one.offset[0]), float(one.scale[0])
+        parts = (Moments.of(block if rule == "each" else block.reshape(-1, 1)) for (block,) in blocks(raw))
+        moments = reduce(Moments.__add__, parts)
+        offset, scale = moments.mean, np.where(moments.spread > 0, moments.spread, 1.0)
         if rule == "uncentred":
-            offset, scale = 0.0, math.hypot(offset, scale)
+            offset, scale = np.zeros(1), np.hypot(offset, scale)
         return cls(np.full(raw.shape[1], offset), np.full(raw.shape[1], scale))
 
     def __len__(self) -> int:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
 from rcsim.network import Array
+from rcsim.network.rows import BLOCK_ROWS, are_lazy, bounds_of, cut, joined, made, slices, spread, tiled
 
 FOLDS = 5
 
@@ -12,7 +15,7 @@ FOLDS = 5
 class Folds:
     """Deals out folds, call after call. `strata` has a class for each item, or zeros.
 
-    Without a generator nothing is shuffled.
+    Without a generator nothing is shuffled. For strata that are read in blocks, the folds are made in blocks.
     """
 
     def __init__(self, random: np.random.Generator | None) -> None:
@@ -25,12 +28,16 @@ class Folds:
         """For independent items: at random, with each stratum spread evenly."""
         if self._random is None:
             return self.contiguous(strata)
-        order = self._random.permutation(len(strata))
-        order = order[np.argsort(strata[order], kind="stable")]
-        folds = np.empty(len(strata), np.int8)
-        folds[order] = (self._seen + np.arange(len(strata))) % FOLDS
+        random, seen = self._random, self._seen
         self._seen += len(strata)
-        return folds
+        if len(strata) <= BLOCK_ROWS:
+            return _shuffled(strata[:], random, seen)
+        seed = int(random.integers(2**63))
+
+        def tile(rows: slice) -> Array:
+            return _shuffled(strata[rows], np.random.default_rng([seed, rows.start]), seen + rows.start)
+
+        return tiled(len(strata), BLOCK_ROWS, tile, are_lazy(strata))
 
     def contiguous(self, strata: Array) -> Array:
         """For the steps of a series, whose neighbours would give a shuffled row away.
@@ -52,16 +59,35 @@ class Folds:
 
     def sequences(self, strata: Array, lengths: Array) -> Array:
         """For the steps of several series: whole series where there are enough, else blocks of each."""
-        ends = np.cumsum(lengths)
-        if len(lengths) >= 2 * FOLDS:
-            return np.repeat(self.shuffled(strata[ends - 1]), lengths)
-        return np.concatenate([_blocks(part) for part in np.split(strata, ends[:-1])])
+        bounds = bounds_of(lengths)
+        if len(lengths) < 2 * FOLDS:
+            return joined([_blocks(cut(strata, start, stop)) for start, stop in pairwise(bounds)])
+        folds = self.shuffled(strata[bounds[1:] - 1])
+        return made(len(strata), lambda rows: spread(folds, bounds, rows), are_lazy(strata))
+
+
+def _shuffled(strata: Array, random: np.random.Generator, seen: int) -> Array:
+    order = random.permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    folds = np.empty(len(strata), np.int8)
+    folds[order] = (seen + np.arange(len(strata))) % FOLDS
+    return folds
 
 
 def _blocks(strata: Array) -> Array:
     """Each stratum is cut on its own, so that no fold takes a whole class away."""
-    folds = np.empty(len(strata), np.int8)
-    for stratum in np.flatnonzero(np.bincount(strata)):
-        rows = np.flatnonzero(strata == stratum)
-        folds[rows] = np.arange(len(rows)) * FOLDS // len(rows)
-    return folds
+    counts = [np.bincount(strata[rows]) for rows in slices(len(strata), BLOCK_ROWS)]
+    before = np.zeros((len(counts) + 1, max(map(len, counts), default=0)), np.int64)
+    for block, count in enumerate(counts, 1):
+        before[block, : len(count)] = count
+    before = before.cumsum(axis=0)
+
+    def tile(rows: slice) -> Array:
+        own, earlier = strata[rows], before[rows.start // BLOCK_ROWS]
+        folds = np.empty(len(own), np.int8)
+        for stratum in np.flatnonzero(np.bincount(own)):
+            places = np.flatnonzero(own == stratum)
+            folds[places] = (earlier[stratum] + np.arange(len(places))) * FOLDS // before[-1, stratum]
+        return folds
+
+    return tiled(len(strata), BLOCK_ROWS, tile, are_lazy(strata))

@@ -36,6 +36,11 @@ class Problem:
     seed: int = 0
     is_trial: bool = False
     terms: Array | float = 0.0
+    # Fills empty sums with the rows of `batches` by other means: on a cluster.
+    summer: Callable[[Sums], Sums] | None = None
+
+    def summed(self, empty: Sums) -> Sums:
+        return self.summer(empty) if self.summer else empty.added(self.batches())
 
 
 @dataclass(frozen=True)
@@ -96,6 +101,11 @@ class Readout(Component, ABC):
     @property
     def is_sparse(self) -> bool:
         """Whether it tries to set weights to zero."""
+        return False
+
+    @property
+    def needs_only_sums(self) -> bool:
+        """Whether `solve` sees the rows only through `Problem.summed`."""
         return False
 
     @abstractmethod

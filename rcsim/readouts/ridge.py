@@ -44,6 +44,10 @@ class Ridge(Readout):
     def trains_in_pieces(self) -> bool:
         return self.solver != "cg"
 
+    @property
+    def needs_only_sums(self) -> bool:
+        return self.solver != "cg"
+
     def check(self) -> None:
         checks.flag("shuffle", self.shuffle)
         _settings(self, 0, 0)
@@ -54,11 +58,11 @@ class Ridge(Readout):
         if solver == "cg":
             return conjugate_gradients.solve(problem, alpha)
         _require_room(problem, problem.rows, solver, alpha is None)
-        sums = (Grams if solver == "primal" else Factors)(alpha is None, {}).added(problem.batches())
+        sums = problem.summed((Grams if solver == "primal" else Factors)(alpha is None, {}))
         found = _solve(sums, alpha, solver, problem.precision, problem.terms)
         if found is None:
             _require_room(problem, problem.rows, solver := "qr", alpha is None)
-            sums = sums if isinstance(sums, Factors) else Factors(alpha is None, {}).added(problem.batches())
+            sums = sums if isinstance(sums, Factors) else problem.summed(Factors(alpha is None, {}))
             found = _solve(sums, alpha, solver, problem.precision, problem.terms)
         assert found is not None
         return _solution(sums.merged(), solver, *found)

@@ -61,6 +61,19 @@ class Sums(ABC):
                 sums._add(int(fold), wide, narrow, used[folds == fold])
         return sums
 
+    def plus(self, other: Self) -> Self:
+        """New sums, of the rows of both."""
+        if self.centre is None or other.centre is None:
+            return other if self.centre is None else self
+        parts = dict(self.parts)
+        for fold, part in other.parts.items():
+            parts[fold] = self._together(parts.get(fold), part, other.centre - self.centre)
+        return replace(self, parts=dict(sorted(parts.items())))
+
+    @abstractmethod
+    def _together(self, ours: Array | None, theirs: Array, shift: Array) -> Array:
+        """One part for the rows of two, where `shift` is added to each of theirs."""
+
     @abstractmethod
     def _add(self, fold: int, wide: Array, narrow: Array, rows: Array) -> None: ...
 
@@ -114,6 +127,10 @@ class Grams(Sums):
         else:
             self.parts[fold] = upper[:columns, :columns]
 
+    def _together(self, ours: Array | None, theirs: Array, shift: Array) -> Array:
+        cross = np.outer(theirs[:, -1] + theirs[-1, -1] / 2 * shift, shift)
+        return theirs + cross + cross.T + (0 if ours is None else ours)
+
     def joined(self, without: int | None = None) -> Array:
         first, *others = (part for fold, part in self.parts.items() if fold != without)
         upper = first.copy()
@@ -149,6 +166,10 @@ class Factors(Sums):
             chosen = rows[start : start + step]
             factor = triangular(np.vstack([factor, np.hstack([wide[chosen], narrow[chosen]]) - self.centre]))
         self.parts[fold] = factor
+
+    def _together(self, ours: Array | None, theirs: Array, shift: Array) -> Array:
+        theirs = theirs + theirs[:, -1:] * shift
+        return theirs if ours is None else triangular(np.vstack([ours, theirs]))
 
     def joined(self, without: int | None = None) -> Array:
         return np.vstack([part for fold, part in self.parts.items() if fold != without])

@@ -1,0 +1,116 @@
+"""Handing results over in the form of the inputs: in memory, or written block by block where the user wants them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rcsim import checks
+from rcsim.data import stored
+from rcsim.data.sequences import Sequences
+from rcsim.files import replacing
+from rcsim.network import Array
+from rcsim.network.rows import are_lazy, block_length, blocks, cut, slices
+
+
+def delivered(result: Array, inputs: Sequences, out: Any, read: Sequence[Any], *, per_sequence: bool = False) -> Any:
+    """`out` once it holds the result, or without one the result itself. It must not be among what is `read`."""
+    if out is None:
+        if are_lazy(result):
+            size = result.dtype.itemsize * int(np.prod(result.shape))
+            checks.require_memory(size, "The result", "Give out= the path of a .npy file, or an HDF5 dataset.")
+            whole = np.empty(result.shape, result.dtype)
+            _write(result, whole)
+            result = whole
+        return result if per_sequence else inputs.like(result)
+    form = "one" if per_sequence else inputs.form
+    if form == "list" and not (isinstance(out, list | tuple) and len(out) == len(inputs)):
+        raise ValueError(f"X is a list of {len(inputs)} sequences, so out must be a list of as many arrays or paths.")
+    targets, lengths = (out, inputs.lengths) if form == "list" else ([out], [len(result)])
+    heads: list[Any] = [(len(inputs), inputs.lengths[0])] if form == "stack" else [(length,) for length in lengths]
+    shapes = [tuple(map(int, head + result.shape[1:])) for head in heads]
+    sources = [part for each in read for part in (each if isinstance(each, list | tuple) else [each])]
+    _require_apart(targets, sources)
+    for target, shape in zip(targets, shapes, strict=True):
+        _require_fitting(target, shape, result.dtype)
+    if not all(isinstance(target, str | os.PathLike) for target in targets):
+        # An array cannot be put back as it was, so a gap in the inputs must show before the first write.
+        for _ in blocks(inputs.values):
+            pass
+    with ExitStack() as stack:
+        for target, shape, stop, length in zip(targets, shapes, np.cumsum(lengths), lengths, strict=True):
+            part = cut(result, stop - length, stop)
+            if isinstance(target, str | os.PathLike):
+                _write(part, np.lib.format.open_memmap(stack.enter_context(replacing(target)), "w+", part.dtype, shape))
+            else:
+                _write(part, target)
+    return out
+
+
+def _write(result: Array, array: Any) -> None:
+    is_stack = len(array.shape) > result.ndim
+    for rows in slices(len(result), block_length(result)):
+        values = result[rows]
+        if values.dtype.kind == "U" and array.dtype.kind in "SO" and not isinstance(array, np.ndarray):
+            values = np.char.encode(values, "utf-8").astype(array.dtype)
+        if not is_stack:
+            array[rows] = values
+        for sequences, steps in stored.boxes(rows, array.shape[1]) if is_stack else ():
+            shape = sequences.stop - sequences.start, steps.stop - steps.start
+            part, values = np.split(values, [shape[0] * shape[1]])
+            array[sequences, steps] = part.reshape(shape + part.shape[1:])
+        stored.release(array)
+
+
+def _require_fitting(target: Any, shape: tuple[int, ...], kind: np.dtype[Any]) -> None:
+    if isinstance(target, str | os.PathLike):
+        if Path(target).suffix.lower() != ".npy":
+            raise ValueError(f"out={target} is not a .npy file. For HDF5, give a dataset of the shape {shape}.")
+        return
+    is_array = isinstance(target, np.ndarray) or (stored.is_stored(target) and not hasattr(target, "dask"))
+    if not is_array:
+        raise ValueError("out must be a NumPy array, a memory map, an HDF5 dataset or the path of a .npy file.")
+    if tuple(target.shape) != shape:
+        raise ValueError(f"out has the shape {tuple(target.shape)}, but the result has {shape}.")
+    is_shorter = target.dtype.kind == "S" and target.dtype.itemsize < kind.itemsize // 4
+    is_exact = np.can_cast(kind, target.dtype, "same_kind" if kind.kind == "f" else "safe")
+    if is_shorter or not (is_exact or (kind.kind == "U" and target.dtype.kind == "S")):
+        raise ValueError(f"out holds {target.dtype}, which cannot take the result's {kind}.")
+    is_open = (
+        target.flags.writeable
+        if isinstance(target, np.ndarray)
+        else getattr(getattr(target, "file", None), "mode", "") != "r"
+    )
+    if not is_open:
+        raise ValueError("out is read-only. Open it for writing.")
+
+
+def _require_apart(targets: Sequence[Any], sources: Sequence[Any]) -> None:
+    places = {place for source in sources if (place := _place(source))}
+    in_memory = [source for source in sources if isinstance(source, np.ndarray)]
+    for target in targets:
+        place = _place(target)
+        is_shared = isinstance(target, np.ndarray) and any(np.may_share_memory(target, each) for each in in_memory)
+        if is_shared or place in places:
+            raise ValueError(
+                "out is an input too, or is given twice, so data would be lost. Give another array or file."
+            )
+        places.update([place] if place else [])
+
+
+def _place(data: Any) -> tuple[Any, ...] | None:
+    """The file, and the dataset in it."""
+    if (address := stored.Address.of(data)) is not None:
+        if address.dataset is None:
+            return (address.path.resolve(),)
+        with address.opened() as dataset:
+            return _place(dataset)
+    if isinstance(data, np.memmap) and data.filename:
+        return (Path(data.filename).resolve(),)
+    is_dataset = hasattr(data, "file") and stored.is_stored(data)
+    return (Path(data.file.filename).resolve(), data.name) if is_dataset else None

@@ -1,0 +1,186 @@
+"""Arrays that lie on disk or in Dask: telling them from those in memory, and reading some of their rows."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from rcsim import checks
+from rcsim.network import Array, rows
+
+_ADDRESS = re.compile(r"(.+\.npy)|(.+?\.(?:h5|hdf5|hdf|he5|nxs|mat))(?::(.*))?", re.IGNORECASE | re.DOTALL)
+# What `in_memory` loads, as float64.
+MOST_BYTES = 2**28
+
+
+@dataclass(frozen=True)
+class Address:
+    """FILE.npy, or FILE.h5:/dataset. A file that holds only one dataset needs no name for it."""
+
+    path: Path
+    dataset: str | None
+
+    @classmethod
+    def of(cls, text: Any) -> Address | None:
+        match = _ADDRESS.fullmatch(os.fspath(text)) if isinstance(text, str | os.PathLike) else None
+        if match is None or (match[0].lower().endswith(".mat") and not match[3]):
+            return None
+        return cls(Path(match[1]), None) if match[1] else cls(Path(match[2]), match[3] or "")
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.dataset}" if self.dataset else str(self.path)
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        if not self.path.is_file():
+            raise ValueError(f"There is no file {self.path}.")
+        if self.dataset is None:
+            try:
+                array = np.lib.format.open_memmap(self.path, mode="r")
+            except ValueError as error:
+                raise ValueError(f"{self.path} is no whole .npy file of numbers or text: {error}.") from None
+            yield array
+            return
+        import h5py
+
+        if not h5py.is_hdf5(self.path):
+            raise ValueError(f"{self.path} is no HDF5 file.")
+        with h5py.File(self.path, "r") as file:
+            found = file.get(self.dataset) if self.dataset else None
+            if not isinstance(found, h5py.Dataset):
+                names: list[str] = []
+                file.visititems(lambda name, item: names.append(f"/{name}") if isinstance(item, h5py.Dataset) else None)
+                if self.dataset or len(names) != 1:
+                    cause = f"has no dataset {self.dataset!r}" if self.dataset else "needs the name of a dataset"
+                    listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20) or "none"
+                    raise ValueError(f"{self.path} {cause}. Give {self.path}:/NAME. Its datasets are: {listed}.")
+                found = file[names[0]]
+            yield found
+
+
+class _InFile:
+    """Opens its file for each read, so that any number of them can stand side by side."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        with address.opened() as array:
+            self.shape, self.dtype = array.shape or (), array.dtype
+        self.ndim = len(self.shape)
+
+    def __getitem__(self, key: Any) -> Array:
+        with self.address.opened() as array:
+            return read(array, key)
+
+
+def is_stored(data: Any) -> bool:
+    """A path, a memory map, or an array that is not NumPy's and gives NumPy's when sliced: h5py's, Dask's, Zarr's."""
+    if isinstance(data, np.ndarray):
+        return isinstance(data, np.memmap) and _mapping(data) is not None
+    if isinstance(data, str | os.PathLike):
+        return Address.of(data) is not None
+    is_array = isinstance(getattr(data, "dtype", None), np.dtype) and bool(getattr(data, "shape", None))
+    return is_array and not hasattr(data, "to_numpy") and not issparse(data)
+
+
+def on_disk(*data: Any) -> bool:
+    """Whether any of these is stored, or is a list of sequences that are."""
+    for each in data:
+        is_list = isinstance(each, list | tuple) and bool(each) and not isinstance(each[0], int | float | list)
+        if any(map(is_stored, each)) if is_list else is_stored(each) or getattr(each, "is_lazy", None) is True:
+            return True
+    return False
+
+
+def opened(data: Any) -> Any:
+    """With an array in the place of a path, or of each path in a list."""
+    if isinstance(data, list | tuple):
+        return [opened(item) for item in data] if data and on_disk(data) else data
+    if (address := Address.of(data)) is not None:
+        data = _InFile(address)
+        if not data.ndim:
+            raise ValueError(f"{address} holds a single value, and no rows.")
+    elif isinstance(data, os.PathLike):
+        raise ValueError(f"{data} is neither FILE.npy nor FILE.h5:/dataset. rcsim.read_table reads text tables.")
+    elif is_stored(data) and not np.isfinite(data.shape).all():
+        raise ValueError("The Dask array's length is unknown. Call compute_chunk_sizes() on it first.")
+    return data
+
+
+def in_memory(data: Any, name: str, purpose: str, most_bytes: float = MOST_BYTES) -> Any:
+    """The data as it is or, if it is stored, loaded; unless that takes more than `most_bytes`."""
+    if not on_disk(data):
+        return data
+    data = opened(data)
+    parts = data if isinstance(data, list) else [data]
+    size = sum(8 * int(np.prod(part.shape)) for part in parts if is_stored(part))
+    advice = "Give a part of it, or load it yourself if there is room. fit, predict and score read it in blocks."
+    if size > most_bytes:
+        raise ValueError(
+            f"{purpose} needs its data in memory, and loads at most {most_bytes / 1e6:,.0f} MB. "
+            f"{name} would take {size / 1e6:,.0f} MB. {advice}"
+        )
+    checks.require_memory(size, f"{purpose} loads {name} whole, which", advice)
+    loaded = [read(part, slice(None)) if is_stored(part) else part for part in parts]
+    return loaded if isinstance(data, list) else loaded[0]
+
+
+def loaded(data: Any, name: str) -> Any:
+    """For what cannot work in blocks, and is limited only by the machine."""
+    return in_memory(opened(data), name, "This", math.inf)
+
+
+def read(array: Any, key: Any) -> Array:
+    """A copy in memory, with text as str."""
+    values = np.array(array[key])
+    release(array)
+    if values.dtype.kind == "S" or (values.dtype.kind == "O" and values.size and isinstance(values.flat[0], bytes)):
+        return np.char.decode(values.astype("S"), "utf-8").astype(object)
+    return values
+
+
+def release(array: Any) -> None:
+    """The pages of a memory map count as the process's own until they are given back. Private ones would be lost."""
+    is_shared = isinstance(array, np.memmap) and array.mode != "c"
+    if is_shared and hasattr(mmap, "MADV_DONTNEED") and (mapping := _mapping(array)) is not None:
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def rows_of(array: Any, *shape: int) -> Array:
+    """Each row in that shape."""
+    return rows.made(array.shape[0], lambda part: read(array, part).reshape(-1, *shape))
+
+
+def steps_of(stack: Any) -> Array:
+    """The rows of (sequences, steps, ...), one sequence after the other."""
+
+    def read_steps(part: slice) -> Array:
+        return np.concatenate([read(stack, key).reshape(-1, *stack.shape[2:]) for key in boxes(part, stack.shape[1])])
+
+    return rows.made(stack.shape[0] * stack.shape[1], read_steps)
+
+
+def boxes(part: slice, steps: int) -> Iterator[tuple[slice, slice]]:
+    """These rows of a stack as (sequences, steps): the end of one sequence, some whole ones, the start of another."""
+    start = part.start
+    while start < part.stop:
+        sequence, step = divmod(int(start), steps)
+        count = 1 if step else max(1, (part.stop - start) // steps)
+        length = min(steps - step, part.stop - start)
+        yield slice(sequence, sequence + count), slice(step, step + length)
+        start += count * length
+
+
+def _mapping(array: Any) -> mmap.mmap | None:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if isinstance(array, mmap.mmap) else None
