@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rcsim.cli import demo, devices, export, info, measure, predict, score, study, terminal, train, verify
+from rcsim.cli import collector, demo, devices, export, info, measure, predict, score, study, terminal, train, verify
 
 app = typer.Typer(
     name="rcsim",
@@ -41,4 +41,5 @@ def _options(
 
 
 def main() -> None:
-    app(prog_name="rcsim")
+    with collector.paused():
+        app(prog_name="rcsim")

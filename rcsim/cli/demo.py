@@ -65,13 +65,12 @@ def demo(
     )
     terminal.say(f"\nSaved {', '.join(entry['model'] for entry in made.values())}.")
     terminal.say("\n".join(["Exported, and checked against the simulator:", *checks]))
-    csv, esn, mine, out, report = (
-        shlex.quote(str(output / name)) for name in (table.name, "esn.h5", "mine.h5", "predictions.csv", "study.html")
-    )
+    names = (table.name, "esn.h5", "mine.h5", "mine.html", "predictions.csv", "study.html")
+    csv, esn, mine, page, out, report = (shlex.quote(str(output / name)) for name in names)
     terminal.say(
         "\nTry next:\n"
         f"  rcsim info {esn}\n"
         f"  rcsim predict {esn} {csv} -o {out}\n"
-        f"  rcsim train {csv} --target y --units 500 --set input_scaling=0.03 -o {mine}\n"
+        f"  rcsim train {csv} --target y --units 500 --set input_scaling=0.03 --report {page} -o {mine}\n"
         f"  rcsim study {csv} --target y --units 100 --bits 8,12,16 -o {report}"
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from rcsim.cli import options, terminal
+from rcsim.cli import collector, options, terminal
 
 if TYPE_CHECKING:
     from rcsim.analysis.models import Model
@@ -31,6 +31,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
     from rcsim.layers import ESN
     from rcsim.network import FEEDBACK, INPUT, IntegerNetwork
 
+    collector.resume()
     model = load(model_file)
     network, signature = model.network_, model.signature_
     inputs, outputs = signature.input_names(network.inputs), signature.output_names()

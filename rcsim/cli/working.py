@@ -9,7 +9,7 @@ from typing import Any
 from numba.core import event
 
 from rcsim import progress
-from rcsim.cli import terminal
+from rcsim.cli import collector, terminal
 
 
 class _CompileNotice(event.Listener):
@@ -29,5 +29,6 @@ _COMPILE_NOTICE = _CompileNotice()
 
 @contextmanager
 def working(task: str, unit: str = "steps") -> Iterator[None]:
+    collector.resume()
     with event.install_listener("numba:compile", _COMPILE_NOTICE), progress.shown(task, unit):
         yield

@@ -1,5 +1,8 @@
 import io
+import json
+import os
 import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -153,9 +156,42 @@ def test_help_imports_nothing_heavy(python):
         import sys
         from rcsim.cli import app
         app(["train", "--help"], standalone_mode=False)
-        print(sorted({"numba", "numpy", "sklearn", "pandas", "onnx", "h5py"} & set(sys.modules)))
+        print(sorted({"numba", "numpy", "sklearn", "pandas", "onnx", "h5py", "rich"} & set(sys.modules)))
     """
     assert python(code).splitlines()[-1] == "[]"
+
+
+def test_predict_imports_only_what_it_needs_and_collects_garbage_only_after_that(rcsim_, python):
+    rcsim_("train series.csv --target y --units 3 -o m.h5")
+    code = """
+        import gc, json, sys
+        from rcsim.cli import main
+
+        seen = []
+        gc.callbacks.append(lambda *_: seen.append("rcsim.estimators.loading" in sys.modules))
+        try:
+            main()
+        except SystemExit as end:
+            print(json.dumps([end.code, seen, list(sys.modules)]))
+    """
+    printed = python(code, "predict", "m.h5", "series.csv", "-o", "out.csv", PYTHONPATH=os.pathsep.join(sys.path))
+    status, collections, modules = json.loads(printed.splitlines()[-1])
+    assert status == 0
+    assert len(collections) > 2 and all(collections)
+    unused = {
+        "matplotlib",
+        "jinja2",
+        "onnx",
+        "onnxruntime",
+        "optuna",
+        "dask",
+        "distributed",
+        "openpyxl",
+        "scipy.signal",
+    }
+    unused |= {f"sklearn.{name}" for name in ("metrics", "linear_model", "cluster", "neighbors", "svm")}
+    unused |= {f"rcsim.{name}" for name in ("export", "devices", "reports", "analysis")}
+    assert not unused & set(modules)
 
 
 def test_boolean_classes_from_python_are_scored(rcsim_):
