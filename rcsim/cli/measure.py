@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from rcsim.cli import options, terminal
+from rcsim.cli import collector, options, terminal
 
 if TYPE_CHECKING:
     from rcsim.cli.reading import Reader
@@ -51,6 +51,7 @@ def measure(
     from rcsim.cli.reading import Reader, require_output
     from rcsim.files import install
 
+    collector.resume()
     if output is not None:
         require_output(output, data)
     if h5py.is_hdf5(data):

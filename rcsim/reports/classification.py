@@ -50,7 +50,6 @@ def section(result: Classification) -> dict[str, Any]:
         "mistakes": [(names[pairs.row[each]], names[pairs.col[each]], pairs.data[each]) for each in wrong],
         "overview": _overview(pairs, true) if count > _NAMED_CLASSES else None,
         "course": _course(result),
-        "is_series": result.steps is not None,
         "is_sampled": len(result.truth) > _POINTS,
     }
 

@@ -66,10 +66,10 @@ def _effects(scored: pd.DataFrame, parameters: list[str], logarithmic: Any) -> F
         values = [math.nan if _is_missing(value) else value for value in scored[name]]
         if all(map(_is_number, values)):
             places = np.array(values, float)
-            if name in logarithmic and (places > 0).any() and not (places <= 0).any():
+            known = places[~np.isnan(places)]
+            if name in logarithmic and len(known) and 0 < 10 * known.min() < known.max():
                 axes.set_xscale("log")
-                if np.nanmax(places) > 3 * np.nanmin(places):
-                    axes.xaxis.set_minor_formatter(NullFormatter())
+                axes.xaxis.set_minor_formatter(NullFormatter())
         else:
             texts = pd.Series([None if _is_missing(value) else _text(value) for value in values])
             codes, choices = pd.factorize(texts, sort=True)
