@@ -209,7 +209,7 @@ def test_the_search_shows_its_best_trials_and_its_failures(rcsim_, monkeypatch, 
     )
     rcsim_(f"{TRAIN} series.csv --target y")
     page = Page()
-    assert "7 trials took 3.5 s in all, and 3 failed. A trial's error is the <held-out> error." in page.text
+    assert "7 trials took 3.5 s in all, and 3 failed. What was minimised: the <held-out> error." in page.text
     assert page.tables["failures"][1:] == [["2", "It <b>diverged</b>."], ["1", "Too few rows."]]
     assert [row[0] for row in page.tables["trials"][1:]] == ["3", "5", "0", "2"]
     assert page.tables["trials"][1] == ["3", "0.2", "-", "0.01", "tanh", "Ridge(alpha=0.1)", "0.5"]
