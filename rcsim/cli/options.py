@@ -8,13 +8,15 @@ from typer import Argument, Option
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that train or save() wrote.")]
 DataFiles = Annotated[
     list[Path],
-    Argument(metavar="DATA...", help="Text tables or workbooks, or folders of them: one sequence each."),
+    Argument(
+        metavar="DATA...", help="Text tables, workbooks, FILE.npy or FILE.h5:/dataset, or folders: one sequence each."
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 Targets = Annotated[
     list[str] | None,
-    Option("--target", metavar="COLUMN", help="What to predict: a name, or a number from 0. May repeat."),
+    Option("--target", metavar="COLUMN", help="What to predict: a name, a number from 0, or an array. May repeat."),
 ]
 Inputs = Annotated[
     list[str] | None,
@@ -47,6 +49,7 @@ Split = Annotated[
     str | None, Option(metavar="last|random", help="By default the last part of a series, else a random one.")
 ]
 Seed = Annotated[int, Option(metavar="S", min=0, help="For the weights and the split.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="The Dask scheduler whose workers share the work.")]
 
 RenamedInputs = Annotated[
     list[str] | None,

@@ -1,6 +1,8 @@
 """rcsim predict"""
 
 import sys
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,9 +20,11 @@ if TYPE_CHECKING:
 
 def predict(
     model_file: options.ModelFile,
-    data: Annotated[Path, Argument(metavar="DATA", help="A text table or workbook, or a folder of them.")],
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="A text table, a workbook, FILE.npy or FILE.h5:/dataset, or a folder.")
+    ],
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="OUT.csv", help="By default, standard output.")
+        Path | None, Option("--output", "-o", metavar="OUT.csv", help="Or OUT.npy. By default, standard output.")
     ] = None,
     forecast: Annotated[
         int | None, Option(metavar="STEPS", min=1, help="Go on beyond the data, on the model's own outputs.")
@@ -45,7 +49,8 @@ def predict(
     """
     from rcsim.cli.reading import Reader, for_model, require_output
     from rcsim.cli.working import working
-    from rcsim.data.writing import save_csv, write_csv
+    from rcsim.data.stored import Address
+    from rcsim.data.writing import save_csv, save_npy, write_csv
     from rcsim.estimators import load
 
     if future is not None and forecast is None:
@@ -57,10 +62,13 @@ def predict(
     if as_json and output is None:
         raise ValueError("--json reports on standard output, so the predictions need a file: give -o OUT.csv.")
     model, reader = load(model_file), Reader(delimiter, decimal, header, encoding, sheet)
+    array = Address.of(output)
     if output is not None:
-        require_output(output, model_file)
+        require_output(output if array is None else array.path, model_file)
+    if array is not None and array.dataset is not None:
+        raise ValueError(f"Predictions are written as CSV or .npy, and not into HDF5. Give -o {array.path.stem}.npy.")
     with working("Predicting"):
-        sources = reader.read([data], output)
+        sources = reader.read([data], output, loaded_for=None if forecast is None else "--forecast")
         recordings = for_model(model, sources, inputs, sequence, fill)
         sequence = sequence or model.signature_.sequence_column
         if forecast is None:
@@ -76,7 +84,10 @@ def predict(
     if output is None:
         write_csv(sys.stdout, columns)
         return
-    save_csv(output, columns)
+    with working("Writing"):
+        if array is not None:
+            columns = columns[-1 if model.signature_.classes else -model.network_.outputs :]
+        (save_csv if array is None else save_npy)(output, columns)
     names, rows = [name for name, _ in columns], len(columns[0][1])
     if as_json:
         terminal.say_json({"path": str(output), "rows": rows, "columns": names})
@@ -87,19 +98,23 @@ def predict(
 def _predictions(model: "Model", data: "Recordings", sources: "list[Source]", sequence: str | None) -> "Columns":
     import numpy as np
 
+    from rcsim.network.rows import made, mapped, spread
     from rcsim.studies.scoring import predictions
 
     signature, values = model.signature_, predictions(model, data)
     if signature.classes:
         columns = [(signature.targets[0] if signature.targets else "label", values)]
     else:
-        columns = list(zip(signature.output_names(), values.T, strict=True))
+        columns = [(name, mapped(itemgetter((..., at)), values)) for at, name in enumerate(signature.output_names())]
     # A header of numbers alone would be read back as a row of data.
     columns = [(f"column {name}" if name.isdecimal() else name, values) for name, values in columns]
     if signature.pool:
         return [(sequence or "sequence", data.keys), *columns]
     if len(data) > 1:
-        columns.insert(0, (sequence or "sequence", np.repeat(data.keys, data.inputs.lengths)))
+        keys = made(len(values), partial(spread, data.keys, data.inputs.bounds), data.inputs.is_lazy)
+        columns.insert(0, (sequence or "sequence", keys))
+    if data.inputs.is_lazy:  # Arrays have no time column, and their rows are in order.
+        return columns
     in_file_order = np.argsort(data.rows)
     columns = [(name, values[in_file_order]) for name, values in columns]
     time = sources[0].table.time_column

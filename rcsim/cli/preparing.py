@@ -9,9 +9,10 @@ from typing import Any
 from rcsim.cli import terminal
 from rcsim.cli.reading import Reader, check_time, require_output
 from rcsim.cli.working import working
-from rcsim.data.recordings import Recordings, Source, collect, default_inputs
+from rcsim.data.recordings import Recordings, Source, collect, default_inputs, loaded, with_target_arrays
+from rcsim.data.stored import Address
 from rcsim.data.tables import Table
-from rcsim.estimators import Classifier, Regressor
+from rcsim.estimators import Classifier, Regressor, unlabelled
 from rcsim.readouts import Ridge
 from rcsim.studies import specs
 from rcsim.studies.holdout import Holdout, why_order_matters
@@ -47,8 +48,8 @@ class Request:
     def among(cls, arguments: dict[str, Any]) -> Request:
         return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
-    def task(self, reader: Reader, bits: int | None, *outputs: Path) -> Task:
-        """None of the `outputs` may be a file that is read."""
+    def task(self, reader: Reader, bits: int | None, *outputs: Path, loaded_for: str | None = "This command") -> Task:
+        """None of the `outputs` may be a file that is read. Arrays stay on disk unless `loaded_for` something."""
         horizons = _horizons(self.horizon)
         estimator = _estimator(self.classify, self.pool, horizons, self.seed)
         specs.build(estimator, self.model, self.units, bits, self.settings or [])
@@ -58,12 +59,16 @@ class Request:
             raise ValueError("--hop is the distance between windows, so it needs --window.")
         cut = (self.window, self.hop or self.window) if self.window else None
         for output in outputs:
-            require_output(output, Path(self.model), *self.data)
+            require_output(
+                output, Path(self.model), *self.data, *(Path(name) for name in self.target or () if Address.of(name))
+            )
 
         with working("Reading"):
-            sources = reader.read(self.data, *outputs)
+            sources, asked = with_target_arrays(reader.read(self.data, *outputs, loaded_for=None), self.target or ())
+            if loaded_for or unlabelled.are_allowed(estimator.readout):
+                sources = loaded(sources, loaded_for or "ManifoldRidge")
         table = sources[0].table
-        targets = [table.find(name) for name in self.target or ()]
+        targets = [table.find(name) for name in asked]
         sequence = None if self.sequence is None else table.find(self.sequence)
         names = _input_names(table, self.inputs, targets, sequence, max(horizons))
         recordings = collect(sources, names, targets, are_labels=self.classify, sequence=sequence, fill=self.fill)

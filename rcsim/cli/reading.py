@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from rcsim.cli import terminal
-from rcsim.data.recordings import Recordings, Source, collect, default_inputs, read_sources
+from rcsim.data.recordings import Recordings, Source, collect, default_inputs, loaded, read_sources
+from rcsim.data.stored import Address
 from rcsim.estimators import Estimator
 from rcsim.files import require_writable
 
@@ -23,8 +24,10 @@ class Reader:
     encoding: str
     sheet: str | None
 
-    def read(self, paths: Sequence[Path], *outputs: Path | None) -> list[Source]:
-        """The files, none of which may be among the command's `outputs`."""
+    def read(
+        self, paths: Sequence[Path], *outputs: Path | None, loaded_for: str | None = "This command"
+    ) -> list[Source]:
+        """The files, none of which may be among the `outputs`. Arrays stay on disk unless `loaded_for` something."""
         header: int | str | None = self.header
         if self.header is not None:
             header = int(self.header) if self.header.isdecimal() else self.header.lower() != "none" and self.header
@@ -37,7 +40,7 @@ class Reader:
                 notes.setdefault(text, []).append(source.table.path)
         for text, files in notes.items():
             terminal.note(f"{files[0]}{f' and {len(files) - 1} more' * (len(files) > 1)}: {text}")
-        return sources
+        return sources if loaded_for is None else loaded(sources, loaded_for)
 
 
 def require_output(output: Path, *read: Path | None) -> None:
@@ -45,8 +48,9 @@ def require_output(output: Path, *read: Path | None) -> None:
     target = require_writable(output)
     if str(output) == "-" or (target.exists() and os.path.samestat(target.stat(), os.fstat(1))):
         raise ValueError(f"-o {output} is standard output, and -o needs a file. predict prints its CSV without -o.")
-    for path in read:
-        if path is not None and target.exists() and path.exists() and target.samefile(path):
+    for given in filter(None, read):
+        path = address.path if (address := Address.of(given)) else given
+        if target.exists() and path.exists() and target.samefile(path):
             raise ValueError(f"-o {output} would overwrite {path}, which this command reads. Choose another name.")
 
 

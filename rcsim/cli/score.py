@@ -23,19 +23,24 @@ def score(
     """
     from rcsim.cli.reading import Reader, for_model
     from rcsim.cli.working import working
-    from rcsim.estimators import load
+    from rcsim.data.recordings import loaded, with_target_arrays
+    from rcsim.estimators import load, unlabelled
     from rcsim.studies.scoring import Exam
 
     model = load(model_file)
     signature = model.signature_
-    targets, wanted = target or signature.targets or (), len(signature.target_names())
-    if len(targets) != wanted and (targets or not signature.classes):
-        raise ValueError(f"The model has {wanted} target{'s' * (wanted > 1)}. Name the column of each with --target.")
     with working("Scoring"):
-        sources = Reader(delimiter, decimal, header, encoding, sheet).read(data)
+        sources = Reader(delimiter, decimal, header, encoding, sheet).read(data, loaded_for=None)
+        sources, targets = with_target_arrays(sources, target or ())
+        targets, wanted = targets or list(signature.targets or ()), len(signature.target_names())
+        if len(targets) != wanted and (targets or not signature.classes):
+            raise ValueError(
+                f"The model has {wanted} target{'s' * (wanted > 1)}. Name the column of each with --target."
+            )
+        if unlabelled.are_allowed(model.readout):
+            sources = loaded(sources, "ManifoldRidge")
         exam = Exam.of(model, for_model(model, sources, inputs, sequence, fill, targets))
-        answers = exam.answers(model)
-    scores, by_output = exam.scores(answers), exam.by_output(model, answers)
+        scores, by_output = exam.results(model)
 
     if as_json:
         terminal.say_json(scores | {"scored": len(exam.rows), "washout": signature.washout, "by_output": by_output})

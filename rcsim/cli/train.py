@@ -33,6 +33,7 @@ def train(
     bits: Annotated[int | None, Option(metavar="B", help="Train in fixed point, with words of B bits.")] = None,
     tune: Annotated[int | None, Option(metavar="TRIALS", min=1, help="Search the layer's settings first.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a page with plots too.")] = None,
+    cluster: options.Cluster = None,
     test: options.Test = 0.2,
     split: options.Split = None,
     seed: options.Seed = 0,
@@ -49,19 +50,25 @@ def train(
     from rcsim.cli.preparing import Request
     from rcsim.cli.reading import Reader
     from rcsim.cli.working import working
+    from rcsim.cluster import connected
     from rcsim.fixed import Fixed
     from rcsim.studies import holdout, search
 
     request, files = Request.among(locals()), [output]
     if report is not None:
         files.append(train_report.require_name(report, output, data))
-    task = request.task(Reader(delimiter, decimal, header, encoding, sheet), bits, *files)
-    if tune:
-        with working("Tuning", "trials"):
-            estimator = task.holdout.noted(search.tune(task.model, *task.examples, trials=tune))
-    else:
-        with working("Training"):
-            estimator = task.fit(task.model)
+    reader, loaded_for = (
+        Reader(delimiter, decimal, header, encoding, sheet),
+        "--tune" if tune else "--report" if report else None,
+    )
+    task = request.task(reader, bits, *files, loaded_for=loaded_for)
+    with connected(cluster) as client:
+        if tune:
+            with working("Tuning", "trials"):
+                estimator = task.holdout.noted(search.tune(task.model, *task.examples, trials=tune))
+        else:
+            with working("Training"):
+                estimator = task.fit(task.model, client)
     is_series = task.holdout.is_series
     with working("Testing"):
         outcome = None if task.used.test is None else holdout.examine(estimator, task.used, is_series)

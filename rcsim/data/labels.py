@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import reduce
 from typing import Any
 
@@ -74,6 +75,18 @@ def class_list(labels: Any) -> Array:
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()}, and a classifier needs two or more.")
     return classes
+
+
+def label_counts(labels: Array) -> Counter[Any]:
+    counts = Counter[Any]()
+    for (block,) in blocks(labels):
+        counts.update(dict(zip(*(each.tolist() for each in np.unique(block, return_counts=True)), strict=True)))
+    return counts
+
+
+def most_frequent(counts: Counter[Any]) -> Any:
+    """Of equals, the lowest."""
+    return max(sorted(counts), key=counts.__getitem__)
 
 
 def codes_of(labels: Array, classes: Array) -> Array:

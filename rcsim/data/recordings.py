@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,12 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rcsim.data.array_tables import ArrayTable
+from rcsim.data.labels import label_counts, most_frequent
 from rcsim.data.sequences import Sequences
+from rcsim.data.stored import Address, in_memory
 from rcsim.data.tables import Table, load_table
 from rcsim.network import Array
-from rcsim.network.rows import bounds_of
+from rcsim.network.rows import are_lazy, block_length, bounds_of, joined, made, slices, spans, taken, within
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx")
+_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".npy")
 
 
 @dataclass(frozen=True)
@@ -45,39 +49,46 @@ class Recordings:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def taken(self, parts: Sequence[Array], keys: Any) -> Recordings:
-        """New sequences, each made of the given rows."""
-        rows = np.concatenate(parts)
-        inputs = replace(self.inputs, values=self.inputs.values[rows], bounds=bounds_of([len(part) for part in parts]))
-        targets = None if self.targets is None else self.targets[rows]
-        return replace(self, inputs=inputs, targets=targets, keys=np.asarray(keys), rows=self.rows[rows])
+    def taken(self, rows: Array, lengths: Array | list[int], keys: Any) -> Recordings:
+        """New sequences of these lengths, made of the given rows."""
+        inputs = replace(self.inputs, values=taken(self.inputs.values, rows), bounds=bounds_of(lengths))
+        targets = None if self.targets is None else taken(self.targets, rows)
+        return replace(self, inputs=inputs, targets=targets, keys=np.asarray(keys), rows=taken(self.rows, rows))
+
+    def spanning(self, starts: Array, lengths: Array, keys: Any) -> Recordings:
+        """New sequences, each of the rows from its start on."""
+        return self.taken(spans(starts, lengths, self.inputs.is_lazy), lengths, keys)
 
     def chosen(self, sequences: Array) -> Recordings:
-        bounds = self.inputs.bounds
-        return self.taken([np.arange(bounds[at], bounds[at + 1]) for at in sequences], self.keys[sequences])
+        return self.spanning(self.inputs.bounds[sequences], self.inputs.lengths[sequences], self.keys[sequences])
 
     def windows(self, length: int, hop: int, part: str = "steps") -> Recordings:
-        parts, keys = [], []
+        starts, keys = [], []
         for key, first, steps in zip(self.keys, self.inputs.bounds, self.inputs.lengths, strict=False):
             if steps < length:
                 raise ValueError(f"A window of {length} steps does not fit into the {steps} {part} of {key}.")
             for start in range(0, steps - length + 1, hop):
-                parts.append(np.arange(first + start, first + start + length))
+                starts.append(first + start)
                 keys.append(f"{key}@{start}")
-        return self.taken(parts, keys)
+        return self.spanning(np.array(starts), np.full(len(starts), length), keys)
 
     def sequence_labels(self, may_be_mixed: bool) -> Array:
         """One label a sequence; of several, the most frequent."""
         assert self.targets is not None
-        labels = []
-        for key, part in zip(self.keys, np.split(self.targets, self.inputs.bounds[1:-1]), strict=True):
-            found, counts = np.unique(part, return_counts=True)
-            if len(found) > 1 and not may_be_mixed:
-                raise ValueError(
-                    f"Pooling needs one label a sequence, but {key} has {len(found)}. Name the column that tells "
-                    "the sequences apart with --sequence, or cut the recording with --window."
-                )
-            labels.append(found[np.argmax(counts)])
+        labels, counts, bounds = [], Counter[Any](), self.inputs.bounds
+        for rows in slices(len(self.targets), block_length(self.targets)):
+            first, edges = within(bounds, rows)
+            for index, part in enumerate(np.split(self.targets[rows], edges[1:-1]), first):
+                counts.update(label_counts(part))
+                if bounds[index + 1] > rows.stop:
+                    continue
+                if len(counts) > 1 and not may_be_mixed:
+                    raise ValueError(
+                        f"Pooling needs one label a sequence, but {self.keys[index]} has {len(counts)}. Name the "
+                        "column that tells the sequences apart with --sequence, or cut the recording with --window."
+                    )
+                labels.append(most_frequent(counts))
+                counts.clear()
         return np.array(labels)
 
 
@@ -86,7 +97,7 @@ def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
     sources = []
     for path in paths:
         if not path.is_dir():
-            sources.append(Source(load_table(path, **options), None))
+            sources.append(Source(_table(path, options), None))
             continue
         inside = (
             file.relative_to(path)
@@ -95,12 +106,50 @@ def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
         )
         # Hidden files, and the lock files of an open workbook, are not data.
         files = [file for file in inside if not any(part.startswith((".", "~$")) for part in file.parts)]
+        files = [file for file in files if file.suffix.lower() != ".npy"] or files
         if not files:
             raise ValueError(f"The folder {path} holds no file that ends in {', '.join(_SUFFIXES)}.")
         own = None if any(file.parent.parts for file in files) else path.resolve().name
         for file in files:
-            sources.append(Source(load_table(path / file, **options), file.parts[0] if file.parent.parts else own))
+            sources.append(Source(_table(path / file, options), file.parts[0] if file.parent.parts else own))
     return sources
+
+
+def with_target_arrays(sources: Sequence[Source], targets: Sequence[str]) -> tuple[list[Source], list[str]]:
+    """A target may be an array of its own: FILE.npy, FILE.h5:/dataset, or /dataset in each file that is read."""
+    sources, names = list(sources), []
+    for target in targets:
+        given, own = Address.of(target), [target]
+        if given and len(sources) > 1:
+            raise ValueError(
+                f"--target {target} fits only one of the {len(sources)} files. Give each file the target as a column, "
+                "or in HDF5 as a dataset: --target /NAME."
+            )
+        for place, source in enumerate(sources):
+            table, inside = source.table, Address.of(source.table.path)
+            if given and not isinstance(table, ArrayTable):
+                raise ValueError(f"--target {target} is an array, so the inputs must be one too, and not {table.path}.")
+            is_sibling = inside and inside.dataset is not None and target.startswith("/")
+            if isinstance(table, ArrayTable) and inside and (given or is_sibling):
+                table, own = table.beside(given or replace(inside, dataset=target))
+                sources[place] = replace(source, table=table)
+        names += own
+    return sources, names
+
+
+def loaded(sources: Sequence[Source], purpose: str) -> list[Source]:
+    """With the arrays in memory, which is refused if they are large."""
+    tables = {place: each.table for place, each in enumerate(sources) if isinstance(each.table, ArrayTable)}
+    given = [array for table in tables.values() for array in table.arrays]
+    arrays, sources = iter(in_memory(given, "This data", purpose)), list(sources)
+    for place, table in tables.items() if are_lazy(*given) else ():
+        sources[place] = replace(sources[place], table=table.holding([next(arrays) for _ in table.arrays]))
+    return sources
+
+
+def _table(path: Path, options: dict[str, Any]) -> Table:
+    address = Address.of(path)
+    return load_table(path, **options) if address is None else ArrayTable.open(address)
 
 
 def _as_counted(path: Path) -> list[Any]:
@@ -126,28 +175,38 @@ def collect(
 
     Labels without a column in `targets` are the names of the subfolders.
     """
-    values, answers, parts, keys = [], [], [], []
+    if sequence is not None or fill is not None:
+        sources = loaded(sources, "--fill" if sequence is None else "--sequence")
+    keys: list[Any] = []
+    values, answers, order, lengths = [], [], [], []
     start = 0
     for source in sources:
-        table = source.table
-        groups = [np.arange(len(table))]
+        table, groups = source.table, []
         if sequence is None:
-            keys.append(str(table.path))
+            counts, ids = table.lengths, np.arange(len(table.lengths))
+            groups = np.split(np.arange(len(table)), np.cumsum(counts)[:-1]) if fill else []
         else:
             codes, ids = pd.factorize(table.labels(sequence))
-            groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+            order.append(start + np.argsort(codes, kind="stable"))
+            counts = np.bincount(codes)
+            groups = np.split(order[-1] - start, np.cumsum(counts)[:-1])
+        if sequence is None and len(counts) == 1:
+            keys.append(str(table.path))
+        else:
             keys += [f"{table.path}:{each}" if len(sources) > 1 else each for each in ids]
         values.append(table.numbers(inputs, fill, groups))
         if targets is not None:
-            answers.append(_labels(source, targets) if are_labels else table.numbers(targets, fill, groups))
-        parts += [start + group for group in groups]
+            is_lazy = are_lazy(values[-1])
+            answers.append(_labels(source, targets, is_lazy) if are_labels else table.numbers(targets, fill, groups))
+        lengths += list(counts)
         start += len(table)
-    everything = Sequences(np.vstack(values), bounds_of([start]), "list", tuple(inputs), is_flat=False)
-    known = np.concatenate(answers) if answers else None
-    return Recordings(everything, known, tuple(targets or ()), np.array([]), np.arange(start)).taken(parts, keys)
+    everything = Sequences(joined(values), bounds_of(lengths), "list", tuple(inputs), is_flat=False)
+    rows = spans(np.array([0]), np.array([start]), everything.is_lazy)
+    data = Recordings(everything, joined(answers) if answers else None, tuple(targets or ()), np.array(keys), rows)
+    return data.taken(np.concatenate(order), lengths, keys) if order else data
 
 
-def _labels(source: Source, targets: Sequence[str]) -> Array:
+def _labels(source: Source, targets: Sequence[str], is_lazy: bool) -> Array:
     if len(targets) > 1:
         raise ValueError(f"A classifier has one target, but {len(targets)} were given.")
     if targets:
@@ -157,4 +216,4 @@ def _labels(source: Source, targets: Sequence[str]) -> Array:
             f"{source.table.path} has no label. Name its column with --target, or give a folder with one "
             "subfolder for each class."
         )
-    return np.full(len(source.table), source.subfolder)
+    return made(len(source.table), lambda rows: np.full(rows.stop - rows.start, source.subfolder), is_lazy)

@@ -25,7 +25,7 @@ def delivered(result: Array, inputs: Sequences, out: Any, read: Sequence[Any], *
             size = result.dtype.itemsize * int(np.prod(result.shape))
             checks.require_memory(size, "The result", "Give out= the path of a .npy file, or an HDF5 dataset.")
             whole = np.empty(result.shape, result.dtype)
-            _write(result, whole)
+            write(result, whole)
             result = whole
         return result if per_sequence else inputs.like(result)
     form = "one" if per_sequence else inputs.form
@@ -46,13 +46,13 @@ def delivered(result: Array, inputs: Sequences, out: Any, read: Sequence[Any], *
         for target, shape, stop, length in zip(targets, shapes, np.cumsum(lengths), lengths, strict=True):
             part = cut(result, stop - length, stop)
             if isinstance(target, str | os.PathLike):
-                _write(part, np.lib.format.open_memmap(stack.enter_context(replacing(target)), "w+", part.dtype, shape))
+                write(part, np.lib.format.open_memmap(stack.enter_context(replacing(target)), "w+", part.dtype, shape))
             else:
-                _write(part, target)
+                write(part, target)
     return out
 
 
-def _write(result: Array, array: Any) -> None:
+def write(result: Array, array: Any) -> None:
     is_stack = len(array.shape) > result.ndim
     for rows in slices(len(result), block_length(result)):
         values = result[rows]

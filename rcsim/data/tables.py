@@ -47,6 +47,11 @@ class Table:
     def names(self) -> list[str]:
         return [str(label) for label in self.frame.columns]
 
+    @property
+    def lengths(self) -> NDArray[Any]:
+        """Of the sequences that the file itself tells apart."""
+        return np.array([len(self)])
+
     def find(self, name: str) -> str:
         """The column of this name, or else the only one that differs from it in case or outer spaces."""
         name = str(name)

@@ -1,4 +1,4 @@
-"""Results as CSV that a spreadsheet shows as they are."""
+"""Columns of results as .npy, or as CSV that a spreadsheet shows as they are."""
 
 from __future__ import annotations
 
@@ -9,24 +9,36 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from rcsim.data.results import write
 from rcsim.files import PathLike, replacing
 from rcsim.network import Array
+from rcsim.network.rows import BLOCK_ROWS, BLOCK_VALUES, mapped, slices
 
 _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def write_csv(stream: TextIO, columns: Sequence[tuple[str, Array]]) -> None:
-    cells = [
-        values if values.dtype.kind in "biuf" else np.array([*map(_as_text, values)], object) for _, values in columns
-    ]
     header = [_as_text(name) for name, _ in columns]
-    pd.DataFrame(dict(enumerate(cells))).to_csv(stream, header=header, index=False, lineterminator="\n")
+    step = max(1, min(BLOCK_ROWS, BLOCK_VALUES // len(columns)))
+    for rows in slices(len(columns[0][1]), step):
+        parts = (values[rows] for _, values in columns)
+        cells = [part if part.dtype.kind in "biuf" else np.array([*map(_as_text, part)], object) for part in parts]
+        frame = pd.DataFrame(dict(enumerate(cells)))
+        frame.to_csv(stream, header=not rows.start and header, index=False, lineterminator="\n")
 
 
 def save_csv(path: PathLike, columns: Sequence[tuple[str, Array]]) -> None:
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
         write_csv(stream, columns)
+
+
+def save_npy(path: PathLike, columns: Sequence[tuple[str, Array]]) -> None:
+    """(rows, columns), or (rows,) of a single column."""
+    arrays = [values for _, values in columns]
+    table = arrays[0] if len(arrays) == 1 else mapped(lambda *parts: np.column_stack(parts), *arrays)
+    with replacing(path) as temporary:
+        write(table, np.lib.format.open_memmap(temporary, "w+", table.dtype, table.shape))
 
 
 def _as_text(value: Any) -> Any:

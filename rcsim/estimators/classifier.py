@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -92,7 +93,7 @@ class Classifier(ClassifierMixin, Estimator):
 
         They are written to `out`, if that is an array of their shape or the path of a .npy file.
         """
-        return self._answers(self._labels_of, X, warmup, out)
+        return self._answers(partial(self._labels_of, is_plain=out is not None), X, warmup, out)
 
     def score(self, X: Any, y: Any, warmup: Any = None, *, sample_weight: Any = None) -> float:
         """The share of right labels; without `warmup`, after the washout."""
@@ -177,14 +178,14 @@ class Classifier(ClassifierMixin, Estimator):
         parts = ((rows, [outputs[rows]]) for rows in slices(len(outputs), block_length(outputs)))
         return np.vstack([scores for _, scores in pooled(inputs, pool, washout, parts)])
 
-    def _labels_of(self, scores: Array) -> Array:
-        return self.classes_[scores.argmax(axis=1)]
+    def _labels_of(self, scores: Array, is_plain: bool = True) -> Array:
+        """Plain labels are no Python objects, so a file can hold them."""
+        classes = self.classes_.astype(str) if is_plain and self.classes_.dtype == object else self.classes_
+        return classes[scores.argmax(axis=1)]
 
     def _answers(self, answer: Callable[[Array], Array], X: Any, warmup: Any, out: Any) -> Any:
         inputs = self._inputs(X, in_blocks=out is not None or on_disk(X))
         answers = mapped(answer, self._scores(inputs, warmup))
-        if out is not None and answers.dtype == object:
-            answers = mapped(lambda labels: labels.astype(self.classes_.astype(str).dtype), answers)
         return delivered(answers, inputs, out, [X, warmup], per_sequence=bool(self.signature_.pool))
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
-
 import numpy as np
 
+from rcsim import progress
 from rcsim.data.sequences import Sequences
 from rcsim.network import Array
 
@@ -15,11 +14,11 @@ _LONGEST_WASHOUT = 200
 def automatic_washout(lengths: Array) -> int:
     washout, usual = (min(int(length) // 10, _LONGEST_WASHOUT) for length in (lengths.min(), np.median(lengths)))
     if washout < usual // 5:
-        warnings.warn(
+        message = (
             f"Sequence {np.argmin(lengths)} has only {lengths.min()} steps, which cuts the washout of every sequence "
-            f"from {usual} to {washout}. Leaving it out may give a far better model.",
-            stacklevel=5,
+            f"from {usual} to {washout}. Leaving it out may give a far better model."
         )
+        progress.warn(UserWarning(message))
     return washout
 
 

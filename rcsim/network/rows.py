@@ -7,7 +7,6 @@ in memory and on disk, and both meet the same blocks and the same rounding.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -23,7 +22,7 @@ class Rows:
 
     def __init__(self, length: int, read: Callable[[slice], Array]) -> None:
         first = read(slice(0, 1))
-        self.shape, self.dtype, self.ndim, self._read = (length, *first.shape[1:]), first.dtype, first.ndim, read
+        self.shape, self.dtype, self.ndim, self._read = (int(length), *first.shape[1:]), first.dtype, first.ndim, read
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -88,15 +87,14 @@ def joined(arrays: Sequence[Array]) -> Array:
 
 
 def tiled(length: int, step: int, tile: Callable[[slice], Array], is_lazy: bool = True) -> Array:
-    """For rows that can only be made `step` at a time. The latest two tiles are kept."""
-
-    @lru_cache(2)
-    def at(start: int) -> Array:
-        return tile(slice(start, min(start + step, length)))
+    """For rows that can only be made `step` at a time. The tiles of the latest read are kept for the next."""
+    kept: dict[int, Array] = {}
 
     def read(rows: slice) -> Array:
+        nonlocal kept
         starts = range(rows.start // step * step, max(rows.stop, 1), step)
-        return np.concatenate([at(start)[max(rows.start - start, 0) : rows.stop - start] for start in starts])
+        kept = {at: kept[at] if at in kept else tile(slice(at, min(at + step, length))) for at in starts}
+        return np.concatenate([part[max(rows.start - at, 0) : rows.stop - at] for at, part in kept.items()])
 
     return made(length, read, is_lazy)
 

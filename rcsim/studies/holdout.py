@@ -72,13 +72,13 @@ class Outcome:
 def examine(model: Model, split: Split, is_series: bool) -> Outcome:
     """Scores a model that was fitted on the split's training part."""
     exam = Exam.held_out(model, split)
-    answers = exam.answers(model)
+    scores, by_output = exam.results(model)
     name, naive = scoring.naive_baseline(model, split.train, exam, is_series)
     linear = scoring.linear_baseline(model, split.train, is_series)
     return Outcome(
         scored=len(exam.rows),
-        scores=exam.scores(answers),
-        by_output=exam.by_output(model, answers),
-        baselines={name: exam.scores(naive), "linear": exam.scores(exam.answers(linear))},
+        scores=scores,
+        by_output=by_output,
+        baselines={name: exam.scores(naive)[0], "linear": exam.results(linear)[0]},
         taps=linear.layer.delays if isinstance(linear.layer, Taps) else 1,
     )

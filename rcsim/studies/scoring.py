@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from rcsim import metrics
+from rcsim.data.labels import label_counts, most_frequent
 from rcsim.data.recordings import Recordings
 from rcsim.estimators import Classifier, Regressor, unlabelled
+from rcsim.estimators.errors import Errors
 from rcsim.estimators.regressor import ahead
 from rcsim.estimators.washouts import require_rows
 from rcsim.layers import Identity, Taps
 from rcsim.network import Array
+from rcsim.network.rows import blocks, mapped, taken
 from rcsim.readouts import Ridge
 from rcsim.studies.splits import Split
 
@@ -33,11 +36,16 @@ def fit(model: Model, data: Recordings, *, is_windowed: bool = False) -> Model:
 def arguments(model: Model, data: Recordings, *, is_windowed: bool = False) -> tuple[Any, Any]:
     """X and y for the model: frames where the columns have names, so that the model keeps those."""
     assert data.targets is not None
+    name = data.target_names[0] if data.target_names else None
+    labels = data.sequence_labels(is_windowed) if isinstance(model, Classifier) and model.pool else None
+    if data.inputs.is_lazy:
+        is_flat = data.is_flat and data.targets[0:1].size == 1
+        targets = replace(data.inputs, values=data.targets, names=data.target_names or None, is_flat=is_flat)
+        return data.inputs, targets if labels is None else pd.Series(labels, name=name)
     X = [pd.DataFrame(part, columns=data.inputs.names) if data.inputs.names else part for part in data.inputs.parts()]
     y: list[Any] = np.split(data.targets, data.inputs.bounds[1:-1])
-    name = data.target_names[0] if data.target_names else None
-    if isinstance(model, Classifier) and model.pool:
-        return X, pd.Series(data.sequence_labels(is_windowed), name=name)
+    if labels is not None:
+        return X, pd.Series(labels, name=name)
     if data.is_flat and data.targets[0:1].size == 1:
         y = [pd.Series(part.ravel(), name=name) for part in y]
     elif name is not None:
@@ -47,10 +55,10 @@ def arguments(model: Model, data: Recordings, *, is_windowed: bool = False) -> t
 
 def predictions(model: Model, data: Recordings, warmup: Recordings | None = None) -> Array:
     """A label or a row of outputs for each row or, with `pool`, a label for each sequence."""
-    result = model.predict(data.inputs.parts(), None if warmup is None else warmup.inputs.parts())
+    inputs, before = model._inputs(data.inputs, in_blocks=data.inputs.is_lazy), warmup and warmup.inputs
     if isinstance(model, Classifier):
-        return result if model.signature_.pool else np.concatenate(result)
-    return np.concatenate(result).reshape(len(data.rows), -1)
+        return mapped(model._labels_of, model._scores(inputs, before))
+    return model._outputs(inputs, before)
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,9 @@ class Exam:
     def of(cls, model: Model, data: Recordings, warmup: Recordings | None = None, *, is_held_out: bool = False) -> Exam:
         signature = model.signature_
         if signature.classes and data.targets is not None:
-            data = replace(data, targets=_as_classes(data.targets, np.array(signature.classes)))
+            data = replace(
+                data, targets=mapped(partial(_as_classes, classes=np.array(signature.classes)), data.targets)
+            )
         assert data.targets is not None
         if signature.pool:
             labels = data.sequence_labels(bool(signature.window))
@@ -85,7 +95,7 @@ class Exam:
             data,
             warmup,
             rows,
-            data.targets[rows] if signature.classes else ahead(data.targets, rows, signature.horizons),
+            taken(data.targets, rows) if signature.classes else ahead(data.targets, rows, signature.horizons),
         )
 
     @classmethod
@@ -94,30 +104,38 @@ class Exam:
         return cls.of(model, split.test, split.train if split.continues else None, is_held_out=True)
 
     def answers(self, model: Model) -> Array:
-        return predictions(model, self.data, self.warmup)[self.rows]
+        return taken(predictions(model, self.data, self.warmup), self.rows)
 
-    def scores(self, answers: Array, output: int | slice = slice(None)) -> Scores:
-        """The accuracy; or the NMSE (None for a constant target) and the RMSE."""
+    def scores(self, answers: Array) -> tuple[Scores, list[Scores]]:
+        """The accuracy; or the NMSE (None for a constant target) and the RMSE, and those of each output."""
         if self.truth.ndim == 1:
-            return {"accuracy": float(np.mean(answers == self.truth))}
-        truth, answers = self.truth[:, output], answers[:, output]
-        nmse = metrics.nmse(truth, answers) if np.ptp(truth, axis=0).all() else None
-        return {"nmse": nmse, "rmse": metrics.rmse(truth, answers)}
+            right = sum(np.count_nonzero(given == wanted) for given, wanted in blocks(answers, self.truth))
+            return {"accuracy": float(right / len(self.rows))}, []
 
-    def by_output(self, model: Model, answers: Array) -> dict[str, Scores]:
-        names = model.signature_.output_names() if self.truth.ndim == 2 else []
-        return {name: self.scores(answers, output) for output, name in enumerate(names)}
+        def named(nmse: float, rmse: float) -> Scores:
+            return {"nmse": None if np.isnan(nmse) else float(nmse), "rmse": float(rmse)}
+
+        errors = Errors.of(self.truth, answers)
+        overall = named(errors.nmse.mean(), np.sqrt(np.square(errors.rmse).mean()))
+        return overall, list(map(named, errors.nmse, errors.rmse))
+
+    def results(self, model: Model) -> tuple[Scores, dict[str, Scores]]:
+        """The model's scores, and those of each output by its name."""
+        overall, each = self.scores(self.answers(model))
+        return overall, dict(zip(model.signature_.output_names(), each, strict=False))
 
 
 def _labelled(model: Model, labels: Array, rows: Array) -> Array:
-    if not len(rows := rows[unlabelled.is_labelled(labels[rows], model.readout)]):
+    if unlabelled.are_allowed(model.readout) and not len(
+        rows := rows[unlabelled.is_labelled(labels[rows], model.readout)]
+    ):
         raise ValueError("None of the rows to score has a label. Hold out a larger test share, or none.")
     return rows
 
 
 def _as_classes(labels: Array, classes: Array) -> Array:
     """A file has no types: its "True" is a model's True, and its 1 a model's "1"."""
-    if (labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
+    if (labels.dtype.kind in "OU") != (classes.dtype.kind == "U"):
         found, places = np.unique(labels, return_inverse=True)
         by_text = {str(each).casefold(): each for each in classes.tolist()}
         labels = np.array([by_text.get(str(each).casefold(), each) for each in found.tolist()], dtype=object)[places]
@@ -150,16 +168,22 @@ def naive_baseline(model: Model, train: Recordings, exam: Exam, is_series: bool)
     signature = model.signature_
     if signature.classes:
         labels = train.sequence_labels(may_be_mixed=True) if signature.pool else train.targets
-        classes, counts = np.unique(labels[unlabelled.is_labelled(labels, model.readout)], return_counts=True)
-        name, usual = "majority", classes[[np.argmax(counts)]]
+        if unlabelled.are_allowed(model.readout):
+            labels = labels[unlabelled.is_labelled(labels, model.readout)]
+        name, usual = "majority", np.array([most_frequent(label_counts(labels))])
     else:
-        name, usual = "mean", train.targets.mean(axis=0, keepdims=True)
+        total = np.sum([block.sum(axis=0) for (block,) in blocks(train.targets)], axis=0, keepdims=True)
+        name, usual = "mean", total / len(train.rows)
     if signature.pool or not is_series:
-        return name, np.repeat(usual, len(exam.rows), axis=0)
-    now = exam.data.targets
-    before = np.concatenate([usual, now[:-1]])
-    before[exam.data.inputs.bounds[:-1]] = usual if exam.warmup is None else train.targets[-1]
-    if signature.classes:
-        return "persistence", before[exam.rows]
-    latest = np.stack([(now if horizon else before)[exam.rows] for horizon in signature.horizons], axis=2)
-    return "persistence", latest.reshape(len(exam.rows), -1)
+        return name, mapped(lambda rows: np.repeat(usual, len(rows), axis=0), exam.rows)
+    targets, first = exam.data.targets, usual if exam.warmup is None else train.targets[-1:]
+
+    def latest(rows: Array) -> Array:
+        is_first = np.isin(rows, exam.data.inputs.bounds)
+        now, before = targets[rows], targets[rows - ~is_first]
+        if signature.classes:
+            return np.where(is_first, first, before)
+        before[is_first] = first
+        return np.stack([now if horizon else before for horizon in signature.horizons], axis=2).reshape(len(rows), -1)
+
+    return "persistence", mapped(latest, exam.rows)

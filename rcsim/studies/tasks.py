@@ -67,8 +67,8 @@ class Task:
         """X and y of the training part."""
         return scoring.arguments(self.model, self.used.train, is_windowed=bool(self.holdout.window))
 
-    def fit(self, model: Model) -> Model:
-        return self.holdout.noted(model.fit(*self.examples))
+    def fit(self, model: Model, client: Any = None) -> Model:
+        return self.holdout.noted(model.fit(*self.examples, client=client))
 
     def quantize(self, model: Model, fixed: Fixed, *, refit: bool) -> Model:
         return model.quantize(fixed, *self.examples[: 1 + refit])

@@ -191,8 +191,8 @@ def searched(monkeypatch, **columns):
     trials.attrs = {"objective": "the <held-out> error", "logarithmic": ["layer__input_scaling"]}
     fit = Task.fit
 
-    def with_search(task, model):
-        fit(task, model).search_ = trials
+    def with_search(task, model, client):
+        fit(task, model, client).search_ = trials
         return model
 
     monkeypatch.setattr(Task, "fit", with_search)

@@ -11,20 +11,11 @@ from sklearn.metrics import r2_score
 import rcsim
 from rcsim import ESN, RLS, Classifier, Fixed, ManifoldRidge, RandomLayer, Regressor, Ridge
 from rcsim.data.stored import in_memory
-from rcsim.estimators import running
-from rcsim.network import rows
-from rcsim.readouts import folds
-from rcsim.simulate import blocks, integer_stepper
-
-BLOCK = 256
 
 
 @pytest.fixture(autouse=True)
-def _small_blocks(monkeypatch, tmp_path):
+def _folder(monkeypatch, tmp_path, small_blocks):
     monkeypatch.chdir(tmp_path)
-    names = {rows: "BLOCK_ROWS", folds: "BLOCK_ROWS", running: "_MOST_ROWS", blocks: "_BLOCK_ROWS"}
-    for module, name in (names | {integer_stepper: "_BURST"}).items():
-        monkeypatch.setattr(module, name, BLOCK)
 
 
 class Watched:
