@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from rcsim.readouts import BPDC, LMS, RLS, ManifoldRidge, Pocket, Ridge
     from rcsim.simulate import options
     from rcsim.studies.search import tune
+    from rcsim.studies.sweeps import sweep
     from rcsim.studies.word_lengths import word_length_study
 
 __all__ = [
@@ -87,6 +88,7 @@ __all__ = [
     "metrics",
     "options",
     "read_table",
+    "sweep",
     "tune",
     "word_length_study",
 ]
@@ -104,6 +106,7 @@ _HOMES = {
     "readouts": ("BPDC", "LMS", "RLS", "ManifoldRidge", "Pocket", "Ridge"),
     "simulate": ("options",),
     "studies.search": ("tune",),
+    "studies.sweeps": ("sweep",),
     "studies.word_lengths": ("word_length_study",),
 }
 

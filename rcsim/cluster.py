@@ -34,6 +34,8 @@ def require_client(client: Any) -> Any:
         )
     if client is not None and client.status != "running":
         raise ValueError(f"The Dask client is {client.status}. Connect a new one, or leave client out.")
+    if client is not None and not client.nthreads():
+        progress.warn(UserWarning("The cluster has no workers, so the work waits until one joins."))
     return client
 
 
@@ -60,14 +62,17 @@ def slots(client: Any) -> int:
 
 
 @contextmanager
-def workers(client: Any, shared: Shared) -> Iterator[Map[Shared]]:
-    """`shared` goes to each worker once. What is unfinished ends with the block."""
-    with _in_process(shared) if require_client(client) is None else _on_cluster(client, shared) as spread:
+def workers(client: Any, shared: Shared, at_once: int | None = None) -> Iterator[Map[Shared]]:
+    """`shared` goes to each worker once. Pieces start when they are handed over, and end with the block.
+
+    In this process, `at_once` pieces share the threads; by default as many as are handed over together.
+    """
+    with _in_process(shared, at_once) if require_client(client) is None else _on_cluster(client, shared) as spread:
         yield spread
 
 
 @contextmanager
-def _in_process(shared: Shared) -> Iterator[Map[Shared]]:
+def _in_process(shared: Shared, at_once: int | None) -> Iterator[Map[Shared]]:
     stop, splits_time, count = threading.Event(), simulate.may_split_time(), simulate.thread_count()
 
     def check(done: int, total: int) -> None:
@@ -75,7 +80,7 @@ def _in_process(shared: Shared) -> Iterator[Map[Shared]]:
             raise CancelledError
 
     def spread(work: Callable[[Shared, Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        threads = max(1, count // max(1, len(items)))
+        threads = max(1, count // (at_once or max(1, len(items))))
 
         def alone(item: Item) -> Result:
             with simulate.options(threads=threads, parallel_in_time=splits_time), progress.listening(check):
@@ -85,7 +90,7 @@ def _in_process(shared: Shared) -> Iterator[Map[Shared]]:
 
     # BLAS's threads only get in each other's way on matrices of a reservoir's size.
     with threadpool_limits(1, "blas"):
-        pool = ThreadPoolExecutor(count)
+        pool = ThreadPoolExecutor(at_once or count)
         try:
             yield spread
         finally:
@@ -107,8 +112,6 @@ class _Parcel(Generic[Item]):
 @contextmanager
 def _on_cluster(client: Any, shared: Shared) -> Iterator[Map[Shared]]:
     distributed, splits_time, futures = _distributed(), simulate.may_split_time(), []
-    if not client.nthreads():
-        progress.warn(UserWarning("The cluster has no workers, so the work waits until one joins."))
 
     def submit(*call: Any) -> Any:
         with warnings.catch_warnings():
@@ -117,7 +120,10 @@ def _on_cluster(client: Any, shared: Shared) -> Iterator[Map[Shared]]:
         return futures[-1]
 
     def spread(work: Callable[[Shared, Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        for future in [submit(_on_worker, work, sent, _Parcel.of(item), splits_time) for item in items]:
+        return results([submit(_on_worker, work, sent, _Parcel.of(item), splits_time) for item in items])
+
+    def results(submitted: list[Any]) -> Iterator[Any]:
+        for future in submitted:
             try:
                 yield future.result()
             except distributed.KilledWorker as error:

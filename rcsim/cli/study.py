@@ -55,6 +55,7 @@ def study(
     from rcsim.cli.working import working
     from rcsim.component import one_line
     from rcsim.fixed import bytes_by_part
+    from rcsim.studies.dispatch import Means
     from rcsim.studies.word_lengths import require_report_name, run_study
 
     request, words = Request.among(locals()), _words(bits)
@@ -70,7 +71,7 @@ def study(
         raise ValueError("A study compares test errors, so --test must be above 0.")
     task = request.task(Reader(delimiter, decimal, header, encoding, sheet), words[0], *files)
     with working("Studying", "models"):
-        result = run_study(task, words, seeds, trials)
+        result = run_study(task, words, seeds, trials, None, Means())
     report: dict[str, Any] = {"report": str(output), "metric": result.metric, "table": result.table.to_dict("records")}
     if not as_json:
         _show(result, seeds)

@@ -1,6 +1,7 @@
 """Runs a network: floats in blocks on the lane kernels or step by step where a loop is closed, integers in order."""
 
 from rcsim.simulate.blocks import Block, run_blocks
+from rcsim.simulate.candidates import features_together, suits_lanes
 from rcsim.simulate.integer_stepper import IntegerStepper, Tally
 from rcsim.simulate.noise import Noise
 from rcsim.simulate.resources import may_split_time, options, run_threads, thread_count
@@ -14,6 +15,7 @@ __all__ = [
     "Stepper",
     "Tally",
     "features",
+    "features_together",
     "may_split_time",
     "options",
     "outputs",
@@ -21,6 +23,7 @@ __all__ = [
     "run_threads",
     "signals",
     "stepper_for",
+    "suits_lanes",
     "thread_count",
     "zero_state",
 ]

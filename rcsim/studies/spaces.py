@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from rcsim import checks
+from rcsim.component import one_line
 from rcsim.estimators import Estimator
 from rcsim.layers import (
     ESN,
     NVAR,
+    AdditiveChi2,
     DelayLine,
     Fastfood,
     Kernel,
@@ -26,6 +28,7 @@ from rcsim.layers import (
     RandomFourier,
     RandomLayer,
     RandomMaclaurin,
+    Taps,
 )
 
 
@@ -44,6 +47,8 @@ class Between:
 
 
 Space = dict[str, Between | list[Any]]
+# By parameter, a number as it was drawn or the place of a choice.
+Point = dict[str, Any]
 
 
 def default_space(model: Estimator) -> Space:
@@ -57,31 +62,84 @@ def checked_space(model: Estimator, space: Any) -> Space:
     """From the user's dictionary of (low, high), (low, high, "log") or [choice, ...] by parameter."""
     if not isinstance(space, Mapping) or not space:
         raise ValueError(f"space={space!r} is not allowed: give one such as {{'layer__leak': (0.1, 1.0)}}, or None.")
-    known = [*model.get_params(), *(f"layer__{name}" for name in ESN().get_params() if model.layer is None)]
     result: Space = {}
     for name, limits in space.items():
-        if name in ("horizon", "washout") or (name == "readout__alpha" and model._readout().chooses_alpha):
+        if name in ("horizon", "washout", "pool") or (name == "readout__alpha" and model._readout().chooses_alpha):
             reason = (
                 "every trial chooses its own alpha"
                 if "alpha" in name
                 else "it changes the rows that trials are compared on"
             )
             raise ValueError(f"space must not have {name}, since {reason}.")
-        if name not in known:
-            raise ValueError(
-                f"space has {name!r}, which is no parameter of the model.{checks.suggestion(str(name), known)}"
-            )
         if isinstance(limits, list) and limits:
             result[name] = limits
         elif isinstance(limits, tuple) and len(limits) >= 2 and limits[2:] in ((), ("log",)):
             low = checks.number(f"the lower limit of {name}", limits[0], 0 if limits[2:] else -np.inf, above=True)
             checks.number(f"the upper limit of {name}", limits[1], low)
-            result[name] = Between(limits[0], limits[1], bool(limits[2:]))
+            ends = (int(end) if isinstance(end, Integral) else float(end) for end in limits[:2])
+            result[name] = Between(next(ends), next(ends), bool(limits[2:]))
         else:
             raise ValueError(
                 f"space[{name!r}] is {limits!r}, but must be (low, high), (low, high, 'log') or a list of choices."
             )
+    require_parameters("space", model, result)
     return result
+
+
+def require_parameters(owner: str, model: Estimator, values: Mapping[str, Any]) -> None:
+    """Each name must be the model's, or else one of every layer or readout that a list puts in its place."""
+    known = {*model.get_params(), *(f"readout__{name}" for name in model._readout().get_params() if not model.readout)}
+    for name, choices in values.items():
+        if isinstance(choices, list) and all(hasattr(choice, "get_params") for choice in choices):
+            common = set.intersection(*(set(choice.get_params()) for choice in choices))
+            known = {each for each in known if not each.startswith(f"{name}__")} | {
+                f"{name}__{each}" for each in common
+            }
+    for name in values:
+        if name not in known:
+            hint = (
+                f" Did you mean 'layer__{name}'?" if f"layer__{name}" in known else checks.suggestion(str(name), known)
+            )
+            raise ValueError(f"{owner} has {name!r}, which is no parameter of the model.{hint}")
+
+
+def settings_at(space: Space, point: Point) -> dict[str, Any]:
+    """With few digits, so that the user can read the result and type it again."""
+    settings = {}
+    for name, value in point.items():
+        limits = space[name]
+        if isinstance(limits, list):
+            settings[name] = limits[value]
+        elif limits.is_whole:
+            settings[name] = int(value)
+        else:
+            width = limits.high - limits.low
+            digits = 3 + (int(np.log10(max(abs(value) / width, 1))) if width else 0)
+            settings[name] = min(max(float(f"{value:.{digits}g}"), limits.low), limits.high)
+    return settings
+
+
+def point_of(model: Estimator, space: Space) -> Point:
+    """The model's own settings, or no point if they lie outside the space."""
+    own, point = model.get_params(), {}
+    for name, limits in space.items():
+        point[name] = value = own.get(name)
+        if isinstance(limits, list):
+            choices = [one_line(choice) for choice in limits]
+            is_among = name in own and np.size(value) == 1 and one_line(value) in choices
+            point[name] = choices.index(one_line(value)) if is_among else None
+        elif not isinstance(value, Real) or float(value) > limits.high:
+            return {}
+    return point if has_point(space, point) else {}
+
+
+def has_point(space: Space, point: Point) -> bool:
+    def is_within(value: Any, limits: Between | list[Any]) -> bool:
+        limits = Between(0, len(limits) - 1) if isinstance(limits, list) else limits
+        kind = Integral if limits.is_whole else Real
+        return isinstance(value, kind) and limits.low <= float(value) <= limits.high + limits.beyond
+
+    return not point or (point.keys() == space.keys() and all(is_within(point[name], space[name]) for name in space))
 
 
 def _of_layer(layer: Layer) -> dict[str, Between]:
@@ -93,6 +151,8 @@ def _of_layer(layer: Layer) -> dict[str, Between]:
                 "input_scaling": layer.input_weights is None and np.ndim(layer.input_scaling) == 0,
                 "bias_scaling": layer.bias is None,
                 "leak": True,
+                "feedback_scaling": layer.feedback_weights is None and bool(layer.feedback_scaling),
+                "jump_weight": layer.weights is None and layer.topology == "jumps",
             }
             limits = {
                 "spectral_radius": Between(0.1, 1.5),
@@ -100,6 +160,8 @@ def _of_layer(layer: Layer) -> dict[str, Between]:
                 "bias_scaling": Between(0.02, 3.0, True),
                 # No leak at all is often the best, and the cheapest in hardware.
                 "leak": Between(0.02, 1.0, beyond=0.3),
+                "feedback_scaling": Between(1e-3, 3.0, True),
+                "jump_weight": Between(0.05, 2.0, True),
             }
             return {name: limits[name] for name in limits if free[name]}
         case DelayLine():
@@ -124,6 +186,8 @@ def _of_layer(layer: Layer) -> dict[str, Between]:
             return {}
         case RandomFourier() | Fastfood() | RandomMaclaurin() | RadialBasis() | Nystroem() | Kernel():
             return {} if np.ndim(layer.gamma) else {"gamma": Between(1e-4, 30.0, True)}
-        case NVAR():
+        case AdditiveChi2():
+            return {"interval": Between(0.1, 1.0)}
+        case NVAR() | Taps():
             return {"stride": Between(1, 8)}
     return {}

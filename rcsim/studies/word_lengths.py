@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import cycle, product
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from rcsim import checks, progress
+from rcsim import checks, cluster, progress
 from rcsim.component import one_line
 from rcsim.data.writing import save_csv
 from rcsim.estimators.quantizing import require_no_noise
@@ -25,18 +25,18 @@ from rcsim.fixed.settings import require_fixed
 from rcsim.network import has_bench
 from rcsim.network.scope import bench_refusal
 from rcsim.studies import diagnosis, smallest
-from rcsim.studies.batches import quietly, side_by_side
+from rcsim.studies.batches import quietly, require_few, seed_list, seeded, with_settings
+from rcsim.studies.dispatch import Means, run_searches
+from rcsim.studies.progression import Search
 from rcsim.studies.scoring import Model
-from rcsim.studies.search import require_optuna, search, seeded
-from rcsim.studies.spaces import Space, checked_space, default_space
 from rcsim.studies.tasks import Metric, Task
+from rcsim.studies.trials import Judge
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BITS = (4, 6, 8, 10, 12, 16)
 SEEDS, TRIALS = 3, 50
-_MOST_RUNS = 100_000
 _DERIVED = ("rounded", "refit")
 
 
@@ -51,6 +51,9 @@ def word_length_study(
     metric: Metric | str | None = None,
     trials: int = TRIALS,
     space: dict[str, Any] | None = None,
+    client: Any = None,
+    time_limit: float | None = None,
+    journal: PathLike | None = None,
     verbose: bool = True,
 ) -> WordLengthStudy:
     """Tunes the model in floats, and then at each word length rounds it, refits its readout, and tunes it again.
@@ -63,11 +66,13 @@ def word_length_study(
     metric : the error that is reported, as a function of (y, prediction) or a name in `rcsim.metrics`; less is
         better. By default the NMSE, or the share misclassified. The searches always minimise the squared error.
     trials, space : of each search, as in `tune`. With no trials, the float model is the one given and none is retuned.
+    client, time_limit, journal : as in `tune`, for all the searches together. They take turns, and so share the time.
     verbose : whether to show progress on standard error.
     """
-    task = Task.of_arrays(seeded(model), X, y, test, metric)
+    means = Means.checked(client, time_limit, journal)
+    task = Task.of_arrays(seeded(model, means.seed), X, y, test, metric)
     with progress.shown("Word-length study", "models") if verbose else nullcontext():
-        return run_study(task, bits, seeds, trials, space)
+        return run_study(task, bits, seeds, trials, space, means)
 
 
 @dataclass(frozen=True)
@@ -178,65 +183,72 @@ def require_report_name(path: PathLike) -> str:
     return suffix
 
 
-def run_study(task: Task, bits: Any, seeds: Any, trials: int, space: dict[str, Any] | None = None) -> WordLengthStudy:
+def run_study(
+    task: Task, bits: Any, seeds: Any, trials: int, space: dict[str, Any] | None, means: Means
+) -> WordLengthStudy:
     template = task.model.precision if isinstance(task.model.precision, Fixed) else Fixed()
     model = clone(task.model).set_params(precision="float32") if template is task.model.precision else task.model
-    arithmetics, seeds = _arithmetics(bits, template), _seeds(seeds, model.random_state)
+    arithmetics, seeds = _arithmetics(bits, template), seed_list(seeds, model.random_state)
     trials = checks.integer("trials", trials, 0)
-    chosen = default_space(model) if space is None else checked_space(model, space)
-    if (total := len(seeds) * ((1 + len(arithmetics)) * trials + 2 * len(arithmetics) + 1)) > _MOST_RUNS:
-        raise ValueError(
-            f"This study would fit {total:,} models, over the limit of {_MOST_RUNS:,}. Lower seeds or trials."
-        )
-    if trials:
-        require_optuna()
+    labels = [fixed for fixed in (None, *arithmetics[: len(arithmetics) * bool(trials)]) for _ in seeds]
+    afterwards = len(labels) + len(seeds) * len(arithmetics) * len(_DERIVED)
+    require_few(len(labels) * trials + afterwards, "study", "Lower seeds or trials")
+    models = [
+        with_settings(model, {"random_state": seed, "precision": fixed or model.precision})
+        for fixed, seed in zip(labels, cycle(seeds))
+    ]
+    searches = [Search(each, space, trials) for each in models if trials]
 
-    with progress.counting(total) as advance, quietly():
-        # At once, since a mistake in the data or a format would otherwise show only after the searches.
+    with progress.counting(sum(search.trials for search in searches) + afterwards) as advance:
+        _rehearse(task, model, arithmetics, is_searched=bool(trials))
+        if searches:
+            X, y = task.examples
+            run_searches(searches, Judge(model._first_inputs(X), y), means, advance)
+            models = [search.best()[0] for search in searches]
+        with quietly(), cluster.workers(means.client, _Runner(task, arithmetics, bool(trials))) as spread:
+            tuned = list(spread(_Runner.tuned, list(zip(labels, models, strict=True))))
+            advance(len(tuned))
+            derived = list(spread(_Runner.derived, tuned[: len(seeds)]))
+            advance(afterwards - len(tuned))
+    done = min((len(search.verdicts) for search in searches), default=0)
+    if searches and done < searches[0].trials:
+        progress.warn(UserWarning(f"The time limit ended the searches after {done} of their {trials} trials."))
+    order = [None, *arithmetics]
+    runs = [*_complete_rows(derived, arithmetics), *tuned]
+    return WordLengthStudy(task, sorted(runs, key=lambda run: order.index(run.fixed)), done)
+
+
+def _rehearse(task: Task, model: Model, arithmetics: Sequence[Fixed], is_searched: bool) -> None:
+    """A mistake in the data or a format would otherwise show only after the searches."""
+    with quietly():
         given = task.fit(clone(model))
         task.error(given)
         if has_bench(given.network_):
             raise bench_refusal("A word-length study")
-        if trials:
+        if is_searched:
             require_no_noise(given.network_)
         for fixed in arithmetics:
             task.quantize(given, fixed, refit=True)
-        runner = _Runner(task, model, chosen, trials, advance)
-        jobs = [(seed, fixed) for fixed in (None, *arithmetics[: len(arithmetics) * bool(trials)]) for seed in seeds]
-        tuned = side_by_side(lambda job: runner.tuned(*job), jobs)
-        floats = tuned[: len(seeds)]
-        derived = side_by_side(lambda run: runner.derived(run, arithmetics), floats)
-    order = [None, *arithmetics]
-    runs = [*_complete_rows(derived, arithmetics), *tuned]
-    return WordLengthStudy(task, sorted(runs, key=lambda run: order.index(run.fixed)), trials)
 
 
 @dataclass(frozen=True)
 class _Runner:
     task: Task
-    model: Model
-    space: Space
-    trials: int
-    advance: Callable[[int], None]
+    arithmetics: Sequence[Fixed]
+    is_searched: bool
 
-    def tuned(self, seed: int, fixed: Fixed | None) -> Run:
-        model = clone(self.model).set_params(
-            random_state=seed, precision=clone(fixed or self.model.precision, safe=False)
-        )
-        model = (
-            search(model, self.task.fit, self.space, self.trials, self.advance) if self.trials else self.task.fit(model)
-        )
-        self.advance(fixed is None)
-        return self._run("retuned" if fixed else "float", fixed, model)
+    def tuned(self, job: tuple[Fixed | None, Model]) -> Run:
+        fixed, model = job
+        model._is_trial = self.is_searched  # So that any readout has a held-out error, by which a seed is chosen.
+        return self._run("retuned" if fixed else "float", fixed, self.task.fit(model))
 
-    def derived(self, exact: Run, arithmetics: Sequence[Fixed]) -> list[Run | ValueError]:
+    def derived(self, exact: Run) -> list[Run | ValueError]:
         runs: list[Run | ValueError] = []
-        for fixed, method in product(arithmetics, _DERIVED):
+        for fixed, method in product(self.arithmetics, _DERIVED):
             try:
                 runs.append(self._run(method, fixed, self.task.quantize(exact.model, fixed, refit=method == "refit")))
             except ValueError as refusal:  # A format of the user's may not hold these weights.
                 runs.append(refusal)
-            self.advance(1)
         return runs
 
     def _run(self, method: str, fixed: Fixed | None, model: Model) -> Run:
@@ -264,12 +276,6 @@ def _arithmetics(bits: Any, template: Fixed) -> list[Fixed]:
         clone(require_fixed("bits", each)) if isinstance(each, Fixed) else template.changed(bits=each) for each in given
     ]
     return sorted(dict.fromkeys(found), key=lambda fixed: fixed.bits)
-
-
-def _seeds(seeds: Any, first: int) -> list[int]:
-    if np.ndim(seeds) == 0 or not len(seeds):
-        return list(range(first, first + checks.integer("seeds", seeds, 1, _MOST_RUNS, also="a list of seeds")))
-    return list(dict.fromkeys(checks.integer("each of seeds", seed, 0) for seed in seeds))
 
 
 def _row(run: Run) -> dict[str, Any]:

@@ -1,0 +1,93 @@
+"""One search as it goes: the points that were proposed, and the verdicts that have come back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from rcsim import checks
+from rcsim.fixed import Fixed
+from rcsim.studies import spaces
+from rcsim.studies.batches import quietly, with_settings
+from rcsim.studies.journal import Journal
+from rcsim.studies.sampling import Sampler, every_point
+from rcsim.studies.scoring import Model
+from rcsim.studies.spaces import Between, Point
+from rcsim.studies.trials import Verdict
+
+
+class Search:
+    """Of a seeded model. `trials` is fewer than was asked for where the space has no more points."""
+
+    def __init__(self, model: Model, space: Mapping[str, Any] | None, trials: int) -> None:
+        self.space = spaces.default_space(model) if space is None else spaces.checked_space(model, space)
+        self.model = clone(model)._choosing_alpha()
+        if isinstance(model.precision, Fixed) and checks.is_auto(model.precision.centre):
+            # A readout that is trained on the integer states does not mind where they start.
+            self.model.set_params(precision__centre=True)
+        self.points: list[Point] = []
+        self.verdicts: list[Verdict] = []
+        self._own = spaces.point_of(self.model, self.space)
+        # A space of the user's is a limit, which the model's own settings may not pass.
+        self._planned = [self._own] if self._own or space is None else []
+        everything = every_point(self.space, trials)
+        self._planned += [point for point in everything or () if point != self._own]
+        self.trials = trials if everything is None else min(trials, len(self._planned))
+        self._recorded: list[Verdict] = []
+        self._journal: tuple[Journal, str] | None = None
+        with quietly():
+            self._sampler = Sampler(self.space, model.random_state)
+
+    def keep_in(self, journal: Journal, key: str) -> None:
+        """Before the first proposal. The trials that the journal has are proposed again, and not run."""
+        known = journal.trials(key)[: self.trials]
+        if not all(spaces.has_point(self.space, point) for point, _ in known):
+            raise ValueError("The journal has a trial outside its space, so it was changed by hand. Name a new file.")
+        points, self._recorded = [point for point, _ in known], [verdict for _, verdict in known]
+        self._planned = points + [point for point in self._planned if point not in points]
+        self._journal = journal, key
+
+    def propose(self, count: int) -> tuple[list[Verdict], list[dict[str, Any]]]:
+        """Up to `count` more trials: the verdicts of those that are known, and the settings of the rest."""
+        first = len(self.points)
+        for number in range(first, min(first + count, self.trials)):
+            self.points.append(self._sampler.ask(self._planned[number] if number < len(self._planned) else None))
+        known = self._recorded[first : len(self.points)]
+        return known, [self._settings(point) for point in self.points[first + len(known) :]]
+
+    def record(self, verdicts: Sequence[Verdict]) -> None:
+        """Of the next trials, in the order of their proposal."""
+        for number, verdict in enumerate(verdicts, len(self.verdicts)):
+            self._sampler.tell(number, verdict.error)
+            self.verdicts.append(verdict)
+            if self._journal and number >= len(self._recorded):
+                self._journal[0].add(self._journal[1], number, self.points[number], verdict)
+
+    @property
+    def may_stop(self) -> bool:
+        return len(self.verdicts) >= max(1, len(self._recorded))
+
+    def best(self) -> tuple[Model, Verdict]:
+        """Unfitted. A candidate that cannot be fitted is a bad trial, unless none can."""
+        number, verdict = min(enumerate(self.verdicts), key=lambda pair: (bool(pair[1].failure), pair[1].error))
+        if verdict.failure:
+            raise ValueError(verdict.failure + " Every trial of the search failed." * (len(self.verdicts) > 1))
+        return with_settings(self.model, self._settings(self.points[number])), verdict
+
+    def table(self, objective: str) -> pd.DataFrame:
+        own = {name: value for name, value in self.model.get_params().items() if name in self.space}
+        table = pd.DataFrame(
+            {"trial": number} | own | self._settings(point) | vars(verdict)
+            for number, (point, verdict) in enumerate(zip(self.points, self.verdicts, strict=False))
+        )[["trial", *self.space, "error", "alpha", "seconds", "failure"]]
+        table["alpha"] = [math.nan if verdict.alpha is None else verdict.alpha for verdict in self.verdicts]
+        logarithmic = [name for name, each in self.space.items() if isinstance(each, Between) and each.is_logarithmic]
+        table.attrs = {"objective": objective, "logarithmic": logarithmic}
+        return table
+
+    def _settings(self, point: Point) -> dict[str, Any]:
+        return {} if point == self._own else spaces.settings_at(self.space, point)
