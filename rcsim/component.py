@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from functools import cache
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
@@ -21,6 +22,12 @@ class Component(BaseEstimator):
     def set_params(self, **parameters: Any) -> Self:
         self._require_known((name.partition("__")[0] for name in parameters), self._get_param_names())
         return super().set_params(**parameters)
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn reads the signature for every copy, which is a tenth of a small trial."""
+        return super()._get_param_names()
 
     @classmethod
     def _require_known(cls, names: Iterable[str], known: Collection[str]) -> None:

@@ -46,7 +46,7 @@ def tune(
     trials, steps = checks.integer("trials", trials, 1, MOST_FITS), checks.integer("closed_loop", closed_loop, 0)
     means = Means.checked(client, time_limit, journal)
     search = Search(seeded(model, means.seed), space, trials)
-    judge = Judge(search.model._first_inputs(X), y, steps)
+    judge = Judge.of(search.model, X, y, steps)
     with progress.shown("Tuning", "trials") if verbose else nullcontext(), progress.counting(search.trials) as advance:
         run_searches([search], judge, means, advance)
         best, verdict = search.best()
@@ -56,4 +56,4 @@ def tune(
     failures = [each.failure for each in search.verdicts if each.failure]
     if 2 * len(failures) > len(search.verdicts):
         progress.warn(UserWarning(f"{len(failures)} of {len(search.verdicts)} trials failed. The first: {failures[0]}"))
-    return best  # type: ignore[return-value]
+    return best

@@ -12,6 +12,7 @@ import numpy as np
 from rcsim import checks, metrics
 from rcsim.data.recordings import Recordings
 from rcsim.data.sequences import as_targets
+from rcsim.data.stored import in_memory
 from rcsim.estimators import Classifier, overflows
 from rcsim.fixed import Fixed
 from rcsim.studies import scoring
@@ -42,6 +43,7 @@ class Task:
             metric = getattr(
                 metrics, checks.choice("metric", metric, metrics.__all__, also="a function of (y, prediction)")
             )
+        X, y = in_memory(X, "X", "A study"), in_memory(y, "y", "A study")
         order_matters = why_order_matters(model, None)
         holdout = Holdout(test, None, model.random_state, bool(order_matters), order_matters, None)
         return cls(model, holdout.split(_recordings(model, X, y)), holdout, metric)

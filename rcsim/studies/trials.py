@@ -10,6 +10,7 @@ from typing import Any
 
 from rcsim import simulate
 from rcsim.data.sequences import Sequences
+from rcsim.data.stored import in_memory
 from rcsim.estimators.training import Training
 from rcsim.network import Network
 from rcsim.studies import closed_loop
@@ -41,6 +42,11 @@ class Judge:
     inputs: Sequences
     y: Any
     forecast_steps: int = 0
+
+    @classmethod
+    def of(cls, model: Model, X: Any, y: Any, forecast_steps: int = 0) -> Judge:
+        X, y = in_memory(X, "X", "A search"), in_memory(y, "y", "A search")
+        return cls(model._first_inputs(X), y, forecast_steps)
 
     @property
     def objective(self) -> str:

@@ -202,8 +202,7 @@ def run_study(
     with progress.counting(sum(search.trials for search in searches) + afterwards) as advance:
         _rehearse(task, model, arithmetics, is_searched=bool(trials))
         if searches:
-            X, y = task.examples
-            run_searches(searches, Judge(model._first_inputs(X), y), means, advance)
+            run_searches(searches, Judge.of(model, *task.examples), means, advance)
             models = [search.best()[0] for search in searches]
         with quietly(), cluster.workers(means.client, _Runner(task, arithmetics, bool(trials))) as spread:
             tuned = list(spread(_Runner.tuned, list(zip(labels, models, strict=True))))

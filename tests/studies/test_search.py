@@ -1,11 +1,12 @@
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
 from sklearn.base import clone
 
 import rcsim
-from rcsim import ESN, Classifier, DelayLine, Fixed, Parallel, RandomLayer, Regressor
+from rcsim import ESN, Classifier, DelayLine, Fixed, Parallel, RandomLayer, Regressor, progress
 from rcsim.studies.spaces import default_space
 
 POOR = ESN(50, spectral_radius=0.2, input_scaling=2.0)
@@ -47,7 +48,7 @@ def test_a_space_of_ones_own(narma):
 def test_a_candidate_that_diverges_is_a_bad_trial(narma):
     model = Regressor(ESN(20, activation="identity", spectral_radius=3.0), random_state=0)
     assert rcsim.tune(model, *narma, trials=12).layer.spectral_radius < 1.1
-    with pytest.raises(ValueError, match="left the finite numbers"):
+    with pytest.raises(ValueError, match=r"left the finite numbers.*Every trial"):
         rcsim.tune(model, *narma, trials=3, space={"layer__spectral_radius": (2.0, 3.0)})
 
 
@@ -65,6 +66,78 @@ def test_the_default_space_reaches_every_layer_but_no_given_array():
     assert "layer__0__spectral_radius" not in space
 
 
+def test_the_table_has_each_trial_with_the_error_of_a_fit_on_its_own(narma):
+    u, y = narma[0][:1500], narma[1][:1500]
+    for layer in (ESN(30), DelayLine(30)):
+        model = Regressor(layer, horizon=2, random_state=1)
+        tuned = rcsim.tune(model, u, y, trials=10)
+        table = tuned.search_
+        assert list(table["trial"]) == list(range(10)) and not any(table["failure"])
+        for row in table.to_dict("records"):
+            alone = clone(model).set_params(**{name: row[name] for name in default_space(model)}).fit(u, y)
+            assert row["error"] == pytest.approx(alone._held_out_error(), rel=1e-2)
+        assert tuned._held_out_error() == pytest.approx(table["error"].min(), rel=1e-2)
+
+
+def test_the_threads_do_not_change_the_trials(narma):
+    tables = []
+    for threads in (1, 2, 8):
+        with rcsim.options(threads=threads):
+            tables.append(rcsim.tune(Regressor(ESN(20), random_state=0), *narma, trials=16).search_)
+    assert all(table.filter(like="layer").equals(tables[0].filter(like="layer")) for table in tables)
+
+
+def test_a_small_space_is_tried_once_and_never_left(narma):
+    space = {"layer__units": (3, 5), "layer__topology": ["ring", "line"]}
+    table = rcsim.tune(Regressor(POOR), *narma, space=space).search_
+    assert sorted(zip(table["layer__units"], table["layer__topology"], strict=True)) == sorted(
+        product((3, 4, 5), ("ring", "line"))
+    )
+    assert len(rcsim.tune(Regressor(rcsim.Identity()), *narma).search_) == 1
+
+
+def test_whole_layers_as_choices(narma):
+    layers = [RandomLayer(10), ESN(30)]
+    tuned = rcsim.tune(Regressor(washout=50), *narma, space={"layer": layers})
+    assert isinstance(tuned.layer, ESN) and tuned.layer is not layers[1]
+
+
+def test_a_narrow_range_is_not_rounded_to_its_ends(narma):
+    table = rcsim.tune(Regressor(ESN(5)), *narma, trials=6, space={"layer__leak": (0.9001, 0.9002)}).search_
+    assert table["layer__leak"].nunique() > 3
+
+
+def test_many_failures_are_named(narma):
+    with pytest.warns(UserWarning, match="3 of 4 trials failed.*leak=2"):
+        tuned = rcsim.tune(Regressor(ESN(5)), *narma, space={"layer__leak": [2, 3, 0.5, 4]})
+    assert tuned.layer.leak == 0.5 and np.isinf(tuned.search_["error"]).sum() == 3
+
+
+def test_a_mistake_in_the_data_is_no_bad_trial(narma):
+    with pytest.raises(ValueError, match="NaN") as refusal:
+        rcsim.tune(Regressor(), narma[0], np.where(np.arange(5000) == 7, np.nan, narma[1]))
+    assert "trial" not in str(refusal.value)
+
+
+def test_a_time_limit_ends_the_search_with_what_it_has(narma):
+    table = rcsim.tune(Regressor(ESN(10)), *narma, trials=100_000, time_limit=1e-3).search_
+    assert 1 <= len(table) <= 4
+
+
+def test_progress_counts_every_trial(narma):
+    heard = []
+    with progress.listening(lambda *counts: heard.append(counts)):
+        rcsim.tune(Regressor(ESN(10)), *narma, trials=10, verbose=False)
+    assert heard == sorted(heard) and heard[-1] == (10, 10)
+
+
+def test_data_on_disk(narma, tmp_path):
+    np.save(tmp_path / "u.npy", narma[0])
+    model = Regressor(ESN(10), random_state=0)
+    stored, given = (rcsim.tune(model, u, narma[1], trials=4) for u in (tmp_path / "u.npy", narma[0]))
+    assert stored.search_["error"].equals(given.search_["error"])
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -74,6 +147,12 @@ def test_the_default_space_reaches_every_layer_but_no_given_array():
         ({"space": {"layer__leak": (0, 1, "log")}}, "lower limit"),
         ({"space": {"layer__leak": 0.5}}, "list of choices"),
         ({"space": {"horizon": [1, 2]}}, "compared on"),
+        ({"space": {"leak": (0.1, 1)}}, "Did you mean 'layer__leak'"),
+        ({"space": {"layer": [RandomLayer()], "layer__leak": (0.1, 1)}}, "no parameter"),
+        ({"trials": 10**9}, "trials="),
+        ({"time_limit": 0}, "time_limit=0"),
+        ({"client": "tcp://127.0.0.1:1"}, "Client"),
+        ({"journal": True}, "name of a file"),
     ],
 )
 def test_bad_arguments(narma, arguments, message):

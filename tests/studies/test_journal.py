@@ -1,0 +1,103 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import rcsim
+from rcsim import ESN, Regressor
+from rcsim.studies.trials import Judge
+
+KILLED = """
+import os, signal, sys, rcsim
+from rcsim import progress
+with progress.listening(lambda done, total: done >= 12 and os.kill(os.getpid(), signal.SIGKILL)):
+    u, y = rcsim.datasets.narma(800, random_state=0)
+    rcsim.tune(rcsim.Regressor(rcsim.ESN(15)), u, y, trials=30, journal=sys.argv[1], verbose=False)
+"""
+DATA = rcsim.datasets.narma(800, random_state=0)
+
+
+@pytest.fixture
+def fitted(monkeypatch):
+    """The candidates that are really fitted."""
+    models, verdicts = [], Judge.verdicts
+    monkeypatch.setattr(Judge, "verdicts", lambda judge, some: models.extend(some) or verdicts(judge, some))
+    return models
+
+
+def trials_of(path, trials=8, seed=0, data=DATA, **arguments):
+    tuned = rcsim.tune(Regressor(ESN(15), random_state=seed), *data, trials=trials, journal=path, **arguments)
+    return tuned.search_.drop(columns="seconds")
+
+
+def test_a_killed_search_goes_on_and_ends_like_one_that_was_left_alone(tmp_path, fitted):
+    path = tmp_path / "search.jsonl"
+    assert subprocess.run([sys.executable, "-c", KILLED, path]).returncode == -signal.SIGKILL
+    header, *lines = map(json.loads, path.read_text().splitlines())
+    assert len(lines) == 12
+    resumed = trials_of(path, 30, seed=None)
+    assert len(fitted) == 18
+    assert resumed.equals(trials_of(None, 30, seed=header["seed"]))
+
+
+def test_a_finished_search_is_only_read_and_can_be_lengthened(tmp_path, fitted):
+    first = trials_of(path := tmp_path / "journal")
+    assert trials_of(path, time_limit=1e-6).equals(first) and trials_of(path, 5).equals(first[:5]) and len(fitted) == 8
+    assert trials_of(path, 12)[:8].equals(first) and len(fitted) == 12
+
+
+def test_a_line_that_was_cut_short_is_done_again(tmp_path, fitted):
+    first = trials_of(path := tmp_path / "journal")
+    path.write_bytes(path.read_bytes()[:-30])
+    for _ in range(2):
+        assert trials_of(path).filter(like="layer").equals(first.filter(like="layer")) and len(fitted) == 9
+
+
+def test_as_an_editor_on_windows_saves_it(tmp_path, fitted):
+    first = trials_of(path := tmp_path / "journal")
+    path.write_text(path.read_text().strip(), encoding="utf-8-sig", newline="\r\n")
+    assert trials_of(path).equals(first) and len(fitted) == 8
+
+
+def test_failed_trials_are_remembered(tmp_path, fitted):
+    space = {"layer__leak": [0.5, 2.0, 0.7]}
+    first = trials_of(path := tmp_path / "journal", space=space)
+    assert trials_of(path, space=space).equals(first) and len(fitted) == 3 and "leak=2.0" in first["failure"][1]
+
+
+@pytest.mark.parametrize(
+    "change", [{"seed": 1}, {"data": (DATA[0], 2 * DATA[1])}, {"space": {"layer__leak": (0.1, 1)}}]
+)
+def test_another_search_takes_none_of_the_trials_and_loses_none(tmp_path, fitted, change):
+    trials_of(path := tmp_path / "journal")
+    with pytest.warns(UserWarning, match="only trials with another"):
+        trials_of(path, **change)
+    trials_of(path)
+    assert len(fitted) == 16
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"u,y\n1,2\n", "not the journal"),
+        (b"\x89HDF\r\n\x1a\n", "not the journal"),
+        (b'{"format": "rcsim search journal", "version": 2, "seed": 1}\n', "newer rcsim"),
+    ],
+)
+def test_another_file_is_left_alone(tmp_path, content, message):
+    (path := tmp_path / "file").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        trials_of(path)
+    assert path.read_bytes() == content
+
+
+def test_a_word_length_study_goes_on_too(tmp_path, fitted):
+    arguments = {"bits": [8], "seeds": 2, "journal": tmp_path / "journal"}
+    with pytest.warns(UserWarning, match="time limit ended the searches"):
+        rcsim.word_length_study(Regressor(ESN(8)), *DATA, trials=50, time_limit=1e-6, **arguments)
+    first = rcsim.word_length_study(Regressor(ESN(8)), *DATA, trials=8, **arguments)
+    fitted.clear()
+    assert rcsim.word_length_study(Regressor(ESN(8)), *DATA, trials=8, **arguments).table.equals(first.table)
+    assert not fitted
