@@ -37,6 +37,7 @@ UNTUNED = {
 }
 
 regressor = partial(Regressor, precision="float64", random_state=SEARCH_SEED)
+tune = partial(rcsim.tune, trials=TRIALS, verbose=False)
 narma = cache(datasets.narma)
 lorenz = cache(datasets.lorenz)
 mackey_glass = cache(datasets.mackey_glass)
@@ -109,7 +110,7 @@ def narma_models():
         ("ring with jumps", "jumps", {100: 0.072, 200: 0.024}),
     ):
         for units, goal in goals.items():
-            model = rcsim.tune(regressor(ESN(units, topology=topology)), u, y, trials=TRIALS, space=SPACE)
+            model = tune(regressor(ESN(units, topology=topology)), u, y, space=SPACE)
             yield Figure(task, f"Tuned {name}, {units}", over_seeds(narma_nmse, chosen(task, model)), goal)
 
 
@@ -119,7 +120,7 @@ def laser(path):
     measure = partial(nmse, X=x, y=x, train=train)
     for (name, layer), goal in zip(UNTUNED.items(), (0.0033, 0.0051), strict=True):
         yield Figure(task, f"Untuned {name}, 200", over_seeds(measure, regressor(layer, horizon=1)), goal)
-    model = rcsim.tune(regressor(ESN(200), horizon=1), x[:train], x[:train], trials=TRIALS, space=SPACE)
+    model = tune(regressor(ESN(200), horizon=1), x[:train], x[:train], space=SPACE)
     yield Figure(task, "Tuned ESN, 200", over_seeds(measure, chosen(task, model)), 0.005)
 
 
@@ -178,7 +179,7 @@ def utterances(path):
 def vowels(train_path, test_path):
     task, train, test = "Japanese vowels, % right", utterances(train_path), utterances(test_path)
     default = Classifier(ESN(), pool="mean", random_state=SEARCH_SEED)
-    tuned = chosen(task, rcsim.tune(default, *train, trials=TRIALS))
+    tuned = chosen(task, tune(default, *train))
     for name, model, goal in (("Default ESN, 200", default, None), ("Tuned ESN, 200", tuned, 97.5)):
         scores = over_seeds(lambda model: 100 * model.fit(*train).score(*test), model)
         yield Figure(task, name, scores, goal, more_is_better=True, slack=0)

@@ -1,12 +1,18 @@
 """The search against Optuna with ReservoirPy, on NARMA10: trials a second, and the test error that each reaches.
 
-    python benchmarks/search.py
+    python benchmarks/search.py [cascaded_tanks.csv]
 
 Both have one thread, the same space, the same five blocks and one draw of the weights. The peer's trial runs the
 reservoir once and then chooses alpha on those states. Its ridge is ReservoirPy's, on a coarser grid than rcsim's.
 The third row leaves alpha to Optuna, with one held-out block, which is the cheapest trial that ReservoirPy allows.
+
+With the file, the tanks are also tuned by the command line on the estimation record and scored on the validation one.
 """
 
+import json
+import subprocess
+import sys
+import tempfile
 import time
 from functools import partial
 
@@ -73,6 +79,20 @@ def peer(u, y, seed, trials, alpha_is_a_parameter=False):
     return lambda inputs: readout.run(features(study.best_params, inputs)).ravel()
 
 
+def tanks(path):
+    def command(*words):
+        line = [sys.executable, "-m", "rcsim", *words, "--json"]
+        return json.loads(subprocess.run(line, check=True, capture_output=True).stdout)
+
+    with tempfile.TemporaryDirectory() as folder:
+        errors, model = [], f"{folder}/tanks.h5"
+        for seed in range(10):
+            options = f"--input uEst --target yEst --test 0 --tune {TRIALS} --seed {seed}"
+            command("train", path, *options.split(), "-o", model)
+            errors.append(command("score", model, path, "--input", "uVal", "--target", "yVal")["rmse"])
+    print(f"Tanks: RMSE {np.median(errors):.3f}, the median of", ", ".join(f"{error:.2f}" for error in errors))
+
+
 def main():
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     searches = {
@@ -101,3 +121,5 @@ def main():
 if __name__ == "__main__":
     with threadpool_limits(1, "blas"):
         main()
+    for path in sys.argv[1:]:
+        tanks(path)

@@ -50,6 +50,17 @@ Split = Annotated[
 ]
 Seed = Annotated[int, Option(metavar="S", min=0, help="For the weights and the split.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="The Dask scheduler whose workers share the work.")]
+Space = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=LOW:HIGH[:log]|A,B",
+        help="What to search, in place of the default: leak=0.1:1 or topology=ring,random. May repeat.",
+    ),
+]
+TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="End the search then, with the trials it has.")]
+Journal = Annotated[
+    Path | None, Option(metavar="FILE", help="Keep the trials here. The same command then goes on after them.")
+]
 
 RenamedInputs = Annotated[
     list[str] | None,

@@ -51,7 +51,7 @@ def require_output(output: Path, *read: Path | None) -> None:
     for given in filter(None, read):
         path = address.path if (address := Address.of(given)) else given
         if target.exists() and path.exists() and target.samefile(path):
-            raise ValueError(f"-o {output} would overwrite {path}, which this command reads. Choose another name.")
+            raise ValueError(f"Writing {output} would overwrite {path}, which this command reads. Choose another name.")
 
 
 def check_time(sources: Sequence[Source], data: Recordings) -> None:

@@ -30,6 +30,10 @@ def study(
     trials: Annotated[
         int, Option("--tune", "--trials", metavar="TRIALS", min=0, help="Of each search; 0 for none.")
     ] = 50,
+    space: options.Space = None,
+    time_limit: options.TimeLimit = None,
+    journal: options.Journal = None,
+    cluster: options.Cluster = None,
     csv: Annotated[Path | None, Option(metavar="TABLE.csv", help="Where to write the table too.")] = None,
     smallest: Annotated[
         Path | None, Option(metavar="MODEL.h5", help="Save the smallest model within --max-error.")
@@ -50,11 +54,14 @@ def study(
     as_json: options.Json = False,
 ) -> None:
     """Find how few bits a fixed-point model needs."""
+    from rcsim.cli import searching
     from rcsim.cli.preparing import Request
     from rcsim.cli.reading import Reader
     from rcsim.cli.working import working
+    from rcsim.cluster import connected
     from rcsim.component import one_line
     from rcsim.fixed import bytes_by_part
+    from rcsim.studies import specs
     from rcsim.studies.dispatch import Means
     from rcsim.studies.word_lengths import require_report_name, run_study
 
@@ -69,9 +76,12 @@ def study(
         raise ValueError("--max-error is the limit for the smallest model, so it needs --smallest MODEL.h5.")
     if test == 0:
         raise ValueError("A study compares test errors, so --test must be above 0.")
-    task = request.task(Reader(delimiter, decimal, header, encoding, sheet), words[0], *files)
-    with working("Studying", "models"):
-        result = run_study(task, words, seeds, trials, None, Means())
+    searching.require_trials(trials, {"--space": space, "--time-limit": time_limit, "--journal": journal})
+    reader = Reader(delimiter, decimal, header, encoding, sheet)
+    task = request.task(reader, words[0], *searching.with_journal(journal, files))
+    with connected(cluster) as client, working("Studying", "models"):
+        means = Means.checked(client, time_limit, journal)
+        result = run_study(task, words, seeds, trials, specs.space_of(task.model, space), means)
     report: dict[str, Any] = {"report": str(output), "metric": result.metric, "table": result.table.to_dict("records")}
     if not as_json:
         _show(result, seeds)

@@ -32,6 +32,12 @@ def train(
     settings: options.Settings = None,
     bits: Annotated[int | None, Option(metavar="B", help="Train in fixed point, with words of B bits.")] = None,
     tune: Annotated[int | None, Option(metavar="TRIALS", min=1, help="Search the layer's settings first.")] = None,
+    space: options.Space = None,
+    closed_loop: Annotated[
+        int | None, Option(metavar="STEPS", min=1, help="Judge the trials by forecasts of this many steps.")
+    ] = None,
+    time_limit: options.TimeLimit = None,
+    journal: options.Journal = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a page with plots too.")] = None,
     cluster: options.Cluster = None,
     test: options.Test = 0.2,
@@ -46,26 +52,38 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a model, test it beside two baselines, and save it."""
-    from rcsim.cli import train_report
+    from rcsim.cli import searching, train_report
     from rcsim.cli.preparing import Request
     from rcsim.cli.reading import Reader
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.fixed import Fixed
-    from rcsim.studies import holdout, search
+    from rcsim.studies import holdout, search, specs
 
     request, files = Request.among(locals()), [output]
     if report is not None:
         files.append(train_report.require_name(report, output, data))
-    reader, loaded_for = (
-        Reader(delimiter, decimal, header, encoding, sheet),
-        "--tune" if tune else "--report" if report else None,
+    searching.require_trials(
+        tune, {"--space": space, "--closed-loop": closed_loop, "--time-limit": time_limit, "--journal": journal}
     )
-    task = request.task(reader, bits, *files, loaded_for=loaded_for)
+    reader = Reader(delimiter, decimal, header, encoding, sheet)
+    loaded_for = "--tune" if tune else "--report" if report else None
+    task = request.task(reader, bits, *searching.with_journal(journal, files), loaded_for=loaded_for)
     with connected(cluster) as client:
         if tune:
             with working("Tuning", "trials"):
-                estimator = task.holdout.noted(search.tune(task.model, *task.examples, trials=tune))
+                tuned = search.tune(
+                    task.model,
+                    *task.examples,
+                    trials=tune,
+                    space=specs.space_of(task.model, space),
+                    client=client,
+                    closed_loop=closed_loop or 0,
+                    time_limit=time_limit,
+                    journal=journal,
+                    verbose=False,
+                )
+            estimator = task.holdout.noted(tuned)
         else:
             with working("Training"):
                 estimator = task.fit(task.model, client)
@@ -82,6 +100,8 @@ def train(
             "Short words want other settings than floats, above all a larger input gain. --tune 50 finds them."
         )
     facts = _facts(estimator, task.parts, is_series)
+    if found := searching.summary(estimator):
+        facts["Search"] = searching.in_words(found)
     if not as_json:
         _show(facts, output, outcome)
     if report is not None:
@@ -91,7 +111,8 @@ def train(
         if not as_json:
             terminal.say(f"Wrote {report}")
     if as_json:
-        terminal.say_json(_summary(estimator, output, task.parts, outcome) | {"report": report and str(report)})
+        more = {"search": found, "report": report and str(report)}
+        terminal.say_json(_summary(estimator, output, task.parts, outcome) | more)
 
 
 def _verdict(outcome: "Outcome", horizon: int) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -76,7 +77,8 @@ def checked_space(model: Estimator, space: Any) -> Space:
         elif isinstance(limits, tuple) and len(limits) >= 2 and limits[2:] in ((), ("log",)):
             low = checks.number(f"the lower limit of {name}", limits[0], 0 if limits[2:] else -np.inf, above=True)
             checks.number(f"the upper limit of {name}", limits[1], low)
-            ends = (int(end) if isinstance(end, Integral) else float(end) for end in limits[:2])
+            is_whole = all(isinstance(end, Integral) for end in limits[:2]) and not _takes_fractions(model, name)
+            ends = map(int if is_whole else float, limits[:2])
             result[name] = Between(next(ends), next(ends), bool(limits[2:]))
         else:
             raise ValueError(
@@ -84,6 +86,13 @@ def checked_space(model: Estimator, space: Any) -> Space:
             )
     require_parameters("space", model, result)
     return result
+
+
+def _takes_fractions(model: Estimator, name: Any) -> bool:
+    """So that a leak of (0, 1) has more than two values."""
+    parameters, (path, _, own) = model.get_params(), str(name).rpartition("__")
+    parameter = inspect.signature(type(parameters.get(path, model))).parameters.get(own) if name in parameters else None
+    return isinstance(parameters.get(name), float) or (parameter is not None and "float" in str(parameter.annotation))
 
 
 def require_parameters(owner: str, model: Estimator, values: Mapping[str, Any]) -> None:

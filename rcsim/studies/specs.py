@@ -47,22 +47,38 @@ def build(
         estimator.precision.check()
 
 
+def space_of(estimator: Regressor | Classifier, ranges: Sequence[str] | None) -> dict[str, Any] | None:
+    """A search's space, from NAME=LOW:HIGH, NAME=LOW:HIGH:log or NAME=A,B,C."""
+    names = _setting_names(estimator)
+    texts = _texts("--space", ranges or (), names, "this model")
+    return {
+        names[name]: tuple(_value(part.strip()) for part in text.split(":"))
+        if ":" in text
+        else [_value(part.strip()) for part in text.split(",")]
+        for name, text in texts.items()
+    } or None
+
+
 def parse_settings(settings: Sequence[str], known: Collection[str], owner: str) -> dict[str, Any]:
+    return {name: _value(text) for name, text in _texts("--set", settings, known, owner).items()}
+
+
+def _texts(option: str, settings: Sequence[str], known: Collection[str], owner: str) -> dict[str, str]:
     parsed = {}
     for setting in settings:
         name, is_pair, text = (part.strip() for part in setting.partition("="))
         if not is_pair:
-            raise ValueError(f"--set takes NAME=VALUE, but got {setting!r}.")
+            raise ValueError(f"{option} takes NAME=VALUE, but got {setting!r}.")
         if (name := name.replace("-", "_")) not in known:
             name = name.removeprefix("layer__").removeprefix("readout__").removeprefix("precision__")
         if name not in known:
             if "precision" in known and name in Fixed().get_params():
-                raise ValueError(f"--set {setting} is for fixed point, so it needs --bits.")
+                raise ValueError(f"{option} {setting} is for fixed point, so it needs --bits.")
             raise ValueError(
-                f"--set {setting}: {owner} has no setting {name!r}.{checks.suggestion(name, known)} "
+                f"{option} {setting}: {owner} has no setting {name!r}.{checks.suggestion(name, known)} "
                 f"Its settings are: {', '.join(known)}."
             )
-        parsed[name] = _value(text)
+        parsed[name] = text
     return parsed
 
 

@@ -186,6 +186,12 @@ def test_of_many_classes_the_table_has_those_with_the_most_mistakes(rcsim_):
     assert Path("r.html").stat().st_size < 800_000
 
 
+def test_a_real_search_is_in_the_report(rcsim_):
+    rcsim_(f"{TRAIN} series.csv --target y --tune 6 --space leak=0.2:1")
+    assert "6 trials took" in Page().text
+    assert float(Page().tables["trials"][1][3]) == rcsim.load("m.h5").layer.leak
+
+
 def searched(monkeypatch, **columns):
     trials = pd.DataFrame({"trial": range(len(columns["error"])), "alpha": np.nan, "seconds": 0.5, **columns})
     trials.attrs = {"objective": "the <held-out> error", "logarithmic": ["layer__input_scaling"]}

@@ -1,0 +1,38 @@
+"""The options of a search, which `train` and `study` share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rcsim.studies.scoring import Model
+
+
+def require_trials(trials: int | None, given: Mapping[str, Any]) -> None:
+    for option, value in given.items():
+        if value is not None and not trials:
+            raise ValueError(f"{option} is for a search, so it needs --tune TRIALS.")
+
+
+def with_journal(journal: Path | None, outputs: Sequence[Path]) -> list[Path]:
+    """All the files that the command writes."""
+    if journal is not None and journal.resolve() in {path.resolve() for path in outputs}:
+        raise ValueError(f"--journal {journal} needs a file of its own, but the command writes its result there.")
+    return [*outputs, *filter(None, [journal])]
+
+
+def summary(model: Model) -> dict[str, Any] | None:
+    if (table := getattr(model, "search_", None)) is None:
+        return None
+    return {
+        "trials": len(table),
+        "failed": int(table["failure"].astype(bool).sum()),
+        "best_trial": int(table["error"].idxmin()),
+        "objective": table.attrs["objective"],
+    }
+
+
+def in_words(found: Mapping[str, Any]) -> str:
+    failed = f", {found['failed']:,} of which failed" * bool(found["failed"])
+    return f"{found['trials']:,} trial{'s' * (found['trials'] > 1)}{failed}, judged by the {found['objective']}"
