@@ -69,11 +69,15 @@ def _shortened(task: Task, model: Model, limit: float) -> Model:
 
 
 def _validated(task: Task, model: Model) -> float:
-    """On the end of the training part. That stretch may be an easy one, so an NMSE must hold on the folds too."""
+    """On the end of the training part. That stretch may be an easy one, so an NMSE must hold on the folds too.
+
+    At a few bits, a fit on other rows may round quite differently, so the model that would be returned is judged too.
+    """
     try:
         error = task.validation.error(task.validation.fit(clone(model)))
-        if task.metric is None and is_regressor(model) and model._readout().is_auto:
-            error = max(error, task.fit(clone(model))._held_out_error())
+        whole = task.fit(clone(model))
+        has_folds = task.metric is None and is_regressor(model) and model._readout().is_auto
+        error = max(error, whole._held_out_error() if has_folds else task.training.error(whole))
     except ValueError:
         if not isinstance(model.precision, Fixed):
             raise

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -63,6 +63,11 @@ class Task:
     def validation(self) -> Task:
         """The same task within the training part."""
         return Task(self.model, self.holdout.split(self.parts.train, _VALIDATION_SHARE), self.holdout, self.metric)
+
+    @cached_property
+    def training(self) -> Task:
+        """The same task, judged on the very rows that it is trained on."""
+        return replace(self, parts=replace(self.parts, test=self.parts.train, continues=False))
 
     @cached_property
     def examples(self) -> tuple[Any, Any]:

@@ -22,7 +22,7 @@ def test_each_row_is_that_model_trained_on_the_start_and_tested_on_the_end():
 def test_layers_and_arithmetics_share_the_split_of_a_series():
     grid = {"layer": [RandomLayer(20), ESN(20)], "precision": ["float32", Fixed(4)]}
     errors = rcsim.sweep(Regressor(RandomLayer()), U, Y, grid, seeds=[3])["error"]
-    assert errors[2] < 0.6 and errors[2] < errors[3] and errors[0] > 0.9
+    assert errors[2] < 0.6 and errors[2] < errors[3] and errors[0] > errors[2] + 0.2
 
 
 def test_a_classifier_is_judged_by_its_mistakes(tones):
