@@ -74,6 +74,11 @@ class Emitter:
     def store(self, address: Any, value: Any) -> None:
         self.builder.store(value, self.builder.bitcast(address, value.type.as_pointer()), align=1)
 
+    def prefetch(self, address: Any) -> None:
+        declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(self.builder.module, declared, "llvm.prefetch.p0")
+        self.builder.call(function, [self.builder.bitcast(address, cgutils.voidptr_t), INT32(0), INT32(2), INT32(1)])
+
     def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
         return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT32, len(order)), order))
 
@@ -211,11 +216,4 @@ def copy(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Starts to bring an element into the second cache. An index outside the array does no harm."""
-
-    def emit(out: Emitter, data: Any, at: Any) -> None:
-        address = out.builder.bitcast(out.address(data, at), cgutils.voidptr_t)
-        declared = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
-        function = cgutils.get_or_insert_function(out.builder.module, declared, "llvm.prefetch.p0")
-        out.builder.call(function, [address, INT32(0), INT32(2), INT32(1)])
-
-    return lowered(types.void, (array, index), emit)
+    return lowered(types.void, (array, index), lambda out, data, at: out.prefetch(out.address(data, at)))

@@ -16,7 +16,8 @@ from scipy import linalg
 
 from rcsim import simulate
 from rcsim.kernels import gram
-from rcsim.kernels.vector import aligned_zeros, lanes_of, padded
+from rcsim.kernels.tile import TILE
+from rcsim.kernels.vector import aligned_zeros
 from rcsim.network import Array, Dense
 
 LEFT_OUT = -1
@@ -108,24 +109,24 @@ class Sums(ABC):
 
 
 class Grams(Sums):
-    """Z'Z. The fastest, but it squares the condition number."""
+    """Z'Z, in the lower triangle of each part. The fastest, but it squares the condition number."""
 
     def _add(self, fold: int, wide: Array, narrow: Array, rows: Array) -> None:
         assert self.centre is not None
         centre, columns = self.centre, len(self.centre)
-        size, lanes = padded(columns, np.float64), lanes_of(np.float64)
-        upper = aligned_zeros((size, size), np.float64)
-        shares = max(1, min(simulate.thread_count(), size // lanes // 3, len(rows) * size**2 // 20_000_000))
+        tiles = -(-columns // TILE)
+        lower = aligned_zeros((tiles * TILE, tiles * TILE), np.float64)
+        shares = max(1, min(simulate.thread_count(), tiles // 6, len(rows) * lower.size // 20_000_000))
 
         def work(share: int) -> None:
-            panels = aligned_zeros((size // lanes, gram.DEPTH, lanes), np.float64)
-            gram.add_gram(wide, narrow, rows, centre, panels, upper, share, shares)
+            panels = aligned_zeros((tiles, gram.PANEL), np.float64)
+            gram.add_gram(wide, narrow, rows, centre, panels, lower, share, shares)
 
         simulate.run_threads(work, range(shares))
         if fold in self.parts:
-            self.parts[fold] += upper[:columns, :columns]
+            self.parts[fold] += lower[:columns, :columns]
         else:
-            self.parts[fold] = upper[:columns, :columns]
+            self.parts[fold] = lower[:columns, :columns]
 
     def _together(self, ours: Array | None, theirs: Array, shift: Array) -> Array:
         cross = np.outer(theirs[:, -1] + theirs[-1, -1] / 2 * shift, shift)
@@ -133,16 +134,17 @@ class Grams(Sums):
 
     def joined(self, without: int | None = None) -> Array:
         first, *others = (part for fold, part in self.parts.items() if fold != without)
-        upper = first.copy()
+        lower = first.copy()
         for part in others:
-            upper += part
-        return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
+            lower += part
+        gram.mirror(lower)
+        return lower
 
     def squares(self, fold: int, vectors: Array) -> Array:
-        return (vectors * linalg.blas.dsymm(1.0, self.parts[fold].T, vectors, lower=True)).sum(axis=0)
+        return (vectors * linalg.blas.dsymm(1.0, self.parts[fold].T, vectors)).sum(axis=0)
 
     def moments(self) -> tuple[float, Array, Array]:
-        totals = np.sum([part[:, -1] for part in self.parts.values()], axis=0)
+        totals = np.sum([part[-1] for part in self.parts.values()], axis=0)
         return totals[-1], totals, np.sum([part.diagonal() for part in self.parts.values()], axis=0)
 
     def as_grams(self) -> Grams:
