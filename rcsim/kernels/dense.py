@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from rcsim.kernels.activations import activate
 from rcsim.kernels.compiling import kernel
+from rcsim.kernels.maps import scale
 from rcsim.kernels.tile import TILE, add_outer, fill_tile
-from rcsim.kernels.vector import copy, lane_count, load, load_double, multiply_add, splat, store, total
+from rcsim.kernels.vector import add, copy, lane_count, load, load_double, multiply_add, splat, store, total
 from rcsim.network import Array
 
 # As many panels as stay in the second cache meet all the rows before the next ones do.
@@ -13,37 +14,38 @@ _CACHED_BYTES = 400_000
 
 
 @kernel
-def dense_rows(panels: Array, activation: int, inputs: Array, outputs: Array, scratch: Array) -> None:
-    """outputs = f(W inputs + b), row by row. `panels` is from `packing.dense_panels`.
+def dense_rows(
+    panels: Array, shifts: Array, activation: int, gain: float, inputs: Array, outputs: Array, scratch: Array
+) -> None:
+    """outputs = gain f(W inputs + b + shift) for each row of `shifts`, side by side.
 
-    `scratch` is (TILE, padded width + inputs).
+    `panels` and `shifts` are from `packing.shifted_panels`, and `scratch` is (TILE, shifts + inputs).
     """
-    lanes = lane_count(panels)
-    channels, width = inputs.shape[1], outputs.shape[1]
-    held = TILE * len(panels) * lanes
+    lanes, (copies, room) = lane_count(panels), shifts.shape
+    channels, width = inputs.shape[1], outputs.shape[1] // copies
+    held = TILE * shifts.size
     together = max(1, _CACHED_BYTES // ((channels + 1) * lanes * panels.itemsize))
-    for start in range(0, len(panels), together):
-        stride = min(together, len(panels) - start) * lanes
+    for start in range(0, room, together * lanes):
+        stride = min(together * lanes, room - start)
         for first in range(0, len(inputs), TILE):
             count = min(TILE, len(inputs) - first)
             # A tile always reads TILE rows, and the last one would read past the end of the inputs.
             copy(scratch, held, inputs, first * channels, count * channels)
             for unit in range(0, stride, lanes):
-                at = (start * lanes + unit) * (channels + 1)
+                at = (start + unit) * (channels + 1)
                 tile = fill_tile(load(panels, at))
                 for channel in range(channels):
                     tile = add_outer(tile, scratch, held + channel, channels, load(panels, at + (channel + 1) * lanes))
-                for row in range(TILE):
-                    store(scratch, row * stride + unit, tile[row])
-            activate(activation, 0.0, scratch, 0, count * stride)
-            for row in range(count):
-                copy(
-                    outputs,
-                    (first + row) * width + start * lanes,
-                    scratch,
-                    row * stride,
-                    min(stride, width - start * lanes),
-                )
+                for part in range(copies):
+                    shift = load(shifts, part * room + start + unit)
+                    for row in range(TILE):
+                        store(scratch, (row * copies + part) * stride + unit, add(tile[row], shift))
+            activate(activation, 0.0, scratch, 0, count * copies * stride)
+            if gain != 1:
+                scale(gain, scratch, 0, count * copies * stride)
+            used = min(stride, width - start)
+            for part in range(count * copies):
+                copy(outputs, (first * copies + part) * width + start, scratch, part * stride, used)
 
 
 @kernel

@@ -7,8 +7,11 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
 from rcsim.kernels.tile import OFFSET_BYTES, TILE
-from rcsim.kernels.vector import VECTOR_BYTES, aligned_zeros, lanes_of, padded
+from rcsim.kernels.vector import CAN_PERMUTE, VECTOR_BYTES, aligned_zeros, lanes_of, padded
 from rcsim.network import Array
+
+# A vector of `gather_near` costs as much as this many lanes of `gather`.
+_NEAR_COST = 7
 
 
 def dense_panels(weights: Array, bias: Array, dtype: DTypeLike) -> Array:
@@ -19,6 +22,19 @@ def dense_panels(weights: Array, bias: Array, dtype: DTypeLike) -> Array:
     panels = aligned_zeros((len(matrix) // lanes, matrix.shape[1], lanes), dtype)
     panels[:] = matrix.reshape(-1, lanes, matrix.shape[1]).transpose(0, 2, 1)
     return panels
+
+
+def shifted_panels(weights: Array, bias: Array, dtype: DTypeLike) -> tuple[Array, Array]:
+    """`dense_panels`, and a row of shifts for each time that their sums are used.
+
+    Fourier features have all their weights twice, with other biases. Those are multiplied once.
+    """
+    half = len(bias) // 2
+    if not np.array_equal(weights[:half], weights[half:]):
+        return dense_panels(weights, bias, dtype), aligned_zeros((1, padded(len(bias), dtype)), dtype)
+    shifts = aligned_zeros((2, padded(half, dtype)), dtype)
+    shifts[:, :half] = bias.reshape(2, half)
+    return dense_panels(weights[:half], np.zeros(half), dtype), shifts
 
 
 def interleave(matrix: csr_array, height: int) -> tuple[Array, Array, Array]:
@@ -35,6 +51,32 @@ def interleave(matrix: csr_array, height: int) -> tuple[Array, Array, Array]:
     columns, values = np.zeros(ends[-1], np.int32), np.zeros(ends[-1], matrix.dtype)
     columns[place], values[place] = matrix.indices, matrix.data
     return ends, columns, values
+
+
+def sparse_slices(matrix: csr_array, dtype: DTypeLike) -> tuple[Array, Array, Array, bool]:
+    """`interleave` for one step of a reservoir, and whether its columns are packed for `gather_near`.
+
+    For that, the entries are interleaved within each square of lanes by lanes, which takes more zeros.
+    """
+    lanes = lanes_of(dtype)
+    plain = interleave(matrix, lanes)
+    if not CAN_PERMUTE:
+        return *plain, False
+    entries, side = matrix.tocoo(), -(-matrix.shape[0] // lanes)
+    row, window = entries.row.astype(np.int64), entries.col // lanes
+    rank = np.arange(len(row)) - np.searchsorted(row * side + window, row * side + window)
+    squares, square = np.unique(row // lanes * side + window, return_inverse=True)
+    depths = np.zeros(len(squares), np.int64)
+    np.maximum.at(depths, square, rank + 1)
+    if _NEAR_COST * depths.sum() >= len(plain[1]):
+        return *plain, False
+    starts = lanes * np.concatenate([[0], np.cumsum(depths)])
+    within, values = np.zeros(starts[-1], np.uint8), np.zeros(starts[-1], matrix.dtype)
+    place = starts[square] + rank * lanes + row % lanes
+    within[place], values[place] = entries.col % lanes, entries.data
+    windows = np.repeat(squares % side * lanes, depths)
+    columns = np.column_stack([windows, within.view(np.int32).reshape(-1, lanes // 4)]).ravel()
+    return starts[np.searchsorted(squares, side * np.arange(1, side + 1))], columns, values, True
 
 
 def sparse_tiles(matrix: csr_array, dtype: DTypeLike) -> tuple[Array, Array, Array, Array]:

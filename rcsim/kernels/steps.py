@@ -16,7 +16,7 @@ from rcsim.kernels import bench, curves, maps, spiking
 from rcsim.kernels.activations import IDENTITY, activate
 from rcsim.kernels.compiling import kernel
 from rcsim.kernels.dense import dot
-from rcsim.kernels.vector import copy, gather, lane_count, load, multiply_add, splat, store, subtract
+from rcsim.kernels.vector import add, copy, gather, gather_near, lane_count, load, multiply_add, splat, store, subtract
 from rcsim.network import Array
 
 DENSE, RECURRENT, DELAY_LOOP, TAPS, PRODUCT, DISTANCE, HADAMARD, CONV, SCOPE, SPIKING, READOUT = range(11)
@@ -64,17 +64,43 @@ def _affine(op: Any, reals: Array, work: Array, target: int, count: int) -> None
 
 
 @kernel
+def _dense(op: Any, reals: Array, work: Array) -> None:
+    """The panels have `stride` units. At `values` lie their shifts, from `packing.shifted_panels`."""
+    lanes, shift = lane_count(work), op.values
+    _affine(op, reals, work, op.scratch, op.stride)
+    for first in range(op.output, op.output + op.width, op.stride):
+        for unit in range(0, op.stride, lanes):
+            store(work, first + unit, add(load(work, op.scratch + unit), load(reals, shift)))
+            shift += lanes
+    activate(op.activation, 0.0, work, op.output, op.width)
+    if op.gain != 1:
+        maps.scale(op.gain, work, op.output, op.width)
+
+
+@kernel
 def _recurrent(op: Any, integers: Array, reals: Array, work: Array) -> None:
+    """With a `gain`, the last inputs are one for each unit's noise. A `stride` marks a matrix for `gather_near`."""
     lanes = lane_count(work)
-    is_dense = op.dense_columns > op.inputs
+    inputs = op.inputs - op.width if op.gain else op.inputs
+    is_dense = op.dense_columns > inputs
+    if op.gain:
+        copy(work, op.scratch, work, op.joined + inputs, op.width)
     if is_dense:
-        copy(work, op.joined + op.inputs, work, op.state, op.width)
+        copy(work, op.joined + inputs, work, op.state, op.width)
     _affine(op, reals, work, op.output, op.width)
+    if op.gain:
+        for unit in range(0, op.width, lanes):
+            noise = load(work, op.scratch + unit)
+            store(work, op.output + unit, multiply_add(splat(work, op.gain), noise, load(work, op.output + unit)))
     if not is_dense:
         columns, entry = op.slices + (op.width + lanes - 1) // lanes, 0
         for unit in range(0, op.width, lanes):
-            sums = load(work, op.output + unit)
-            while entry < integers[op.slices + unit // lanes]:
+            sums, end = load(work, op.output + unit), integers[op.slices + unit // lanes]
+            while op.stride and entry < end:
+                x = gather_near(work, op.state, integers, columns)
+                sums = multiply_add(load(reals, op.values + entry), x, sums)
+                entry, columns = entry + lanes, columns + 1 + lanes // 4
+            while entry < end:
                 x = gather(work, op.state, integers, columns + entry)
                 sums = multiply_add(load(reals, op.values + entry), x, sums)
                 entry += lanes
@@ -156,10 +182,7 @@ def _walk(operations: Array, integers: Array, reals: Array, work: Array) -> None
     for op in operations:
         _join(op, integers, work)
         if op.kind == DENSE:
-            _affine(op, reals, work, op.output, op.width)
-            activate(op.activation, 0.0, work, op.output, op.width)
-            if op.gain != 1:
-                maps.scale(op.gain, work, op.output, op.width)
+            _dense(op, reals, work)
         elif op.kind == RECURRENT:
             _recurrent(op, integers, reals, work)
         elif op.kind == DELAY_LOOP:

@@ -23,6 +23,9 @@ _AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 # A vector is two x86 registers, so that each broadcast weight feeds both multiply-add units.
 VECTOR_BYTES = 128 if _AVX512 else 64
 
+# Whether one instruction takes any lanes of a vector, so that `gather_near` beats `gather`.
+CAN_PERMUTE = _AVX512
+
 INT32 = ir.IntType(32)
 
 
@@ -85,6 +88,14 @@ class Emitter:
     def splat(self, scalar: Any, count: int) -> Any:
         one = self.builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, INT32(0))
         return self.shuffle(one, one, [0] * count)
+
+    def gather(self, origin: Any, indices: Any, count: int) -> Any:
+        """By scalar loads: microcode updates have made the gather instruction slower than those on many processors."""
+        builder, result = self.builder, ir.VectorType(origin.type.pointee, count)(ir.Undefined)
+        for lane in range(count):
+            place = builder.zext(builder.load(self.address(indices, INT32(lane))), ir.IntType(64))
+            result = builder.insert_element(result, builder.load(self.address(origin, place)), INT32(lane))
+        return result
 
     def call(self, name: str, *values: Any) -> Any:
         """An LLVM intrinsic whose arguments and result have one type."""
@@ -152,19 +163,35 @@ def splat(_: Any, like: Any, scalar: Any) -> Any:
 
 @intrinsic
 def gather(_: Any, array: Any, base: Any, indices: Any, index: Any) -> Any:
-    """array[base + indices[index + lane]] in each lane.
-
-    By scalar loads: microcode updates have made the gather instruction slower than those on many processors.
-    """
+    """array[base + indices[index + lane]] in each lane."""
     vector = Vector(array.dtype)
 
     def emit(out: Emitter, data: Any, start: Any, table: Any, at: Any) -> Any:
-        builder, origin = out.builder, out.address(data, start)
-        result = out.context.get_value_type(vector)(ir.Undefined)
-        for lane in range(vector.count):
-            place = builder.zext(builder.load(out.address(table, at, lane)), at.type)
-            result = builder.insert_element(result, builder.load(out.address(origin, place)), INT32(lane))
-        return result
+        return out.gather(out.address(data, start), out.address(table, at), vector.count)
+
+    return lowered(vector, (array, base, indices, index), emit)
+
+
+@intrinsic
+def gather_near(_: Any, array: Any, base: Any, indices: Any, index: Any) -> Any:
+    """`gather` from within one vector, which starts at base + indices[index]. A byte follows for each lane."""
+    vector = Vector(array.dtype)
+    half, bits = vector.count // 2, array.dtype.bitwidth
+
+    def emit(out: Emitter, data: Any, start: Any, table: Any, at: Any) -> Any:
+        builder = out.builder
+        origin = out.address(data, builder.add(start, builder.zext(builder.load(out.address(table, at)), at.type)))
+        lanes = builder.bitcast(out.address(table, at, 1), ir.IntType(8).as_pointer())
+        if not CAN_PERMUTE:
+            return out.gather(origin, lanes, vector.count)
+        low, high = (out.load(out.address(origin, INT32(shift)), half) for shift in (0, half))
+        places = ir.VectorType(ir.IntType(bits), half)
+        name = f"llvm.x86.avx512.vpermi2var.{'ps' if bits == 32 else 'pd'}.512"
+        declared = ir.FunctionType(low.type, [low.type, places, low.type])
+        permute = cgutils.get_or_insert_function(builder.module, declared, name)
+        orders = [builder.zext(out.load(out.address(lanes, INT32(shift)), half), places) for shift in (0, half)]
+        left, right = (builder.call(permute, [low, order, high]) for order in orders)
+        return out.shuffle(left, right, list(range(vector.count)))
 
     return lowered(vector, (array, base, indices, index), emit)
 
@@ -180,6 +207,11 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 @intrinsic
 def multiply(_: Any, a: Any, b: Any) -> Any:
     return lowered(a, (a, b), lambda out, x, y: out.builder.fmul(x, y))
+
+
+@intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return lowered(a, (a, b), lambda out, x, y: out.builder.fadd(x, y))
 
 
 @intrinsic

@@ -12,7 +12,7 @@ import numpy as np
 from rcsim import progress
 from rcsim.kernels import activations, dense, packing, steps
 from rcsim.kernels.tile import TILE
-from rcsim.kernels.vector import aligned_zeros, padded
+from rcsim.kernels.vector import aligned_zeros
 from rcsim.network import (
     FEEDBACK,
     INPUT,
@@ -102,7 +102,7 @@ def run_blocks(
             if isinstance(stage, External) and network.wiring[index] == (INPUT,):
                 joined = network.input_scaling.apply(inputs[rows])  # A device gets the user's own digits.
             if noise and stage is not network.stages[index]:
-                joined = np.hstack([joined, noise.values(index, rows, stage.width)], dtype=precision)
+                joined = noise.beside(joined, index, rows, stage.width)
             runner(joined, resets, state[offsets[index] : offsets[signal]], output)
             if faults.can_diverge(stage) and (row := faults.first_bad_row(output)) is not None:
                 raise faults.diverged(network, faults.place(start + row, bounds))
@@ -143,18 +143,16 @@ def _runner(stage: Stage, precision: str) -> Runner:
 
 
 @per_object
-def _panels(stage: Dense, precision: str) -> Array:
-    return packing.dense_panels(stage.weights, stage.bias, precision)
+def _panels(stage: Dense, precision: str) -> tuple[Array, Array]:
+    return packing.shifted_panels(stage.weights, stage.bias, precision)
 
 
 def _run_dense(stage: Dense, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
-    panels, activation = _panels(stage, outputs.dtype.name), activations.NAMES.index(stage.activation)
+    (panels, shifts), activation = _panels(stage, outputs.dtype.name), activations.NAMES.index(stage.activation)
 
     def work(rows: slice) -> None:
-        scratch = aligned_zeros((TILE, padded(stage.width, outputs.dtype) + stage.inputs), outputs.dtype)
-        dense.dense_rows(panels, activation, inputs[rows], outputs[rows], scratch)
-        if stage.gain != 1:
-            outputs[rows] *= stage.gain
+        scratch = aligned_zeros((TILE, shifts.size + stage.inputs), outputs.dtype)
+        dense.dense_rows(panels, shifts, activation, float(stage.gain), inputs[rows], outputs[rows], scratch)
 
     share_rows(work, len(inputs), stage.width * (stage.inputs + 20))
 

@@ -19,6 +19,7 @@ from scipy import sparse
 from rcsim.kernels import activations, lanes, packing, steps
 from rcsim.kernels.vector import aligned_zeros, lanes_of
 from rcsim.network import Array, DelayLoop, Recurrent
+from rcsim.simulate.noise import NoisyRecurrent
 from rcsim.simulate.programs import filter_constants, node_drive, node_function, per_object, stage_program
 from rcsim.simulate.resources import may_split_time, run_threads
 
@@ -71,6 +72,8 @@ def _plan(stage: Recurrent | DelayLoop, precision: str) -> _Plan:
     constants: tuple[Any, ...]
     if isinstance(stage, Recurrent):
         drive = sparse.csr_array(np.column_stack([stage.bias, stage.input_weights]))
+        if isinstance(stage, NoisyRecurrent):
+            drive = sparse.hstack([drive, stage.noise * sparse.eye_array(stage.width)])
         tiles = packing.sparse_tiles(sparse.hstack([drive, stage.weights], format="csr"), precision)
         constants = (*tiles, bool(stage.leak != 1), activations.NAMES.index(stage.activation))
         return _Plan(lanes.recurrent_lanes, constants, stage.width + 1, stage.weights.power(2))

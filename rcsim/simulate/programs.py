@@ -31,6 +31,7 @@ from rcsim.network import (
     Stage,
     Taps,
 )
+from rcsim.simulate.noise import NoisyRecurrent
 
 Owner = TypeVar("Owner")
 Made = TypeVar("Made")
@@ -155,7 +156,7 @@ class _Assembler:
         code = activations.NAMES.index
         match stage:
             case Dense():
-                fields = self._affine(stage.weights, stage.bias)
+                fields = self._dense(stage)
                 return fields | {"kind": steps.DENSE, "activation": code(stage.activation), "gain": stage.gain}
             case Product():
                 factors = self._filled_up(np.stack([stage.left, stage.right]))
@@ -167,18 +168,8 @@ class _Assembler:
             case Conv():
                 return self._conv(stage)
             case Recurrent():
-                if stage.weights.nnz > _DENSE_FROM * stage.width**2:
-                    fields = self._affine(np.hstack([stage.input_weights, stage.weights.toarray()]), stage.bias)
-                else:
-                    ends, columns, values = packing.interleave(stage.weights, lanes_of(self.precision))
-                    fields = self._affine(stage.input_weights, stage.bias)
-                    fields["slices"] = self._add_integers(np.concatenate([ends, columns]))
-                    fields["values"] = self._add_reals(values)
-                return fields | {
-                    "kind": steps.RECURRENT,
-                    "activation": code(stage.activation),
-                    "leak": stage.leak,
-                }
+                fields = self._recurrent(stage)
+                return fields | {"kind": steps.RECURRENT, "activation": code(stage.activation), "leak": stage.leak}
             case DelayLoop():
                 weights, bias, dac = node_drive(stage)
                 mask = np.repeat(weights, stage.substeps, axis=0)
@@ -204,6 +195,32 @@ class _Assembler:
                 raise stage.refusal("The compiled step driver")
             case _:
                 assert_never(stage)
+
+    def _dense(self, stage: Dense) -> dict[str, float]:
+        panels, shifts = packing.shifted_panels(stage.weights, stage.bias, self.precision)
+        # The last vector of a second half may reach past the output, which was reserved just before.
+        self._reserve(1)
+        return {
+            "panels": self._add_reals(panels),
+            "values": self._add_reals(shifts),
+            "dense_columns": stage.inputs,
+            "stride": stage.width // len(shifts),
+            "scratch": self._reserve(shifts.shape[1]),
+        }
+
+    def _recurrent(self, stage: Recurrent) -> dict[str, float]:
+        if stage.weights.nnz > _DENSE_FROM * stage.width**2:
+            fields = self._affine(np.hstack([stage.input_weights, stage.weights.toarray()]), stage.bias)
+        else:
+            ends, columns, values, is_near = packing.sparse_slices(stage.weights, self.precision)
+            fields = self._affine(stage.input_weights, stage.bias) | {
+                "slices": self._add_integers(np.concatenate([ends, columns])),
+                "values": self._add_reals(values),
+                "stride": is_near,
+            }
+        if isinstance(stage, NoisyRecurrent):
+            fields |= {"gain": stage.noise, "scratch": self._reserve(stage.width)}
+        return fields
 
     def _hadamard(self, stage: Hadamard) -> dict[str, float]:
         room = padded(stage.size, self.precision)

@@ -16,11 +16,15 @@ def stage_of(layer, u=U, **settings):
     return Regressor(layer, Ridge(1), random_state=0, **settings).fit(u, u).network_.stages[0]
 
 
-def test_noise_is_uniform_in_the_argument_of_f():
-    model = Regressor(ESN(20, noise=0.01), precision="float64", scale=False, random_state=0).fit(U, Y)
+@pytest.mark.parametrize("in_lanes", [True, False])
+@pytest.mark.parametrize("density", [0.1, 1])
+def test_noise_is_uniform_in_the_argument_of_f(density, in_lanes):
+    layer = ESN(20, density=density, noise=0.01)
+    model = Regressor(layer, precision="float64", scale=False, random_state=0).fit(U, Y)
     network, stage = model.network_, model.network_.stages[0]
-    state = simulate.zero_state(network)
-    ((_, (x, _)),) = simulate.features(network, U[:, None], np.array([0, len(U)]), state, None, noise=simulate.Noise(1))
+    state, bounds = simulate.zero_state(network), np.array([0, len(U)])
+    with rcsim.options(parallel_in_time=in_lanes):
+        ((_, (x, _)),) = simulate.features(network, U[:, None], bounds, state, None, noise=simulate.Noise(1))
     noise = np.arctanh(x[1:]) - x[:-1] @ stage.weights.T - U[1:, None] @ stage.input_weights.T - stage.bias
     assert stats.kstest(noise.ravel(), stats.uniform(-0.01, 0.02).cdf).pvalue > 0.01
     assert np.abs(np.corrcoef(noise.T) - np.eye(20)).max() < 0.1

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rcsim
+from rcsim import simulate
 from rcsim.kernels import steps
 from rcsim.simulate import blocks
 from tests import reference
@@ -39,6 +40,30 @@ def test_lengths_and_widths_that_fill_no_vector(units, count, precision, toleran
     states = raw_model(rcsim.ESN(units, leak=0.7, **matrices), 3, precision).transform(u)
     assert states.dtype == precision
     assert_allclose(states, reference.esn(u, leak=0.7, **matrices), atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), TOLERANCES)
+@pytest.mark.parametrize(("units", "density"), [(70, 0.1), (200, 0.08), (600, 0.002)])
+def test_in_order_at_each_density_with_rows_that_have_no_weights(units, density, precision, tolerance):
+    matrices, u = reference.random_matrices(units, radius=0.7, density=density), inputs(900)
+    matrices["weights"][:32] = matrices["weights"][64:100] = 0
+    model = raw_model(rcsim.ESN(units, **matrices), precision=precision)
+    with rcsim.options(parallel_in_time=False):
+        assert_allclose(model.transform(u), reference.esn(u, **matrices), atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), TOLERANCES)
+@pytest.mark.parametrize(("features", "channels"), [(2, 1), (34, 3), (62, 3), (64, 3), (250, 1100)])
+def test_cosines_and_sines_that_share_their_weights(features, channels, precision, tolerance):
+    model, u = raw_model(rcsim.RandomFourier(features), channels, precision), inputs(21, channels)
+    stage, stepper, stepped = model.network_.stages[0], simulate.stepper_for(model.network_), []
+    angles = u @ stage.weights[: features // 2].T
+    assert_allclose(model.transform(u), stage.gain * np.hstack([np.cos(angles), np.sin(angles)]), atol=tolerance)
+    for number, row in enumerate(u):
+        stepper.input[0] = row
+        stepper.step(number)
+        stepped.append(stepper.features[0].copy())
+    assert_array_equal(stepped, np.hstack([model.transform(u), u.astype(precision)]))
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", "relu", "sine", "identity"])
