@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.metrics.pairwise import rbf_kernel
 from tables import table
-from threadpoolctl import threadpool_limits
+from timing import one_thread
 
 import rcsim
 
@@ -41,7 +41,7 @@ def column(inputs):
 
 
 if __name__ == "__main__":
-    with rcsim.options(threads=1), threadpool_limits(1):
+    with one_thread():
         columns = {inputs: column(inputs) for inputs in (16, 128, 1024)}
     header = ["Times `RandomFourier` (µs a row), RMS error of the kernel", *(f"{n:,} inputs" for n in columns)]
     table(header, [[name, *(each[name] for each in columns.values())] for name in columns[16]])

@@ -2,16 +2,17 @@
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from tables import table
-from threadpoolctl import threadpool_limits
+from timing import medians, one_thread, require_close
 
 import rcsim
 from rcsim import ESN, NVAR, DelayLine, Fixed, Regressor, Taps
 
-STEPS, LOOP_STEPS, ROUNDS = 100_000, 4000, 7
+STEPS, LOOP_STEPS = 100_000, 4000
 
 
 def numpy_loop(network, codes):
@@ -42,25 +43,22 @@ def numpy_loop(network, codes):
     return outputs
 
 
-def microseconds(work, steps):
-    start = time.perf_counter()
-    work()
-    return (time.perf_counter() - start) / steps * 1e6
+def fitted_with_loop(layer, bits, u, y):
+    """The model and, for a dense ESN, a function that runs the NumPy loop."""
+    model = Regressor(layer, precision=Fixed(bits, centre=False), random_state=0).fit(u[:5000], y[:5000])
+    if not (isinstance(layer, ESN) and layer.density == 1):
+        return model, None
+    loop = partial(numpy_loop, model.network_, model.encode(u[:LOOP_STEPS]).astype(np.int64))
+    require_close("The NumPy loop and rcsim", loop(), model.trace(u[:LOOP_STEPS])["outputs"], 0)
+    return model, loop
 
 
 def speed(layer, bits, u, y):
-    """rcsim's time a step and, for an ESN, how many times as long the loop takes in the same round."""
-    model = Regressor(layer, precision=Fixed(bits, centre=False), random_state=0).fit(u[:5000], y[:5000])
-    codes, has_loop = model.encode(u[:LOOP_STEPS]).astype(np.int64), isinstance(layer, ESN) and layer.density == 1
-    expected = model.trace(u[:LOOP_STEPS])["outputs"]
-    if has_loop and not np.array_equal(numpy_loop(model.network_, codes), expected):
-        raise SystemExit("The NumPy loop and rcsim disagree.")
-    ours, ratios = [], []
-    for _ in range(ROUNDS):
-        ours.append(microseconds(lambda: model.predict(u), STEPS))
-        if has_loop:
-            ratios.append(microseconds(lambda: numpy_loop(model.network_, codes), LOOP_STEPS) / ours[-1])
-    return f"{np.median(ours):.2f}" + (f" ({np.median(ratios):.0f}x)" if has_loop else "")
+    """rcsim's time a step and, for a dense ESN, how many times as long the loop takes."""
+    model, loop = fitted_with_loop(layer, bits, u, y)
+    took = medians({"ours": lambda: model.predict(u)} | ({"loop": loop} if loop else {}), seconds=5)
+    ours = took["ours"] / STEPS
+    return f"{ours * 1e6:.2f}" + (f" ({took['loop'] / LOOP_STEPS / ours:.0f}x)" if loop else "")
 
 
 def study(path, seeds):
@@ -104,7 +102,7 @@ def main():
         "ESN, 200 units of 10 connections": ESN(200, input_scaling=0.5),
         "Delay line, 200 nodes": DelayLine(200),
     }
-    with threadpool_limits(1), rcsim.options(threads=1):
+    with one_thread():
         rows = [[name, *(speed(layer, bits, u, y) for bits in (8, 12, 16))] for name, layer in layers.items()]
     table(["µs a step (times the NumPy loop)", "8 bits", "12 bits", "16 bits"], rows)
     products()

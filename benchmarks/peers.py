@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+import rcsim
+
 ALPHA = 1e-3
 WASHOUT = 200
 
@@ -17,10 +19,18 @@ class Matrices:
     bias: np.ndarray
 
 
+def narma(steps):
+    return tuple(values[:, None] for values in rcsim.datasets.narma(steps, random_state=0))
+
+
+def drawn_by_rclib(units):
+    rclib = Rclib(units)
+    rclib.fit(*narma(2000))
+    return rclib, rclib.matrices()
+
+
 class Rcsim:
     def __init__(self, matrices, precision, alpha=ALPHA):
-        import rcsim
-
         layer = rcsim.ESN(len(matrices.bias), **vars(matrices))
         self.model = rcsim.Regressor(
             layer, rcsim.Ridge(alpha), washout=WASHOUT, direct=False, scale=False, precision=precision

@@ -1,0 +1,102 @@
+"""`transform` and `fit` on one long sequence, against ReservoirPy, rclib and BLAS."""
+
+import sys
+from functools import partial
+
+import numpy as np
+from peers import WASHOUT, Rclib, Rcsim, ReservoirPy, drawn_by_rclib, narma
+from tables import table
+from timing import in_new_process, medians, on_two_threads, peak_megabytes, require_close
+
+from rcsim.readouts.sums import Batch, Grams
+
+STEPS = 100_000
+PEERS = ("ReservoirPy", "rclib")
+TASKS = ("transform", "fit")
+# The task, which of rcsim's set-ups runs it, the row's title, and its aims for 100, 500 and 1,000 units.
+ROWS = [
+    ("transform", "float32", "`transform`, float32", "15x, 12x, 10x"),
+    ("transform", "float64", "`transform`, float64", "6x, 5x, 4x"),
+    ("fit", "float32", "`fit`, float32 states", "10x, 6x, 4.5x"),
+    ("fit", "float64", "`fit`, float64 states", ""),
+    ("fit", "auto", "`fit`, float32, choosing alpha too", ""),
+]
+
+
+def against_peers(sizes):
+    u, y = narma(STEPS)
+    times, errors, memory = [], [], []
+    for units in sizes:
+        print(f"Timing {units} units...", file=sys.stderr)
+        rclib, matrices = drawn_by_rclib(units)
+        libraries = {name: Rcsim(matrices, name) for name in ("float32", "float64")}
+        libraries |= {"auto": Rcsim(matrices, "float32", "auto"), "ReservoirPy": ReservoirPy(matrices), "rclib": rclib}
+        errors.append(agreement(libraries, u[:10_000], y[:10_000]))
+        times.append(measure(libraries, u, y))
+        memory.append({name: in_new_process(peak_memory, name, matrices, u, y) for name in ("rcsim", *PEERS)})
+    header = [f"N = {units}" for units in sizes]
+
+    def ratio(took, task, name):
+        return f"{min(took[task, peer] for peer in PEERS) / took[task, name]:.1f}x ({took[task, name]:.2f})"
+
+    rows = [[title, *(ratio(took, task, name) for took in times), aims] for task, name, title, aims in ROWS]
+    table(["Times the faster peer (µs a step)", *header, "Aims"], rows)
+    rows = [[f"{peer}, `{task}`", *(f"{took[task, peer]:.1f}" for took in times)] for task in TASKS for peer in PEERS]
+    table(["The peers, µs a step", *header], rows)
+    rows = [
+        [f"by {name}", *(f"{took['fit', 'float32'] / took[name]:.2f}x ({took[name]:.2f})" for took in times)]
+        for name in ("BLAS", "rcsim")
+    ]
+    table(["A float32 `fit` over the Gram sum alone (its µs a step)", *header], rows)
+    rows = [[name, *(f"{peaks[name]:.0f}" for peaks in memory)] for name in memory[0]]
+    table(["Peak memory of a process that fits, MB", *header], rows)
+    rows = [[what, *(f"{found[what]:.0e}" for found in errors)] for what in errors[0]]
+    table(["Largest difference from ReservoirPy", *header], rows)
+
+
+def agreement(libraries, u, y):
+    """Also the warm-up."""
+    for library in libraries.values():
+        library.fit(u, y)
+    states, predictions = libraries["ReservoirPy"].transform(u), libraries["ReservoirPy"].predict(u)[WASHOUT:]
+    compared = {
+        "rcsim's states, float32": (libraries["float32"].transform(u), states, 1e-5),
+        "rcsim's states, float64": (libraries["float64"].transform(u), states, 1e-10),
+        "rcsim's predictions, float32": (libraries["float32"].predict(u)[WASHOUT:], predictions, 1e-4),
+        # Its intercept is penalised, so its readout differs a little.
+        "rclib's predictions": (libraries["rclib"].predict(u)[WASHOUT:], predictions, 1e-2),
+    }
+    return {what: require_close(what, *arguments) for what, arguments in compared.items()}
+
+
+def measure(libraries, u, y):
+    """Microseconds a step."""
+    cases = [(task, name) for task, name, *_ in ROWS] + [(task, peer) for task in TASKS for peer in PEERS]
+    work = {(task, name): job(libraries[name], task, u, y) for task, name in sorted(cases)}
+    states = libraries["float64"].transform(u)
+    batch = Batch([states.astype(np.float32)], y, np.zeros(len(y), np.int8))
+    work |= {"BLAS": lambda: states.T @ states, "rcsim": lambda: Grams(False, {}).added([batch])}
+    return {case: seconds / len(u) * 1e6 for case, seconds in medians(work, seconds=25).items()}
+
+
+def job(library, task, u, y):
+    return partial(library.fit, u, y) if task == "fit" else partial(library.transform, u)
+
+
+def peak_memory(name, matrices, u, y):
+    if name == "rclib":
+        Rclib(len(matrices.bias)).fit(u, y)
+    else:
+        (ReservoirPy(matrices) if name == "ReservoirPy" else Rcsim(matrices, "float32")).fit(u, y)
+    return peak_megabytes()
+
+
+def two_threads():
+    (u, y), library = narma(STEPS), Rcsim(drawn_by_rclib(500)[1], "float32")
+    library.fit(u, y)
+    require_close("The states on two threads", on_two_threads(partial(library.transform, u)), library.transform(u), 0)
+    for task in TASKS:
+        work = job(library, task, u, y)
+        one, two = medians({1: work, 2: partial(on_two_threads, work)}, seconds=10).values()
+        measured = f"{two / STEPS * 1e6:.2f} µs a step against {one / STEPS * 1e6:.2f}"
+        yield [f"Two threads against one, `{task}`, N = 500", f"{one / two:.2f}x", measured, "1.6x"]
