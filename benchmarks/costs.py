@@ -7,6 +7,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from peers import Rcsim, drawn_by_rclib, narma
@@ -80,7 +81,7 @@ def start_up():
 
         def command(*words):
             environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
-            subprocess.run([sys.executable, *words], cwd=folder, env=environment, check=True, stdout=subprocess.PIPE)
+            subprocess.run([sys.executable, *words], cwd=folder, env=environment, check=True, capture_output=True)
 
         start = time.perf_counter()
         command("-m", "rcsim", "demo", "-o", ".")
@@ -93,13 +94,12 @@ def start_up():
     yield ["`rcsim --help`", f"{took['help']:.2f} s", "", "0.4 s"]
     yield ["`rcsim predict`, once compiled", f"{took['predict']:.1f} s", "10,000 steps, N = 200", "3 s"]
     yield ["The first `rcsim demo`", f"{demo:.0f} s", "with nothing compiled", "90 s"]
-    with tempfile.TemporaryDirectory() as cache:
-        cold, warm = (in_new_process(first_call, cache) for _ in range(2))
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+        cold, warm = (in_new_process(first_call) for _ in range(2))
     yield ["The first `fit` and `predict` in a process", f"{warm:.1f} s", f"{cold:.1f} s with nothing compiled", ""]
 
 
-def first_call(cache):
-    os.environ["NUMBA_CACHE_DIR"] = cache
+def first_call():
     (u, y), model = narma(5000), rcsim.Regressor()
     start = time.perf_counter()
     model.fit(u, y).predict(u)

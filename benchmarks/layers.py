@@ -41,8 +41,8 @@ def row(layer, inputs, rows=ROWS):
     y = np.sin(3 * X[:, 0]) + X[:, -1] * np.roll(X[:, 0], layer.has_state)
     model = rcsim.Regressor(layer, random_state=0).fit(X, y)
     took = medians({"predict": partial(model.predict, X), "fit": partial(model.fit, X, y)}, seconds=0)
-    title = f"`{' '.join(repr(layer).split())}`" + (f", {rows:,} rows" if rows != ROWS else "")
-    times = (f"{seconds / rows * 1e6:.{2 if seconds < rows * 1e-5 else 0}f}" for seconds in took.values())
+    title = f"`{layer!r}`" + (f", {rows:,} rows" if rows != ROWS else "")
+    times = (f"{seconds / rows * 1e6:,.1f}" for seconds in took.values())
     return [title, str(inputs), str(len(model.get_feature_names_out())), *times]
 
 
