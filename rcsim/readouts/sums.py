@@ -129,7 +129,7 @@ class Grams(Sums):
             self.parts[fold] = lower[:columns, :columns]
 
     def _together(self, ours: Array | None, theirs: Array, shift: Array) -> Array:
-        cross = np.outer(theirs[:, -1] + theirs[-1, -1] / 2 * shift, shift)
+        cross = np.outer(theirs[-1] + theirs[-1, -1] / 2 * shift, shift)
         return theirs + cross + cross.T + (0 if ours is None else ours)
 
     def joined(self, without: int | None = None) -> Array:
