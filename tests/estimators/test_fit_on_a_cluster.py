@@ -29,8 +29,9 @@ def data():
 def assert_alike(model, local, X):
     assert model.alpha_ == local.alpha_
     assert model._training.solution.sums.moments()[0] == pytest.approx(local._training.solution.sums.moments()[0])
+    # In the washout, the large weights of a small alpha amplify the order in which the rows were summed.
     np.testing.assert_allclose(
-        model._outputs(model._inputs(X), None), local._outputs(local._inputs(X), None), atol=1e-7
+        model._outputs(model._inputs(X), None), local._outputs(local._inputs(X), None), rtol=1e-6, atol=1e-7
     )
 
 
