@@ -72,6 +72,10 @@ class ArrayTable(Table):
             _columns=columns,
         )
 
+    @property
+    def _where_else(self) -> str:
+        return "A target that is an array of its own is --target FILE.npy, or --target /NAME in the same HDF5 file."
+
     def beside(self, address: Address) -> tuple[ArrayTable, list[str]]:
         """With the columns of another array, which are named after it and are no inputs by default; and their names."""
         array, count = stored.opened(str(address)), len(self.steps)

@@ -109,7 +109,7 @@ def opened(data: Any) -> Any:
         data = _InFile(address)
         if not data.ndim:
             raise ValueError(f"{address} holds a single value, and no rows.")
-    elif isinstance(data, os.PathLike):
+    elif isinstance(data, str | os.PathLike):
         raise ValueError(f"{data} is neither FILE.npy nor FILE.h5:/dataset. rcsim.read_table reads text tables.")
     elif is_stored(data) and not np.isfinite(data.shape).all():
         raise ValueError("The Dask array's length is unknown. Call compute_chunk_sizes() on it first.")

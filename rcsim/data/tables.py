@@ -67,10 +67,11 @@ class Table:
         close *= self.has_header
         listed = ", ".join(map(repr, self.names[:40])) + (", ..." if len(self.names) > 40 else "")
         which = "Its columns are" if self.has_header else "It has no header, so its columns are numbered:"
-        raise ValueError(
-            f"{self.path} has no column {name!r}.{close} {which} {listed}. "
-            "If the names are on another line, give its number with --header."
-        )
+        raise ValueError(f"{self.path} has no column {name!r}.{close} {which} {listed}. {self._where_else}")
+
+    @property
+    def _where_else(self) -> str:
+        return "If the names are on another line, give its number with --header."
 
     def numbers(
         self, names: Sequence[str], fill: str | None = None, groups: Sequence[NDArray[Any]] = ()

@@ -29,14 +29,14 @@ def encode_all(component: Any, arrays: dict[str, Array], prefix: str = "") -> di
     """The component's own parameters. Their arrays are added to `arrays`."""
     if isinstance(component, Hardware):
         return {"device": None}
-    return {name: _encode(value, arrays, prefix + name) for name, value in component.get_params(deep=False).items()}
+    return {name: encode(value, arrays, prefix + name) for name, value in component.get_params(deep=False).items()}
 
 
 def decode_all(encoded: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
     return {name: _decode(value, arrays) for name, value in encoded.items()}
 
 
-def _encode(value: Any, arrays: dict[str, Array], name: str) -> Any:
+def encode(value: Any, arrays: dict[str, Array], name: str) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -50,13 +50,13 @@ def _encode(value: Any, arrays: dict[str, Array], name: str) -> Any:
     if name == "readout" and isinstance(value, BaseEstimator) and not isinstance(value, Component):
         return _encode_linear_model(value, arrays)
     if isinstance(value, dict):
-        return {"dict": _encode([list(pair) for pair in value.items()], arrays, name)}
+        return {"dict": encode([list(pair) for pair in value.items()], arrays, name)}
     if isinstance(value, Format):
         return {"format": asdict(value)}
     if isinstance(value, range):
         return {"range": [value.start, value.stop, value.step]}
     if isinstance(value, list | tuple):
-        items = [_encode(item, arrays, f"{name}.{index}") for index, item in enumerate(value)]
+        items = [encode(item, arrays, f"{name}.{index}") for index, item in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}
     if sparse.issparse(value):
         arrays |= {f"{name}.{part}": getattr(value.tocsr(), part) for part in _SPARSE_PARTS}
@@ -79,7 +79,7 @@ def _encode_linear_model(model: Any, arrays: dict[str, Array]) -> dict[str, Any]
         name: value for name, value in model.get_params(deep=False).items() if repr(value) != repr(defaults[name])
     }
     try:
-        parameters = {name: _encode(value, own, f"readout.{name}") for name, value in changed.items()}
+        parameters = {name: encode(value, own, f"readout.{name}") for name, value in changed.items()}
     except ValueError:  # Such as a splitter or a function.
         return described
     arrays |= own

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rcsim import checks, progress
-from rcsim.estimators.parameters import encode_all
+from rcsim.estimators.parameters import encode, encode_all
 from rcsim.estimators.training import Examples
 from rcsim.files import PathLike, replacing, require_writable
 from rcsim.network import Array
@@ -99,9 +99,12 @@ def key_of(model: Model, space: Space, objective: str, examples: Examples) -> st
     arrays: dict[str, Array] = {}
     try:
         parameters = encode_all(model, arrays)
+        limits = {
+            name: encode(each, arrays, name) if isinstance(each, list) else repr(each) for name, each in space.items()
+        }
     except ValueError as error:
         raise ValueError(f"A journal knows a model as a model file would. {error}") from None
-    digest = hashlib.sha256(json.dumps([type(model).__name__, parameters, repr(space), objective]).encode())
+    digest = hashlib.sha256(json.dumps([type(model).__name__, parameters, limits, objective]).encode())
     for array in (*arrays.values(), examples.inputs.values, examples.inputs.bounds, examples.targets):
         digest.update(np.ascontiguousarray(array, "<f8").data)
     return digest.hexdigest()[:16]

@@ -14,7 +14,7 @@ from rcsim.fixed import Fixed
 from rcsim.studies import spaces
 from rcsim.studies.batches import quietly, with_settings
 from rcsim.studies.journal import Journal
-from rcsim.studies.sampling import Sampler, every_point
+from rcsim.studies.sampling import Sampler, points_in
 from rcsim.studies.scoring import Model
 from rcsim.studies.spaces import Between, Point
 from rcsim.studies.trials import Verdict
@@ -34,9 +34,8 @@ class Search:
         self._own = spaces.point_of(self.model, self.space)
         # A space of the user's is a limit, which the model's own settings may not pass.
         self._planned = [self._own] if self._own or space is None else []
-        everything = every_point(self.space, trials)
-        self._planned += [point for point in everything or () if point != self._own]
-        self.trials = trials if everything is None else min(trials, len(self._planned))
+        is_own_outside = bool(self.space) and self._planned == [{}]
+        self.trials = int(min(trials, points_in(self.space) + is_own_outside))
         self._recorded: list[Verdict] = []
         self._journal: tuple[Journal, str] | None = None
         with quietly():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -27,20 +26,36 @@ class Sampler:
         self._distributions = {name: self._distribution(limits) for name, limits in space.items()}
         self._study = self._optuna.create_study(sampler=self._optuna.samplers.RandomSampler())
         self._asked: list[Any] = []
+        self._axes = {name: axis for name, limits in space.items() if (axis := _axis(limits)) is not None}
+        self._tried: set[frozenset[tuple[str, Any]]] = set()
 
     def ask(self, given: Point | None) -> Point:
         """A new point, or else the `given` one. An empty one stands for settings outside the space."""
         if given == {}:
             self._asked.append(None)
             return given
+        random = np.random.default_rng([self._seed, len(self._asked)])
         if given is None:
-            self._study.sampler = self._parzen(
-                int(np.random.default_rng([self._seed, len(self._asked)]).integers(2**32))
-            )
+            self._study.sampler = self._parzen(int(random.integers(2**32)))
         else:
             self._study.enqueue_trial(given)
-        self._asked.append(self._study.ask(self._distributions))
-        return dict(self._asked[-1].params)
+        trial = self._study.ask(self._distributions)
+        if given is None and len(self._axes) == len(self._distributions) and self._was_tried(trial.params):
+            self._study.tell(trial, state=self._optuna.trial.TrialState.FAIL)
+            return self.ask(self._untried(random))
+        self._asked.append(trial)
+        self._tried.add(frozenset(trial.params.items()))
+        return dict(trial.params)
+
+    def _was_tried(self, point: Point) -> bool:
+        return frozenset(point.items()) in self._tried
+
+    def _untried(self, random: np.random.Generator) -> Point:
+        """A search has no more trials than its space has points, so there is one."""
+        while True:
+            point = {name: int(random.integers(axis.start, axis.stop)) for name, axis in self._axes.items()}
+            if not self._was_tried(point):
+                return point
 
     def tell(self, number: int, error: float) -> None:
         if self._asked[number] is not None:
@@ -66,13 +81,12 @@ class Sampler:
         return kinds.FloatDistribution(limits.low, limits.high + limits.beyond, log=limits.is_logarithmic)
 
 
-def every_point(space: Space, most: int) -> list[Point] | None:
-    """Of a space that has no more than `most`."""
-    axes = []
-    for limits in space.values():
-        if isinstance(limits, Between) and not (limits.is_whole and limits.high - limits.low < most):
-            return None
-        axes.append(range(len(limits)) if isinstance(limits, list) else range(int(limits.low), int(limits.high) + 1))
-    if math.prod(map(len, axes)) > most:
-        return None
-    return [dict(zip(space, values, strict=True)) for values in product(*axes)]
+def points_in(space: Space) -> float:
+    """Infinity, unless every setting is a choice or a whole number."""
+    return math.prod(math.inf if axis is None else axis.stop - axis.start for axis in map(_axis, space.values()))
+
+
+def _axis(limits: Between | list[Any]) -> range | None:
+    if isinstance(limits, list):
+        return range(len(limits))
+    return range(int(limits.low), int(limits.high) + 1) if limits.is_whole else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
@@ -46,7 +47,10 @@ def tune(
     trials, steps = checks.integer("trials", trials, 1, MOST_FITS), checks.integer("closed_loop", closed_loop, 0)
     means = Means.checked(client, time_limit, journal)
     search = Search(seeded(model, means.seed), space, trials)
-    judge = Judge.of(search.model, X, y, steps)
+    judge, readout = Judge.of(search.model, X, y, steps), model._readout()
+    if readout.chooses_alpha and not readout.is_auto:
+        message = f"alpha={readout.get_params()['alpha']!r} is not kept: every trial of a search chooses its own."
+        progress.warn(UserWarning(message))
     with progress.shown("Tuning", "trials") if verbose else nullcontext(), progress.counting(search.trials) as advance:
         run_searches([search], judge, means, advance)
         best, verdict = search.best()
@@ -56,4 +60,6 @@ def tune(
     failures = [each.failure for each in search.verdicts if each.failure]
     if 2 * len(failures) > len(search.verdicts):
         progress.warn(UserWarning(f"{len(failures)} of {len(search.verdicts)} trials failed. The first: {failures[0]}"))
+    if math.isinf(verdict.error):
+        progress.warn(UserWarning("No trial could be judged on held-out rows, so the first was taken. Give more data."))
     return best

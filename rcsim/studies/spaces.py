@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -47,6 +48,10 @@ class Between:
         return isinstance(self.low, Integral) and isinstance(self.high, Integral)
 
 
+# Each readout, and each of its solvers, holds out rows in a way of its own.
+_CHANGE_THE_ROWS = ("horizon", "washout", "pool", "readout", "readout__solver", "readout__shuffle")
+_MOST_CHOICES = 100_000
+
 Space = dict[str, Between | list[Any]]
 # By parameter, a number as it was drawn or the place of a choice.
 Point = dict[str, Any]
@@ -65,21 +70,23 @@ def checked_space(model: Estimator, space: Any) -> Space:
         raise ValueError(f"space={space!r} is not allowed: give one such as {{'layer__leak': (0.1, 1.0)}}, or None.")
     result: Space = {}
     for name, limits in space.items():
-        if name in ("horizon", "washout", "pool") or (name == "readout__alpha" and model._readout().chooses_alpha):
-            reason = (
-                "every trial chooses its own alpha"
-                if "alpha" in name
-                else "it changes the rows that trials are compared on"
+        if name == "readout__alpha" and model._readout().chooses_alpha:
+            raise ValueError(f"space must not have {name}, since every trial chooses its own alpha.")
+        if name in _CHANGE_THE_ROWS:
+            raise ValueError(
+                f"space must not have {name}, since it changes the rows that trials are compared on. "
+                "Search once for each, and compare the results on a test part."
             )
-            raise ValueError(f"space must not have {name}, since {reason}.")
-        if isinstance(limits, list) and limits:
-            result[name] = limits
+        if (isinstance(limits, list | range) or (isinstance(limits, np.ndarray) and limits.ndim)) and len(limits):
+            checks.integer(f"the number of choices of {name}", len(limits), 1, _MOST_CHOICES)
+            result[name] = limits.tolist() if isinstance(limits, np.ndarray) and limits.ndim == 1 else list(limits)
         elif isinstance(limits, tuple) and len(limits) >= 2 and limits[2:] in ((), ("log",)):
             low = checks.number(f"the lower limit of {name}", limits[0], 0 if limits[2:] else -np.inf, above=True)
-            checks.number(f"the upper limit of {name}", limits[1], low)
-            is_whole = all(isinstance(end, Integral) for end in limits[:2]) and not _takes_fractions(model, name)
-            ends = map(int if is_whole else float, limits[:2])
-            result[name] = Between(next(ends), next(ends), bool(limits[2:]))
+            high = checks.number(f"the upper limit of {name}", limits[1], low)
+            if _counts(model, name, all(isinstance(end, Integral) for end in limits[:2])):
+                low = math.ceil(low)
+                high = math.floor(checks.number(f"the upper limit of {name}", high, low))
+            result[name] = Between(low, high, bool(limits[2:]))
         else:
             raise ValueError(
                 f"space[{name!r}] is {limits!r}, but must be (low, high), (low, high, 'log') or a list of choices."
@@ -88,11 +95,12 @@ def checked_space(model: Estimator, space: Any) -> Space:
     return result
 
 
-def _takes_fractions(model: Estimator, name: Any) -> bool:
-    """So that a leak of (0, 1) has more than two values."""
+def _counts(model: Estimator, name: Any, has_whole_limits: bool) -> bool:
+    """By the parameter's type where that is known, so that a leak of (0, 1) has more than two values."""
     parameters, (path, _, own) = model.get_params(), str(name).rpartition("__")
     parameter = inspect.signature(type(parameters.get(path, model))).parameters.get(own) if name in parameters else None
-    return isinstance(parameters.get(name), float) or (parameter is not None and "float" in str(parameter.annotation))
+    kinds = {type(parameters.get(name)).__name__, *str(parameter and parameter.annotation).split(" | ")}
+    return "float" not in kinds and ("int" in kinds or has_whole_limits)
 
 
 def require_parameters(owner: str, model: Estimator, values: Mapping[str, Any]) -> None:
@@ -167,8 +175,8 @@ def _of_layer(layer: Layer) -> dict[str, Between]:
                 "spectral_radius": Between(0.1, 1.5),
                 "input_scaling": Between(1e-3, 4.0, True),
                 "bias_scaling": Between(0.02, 3.0, True),
-                # No leak at all is often the best, and the cheapest in hardware.
-                "leak": Between(0.02, 1.0, beyond=0.3),
+                # Slow systems want the low end. No leak at all is often the best, and the cheapest in hardware.
+                "leak": Between(0.02, 1.0, True, beyond=4.0),
                 "feedback_scaling": Between(1e-3, 3.0, True),
                 "jump_weight": Between(0.05, 2.0, True),
             }

@@ -49,7 +49,7 @@ def build(
 
 def space_of(estimator: Regressor | Classifier, ranges: Sequence[str] | None) -> dict[str, Any] | None:
     """A search's space, from NAME=LOW:HIGH, NAME=LOW:HIGH:log or NAME=A,B,C."""
-    names = _setting_names(estimator)
+    names = {"readout": "readout"} | _setting_names(estimator)
     texts = _texts("--space", ranges or (), names, "this model")
     return {
         names[name]: tuple(_value(part.strip()) for part in text.split(":"))

@@ -236,11 +236,14 @@ class _Runner:
     arithmetics: Sequence[Fixed]
     is_searched: bool
 
+    # `quietly` is said again, since the caller's does not reach a cluster's workers.
+    @quietly()
     def tuned(self, job: tuple[Fixed | None, Model]) -> Run:
         fixed, model = job
         model._is_trial = self.is_searched  # So that any readout has a held-out error, by which a seed is chosen.
         return self._run("retuned" if fixed else "float", fixed, self.task.fit(model))
 
+    @quietly()
     def derived(self, exact: Run) -> list[Run | ValueError]:
         runs: list[Run | ValueError] = []
         for fixed, method in product(self.arithmetics, _DERIVED):

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import rcsim
@@ -101,3 +102,22 @@ def test_a_word_length_study_goes_on_too(tmp_path, fitted):
     fitted.clear()
     assert rcsim.word_length_study(Regressor(ESN(8)), *DATA, trials=8, **arguments).table.equals(first.table)
     assert not fitted
+
+
+def test_more_trials_finish_a_small_space_as_an_unbroken_search_does(narma, tmp_path):
+    model = rcsim.Regressor(rcsim.Taps(4), random_state=0)
+    rcsim.tune(model, *narma, trials=6, journal=tmp_path / "j")
+    strides = list(rcsim.tune(model, *narma, journal=tmp_path / "j").search_["layer__stride"])
+    assert sorted(strides) == list(range(1, 9))
+    assert strides == list(rcsim.tune(model, *narma).search_["layer__stride"])
+
+
+def test_large_arrays_among_the_choices_are_told_apart(narma, tmp_path):
+    def errors(gains, journal):
+        space = {"layer__weights": [gain * np.roll(np.eye(40), 10, 0) for gain in gains]}
+        model = rcsim.Regressor(rcsim.ESN(40), random_state=0)
+        return list(rcsim.tune(model, *narma, space=space, journal=journal).search_["error"])
+
+    errors([0.1, 0.2], tmp_path / "j")
+    with pytest.warns(UserWarning, match="another model, seed, space"):
+        assert errors([0.8, 0.9], tmp_path / "j") == errors([0.8, 0.9], None)

@@ -165,3 +165,21 @@ def test_without_optuna_one_line_says_how_to_get_it(narma, monkeypatch):
     with pytest.raises(ValueError, match="pip install optuna"):
         rcsim.tune(Regressor(), *narma)
     assert len(rcsim.word_length_study(Regressor(ESN(10)), *narma, bits=[8], seeds=1, trials=0).table) == 3
+
+
+@pytest.mark.parametrize("limits", [(1e1, 2e1, "log"), (9.5, 20.5), range(10, 21), np.arange(10, 21)], ids=str)
+def test_a_count_takes_each_whole_number_once(narma, limits):
+    model, (u, y) = Regressor(ESN(5), random_state=0), narma
+    table = rcsim.tune(model, u[:300], y[:300], space={"layer__units": limits}).search_
+    assert sorted(table["layer__units"]) == list(range(10, 21)) and not table["failure"].any()
+
+
+@pytest.mark.parametrize("space", [{"readout": [rcsim.Ridge(), rcsim.RLS(1e-6)]}, {"readout__solver": ["auto", "cg"]}])
+def test_readouts_that_hold_out_other_rows_are_not_ranked(narma, space):
+    with pytest.raises(ValueError, match="changes the rows that trials are compared on"):
+        rcsim.tune(Regressor(ESN(5)), *narma, space=space)
+
+
+def test_an_alpha_is_not_dropped_in_silence(narma):
+    with pytest.warns(UserWarning, match="alpha=5 is not kept"):
+        rcsim.tune(Regressor(ESN(5), rcsim.Ridge(5)), *narma, trials=2)

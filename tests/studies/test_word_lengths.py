@@ -124,7 +124,7 @@ def test_sequences_and_tables_are_classified(tones, tmp_path):
         )
         assert study.metric == "share misclassified" and study.table["error"].iloc[-1] < 0.15
         study.save(tmp_path / "report.html")
-        assert study.test_error(study.smallest(0.3)) <= 0.4
+        assert study.test_error(study.smallest(0.2)) <= 0.35
 
 
 def test_a_metric_of_ones_own():
