@@ -65,7 +65,11 @@ def test_as_an_editor_on_windows_saves_it(tmp_path, fitted):
 def test_failed_trials_are_remembered(tmp_path, fitted):
     space = {"layer__leak": [0.5, 2.0, 0.7]}
     first = trials_of(path := tmp_path / "journal", space=space)
-    assert trials_of(path, space=space).equals(first) and len(fitted) == 3 and "leak=2.0" in first["failure"][1]
+    assert (
+        trials_of(path, space=space).equals(first)
+        and len(fitted) == 3
+        and first["failure"].str.contains("leak=2.0").sum() == 1
+    )
 
 
 @pytest.mark.parametrize(

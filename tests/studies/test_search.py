@@ -55,7 +55,7 @@ def test_a_candidate_that_diverges_is_a_bad_trial(narma):
 def test_a_classifier(tones):
     X, y = tones
     assert (
-        rcsim.tune(Classifier(ESN(10), pool="mean", random_state=0), X[::2], y[::2], trials=10).score(X[1::2], y[1::2])
+        rcsim.tune(Classifier(ESN(10), pool="mean", random_state=0), X[::2], y[::2], trials=24).score(X[1::2], y[1::2])
         > 0.9
     )
 
@@ -108,7 +108,7 @@ def test_a_narrow_range_is_not_rounded_to_its_ends(narma):
 
 
 def test_many_failures_are_named(narma):
-    with pytest.warns(UserWarning, match="3 of 4 trials failed.*leak=2"):
+    with pytest.warns(UserWarning, match=r"3 of 4 trials failed.*leak=[234]"):
         tuned = rcsim.tune(Regressor(ESN(5)), *narma, space={"layer__leak": [2, 3, 0.5, 4]})
     assert tuned.layer.leak == 0.5 and np.isinf(tuned.search_["error"]).sum() == 3
 

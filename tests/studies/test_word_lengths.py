@@ -16,7 +16,7 @@ SERIES = rcsim.datasets.mackey_glass(1500) + np.random.default_rng(0).normal(0, 
 
 def run(x=SERIES, **options):
     frame = pd.DataFrame({NAME: x})
-    options = {"bits": (4, 8, 16), "seeds": 2, "trials": 10, "verbose": False} | options
+    options = {"bits": (4, 8, 16), "seeds": 2, "trials": 20, "verbose": False} | options
     return rcsim.word_length_study(Regressor(ESN(30), horizon=3, random_state=5), frame, frame[NAME], **options)
 
 
