@@ -152,17 +152,9 @@ class Classifier(ClassifierMixin, Estimator):
         return examples
 
     def _start(self, inputs: Sequences, y: Any, classes: Array) -> Training:
-        first = y[0] if isinstance(y, list) else y
-        name = (
-            (y.names or [None])[0]
-            if isinstance(y, Sequences)
-            else None
-            if on_disk(first)
-            else getattr(first, "name", None)
-        )
         signature = Signature(
             inputs=inputs.names,
-            targets=(name,) if isinstance(name, str) else None,
+            targets=target_names(y),
             classes=tuple(classes.tolist()),
             pool=self.pool,
             spread=(1.0,) * len(classes),
@@ -187,6 +179,15 @@ class Classifier(ClassifierMixin, Estimator):
         inputs = self._inputs(X, in_blocks=out is not None or on_disk(X))
         answers = mapped(answer, self._scores(inputs, warmup))
         return delivered(answers, inputs, out, [X, warmup], per_sequence=bool(self.signature_.pool))
+
+
+def target_names(y: Any) -> tuple[str, ...] | None:
+    """The labels' own name, as a Series has it. An HDF5 dataset's is only its path."""
+    if isinstance(y, Sequences):
+        return y.names and y.names[:1]
+    first = y[0] if isinstance(y, list) else y
+    name = None if on_disk(first) else getattr(first, "name", None)
+    return (name,) if isinstance(name, str) else None
 
 
 def _require_several(inputs: Sequences, pool: str) -> None:

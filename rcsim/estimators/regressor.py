@@ -132,18 +132,19 @@ class Regressor(RegressorMixin, Estimator):
         return self._start(inputs, as_targets(y, inputs, gaps=unlabelled.are_allowed(self.readout)))
 
     def _train(self, training: Training, readout: Readout, inputs: Sequences, y: Any) -> Self:
-        signature = training.signature
-        targets = _known_targets(y, inputs, signature, unlabelled.are_allowed(readout))
-        require_rows(inputs, signature.washout, max(signature.horizons))
-        tail = _tail(inputs, targets, signature.horizons)
-        training = training.fitted(readout, _examples(inputs, targets, signature.horizons))
+        targets, horizons = self._targets(training.signature, inputs, y), training.signature.horizons
+        tail = _tail(inputs, targets, horizons)
+        training = training.fitted(readout, _examples(inputs, targets, horizons))
         self._adopt(training, inputs, is_new=True)._tail = tail
         return self
 
     def _examples(self, signature: Signature, inputs: Sequences, y: Any) -> Examples:
+        return _examples(inputs, self._targets(signature, inputs, y), signature.horizons)
+
+    def _targets(self, signature: Signature, inputs: Sequences, y: Any) -> Array:
         targets = _known_targets(y, inputs, signature, unlabelled.are_allowed(self.readout))
         require_rows(inputs, signature.washout, max(signature.horizons))
-        return _examples(inputs, targets, signature.horizons)
+        return targets
 
     def _start(self, inputs: Sequences, targets: Sequences) -> Training:
         is_list = np.ndim(self.horizon) > 0

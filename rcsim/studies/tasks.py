@@ -14,6 +14,7 @@ from rcsim.data.recordings import Recordings
 from rcsim.data.sequences import as_targets
 from rcsim.data.stored import in_memory
 from rcsim.estimators import Classifier, overflows
+from rcsim.estimators.classifier import target_names
 from rcsim.fixed import Fixed
 from rcsim.studies import scoring
 from rcsim.studies.holdout import Holdout, why_order_matters
@@ -103,9 +104,9 @@ def _recordings(model: Model, X: Any, y: Any) -> Recordings:
     inputs = model._first_inputs(X)
     names: tuple[str, ...]
     if isinstance(model, Classifier):
-        labels, name = model._labels(y, inputs), getattr(y[0] if isinstance(y, list) else y, "name", None)
+        labels = model._labels(y, inputs)
         targets = np.repeat(labels, inputs.lengths) if model.pool else labels
-        names, is_flat = (name,) if isinstance(name, str) else (), True
+        names, is_flat = target_names(y) or (), True
     else:
         given = as_targets(y, inputs)
         targets, names, is_flat = given.values, given.names or (), given.is_flat
