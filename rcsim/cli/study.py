@@ -8,7 +8,7 @@ from typer import Option
 from rcsim.cli import options, terminal
 
 if TYPE_CHECKING:
-    from rcsim.studies.word_lengths import WordLengthStudy
+    from rcsim.studies.word_length_results import WordLengthStudy
 
 
 def study(
@@ -63,7 +63,8 @@ def study(
     from rcsim.fixed import bytes_by_part
     from rcsim.studies import specs
     from rcsim.studies.dispatch import Means
-    from rcsim.studies.word_lengths import require_report_name, run_study
+    from rcsim.studies.word_length_results import require_report_name
+    from rcsim.studies.word_lengths import run_study
 
     request, words = Request.among(locals()), _words(bits)
     files = [path for path in (output, csv, smallest) if path is not None]

@@ -18,7 +18,7 @@ from rcsim.fixed import Fixed, bytes_by_part
 from rcsim.fixed.settings import SIGNALS
 from rcsim.network import Array, IntegerNetwork, names
 from rcsim.reports import Details, Rest, SignalRange
-from rcsim.studies.batches import quietly, side_by_side
+from rcsim.studies.fits import quietly, side_by_side
 from rcsim.studies.scoring import Model
 from rcsim.studies.tasks import Task
 

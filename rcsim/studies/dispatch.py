@@ -21,7 +21,7 @@ from rcsim.estimators.training import Training
 from rcsim.files import PathLike
 from rcsim.network import Network
 from rcsim.studies import closed_loop
-from rcsim.studies.batches import quietly, with_settings
+from rcsim.studies.fits import quietly, with_settings
 from rcsim.studies.journal import Journal, key_of
 from rcsim.studies.progression import Search
 from rcsim.studies.scoring import Model

@@ -12,7 +12,8 @@ from sklearn.base import clone
 from rcsim import checks
 from rcsim.fixed import Fixed
 from rcsim.studies import spaces
-from rcsim.studies.batches import quietly, with_settings
+from rcsim.studies.default_spaces import default_space
+from rcsim.studies.fits import quietly, with_settings
 from rcsim.studies.journal import Journal
 from rcsim.studies.sampling import Sampler, points_in
 from rcsim.studies.scoring import Model
@@ -24,7 +25,7 @@ class Search:
     """Of a seeded model. `trials` is fewer than was asked for where the space has no more points."""
 
     def __init__(self, model: Model, space: Mapping[str, Any] | None, trials: int) -> None:
-        self.space = spaces.default_space(model) if space is None else spaces.checked_space(model, space)
+        self.space = default_space(model) if space is None else spaces.checked_space(model, space)
         self.model = clone(model)._choosing_alpha()
         if isinstance(model.precision, Fixed) and checks.is_auto(model.precision.centre):
             # A readout that is trained on the integer states does not mind where they start.

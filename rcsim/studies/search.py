@@ -9,8 +9,8 @@ from typing import Any
 
 from rcsim import checks, progress
 from rcsim.files import PathLike
-from rcsim.studies.batches import MOST_FITS, Fitted, seeded
 from rcsim.studies.dispatch import Means, run_searches
+from rcsim.studies.fits import MOST_FITS, Fitted, seeded
 from rcsim.studies.progression import Search
 from rcsim.studies.trials import Judge
 

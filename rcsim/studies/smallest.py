@@ -11,7 +11,7 @@ from sklearn.base import clone, is_regressor
 from rcsim import checks
 from rcsim.fixed import Fixed, bytes_by_part
 from rcsim.network import Format
-from rcsim.studies.batches import quietly, side_by_side
+from rcsim.studies.fits import quietly, side_by_side
 from rcsim.studies.scoring import Model
 from rcsim.studies.tasks import Task
 

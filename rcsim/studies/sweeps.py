@@ -13,7 +13,7 @@ import pandas as pd
 
 from rcsim import cluster, progress
 from rcsim.estimators import hardware
-from rcsim.studies.batches import MOST_FITS, attempt, quietly, require_few, seed_list, seeded, with_settings
+from rcsim.studies.fits import MOST_FITS, attempt, quietly, require_few, seed_list, seeded, with_settings
 from rcsim.studies.holdout import why_order_matters
 from rcsim.studies.scoring import Model
 from rcsim.studies.spaces import require_parameters

@@ -14,7 +14,7 @@ from rcsim.data.stored import in_memory
 from rcsim.estimators.training import Training
 from rcsim.network import Network
 from rcsim.studies import closed_loop
-from rcsim.studies.batches import attempt
+from rcsim.studies.fits import attempt
 from rcsim.studies.scoring import Model
 
 

@@ -5,35 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import cycle, product
 from numbers import Integral
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
 from rcsim import checks, cluster, progress
 from rcsim.component import one_line
-from rcsim.data.writing import save_csv
 from rcsim.estimators.quantizing import require_no_noise
-from rcsim.files import PathLike, replacing, require_writable
-from rcsim.fixed import Fixed, bytes_by_part
+from rcsim.files import PathLike
+from rcsim.fixed import Fixed
 from rcsim.fixed.settings import require_fixed
 from rcsim.network import has_bench
 from rcsim.network.scope import bench_refusal
-from rcsim.studies import diagnosis, smallest
-from rcsim.studies.batches import quietly, require_few, seed_list, seeded, with_settings
 from rcsim.studies.dispatch import Means, run_searches
+from rcsim.studies.fits import quietly, require_few, seed_list, seeded, with_settings
 from rcsim.studies.progression import Search
 from rcsim.studies.scoring import Model
 from rcsim.studies.tasks import Metric, Task
 from rcsim.studies.trials import Judge
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from rcsim.studies.word_length_results import Run, WordLengthStudy
 
 BITS = (4, 6, 8, 10, 12, 16)
 SEEDS, TRIALS = 3, 50
@@ -73,114 +65,6 @@ def word_length_study(
     task = Task.of_arrays(seeded(model, means.seed), X, y, test, metric)
     with progress.shown("Word-length study", "models") if verbose else nullcontext():
         return run_study(task, bits, seeds, trials, space, means)
-
-
-@dataclass(frozen=True)
-class Run:
-    """One fitted model and its figures on the test part. A float model has no `fixed`."""
-
-    method: str
-    fixed: Fixed | None
-    seed: int
-    model: Model
-    error: float
-    overflows: int
-
-
-class WordLengthStudy:
-    """`table` has a row for each word length and method, and `runs` one for each seed too."""
-
-    def __init__(self, task: Task, runs: Sequence[Run], trials: int) -> None:
-        self._task, self._runs, self._trials = task, runs, trials
-        self.metric = task.metric_name
-        self.runs = pd.DataFrame(map(_row, runs))
-        groups = self.runs.groupby(["bits", "method", "arithmetic"], sort=False)
-        self.table = groups.agg(
-            error=("error", "median"),
-            error_low=("error", "min"),
-            error_high=("error", "max"),
-            overflows=("overflows", "median"),
-            bytes=("bytes", "median"),
-        ).reset_index()
-        self.table.insert(4, "spread", self.table["error_high"] - self.table["error_low"])
-        self.table["arithmetic"] = self.table.pop("arithmetic")
-        self.table[["overflows", "bytes"]] = np.ceil(self.table[["overflows", "bytes"]]).astype(int)
-
-    def __repr__(self) -> str:
-        return (
-            f"Test {self.metric}, medians over {self.runs['seed'].nunique()} seeds\n{self.table.to_string(index=False)}"
-        )
-
-    def smallest(self, max_error: float | None = None) -> Model:
-        """The model of fewest bytes that keeps within `max_error`, fitted on the training part.
-
-        Each signal's word is shortened in turn, on validation data. The default is 1.5 times the float model's
-        error there. A warning says if the test part then disagrees.
-        """
-        return smallest.smallest(self._task, self._best("float")[0], self._best_fixed(), max_error)
-
-    def test_error(self, model: Model) -> float:
-        """Of any model that was fitted on the study's training part."""
-        with quietly():
-            return self._task.error(model)
-
-    @cached_property
-    def sensitivity(self) -> pd.DataFrame:
-        """Which signal costs the accuracy: the validation error with only that signal at each word length."""
-        return diagnosis.sensitivity(self._task.validation, self._best_fixed())
-
-    def plot(self) -> Figure:
-        """The error against the word length, as a Matplotlib figure."""
-        from rcsim.reports import word_lengths
-
-        return word_lengths.errors(self.table, self.metric)
-
-    def save(self, path: PathLike) -> None:
-        """The table as .csv, or the whole report as one .html file."""
-        if require_report_name(path) == ".csv":
-            save_csv(path, [(name, values.to_numpy()) for name, values in self.table.items()])
-            return
-        from rcsim.reports import word_lengths
-
-        with quietly():
-            details = [diagnosis.details(self._task, model) for model in self._best_fixed()]
-        page = word_lengths.page(self.table, self.metric, self._facts(), self.sensitivity, details)
-        with replacing(path) as temporary:
-            temporary.write_text(page, encoding="utf-8")
-
-    def _best(self, method: str) -> list[Model]:
-        """For each arithmetic, the seed that did best on the folds."""
-        models: dict[Fixed | None, list[Model]] = {}
-        for run in self._runs:
-            if run.method == method:
-                models.setdefault(run.fixed, []).append(run.model)
-        return [min(found, key=lambda model: model._held_out_error()) for found in models.values()]
-
-    def _best_fixed(self) -> list[Model]:
-        return self._best("retuned" if self._trials else "refit")
-
-    def _facts(self) -> dict[str, str]:
-        parts, model = self._task.parts, self._runs[0].model
-        sizes = [
-            len(part) if parts.unit == "sequences" else len(part.rows) for part in (parts.train, parts.test) if part
-        ]
-        which = "the last" if parts.kind == "last" else "a random"
-        return {
-            "Model": one_line(self._task.model.layer),
-            "Inputs": ", ".join(model.signature_.input_names(model.n_features_in_)),
-            "Outputs": ", ".join(model.signature_.output_names()),
-            "Split": f"trained on {sizes[0]:,} {parts.unit}, tested on {which} {sizes[1]:,}",
-            "Seeds": ", ".join(map(str, self.runs["seed"].unique())),
-            "Search": f"{self._trials} trials for each seed and word length" if self._trials else "none",
-        }
-
-
-def require_report_name(path: PathLike) -> str:
-    """Its suffix."""
-    require_writable(path)
-    if (suffix := Path(path).suffix.lower()) not in (".html", ".htm", ".csv"):
-        raise ValueError(f"{path} must end in .html for the report, or in .csv for the table.")
-    return suffix
 
 
 def run_study(
@@ -278,19 +162,3 @@ def _arithmetics(bits: Any, template: Fixed) -> list[Fixed]:
         clone(require_fixed("bits", each)) if isinstance(each, Fixed) else template.changed(bits=each) for each in given
     ]
     return sorted(dict.fromkeys(found), key=lambda fixed: fixed.bits)
-
-
-def _row(run: Run) -> dict[str, Any]:
-    network = run.model.network_
-    word = int(run.fixed.bits) if run.fixed else 8 * np.dtype(network.precision).itemsize
-    return {
-        "bits": word,
-        "method": run.method,
-        "seed": run.seed,
-        "error": run.error,
-        "overflows": run.overflows,
-        "bytes": sum(bytes_by_part(network).values()),
-        "arithmetic": one_line(run.fixed) if run.fixed else network.precision,
-        "layer": one_line(run.model.layer),
-        "alpha": run.model.alpha_,
-    }

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 import rcsim
 from rcsim import Liquid
-from rcsim.studies import spaces, specs
+from rcsim.studies import default_spaces, specs
 
 U = np.random.default_rng(0).uniform(-1, 1, (300, 2))
 LIVELY = {"connectivity": 0.8, "weight_scaling": 0.6, "input_scaling": 2.0, "bias_scaling": 2.0, "substeps": 5}
@@ -130,7 +130,7 @@ def test_it_tells_the_speakers_of_the_japanese_vowels_apart(stdp_rate, vowels):
 def test_it_has_a_name_and_a_search_space():
     specs.build(model := rcsim.Regressor(), "liquid", None, None, ["shape=2,3,4"])
     assert model.fit(U, U[:, 0]).transform(U).shape == (300, 24)
-    space = spaces.default_space(model)
+    space = default_spaces.default_space(model)
     assert space
     assert all(limits.low <= model.get_params()[name] <= limits.high for name, limits in space.items())
 

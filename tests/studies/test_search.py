@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import rcsim
 from rcsim import ESN, Classifier, DelayLine, Fixed, Parallel, RandomLayer, Regressor, progress
-from rcsim.studies.spaces import default_space
+from rcsim.studies.default_spaces import default_space
 
 POOR = ESN(50, spectral_radius=0.2, input_scaling=2.0)
 
