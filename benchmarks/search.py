@@ -14,11 +14,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 
 import numpy as np
 import optuna
 from reservoirpy.nodes import Reservoir, Ridge
+from scipy.linalg import LinAlgWarning
 from tables import table
 from threadpoolctl import threadpool_limits
 
@@ -94,6 +96,7 @@ def tanks(path):
 
 
 def main():
+    warnings.simplefilter("ignore", LinAlgWarning)  # The peer's smallest alphas.
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     searches = {
         "`tune`": own,
