@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rcsim import analysis, bench, datasets, devices, metrics
-    from rcsim.data.tables import read_table
+    from rcsim.data.table_files import read_table
     from rcsim.estimators import Classifier, Regressor, average, load
     from rcsim.estimators.export_report import ExportError
     from rcsim.estimators.overflows import OverflowWarning
@@ -96,7 +96,7 @@ __all__ = [
 _MODULES = ("analysis", "bench", "datasets", "devices", "metrics")
 # Every other name is a layer.
 _HOMES = {
-    "data.tables": ("read_table",),
+    "data.table_files": ("read_table",),
     "estimators": ("Classifier", "Regressor", "average", "load"),
     "estimators.export_report": ("ExportError",),
     "estimators.overflows": ("OverflowWarning",),

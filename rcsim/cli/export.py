@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rcsim.estimators import Estimator
 
 
+@options.with_reading
 def export(
     model_file: options.ModelFile,
     output: Annotated[
@@ -47,23 +48,19 @@ def export(
     target: options.RenamedTargets = None,
     inputs: options.RenamedInputs = None,
     sequence: options.SequenceColumn = None,
-    fill: options.Fill = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    encoding: options.Encoding = "utf-8-sig",
-    sheet: options.Sheet = None,
+    *,
+    reading: options.Reading,
     as_json: options.Json = False,
 ) -> None:
     """Export a model, once it has run like the simulator."""
-    from rcsim.cli.reading import Reader, for_model, require_output
+    from rcsim.cli.reading import for_model, read, require_output
     from rcsim.cli.working import working
     from rcsim.estimators import load
     from rcsim.estimators.deployment import target_of
     from rcsim.estimators.export_report import ExportError
     from rcsim.studies.specs import parse_settings
 
-    if data is None and (target or inputs or sequence or fill):
+    if data is None and (target or inputs or sequence or reading.fill):
         raise ValueError("--target, --input, --sequence and --fill describe the data to check on, so they need --data.")
     model = load(model_file)
     model = model.over_states() if model.network_.externals else model
@@ -74,11 +71,9 @@ def export(
     with working("Checking"):
         probe = None
         if data is not None:
-            sources = Reader(delimiter, decimal, header, encoding, sheet).read(
-                [data], None if kind.is_folder else output
-            )
+            sources = read(reading, [data], None if kind.is_folder else output)
             targets = target or (_own_targets(model, sources) if kind.is_int8 else None)
-            probe = _arguments(model, for_model(model, sources, inputs, sequence, fill, targets))
+            probe = _arguments(model, for_model(model, sources, inputs, sequence, reading.fill, targets))
         try:
             report = model.export(output, to, probe, **chosen)
         except ExportError as error:

@@ -8,13 +8,13 @@ from typer import Argument, Option
 from rcsim.cli import collector, options, terminal
 
 if TYPE_CHECKING:
-    from rcsim.cli.reading import Reader
     from rcsim.network import Array
 
 _RANK_THRESHOLD = 0.01
 _PROCESSING_DELAY = 10
 
 
+@options.with_reading
 def measure(
     data: Annotated[
         Path, Argument(metavar="DATA", help="A table with a row for each step, or a recording from devices.record.")
@@ -34,32 +34,24 @@ def measure(
     max_delay: Annotated[int, Option(metavar="K", min=1, help="The longest delay of the memory capacity.")] = 30,
     max_degree: Annotated[int, Option(metavar="D", min=1, help="The highest degree of the processing capacity.")] = 3,
     output: Annotated[Path | None, Option("--output", "-o", metavar="REPORT.html", help="A page with plots.")] = None,
-    fill: options.Fill = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    encoding: options.Encoding = "utf-8-sig",
-    sheet: options.Sheet = None,
+    *,
+    reading: options.Reading,
     as_json: options.Json = False,
 ) -> None:
     """Measure a physical reservoir's capacities and ranks from its states."""
     import warnings
 
-    import h5py
-
     from rcsim import analysis
-    from rcsim.cli.reading import Reader, require_output
+    from rcsim.cli.reading import require_output
     from rcsim.files import install
 
     collector.resume()
     if output is not None:
         require_output(output, data)
-    if h5py.is_hdf5(data):
+    if _is_recording(data):
         drive, u, names, states, left = _recorded(data, drive, patterns)
     else:
-        drive, u, names, states, left = _tabled(
-            data, Reader(delimiter, decimal, header, encoding, sheet), drive, patterns, fill
-        )
+        drive, u, names, states, left = _tabled(data, reading, drive, patterns)
 
     memory = analysis.memory_capacity(states, u, max_delay=max_delay)
     reach = min(max_delay, _PROCESSING_DELAY)
@@ -105,16 +97,33 @@ def measure(
 _Run = tuple[str, "Array", list[str], "Array", dict[str, list[str]]]
 
 
-def _tabled(data: Path, reader: "Reader", drive: str | None, patterns: list[str] | None, fill: str | None) -> _Run:
-    from rcsim.data.measurements import state_columns, time_fault
+def _is_recording(data: Path) -> bool:
+    """Or another of rcsim's own files, or one too damaged to tell: reading it as a recording says which."""
+    import h5py
+
+    if not h5py.is_hdf5(data):
+        return False
+    try:
+        with h5py.File(data, "r") as file:
+            return "format" in file.attrs and "format_version" in file.attrs
+    except (OSError, RuntimeError):
+        return True
+
+
+def _tabled(data: Path, reading: options.Reading, drive: str | None, patterns: list[str] | None) -> _Run:
+    from rcsim.cli.reading import read
+    from rcsim.data.measurements import state_columns
+    from rcsim.data.times import time_fault
 
     if data.is_dir():
         raise ValueError(f"{data} is a folder. Give the file of one run.")
-    table = reader.read([data])[0].table
+    table, fill = read(reading, [data])[0].table, reading.fill
+    if len(table.lengths) > 1:
+        raise ValueError(f"{data} has {len(table.lengths)} sequences. Give one run, as (steps, columns).")
     if drive is None:
         raise ValueError(f"Name the drive with --input. The columns are {terminal.listing(table.names)}.")
-    if fault := time_fault(table):
-        terminal.warn(f"{data}: {fault}")
+    if fault := time_fault(table.times(), table.lengths):
+        terminal.warn(f"{fault.described(str(data))}. Rows that are missing or out of order lower the capacities.")
     drive = table.find(drive)
     names, left = state_columns(table, drive, patterns or ())
     if drive in names:

@@ -1,7 +1,11 @@
 """The arguments that several commands take."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -9,7 +13,7 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that train o
 DataFiles = Annotated[
     list[Path],
     Argument(
-        metavar="DATA...", help="Text tables, workbooks, FILE.npy or FILE.h5:/dataset, or folders: one sequence each."
+        metavar="DATA...", help="Text tables, workbooks, .npy, .npz, .mat or HDF5 files, or folders: a sequence each."
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -20,7 +24,7 @@ Targets = Annotated[
 ]
 Inputs = Annotated[
     list[str] | None,
-    Option("--input", metavar="COLUMN", help="What to predict it from. May repeat. By default, the numeric columns."),
+    Option("--input", metavar="COLUMN", help="What to predict it from. May repeat. By default, the other columns."),
 ]
 Horizon = Annotated[str, Option(metavar="H|A:B", help="Steps ahead: 24, every one from 1:24, or 1,6,24.")]
 Classify = Annotated[bool, Option("--classify", help="The target is a class. Subfolders may give it.")]
@@ -80,11 +84,44 @@ SequenceColumn = Annotated[
     str | None, Option("--sequence", metavar="COLUMN", help="The column that tells sequences apart.")
 ]
 
-Fill = Annotated[
-    str | None, Option(metavar="previous|linear", help="Fill gaps in the data. Otherwise they are errors.")
-]
-Delimiter = Annotated[str | None, Option(metavar="CHAR", help="Between cells, or tab or space. Found by default.")]
-Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark. Found by default.")]
-Header = Annotated[str | None, Option(metavar="LINE|none", help="The line with the column names. Found by default.")]
-Encoding = Annotated[str, Option(metavar="NAME", help="Of text files, such as cp1252 or utf-16.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="Of a workbook, or its number from 1.")]
+
+@dataclass(frozen=True)
+class Reading:
+    """How data files are read. A command gets these options by `with_reading`."""
+
+    fill: Annotated[
+        str | None, Option(metavar="previous|linear", help="Fill gaps in the data. Otherwise they are errors.")
+    ] = None
+    delimiter: Annotated[
+        str | None, Option(metavar="CHAR", help="Between cells, or tab or space. Found by default.")
+    ] = None
+    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark. Found by default.")] = None
+    header: Annotated[
+        str | None, Option(metavar="LINE|none", help="The line with the column names. Found by default.")
+    ] = None
+    encoding: Annotated[str, Option(metavar="NAME", help="Of text files, such as cp1252 or utf-16.")] = "utf-8-sig"
+    sheet: Annotated[str | None, Option(metavar="NAME", help="Of a workbook, or its number from 1.")] = None
+    variable: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="The array to read from .npz, .mat or HDF5. May repeat. By default, all."),
+    ] = None
+    transpose: Annotated[bool, Option("--transpose", help="The arrays have a column for each step.")] = False
+
+
+def with_reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of `Reading` in the place of the command's parameter `reading`."""
+    shared, own = inspect.signature(Reading).parameters, inspect.signature(command).parameters
+    parameters = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for name in own
+        for each in (shared.values() if name == "reading" else [own[name]])
+    ]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        reading = Reading(**{name: given.pop(name) for name in shared})
+        command(**given, reading=reading)
+
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

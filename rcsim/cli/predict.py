@@ -18,10 +18,11 @@ if TYPE_CHECKING:
     Columns = list[tuple[str, Array]]
 
 
+@options.with_reading
 def predict(
     model_file: options.ModelFile,
     data: Annotated[
-        Path, Argument(metavar="DATA", help="A text table, a workbook, FILE.npy or FILE.h5:/dataset, or a folder.")
+        Path, Argument(metavar="DATA", help="A text table, a workbook, a .npy, .npz, .mat or HDF5 file, or a folder.")
     ],
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="OUT.csv", help="Or OUT.npy. By default, standard output.")
@@ -35,19 +36,15 @@ def predict(
     ] = None,
     inputs: options.RenamedInputs = None,
     sequence: options.SequenceColumn = None,
-    fill: options.Fill = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    encoding: options.Encoding = "utf-8-sig",
-    sheet: options.Sheet = None,
+    *,
+    reading: options.Reading,
     as_json: options.Json = False,
 ) -> None:
     """Write a model's predictions as CSV.
 
     There is a row for each row of DATA, for each sequence if the model pools, or for each forecast step.
     """
-    from rcsim.cli.reading import Reader, for_model, require_output
+    from rcsim.cli.reading import for_file, for_model, read, require_output
     from rcsim.cli.working import working
     from rcsim.data.stored import Address
     from rcsim.data.writing import save_csv, save_npy, write_csv
@@ -61,21 +58,23 @@ def predict(
         )
     if as_json and output is None:
         raise ValueError("--json reports on standard output, so the predictions need a file: give -o OUT.csv.")
-    model, reader = load(model_file), Reader(delimiter, decimal, header, encoding, sheet)
+    model = load(model_file)
     array = Address.of(output)
     if output is not None:
         require_output(output if array is None else array.path, model_file)
     if array is not None and array.dataset is not None:
-        raise ValueError(f"Predictions are written as CSV or .npy, and not into HDF5. Give -o {array.path.stem}.npy.")
+        raise ValueError(
+            f"Predictions are written as CSV or .npy, and not into HDF5, .npz or .mat. Give -o {array.path.stem}.npy."
+        )
     with working("Predicting"):
-        sources = reader.read([data], output, loaded_for=None if forecast is None else "--forecast")
-        recordings = for_model(model, sources, inputs, sequence, fill)
+        sources = read(reading, [data], output, loaded_for=None if forecast is None else "--forecast")
+        recordings = for_model(model, sources, inputs, sequence, reading.fill)
         sequence = sequence or model.signature_.sequence_column
         if forecast is None:
             columns = _predictions(model, recordings, sources, sequence)
         else:
-            coming = reader.read([future], output) if future else []
-            columns = _forecast(model, recordings, forecast, coming, sequence, fill)
+            coming = read(for_file(reading, future), [future], output) if future else []
+            columns = _forecast(model, recordings, forecast, coming, sequence, reading.fill)
 
     if forecast is None and model.washout_ and not model.signature_.pool:
         terminal.note(
@@ -113,7 +112,7 @@ def _predictions(model: "Model", data: "Recordings", sources: "list[Source]", se
     if len(data) > 1:
         keys = made(len(values), partial(spread, data.keys, data.inputs.bounds), data.inputs.is_lazy)
         columns.insert(0, (sequence or "sequence", keys))
-    if data.inputs.is_lazy:  # Arrays have no time column, and their rows are in order.
+    if data.inputs.is_lazy:  # The rows are in order, and their time stamps are not at hand.
         return columns
     in_file_order = np.argsort(data.rows)
     columns = [(name, values[in_file_order]) for name, values in columns]

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from rcsim.cli import terminal
-from rcsim.cli.reading import Reader, check_time, require_output
+from rcsim.cli.options import Reading
+from rcsim.cli.reading import check_time, read, require_output
 from rcsim.cli.working import working
 from rcsim.data.recordings import Recordings, Source, collect, default_inputs, loaded, with_target_arrays
 from rcsim.data.stored import Address
@@ -42,13 +43,13 @@ class Request:
     test: float
     split: str | None
     seed: int
-    fill: str | None
+    reading: Reading
 
     @classmethod
     def among(cls, arguments: dict[str, Any]) -> Request:
         return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
-    def task(self, reader: Reader, bits: int | None, *outputs: Path, loaded_for: str | None = "This command") -> Task:
+    def task(self, bits: int | None, *outputs: Path, loaded_for: str | None = "This command") -> Task:
         """None of the `outputs` may be a file that is read. Arrays stay on disk unless `loaded_for` something."""
         horizons = _horizons(self.horizon)
         estimator = _estimator(self.classify, self.pool, horizons, self.seed)
@@ -64,14 +65,18 @@ class Request:
             )
 
         with working("Reading"):
-            sources, asked = with_target_arrays(reader.read(self.data, *outputs, loaded_for=None), self.target or ())
+            sources, asked = with_target_arrays(
+                read(self.reading, self.data, *outputs, loaded_for=None), self.target or ()
+            )
             if loaded_for or unlabelled.are_allowed(estimator.readout):
                 sources = loaded(sources, loaded_for or "ManifoldRidge")
         table = sources[0].table
         targets = [table.find(name) for name in asked]
         sequence = None if self.sequence is None else table.find(self.sequence)
         names = _input_names(table, self.inputs, targets, sequence, max(horizons))
-        recordings = collect(sources, names, targets, are_labels=self.classify, sequence=sequence, fill=self.fill)
+        recordings = collect(
+            sources, names, targets, are_labels=self.classify, sequence=sequence, fill=self.reading.fill
+        )
 
         order_matters = why_order_matters(estimator, cut)
         is_series = bool(order_matters or table.time_column)
@@ -81,7 +86,7 @@ class Request:
         parts = holdout.split(recordings)
         if order_matters:
             check_time(sources, recordings)
-        _warn_if_unfair(sources, recordings, parts, is_interpolated=self.fill == "linear" and any(horizons))
+        _warn_if_unfair(sources, recordings, parts, is_interpolated=self.reading.fill == "linear" and any(horizons))
         is_in_order = cut or (table.time_column and parts.unit == "rows" and parts.kind != "random")
         is_set = any("shuffle" in setting for setting in self.settings or ())
         if is_in_order and isinstance(estimator.readout, Ridge) and not is_set:
@@ -115,7 +120,7 @@ def _input_names(
     table: Table, asked: list[str] | None, targets: list[str], sequence: str | None, horizon: int
 ) -> list[str]:
     if asked:
-        names = [table.find(name) for name in asked]
+        names = table.find_all(asked)
         for name in set(names) & set(targets) if horizon == 0 else ():
             terminal.warn(f"{name!r} is an input and the target at once, so the model only copies it. Give --horizon.")
     else:

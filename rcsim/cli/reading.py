@@ -4,43 +4,45 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from zipfile import is_zipfile
 
 import numpy as np
 
 from rcsim.cli import terminal
+from rcsim.cli.options import Reading
 from rcsim.data.recordings import Recordings, Source, collect, default_inputs, loaded, read_sources
 from rcsim.data.stored import Address
+from rcsim.data.times import time_fault
 from rcsim.estimators import Estimator
 from rcsim.files import require_writable
 
 
-@dataclass(frozen=True)
-class Reader:
-    delimiter: str | None
-    decimal: str | None
-    header: str | None
-    encoding: str
-    sheet: str | None
+def read(
+    reading: Reading, paths: Sequence[Path], *outputs: Path | None, loaded_for: str | None = "This command"
+) -> list[Source]:
+    """The files, none of which may be among the `outputs`. Arrays stay on disk unless `loaded_for` something."""
+    options = {name: value for name, value in vars(reading).items() if name != "fill"}
+    if (header := reading.header) is not None:
+        options["header"] = int(header) if header.isdecimal() else header.lower() != "none" and header
+    sources = read_sources(paths, **options)
+    for output in filter(None, outputs):
+        require_output(output, *(source.table.path for source in sources))
+    notes: dict[str, list[Path]] = {}
+    for source in sources:
+        for text in source.table.notes:
+            notes.setdefault(text, []).append(source.table.path)
+    for text, files in notes.items():
+        terminal.note(f"{files[0]}{f' and {len(files) - 1} more' * (len(files) > 1)}: {text}")
+    return sources if loaded_for is None else loaded(sources, loaded_for)
 
-    def read(
-        self, paths: Sequence[Path], *outputs: Path | None, loaded_for: str | None = "This command"
-    ) -> list[Source]:
-        """The files, none of which may be among the `outputs`. Arrays stay on disk unless `loaded_for` something."""
-        header: int | str | None = self.header
-        if self.header is not None:
-            header = int(self.header) if self.header.isdecimal() else self.header.lower() != "none" and self.header
-        sources = read_sources(paths, **(vars(self) | {"header": header}))
-        for output in filter(None, outputs):
-            require_output(output, *(source.table.path for source in sources))
-        notes: dict[str, list[Path]] = {}
-        for source in sources:
-            for text in source.table.notes:
-                notes.setdefault(text, []).append(source.table.path)
-        for text, files in notes.items():
-            terminal.note(f"{files[0]}{f' and {len(files) - 1} more' * (len(files) > 1)}: {text}")
-        return sources if loaded_for is None else loaded(sources, loaded_for)
+
+def for_file(reading: Reading, path: Path) -> Reading:
+    """For a second file, which may be of another kind than the data, or name its own variable."""
+    if (address := Address.of(path)) is not None:
+        return replace(reading, variable=reading.variable if address.dataset == "" else None)
+    return replace(reading, variable=None, transpose=False, sheet=reading.sheet if is_zipfile(path) else None)
 
 
 def require_output(output: Path, *read: Path | None) -> None:
@@ -55,17 +57,17 @@ def require_output(output: Path, *read: Path | None) -> None:
 
 
 def check_time(sources: Sequence[Source], data: Recordings) -> None:
-    """Warns if time runs backwards within a sequence, since the rows are taken in the order of the file."""
-    times = [source.table.times() for source in sources]
-    if all(each is not None for each in times):
-        is_backwards = np.diff(np.concatenate([each for each in times if each is not None])[data.rows]) < 0
-        is_backwards[data.inputs.bounds[1:-1] - 1] = False
-        for row in np.flatnonzero(is_backwards)[:1]:
-            sequence = np.searchsorted(data.inputs.bounds, row, side="right") - 1
-            terminal.warn(
-                f"Time runs backwards after step {row - data.inputs.bounds[sequence]} of {data.keys[sequence]}, but "
-                "the rows are taken in order. Sort them or, if they are several runs, tell those apart with --sequence."
-            )
+    """Warns of unsorted or uneven time stamps within a sequence, since each row is taken for the next step."""
+    if data.inputs.is_lazy or not any(source.table.time_column for source in sources):
+        return
+    each = ((source.table.times(), len(source.table)) for source in sources)
+    times = np.concatenate([np.full(rows, np.nan) if own is None else own for own, rows in each])
+    if fault := time_fault(times[data.rows], data.inputs.lengths):
+        advice = "Sort them" if fault.what == "runs backwards" else "Resample them at even times"
+        terminal.warn(
+            f"{fault.described(str(data.keys[fault.sequence]))}, but the rows are taken as even steps in their order. "
+            f"{advice} or, if they are several runs, tell those apart with --sequence."
+        )
 
 
 def for_model(
@@ -92,7 +94,9 @@ def for_model(
                 f"{error} The model's inputs are {terminal.listing(signature.inputs)}; "
                 "--input maps them onto other columns."
             ) from None
-    elif not inputs:
+    elif inputs:
+        inputs = table.find_all(inputs)
+    else:
         inputs = default_inputs(table, [sequence])
         if len(inputs) > count or not any(signature.horizons):
             inputs = default_inputs(table, [sequence, *map(table.find, targets or ())])

@@ -3,25 +3,22 @@
 from rcsim.cli import options, terminal
 
 
+@options.with_reading
 def score(
     model_file: options.ModelFile,
     data: options.DataFiles,
     target: options.RenamedTargets = None,
     inputs: options.RenamedInputs = None,
     sequence: options.SequenceColumn = None,
-    fill: options.Fill = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    encoding: options.Encoding = "utf-8-sig",
-    sheet: options.Sheet = None,
+    *,
+    reading: options.Reading,
     as_json: options.Json = False,
 ) -> None:
     """Measure a model's error on data that has the targets.
 
     Each sequence starts from the zero state, and its washout is not scored.
     """
-    from rcsim.cli.reading import Reader, for_model
+    from rcsim.cli.reading import for_model, read
     from rcsim.cli.working import working
     from rcsim.data.recordings import loaded, with_target_arrays
     from rcsim.estimators import load, unlabelled
@@ -30,7 +27,7 @@ def score(
     model = load(model_file)
     signature = model.signature_
     with working("Scoring"):
-        sources = Reader(delimiter, decimal, header, encoding, sheet).read(data, loaded_for=None)
+        sources = read(reading, data, loaded_for=None)
         sources, targets = with_target_arrays(sources, target or ())
         targets, wanted = targets or list(signature.targets or ()), len(signature.target_names())
         if len(targets) != wanted and (targets or not signature.classes):
@@ -39,7 +36,7 @@ def score(
             )
         if unlabelled.are_allowed(model.readout):
             sources = loaded(sources, "ManifoldRidge")
-        exam = Exam.of(model, for_model(model, sources, inputs, sequence, fill, targets))
+        exam = Exam.of(model, for_model(model, sources, inputs, sequence, reading.fill, targets))
         scores, by_output = exam.results(model)
 
     if as_json:

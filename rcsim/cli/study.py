@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rcsim.studies.word_length_results import WordLengthStudy
 
 
+@options.with_reading
 def study(
     data: options.DataFiles,
     output: Annotated[Path, Option("--output", "-o", metavar="REPORT.html", help="Where to write the report.")],
@@ -45,18 +46,13 @@ def study(
     test: options.Test = 0.2,
     split: options.Split = None,
     seed: options.Seed = 0,
-    fill: options.Fill = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    encoding: options.Encoding = "utf-8-sig",
-    sheet: options.Sheet = None,
+    *,
+    reading: options.Reading,
     as_json: options.Json = False,
 ) -> None:
     """Find how few bits a fixed-point model needs."""
     from rcsim.cli import searching
     from rcsim.cli.preparing import Request
-    from rcsim.cli.reading import Reader
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.component import one_line
@@ -78,8 +74,7 @@ def study(
     if test == 0:
         raise ValueError("A study compares test errors, so --test must be above 0.")
     searching.require_trials(trials, {"--space": space, "--time-limit": time_limit, "--journal": journal})
-    reader = Reader(delimiter, decimal, header, encoding, sheet)
-    task = request.task(reader, words[0], *searching.with_journal(journal, files))
+    task = request.task(words[0], *searching.with_journal(journal, files))
     with connected(cluster) as client, working("Studying", "models"):
         means = Means.checked(client, time_limit, journal)
         result = run_study(task, words, seeds, trials, specs.space_of(task.model, space), means)

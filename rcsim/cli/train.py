@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _SHORT_WORD = 14
 
 
+@options.with_reading
 def train(
     data: options.DataFiles,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL.h5", help="Where to save the model.")],
@@ -43,18 +44,13 @@ def train(
     test: options.Test = 0.2,
     split: options.Split = None,
     seed: options.Seed = 0,
-    fill: options.Fill = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    encoding: options.Encoding = "utf-8-sig",
-    sheet: options.Sheet = None,
+    *,
+    reading: options.Reading,
     as_json: options.Json = False,
 ) -> None:
     """Train a model, test it beside two baselines, and save it."""
     from rcsim.cli import searching, train_report
     from rcsim.cli.preparing import Request
-    from rcsim.cli.reading import Reader
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.fixed import Fixed
@@ -66,9 +62,8 @@ def train(
     searching.require_trials(
         tune, {"--space": space, "--closed-loop": closed_loop, "--time-limit": time_limit, "--journal": journal}
     )
-    reader = Reader(delimiter, decimal, header, encoding, sheet)
     loaded_for = "--tune" if tune else "--report" if report else None
-    task = request.task(reader, bits, *searching.with_journal(journal, files), loaded_for=loaded_for)
+    task = request.task(bits, *searching.with_journal(journal, files), loaded_for=loaded_for)
     with connected(cluster) as client:
         if tune:
             with working("Tuning", "trials"):

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from rcsim.cli import options, terminal
 
 
+@options.with_reading
 def verify(
     model_file: options.ModelFile,
     device: Annotated[str, Option(metavar="PROFILE", help="One that `rcsim devices` lists, or a TOML file.")],
@@ -26,17 +27,13 @@ def verify(
     ] = None,
     inputs: options.RenamedInputs = None,
     sequence: options.SequenceColumn = None,
-    fill: options.Fill = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    encoding: options.Encoding = "utf-8-sig",
-    sheet: options.Sheet = None,
+    *,
+    reading: options.Reading,
     as_json: options.Json = False,
 ) -> None:
     """Run a model on a device and in the simulator, and compare."""
     from rcsim import devices
-    from rcsim.cli.reading import Reader, for_model
+    from rcsim.cli.reading import for_model, read
     from rcsim.cli.working import working
     from rcsim.devices.connecting import settings_of
     from rcsim.devices.verification import allowed_error
@@ -49,8 +46,8 @@ def verify(
     allowed_error(model, tolerance := chosen.pop("tolerance", None))
     X = [model.probe_]
     if data:
-        sources = Reader(delimiter, decimal, header, encoding, sheet).read(data)
-        X = for_model(model, sources, inputs, sequence, fill).inputs.parts()
+        sources = read(reading, data)
+        X = for_model(model, sources, inputs, sequence, reading.fill).inputs.parts()
     with working("Verifying"), devices.connect(device, model, address=address, **chosen) as opened:
         result = devices.verify(opened, model, X, tolerance=tolerance)
     if as_json:

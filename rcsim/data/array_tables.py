@@ -1,7 +1,8 @@
-"""A .npy file or an HDF5 dataset as a table, whose columns are read in blocks until it is loaded."""
+"""The arrays of a file as a table, whose columns are read in blocks until it is loaded."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,7 +11,9 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from rcsim import checks
 from rcsim.data import roles, stored
+from rcsim.data.array_choice import choose, stem_of
 from rcsim.data.block import Block
 from rcsim.data.stored import Address
 from rcsim.data.tables import Table
@@ -19,89 +22,142 @@ from rcsim.network.rows import are_lazy, block_length, bounds_of, made, slices, 
 
 # Enough rows to tell what a column is for.
 _HEAD = 300
+_MOST_COLUMNS = 100_000
+# Named columns up to this many values are loaded at once, so that their time stamps are seen as a text file's are.
+_LOADED_VALUES = 2**22
 
 
 @dataclass(frozen=True, eq=False)
 class ArrayTable(Table):
     """`_columns` has the array that each column lies in, and its place or field there.
 
-    While the arrays are on disk, `frame` has only their first rows.
+    While the arrays are on disk, `frame` has only their first rows. `_aliases` has the columns that the name of a
+    variable stands for.
     """
 
     steps: Array = field(repr=False)
     arrays: list[Array] = field(repr=False)
     _columns: dict[str, tuple[int, Any]] = field(repr=False)
+    _aliases: dict[str, list[str]] = field(repr=False)
+    _settings: list[list[str]] = field(repr=False)
 
     @classmethod
-    def open(cls, address: Address) -> ArrayTable:
-        """Of the shape (rows,), (rows, columns) or (sequences, steps, columns). Fields give the columns names."""
-        array = stored.opened(str(address))
-        axes = array.ndim + bool(array.dtype.names)
-        if axes > 3 or 0 in array.shape:
+    def open(cls, address: Address, names: Sequence[str] = (), transpose: bool = False) -> ArrayTable:
+        """One array is a table without a header, unless it has fields. Several give their names to their columns."""
+        chosen = choose(address, names, transpose)
+        first = max(chosen.arrays.values(), key=_axes)
+        if _axes(first) > 3 or not first.shape or min(first.shape) < 1:
             raise ValueError(
-                f"{address} has the shape {array.shape}. Give (rows,), (rows, columns) or (sequences, steps, columns), "
+                f"{address} has the shape {first.shape}. Give (rows,), (rows, columns) or (sequences, steps, columns), "
                 "with at least one of each. Images go one in each row, flattened."
             )
-        steps = np.full(*array.shape[:2]) if axes == 3 else np.array(array.shape[:1])
-        values = _rows(array, is_stack=axes == 3)
-        columns = {str(key): (0, key) for key in _keys(values)}
-        frame = _frame([values[:_HEAD]], columns)
-        is_named = bool(array.dtype.names)
-        counts = (
-            [
-                name
-                for name in frame
-                if roles.is_counter(name, "", frame[name]) or roles.time_scale(name, "", frame[name])
-            ]
-            if is_named
-            else []
-        )
-        return cls(
+        count, steps = first.shape[:2] if _axes(first) == 3 else (1, first.shape[0])
+        checks.require_memory(64 * count, f"The {count:,} sequences of {address}", "Give fewer.")
+        table = cls(
             path=Path(str(address)),
-            frame=frame,
-            notes=[],
-            has_header=is_named,
-            numeric=[name for name in frame if frame[name].dtype.kind in "if"],
+            frame=pd.DataFrame(),
+            notes=chosen.notes,
+            has_header=len(chosen.arrays) > 1 or bool(first.dtype.names),
+            numeric=[],
             time_column=None,
-            index_columns=counts,
-            units=dict.fromkeys(columns, ""),
-            _places={name: place for place, name in enumerate(columns)},
+            index_columns=[],
+            units={},
+            _places={},
             _block=cast(Block, None),
-            steps=steps,
-            arrays=[values],
-            _columns=columns,
+            steps=np.full(count, steps),
+            arrays=[],
+            _columns={},
+            _aliases={},
+            _settings=chosen.settings,
+        )
+        for stem, array in chosen.arrays.items():
+            table = table._adding(array, stem, is_numbered=not table.has_header, is_stack=_axes(first) == 3)
+        is_small = table.has_header and len(table) * len(table._columns) <= _LOADED_VALUES
+        table = table.holding([stored.read(each, slice(None)) for each in table.arrays] if is_small else table.arrays)
+        columns = {name: table.frame[name] for name in table.names}
+        numeric = [name for name, column in columns.items() if column.dtype.kind in "if"]
+        if not table.has_header:
+            return replace(table, numeric=numeric)
+        return replace(
+            table,
+            numeric=numeric,
+            time_column=next((name for name, column in columns.items() if roles.time_scale(name, "", column)), None),
+            index_columns=[name for name, column in columns.items() if roles.is_counter(name, "", column)],
         )
 
     @property
     def _where_else(self) -> str:
-        return "A target that is an array of its own is --target FILE.npy, or --target /NAME in the same HDF5 file."
+        return "A target that is an array of its own is --target FILE.npy, or --target /NAME in the same file."
+
+    def find(self, name: str) -> str:
+        columns = [] if str(name) in self._columns else self._aliases.get(str(name), [])
+        return columns[0] if len(columns) == 1 else super().find(name)
+
+    def find_all(self, names: Sequence[str]) -> list[str]:
+        """The name of a matrix stands for all its columns."""
+        return [each for name in names for each in self._aliases.get(name) or [self.find(name)]]
 
     def beside(self, address: Address) -> tuple[ArrayTable, list[str]]:
         """With the columns of another array, which are named after it and are no inputs by default; and their names."""
-        array, count = stored.opened(str(address)), len(self.steps)
-        if count > 1 and array.shape == (count,):
+        array = stored.opened(str(address))
+        stem = stem_of(array.name) or address.path.stem
+        if address.path == Path(str(self.path)) and stem in self._aliases:
+            return self, self._aliases[stem]
+        table = self._adding(array, stem, is_numbered=False, is_stack=len(self.steps) > 1 or array.ndim == 3)
+        arrays = table.arrays if are_lazy(*self.arrays) else [each[:] for each in table.arrays]
+        return table.holding(arrays), table._aliases[stem]
+
+    def _adding(self, array: Any, stem: str, *, is_numbered: bool, is_stack: bool) -> ArrayTable:
+        """The frame is not yet brought up to date."""
+        count, wanted = len(self.steps), (len(self.steps), int(self.steps[0])) if is_stack else (len(self),)
+        width = math.prod(array.shape[len(wanted) :])
+        if len(self._columns) + width > _MOST_COLUMNS:
+            raise ValueError(
+                f"{self.path} has {len(self._columns) + width:,} columns, and the limit is {_MOST_COLUMNS:,}. "
+                "If they are the steps, give --transpose."
+            )
+        if is_stack and array.shape == (count,):
             each, bounds = _rows(array, is_stack=False)[:], bounds_of(self.steps)
             values = made(len(self), lambda rows: spread(each, bounds, rows))
+        elif array.shape[: len(wanted)] != wanted or _axes(array) > len(wanted) + 1 or width < 1:
+            raise ValueError(
+                f"The array {stem!r} has the shape {array.shape}, but the rows of {self.path} are {wanted}. "
+                "Choose among a file's arrays with --variable."
+            )
         else:
-            wanted = (count, int(self.steps[0])) if count > 1 else (len(self),)
-            if count == 1 and array.ndim == 3:
-                wanted = (1, len(self))
-            if array.shape[: len(wanted)] != wanted or array.ndim > len(wanted) + 1 or 0 in array.shape:
-                raise ValueError(f"{address} has the shape {array.shape}, but the rows of {self.path} are {wanted}.")
-            values = _rows(array, is_stack=len(wanted) > 1)
-        stem, keys = Path(address.dataset or address.path.stem).name, _keys(values)
-        names = [key if isinstance(key, str) else stem + str(key) * (len(keys) > 1) for key in keys]
+            values = _rows(array, is_stack)
+        keys = _keys(values)
+        named = [key if isinstance(key, str) else stem + str(key) * (len(keys) > 1) for key in keys]
+        names = [str(key) for key in keys] if is_numbered else named
         for name in set(names) & set(self._columns):
-            raise ValueError(f"{address} would give {self.path} a second column {name!r}. Rename it, or give it once.")
+            raise ValueError(f"{self.path} would have a second column {name!r}. Rename it, or give it once.")
         columns = self._columns | {name: (len(self.arrays), key) for name, key in zip(names, keys, strict=True)}
-        return self._with([*self.arrays, values], columns), names
+        aliases = self._aliases | {alias: [name] for alias, name in zip(named, names, strict=True)} | {stem: names}
+        return replace(self, arrays=[*self.arrays, values], _columns=columns, _aliases=aliases)
 
     def holding(self, arrays: list[Array]) -> ArrayTable:
-        """With its arrays in memory."""
-        return self._with(arrays, self._columns)
+        """With these in the place of its arrays, such as the same in memory."""
+        frame = _frame([array[:_HEAD] if are_lazy(*arrays) else array for array in arrays], self._columns)
+        places = {name: place for place, name in enumerate(self._columns)}
+        return replace(self, frame=frame, arrays=arrays, _places=places)
+
+    def times(self) -> Array | None:
+        return None if are_lazy(*self.arrays) else super().times()
+
+    def whole(self) -> pd.DataFrame:
+        """A stack has an index of (sequence, step)."""
+        frame = self.frame if self.has_header else self.frame.set_axis(range(len(self.names)), axis=1)
+        if len(self.steps) > 1:
+            levels = [range(len(self.steps)), range(self.steps[0])]
+            frame = frame.set_axis(pd.MultiIndex.from_product(levels, names=["sequence", "step"]))
+        interval = roles.stated_interval(self._settings, ".")
+        if interval is None and (name := self.time_column) is not None:
+            interval = roles.measured_interval(frame[name], roles.time_scale(name, "", frame[name]) or 1.0)
+        frame.attrs = {"notes": self.notes} | ({} if interval is None else {"sample_interval": interval})
+        return frame
 
     def __len__(self) -> int:
-        return len(self.arrays[0])
+        return len(self.steps) * int(self.steps[0])
 
     @property
     def lengths(self) -> Array:
@@ -152,11 +208,6 @@ class ArrayTable(Table):
 
         return made(len(self), read)
 
-    def _with(self, arrays: list[Array], columns: dict[str, tuple[int, Any]]) -> ArrayTable:
-        frame = _frame([array[:_HEAD] if are_lazy(*arrays) else array for array in arrays], columns)
-        places = {name: place for place, name in enumerate(columns)}
-        return replace(self, frame=frame, arrays=arrays, _columns=columns, _places=places)
-
     def _as_typed(self, name: str) -> None:
         """An array keeps its types."""
 
@@ -167,6 +218,10 @@ class ArrayTable(Table):
         sequence, step = divmod(int(row), int(self.steps[0]))
         place = f"row {step}" + f" of sequence {sequence}" * (len(self.steps) > 1)
         return f"{self.path}: In {place}, column {name!r} holds {value}, which is not {wanted}."
+
+
+def _axes(array: Any) -> int:
+    return array.ndim + bool(array.dtype.names)
 
 
 def _rows(array: Any, is_stack: bool) -> Array:
@@ -191,9 +246,10 @@ def _picked(array: Array, rows: slice, keys: list[Any]) -> Array:
 
 
 def _plain(values: Array) -> Array:
-    """As int64, float64 or str objects."""
-    if values.dtype.kind in "SUO":
-        return np.array([cell.decode() if isinstance(cell, bytes) else str(cell) for cell in values], object)
+    """As int64, float64, or str objects with NaN for a gap."""
+    if values.dtype.kind in "SUOMm":
+        cells = (cell.decode() if isinstance(cell, bytes) else str(cell) for cell in values)
+        return np.array([cell if cell not in ("", "NaT") else np.nan for cell in cells], object)
     return values.astype(
         {"b": np.int64, "i": np.int64, "u": np.int64, "f": np.float64}.get(values.dtype.kind, values.dtype)
     )

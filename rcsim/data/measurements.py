@@ -49,7 +49,7 @@ def state_columns(table: Table, drive: str, patterns: Sequence[str]) -> tuple[li
 
 def _matching(table: Table, names: list[str], pattern: str) -> list[str]:
     if not {"*", "?"} & set(pattern):
-        return [table.find(pattern)]
+        return table.find_all([pattern])
     # Brackets hold units here, and not sets of characters.
     found = [name for name in names if fnmatchcase(name.casefold(), pattern.casefold().replace("[", "[[]"))]
     if not found:
@@ -63,16 +63,3 @@ def _unit(table: Table, name: str) -> tuple[str, float]:
     """From the name's brackets or the row of units: the unit without its prefix, and what that prefix stands for."""
     found = _UNIT.search(name) or _UNIT.search(f"[{table.units.get(name, '').strip('[]() ')}]")
     return (found[2].casefold(), _PREFIXES.get(found[1], 1.0)) if found else ("", 1.0)
-
-
-def time_fault(table: Table) -> str | None:
-    """What keeps the rows from being one step after another, if the time column shows it."""
-    if (times := table.times()) is None or len(steps := np.diff(times)) < 2:
-        return None
-    if (steps < 0).any():
-        return f"Time runs backwards after row {np.argmax(steps < 0) + 1}. Sort the rows, or give one run."
-    if (usual := np.median(steps)) > 0 and (gaps := steps > 1.75 * usual).any():
-        return (
-            f"Time jumps {gaps.sum():,} times, first after row {gaps.argmax() + 1}. Missing rows lower the capacities."
-        )
-    return None

@@ -15,12 +15,14 @@ import pandas as pd
 from rcsim.data.array_tables import ArrayTable
 from rcsim.data.labels import label_counts, most_frequent
 from rcsim.data.sequences import Sequences
-from rcsim.data.stored import Address, in_memory
-from rcsim.data.tables import Table, load_table
+from rcsim.data.stored import ARRAY_SUFFIXES, Address, in_memory
+from rcsim.data.table_files import open_table
+from rcsim.data.tables import Table
+from rcsim.data.variables import variables
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, block_length, bounds_of, joined, made, slices, spans, taken, within
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".npy")
+_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", *ARRAY_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -93,12 +95,13 @@ class Recordings:
 
 
 def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
-    """Every file, and every data file in or below a folder. `options` are those of `load_table`."""
+    """Every file, and every data file in or below a folder. `options` are those of `read_table`."""
     sources = []
     for path in paths:
         if not path.is_dir():
-            sources.append(Source(_table(path, options), None))
+            sources.append(Source(open_table(path, **options), None))
             continue
+        passed: list[Path] = []
         inside = (
             file.relative_to(path)
             for file in sorted(path.rglob("*"), key=_as_counted)
@@ -106,12 +109,18 @@ def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
         )
         # Hidden files, and the lock files of an open workbook, are not data.
         files = [file for file in inside if not any(part.startswith((".", "~$")) for part in file.parts)]
-        files = [file for file in files if file.suffix.lower() != ".npy"] or files
+        # Arrays beside text tables, and HDF5 beside other arrays, are more likely results and models than data.
+        for spare in (ARRAY_SUFFIXES, ARRAY_SUFFIXES[3:]):
+            kept = [file for file in files if file.suffix.lower() not in spare] or files
+            passed, files = passed + [file for file in files if file not in kept], kept
         if not files:
             raise ValueError(f"The folder {path} holds no file that ends in {', '.join(_SUFFIXES)}.")
         own = None if any(file.parent.parts for file in files) else path.resolve().name
         for file in files:
-            sources.append(Source(_table(path / file, options), file.parts[0] if file.parent.parts else own))
+            sources.append(Source(open_table(path / file, **options), file.parts[0] if file.parent.parts else own))
+        if passed:
+            more = f" and {len(passed) - 1} more" * (len(passed) > 1)
+            sources[-len(files)].table.notes.append(f"Left out {path / passed[0]}{more}, as files of another kind.")
     return sources
 
 
@@ -129,12 +138,23 @@ def with_target_arrays(sources: Sequence[Source], targets: Sequence[str]) -> tup
             table, inside = source.table, Address.of(source.table.path)
             if given and not isinstance(table, ArrayTable):
                 raise ValueError(f"--target {target} is an array, so the inputs must be one too, and not {table.path}.")
-            is_sibling = inside and inside.dataset is not None and target.startswith("/")
+            is_sibling = inside and inside.dataset is not None and _is_sibling(target, table, inside)
             if isinstance(table, ArrayTable) and inside and (given or is_sibling):
                 table, own = table.beside(given or replace(inside, dataset=target))
                 sources[place] = replace(source, table=table)
+            elif isinstance(table, ArrayTable):
+                own = table.find_all([target])
         names += own
     return sources, names
+
+
+def _is_sibling(target: str, table: Table, address: Address) -> bool:
+    """Whether the target is none of the table's columns, but a variable in its file."""
+    try:
+        table.find_all([target])
+    except ValueError:
+        return target.startswith("/") or bool(variables(address.path, target))
+    return False
 
 
 def loaded(sources: Sequence[Source], purpose: str) -> list[Source]:
@@ -145,11 +165,6 @@ def loaded(sources: Sequence[Source], purpose: str) -> list[Source]:
     for place, table in tables.items() if are_lazy(*given) else ():
         sources[place] = replace(sources[place], table=table.holding([next(arrays) for _ in table.arrays]))
     return sources
-
-
-def _table(path: Path, options: dict[str, Any]) -> Table:
-    address = Address.of(path)
-    return load_table(path, **options) if address is None else ArrayTable.open(address)
 
 
 def _as_counted(path: Path) -> list[Any]:

@@ -108,8 +108,7 @@ def _place(data: Any) -> tuple[Any, ...] | None:
     if (address := stored.Address.of(data)) is not None:
         if address.dataset is None:
             return (address.path.resolve(),)
-        with address.opened() as dataset:
-            return _place(dataset)
+        return (address.path.resolve(), address.array().name)
     if isinstance(data, np.memmap) and data.filename:
         return (Path(data.filename).resolve(),)
     is_dataset = hasattr(data, "file") and stored.is_stored(data)

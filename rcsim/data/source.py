@@ -17,7 +17,7 @@ _BINARY = {
     b"\x1f\x8b": "a gzip",
     b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel",
 }
-_ARRAYS = "The commands, fit and predict read it if it is named as FILE.npy or FILE.h5:/dataset."
+_ARRAYS = "It is read once its name ends in .npy, .mat or .h5, whichever it is."
 _WAY_OUT = "Save the table as CSV or as a plain .xlsx workbook."
 
 
@@ -28,8 +28,10 @@ def read_source(path: Path, encoding: str, sheet: str | int | None, notes: list[
         return _worksheet(data, sheet, notes), True
     for signature, kind in _BINARY.items():
         if data.startswith(signature):
-            advice = _ARRAYS if kind in ("a NumPy", "an HDF5") else _WAY_OUT
+            advice = _ARRAYS if kind in ("a NumPy", "an HDF5", "a MATLAB") else _WAY_OUT
             raise ValueError(f"This is {kind} file, which is binary. {advice}")
+    if data.startswith(b"# Created by Octave"):
+        raise ValueError("This is Octave's own text format. Save the variables with save -v7, or with csvwrite.")
     if sheet is not None:
         raise ValueError(f"This is a text file, so it has no sheet {sheet!r}. Leave out --sheet.")
     advice = (

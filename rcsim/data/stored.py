@@ -7,7 +7,6 @@ import mmap
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,16 +15,20 @@ import numpy as np
 from scipy.sparse import issparse
 
 from rcsim import checks
+from rcsim.data.variables import Variable, Variables, only_array, variables
 from rcsim.network import Array, rows
 
-_ADDRESS = re.compile(r"(.+\.npy)|(.+?\.(?:h5|hdf5|hdf|he5|nxs|mat))(?::(.*))?", re.IGNORECASE | re.DOTALL)
+ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".he5", ".nxs")
+_ADDRESS = re.compile(
+    rf"(.+\.npy)|(.+?(?:{'|'.join(map(re.escape, ARRAY_SUFFIXES[1:]))}))(?::(.*))?", re.IGNORECASE | re.DOTALL
+)
 # What `in_memory` loads, as float64.
 MOST_BYTES = 2**28
 
 
 @dataclass(frozen=True)
 class Address:
-    """FILE.npy, or FILE.h5:/dataset. A file that holds only one dataset needs no name for it."""
+    """FILE.npy; or an .npz, .mat or HDF5 file, and after a colon the name of a variable or `dataset` in it."""
 
     path: Path
     dataset: str | None
@@ -33,53 +36,45 @@ class Address:
     @classmethod
     def of(cls, text: Any) -> Address | None:
         match = _ADDRESS.fullmatch(os.fspath(text)) if isinstance(text, str | os.PathLike) else None
-        if match is None or (match[0].lower().endswith(".mat") and not match[3]):
+        if match is None or (match[2] and not match[3] and _is_ascii_mat(Path(match[2]))):
             return None
         return cls(Path(match[1]), None) if match[1] else cls(Path(match[2]), match[3] or "")
 
     def __str__(self) -> str:
         return f"{self.path}:{self.dataset}" if self.dataset else str(self.path)
 
-    @contextmanager
-    def opened(self) -> Iterator[Any]:
+    def contents(self) -> Variables:
+        """All that it stands for, with at least one array."""
         if not self.path.is_file():
             raise ValueError(f"There is no file {self.path}.")
         if self.dataset is None:
-            try:
-                array = np.lib.format.open_memmap(self.path, mode="r")
-            except ValueError as error:
-                raise ValueError(f"{self.path} is no whole .npy file of numbers or text: {error}.") from None
-            yield array
-            return
-        import h5py
+            return {"": only_array(self.path)}
+        if not (found := variables(self.path, self.dataset)):
+            raise self.refusal(f"has no dataset {self.dataset!r}" if self.dataset else "holds no array")
+        if all(isinstance(each, str) for each in found.values()):
+            name, reason = next(iter(found.items()))
+            raise ValueError(f"In {self.path}, {name} {reason}.")
+        return found
 
-        if not h5py.is_hdf5(self.path):
-            raise ValueError(f"{self.path} is no HDF5 file.")
-        with h5py.File(self.path, "r") as file:
-            found = file.get(self.dataset) if self.dataset else None
-            if not isinstance(found, h5py.Dataset):
-                names: list[str] = []
-                file.visititems(lambda name, item: names.append(f"/{name}") if isinstance(item, h5py.Dataset) else None)
-                if self.dataset or len(names) != 1:
-                    cause = f"has no dataset {self.dataset!r}" if self.dataset else "needs the name of a dataset"
-                    listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20) or "none"
-                    raise ValueError(f"{self.path} {cause}. Give {self.path}:/NAME. Its datasets are: {listed}.")
-                found = file[names[0]]
-            yield found
+    def array(self) -> Variable:
+        """Single values beside the one array do not count."""
+        arrays = [each for each in self.contents().values() if not isinstance(each, str)]
+        if len(arrays := [each for each in arrays if not each.is_single] or arrays) > 1:
+            raise self.refusal("needs the name of a dataset")
+        return arrays[0]
+
+    def refusal(self, cause: str, advice: str = "") -> ValueError:
+        found = variables(self.path)
+        listed = ", ".join(list(found)[:20]) + ", ..." * (len(found) > 20) or "none"
+        return ValueError(f"{self.path} {cause}. {advice or f'Give {self.path}:NAME.'} Its datasets are: {listed}.")
 
 
-class _InFile:
-    """Opens its file for each read, so that any number of them can stand side by side."""
-
-    def __init__(self, address: Address) -> None:
-        self.address = address
-        with address.opened() as array:
-            self.shape, self.dtype = array.shape or (), array.dtype
-        self.ndim = len(self.shape)
-
-    def __getitem__(self, key: Any) -> Array:
-        with self.address.opened() as array:
-            return read(array, key)
+def _is_ascii_mat(path: Path) -> bool:
+    """MATLAB's `save -ascii` writes text under the same suffix."""
+    if path.suffix.lower() != ".mat" or not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return b"\0" not in stream.read(256)
 
 
 def is_stored(data: Any) -> bool:
@@ -106,11 +101,14 @@ def opened(data: Any) -> Any:
     if isinstance(data, list | tuple):
         return [opened(item) for item in data] if data and on_disk(data) else data
     if (address := Address.of(data)) is not None:
-        data = _InFile(address)
+        data = address.array()
         if not data.ndim:
             raise ValueError(f"{address} holds a single value, and no rows.")
     elif isinstance(data, str | os.PathLike):
-        raise ValueError(f"{data} is neither FILE.npy nor FILE.h5:/dataset. rcsim.read_table reads text tables.")
+        raise ValueError(
+            f"{data} is neither FILE.npy nor FILE.h5:/dataset, FILE.npz:NAME or FILE.mat:NAME. "
+            "rcsim.read_table reads text tables."
+        )
     elif is_stored(data) and not np.isfinite(data.shape).all():
         raise ValueError("The Dask array's length is unknown. Call compute_chunk_sizes() on it first.")
     return data
@@ -122,7 +120,7 @@ def in_memory(data: Any, name: str, purpose: str, most_bytes: float = MOST_BYTES
         return data
     data = opened(data)
     parts = data if isinstance(data, list) else [data]
-    size = sum(8 * int(np.prod(part.shape)) for part in parts if is_stored(part))
+    size = sum(max(8, part.dtype.itemsize) * math.prod(map(int, part.shape)) for part in parts if is_stored(part))
     advice = "Give a part of it, or load it yourself if there is room. fit, predict and score read it in blocks."
     if size > most_bytes:
         raise ValueError(

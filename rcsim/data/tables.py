@@ -20,6 +20,7 @@ from rcsim.data.cells import each_line, kind
 from rcsim.data.dialect import find_delimiter
 from rcsim.data.layout import find_layout
 from rcsim.data.source import read_source
+from rcsim.data.times import as_times
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SAMPLE_LINES = 300
@@ -68,6 +69,9 @@ class Table:
         listed = ", ".join(map(repr, self.names[:40])) + (", ..." if len(self.names) > 40 else "")
         which = "Its columns are" if self.has_header else "It has no header, so its columns are numbered:"
         raise ValueError(f"{self.path} has no column {name!r}.{close} {which} {listed}. {self._where_else}")
+
+    def find_all(self, names: Sequence[str]) -> list[str]:
+        return [self.find(name) for name in names]
 
     @property
     def _where_else(self) -> str:
@@ -141,14 +145,12 @@ class Table:
         return cells if are_merged or any(re.fullmatch(r"0\d+", each) for each in spellings) else None
 
     def times(self) -> NDArray[np.float64] | None:
-        """The time column as numbers that sort like it, or None if there is none that is plain to read."""
-        if self.time_column is None:
-            return None
-        column = self.column(self.time_column)
-        if self.time_column not in self.numeric:
-            stamps = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
-            column = (stamps - stamps.min()).dt.total_seconds()
-        return roles.as_floats(column)
+        """The time column as numbers, or None if there is none."""
+        return None if self.time_column is None else as_times(self.column(self.time_column))
+
+    def whole(self) -> pd.DataFrame:
+        """What `read_table` gives."""
+        return self.frame
 
     def column(self, name: str) -> pd.Series:
         return self.frame[name if self.has_header else int(name)]
@@ -160,32 +162,6 @@ class Table:
         return f"{self.path}: On line {line}, column {name!r} {what}{others}."
 
 
-def read_table(
-    path: str | PathLike[str],
-    *,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    header: int | None = None,
-    encoding: str = "utf-8-sig",
-    sheet: str | int | None = None,
-) -> pd.DataFrame:
-    """Read a CSV, TSV or space-separated file, or an .xlsx workbook.
-
-    The block of numbers, its header, the delimiter and the decimal mark are found from the file.
-    Gaps are NaN. `.attrs` has "notes" on what was left out and, if it is known, the "sample_interval".
-
-    Parameters
-    ----------
-    delimiter : one character, "tab", or "space" for any run of blanks.
-    decimal : "." or ",".
-    header : the header's line number from 1, or False for none. Without one, columns are numbered from 0.
-    encoding : of a text file.
-    sheet : of a workbook, as a name or a number from 1.
-    """
-    table = load_table(path, delimiter=delimiter, decimal=decimal, header=header, encoding=encoding, sheet=sheet)
-    return table.frame
-
-
 def load_table(
     path: str | PathLike[str],
     *,
@@ -195,7 +171,7 @@ def load_table(
     encoding: str = "utf-8-sig",
     sheet: str | int | None = None,
 ) -> Table:
-    """As `read_table`, with the columns' roles and checked access to their values."""
+    """A text file or a workbook, with the options of `read_table`."""
     if delimiter is not None:
         delimiter = _DELIMITERS.get(delimiter, delimiter)
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':

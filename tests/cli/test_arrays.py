@@ -6,9 +6,11 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.io import savemat
 
 import rcsim
 from rcsim.data import stored
+from tests.array_files import save_mat73
 
 SMALL = "--units 20 --set precision=float64"
 
@@ -134,3 +136,45 @@ def test_train_on_a_cluster(rcsim_, data, client):
         numbers(local), abs=1e-7
     )
     assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > before
+
+
+@pytest.mark.parametrize("name", ["run.npz", "run.mat", "v73.mat", "run.h5"])
+def test_every_command_reads_named_variables_as_it_reads_the_csv_file(name, rcsim_, narma):
+    u, y = (np.ravel(each)[:600] for each in narma)
+    columns = {"t": np.arange(600) / 4, "u": u, "y": y}
+    pd.DataFrame(columns).to_csv("run.csv", index=False)
+    np.savez("run.npz", **columns), savemat("run.mat", columns), save_mat73("v73.mat", columns)
+    with h5py.File("run.h5", "w") as file:
+        file.update(columns)
+
+    def run(name):
+        said = [rcsim_.json(f"train {name} --target y --horizon 1 --input u --input y {SMALL} -o model.h5")]
+        said += [rcsim_(f"predict model.h5 {name} {more}").stdout for more in ("", f"--forecast 3 --future {name}")]
+        said.append(rcsim_.json(f"score model.h5 {name}"))
+        said.append(rcsim_.json(f"measure {name} --input u --max-delay 3 --max-degree 1"))
+        return [*said, rcsim_.json(f"verify model.h5 {name} --device simulator")["steps"]]
+
+    assert run(name) == run("run.csv")
+
+
+def test_a_variable_is_chosen_in_each_file_of_a_folder(rcsim_, data):
+    for number, part in enumerate(np.split(data[:, :2], 10)):
+        Path(f"takes/{'ab'[number % 2]}").mkdir(parents=True, exist_ok=True)
+        savemat(f"takes/{'ab'[number % 2]}/{number}.mat", {"X": part + number % 2, "y": part[:, 0], "gains": [1, 2, 3]})
+    line = "train takes --classify --pool mean --units 20 -o takes/model.h5"
+    assert "--variable NAME" in rcsim_(line, 2).stderr
+    assert rcsim_.json(f"{line} --variable X")["test_accuracy"] == 1
+    result = rcsim_("train takes --variable X --target y --units 20 -o model.h5")
+    assert "Left out takes/model.h5" in result.stderr
+    assert rcsim.load("model.h5").signature_.targets == ("y",)
+
+
+def test_a_matrix_and_its_labels_in_one_file(rcsim_, data):
+    stack = data[:, 0].reshape(50, 100, 1)
+    np.savez("takes.npz", X=stack, y=np.where(stack[:, -1, 0] > 0.25, "up", "down"))
+    both = rcsim_.json("train takes.npz --target y --classify --pool last --units 20 -o model.h5")
+    apart = rcsim_.json("train data.h5:/stack --target /labels --classify --pool last --units 20 -o model.h5")
+    assert numbers(both) == pytest.approx(numbers(apart))
+    np.savez("table.npz", X=data[:, [0, 2]], Y=data[:, [1, 3]])
+    report = rcsim_.json("train table.npz --input X --target Y --units 20 -o model.h5")
+    assert (report["inputs"], report["outputs"]) == (["X0", "X1"], ["Y0", "Y1"])

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from rcsim.data.tables import load_table, read_table
+from rcsim import read_table
+from rcsim.data.tables import load_table
 
 CLEAN = {"u": [1.5, -2.25, 3.0], "y": [10.0, 20.5, 0.125]}
 ROWS = "1.5,10\n-2.25,20.5\n3,0.125\n"
