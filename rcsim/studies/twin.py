@@ -29,6 +29,7 @@ _PHASES = {
     "sine-squared": (-1.1, -0.5, 0.5, 1.1),
     "mackey-glass": (0.5, 1.5),
 }
+_BUILT_IN = ("nodes", "mask", "nonlinearity", "exponent", "feedback_gain", "spacing", "shift")
 _PERIODS = {"sine": 2 * math.pi, "sine-squared": math.pi}
 
 
@@ -37,7 +38,8 @@ class Twin:
     """measured = level + gain x, where x is the node of `layer`, averaged over the `window` of each node time.
 
     `layer` itself gives x at the end of each. `nmse` is on the held-out steps, by the variance of each node, and
-    `linear_nmse` is that of a linear loop, by which to judge it.
+    `linear_nmse` is that of a linear loop, by which to judge it. `noise` is the RMS of the same errors, in the units of
+    x. `drive` is the bench's gain and offset during the measurement, where they are known.
     """
 
     layer: DelayLine
@@ -47,6 +49,8 @@ class Twin:
     nmse: float
     linear_nmse: float = math.nan
     node_time: float | None = None
+    noise: float = 0.0
+    drive: tuple[float, float] | None = None
 
     @property
     def response_time(self) -> float | None:
@@ -59,6 +63,23 @@ class Twin:
         return inputs.like(
             np.vstack([self.level + self.gain * _seen(self.layer, self.window, run) for run in inputs.parts()])
         )
+
+    def settings_for(self, layer: DelayLine) -> dict[str, float]:
+        """The `gain` and `offset` that make the bench this layer: the twin's, with another input gain and phase."""
+        if self.drive is None:
+            raise ValueError(
+                "The bench's gain and offset are not known. Give them to fit_twin as drive=(gain, offset)."
+            )
+        if not isinstance(layer, DelayLine):
+            raise ValueError(f"layer must be a DelayLine, such as a tuned model's .layer, but it is {layer!r}.")
+        for name in _BUILT_IN:
+            if not np.array_equal(getattr(layer, name), getattr(self.layer, name)):
+                raise ValueError(
+                    f"The layer's {name} is not the twin's. The drive can change only input_gain and phase."
+                )
+        gain, offset = self.drive
+        volts = gain / self.layer.input_gain
+        return {"gain": volts * layer.input_gain, "offset": offset + volts * (layer.phase - self.layer.phase)}
 
     def __str__(self) -> str:
         names = ("feedback_gain", "input_gain", "phase", "spacing")
@@ -74,6 +95,7 @@ def fit_twin(
     states: Any = None,
     *,
     mask: Any = None,
+    drive: Any = None,
     nonlinearity: str | None = None,
     exponent: float = 1,
     shift: int | None = None,
@@ -85,6 +107,7 @@ def fit_twin(
     ----------
     recording : a bench's recording or its path, of which the longest run is used. Or the inputs, with their `states`.
     mask : (nodes, inputs), unless the recording has it.
+    drive : the bench's (gain, offset), for `Twin.settings_for`; likewise.
     nonlinearity, exponent : as in `DelayLine`. By default the best of "sine", which covers "sine-squared", and "tanh".
     shift : by default, it is found from the states.
     """
@@ -94,14 +117,17 @@ def fit_twin(
         raise ValueError("The mask is not known. Give it as mask=, with a row for each node.")
     mask = np.reshape(mask, (-1, 1)) if np.ndim(mask) == 1 else mask
     mask = checks.array("mask", mask, nodes=measured.shape[1], inputs=u.shape[1])
+    if drive is None and {"gain", "offset"} <= settings.keys():
+        drive = settings["gain"], settings["offset"]
+    drive = None if drive is None else tuple(checks.array("drive", drive, values=2).tolist())
     end = round(len(u) * (1 - checks.number("test", test, 0, 0.9, above=True)))
     if end < 2 * _WASHOUT or end > len(u) - 2:
         raise ValueError(f"{len(u)} steps are too few for a twin: it needs {2 * _WASHOUT} to fit, and others to test.")
-    drive = u[:end] @ mask.T
-    if not drive.std(axis=0).any() or not measured[_WASHOUT:end].std(axis=0).all():
+    masked = u[:end] @ mask.T
+    if not masked.std(axis=0).any() or not measured[_WASHOUT:end].std(axis=0).all():
         raise ValueError("The inputs or some nodes never change, so they say nothing of the loop.")
     kinds = ["sine", "tanh"] if nonlinearity is None else [checks.choice("nonlinearity", nonlinearity, NONLINEARITIES)]
-    guess = _shift(drive, measured[:end]) if shift is None else checks.integer("shift", shift, 0)
+    guess = _shift(masked, measured[:end]) if shift is None else checks.integer("shift", shift, 0)
     blank = DelayLine(len(mask), mask=mask, shift=guess, exponent=exponent, substeps=_POINTS)
     starts = [
         _Fit(clone(blank).set_params(nonlinearity=kind), u, measured, end, np.array([gain, -1, phase, 0, 0.7, 0.4]))
@@ -116,7 +142,7 @@ def fit_twin(
         straight = clone(best.blank).set_params(nonlinearity="tanh")
         linear = replace(best, blank=straight, point=np.array([0.5, 0, 0, *best.point[3:]]), is_linear=True)
         linear_nmse = linear.improved(_TRIAL).improved(_TRIAL).twin().nmse
-        return replace(best.twin(), linear_nmse=linear_nmse, node_time=settings.get("node_time"))
+        return replace(best.twin(), linear_nmse=linear_nmse, node_time=settings.get("node_time"), drive=drive)
 
 
 @dataclass(frozen=True)
@@ -156,7 +182,8 @@ class _Fit:
         x = _seen(layer, window, self.u)
         gain, level = np.polyfit(x[_WASHOUT:end].ravel(), measured[_WASHOUT:end].ravel(), 1).tolist()
         errors = np.square(level + gain * x[end:] - measured[end:]).mean(axis=0)
-        return Twin(layer, window, level, gain, float(np.mean(errors / measured[_WASHOUT:].var(axis=0))))
+        nmse = float(np.mean(errors / measured[_WASHOUT:].var(axis=0)))
+        return Twin(layer, window, level, gain, nmse, noise=math.sqrt(errors.mean()) / abs(gain))
 
     def _node(self, point: Array) -> tuple[DelayLine, tuple[float, float]]:
         (feedback, size, phase, spacing, middle, width), kind = point.tolist(), self.blank.nonlinearity
