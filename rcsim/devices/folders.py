@@ -13,7 +13,10 @@ def described(folder: Path, language: str, name: str | None) -> tuple[str, dict[
     """The model's name and its description. `name` chooses among several."""
     from rcsim.export.sources import exports_in, require_name
 
-    found = {require_name(name): held for name, held in exports_in(folder).items() if language in _kinds(held)}
+    exports = exports_in(folder)
+    found = {require_name(name): held for name, held in exports.items() if language in _kinds(held)}
+    if exports and not found:
+        raise DeviceError(f'{folder} has no export to {language}, which this device runs. Export with to="{language}".')
     if not found:
         raise DeviceError(f"{folder} is not a folder with an export to {language}, and its NAME.json.")
     if name is None and len(found) > 1:
