@@ -1,4 +1,4 @@
-"""Train on a delay loop on the virtual bench, fit its twin, and let the twin choose a better drive.
+"""Plan a delay-line experiment in simulation, run it on the virtual bench, and let its twin choose a better drive.
 
 For real instruments: rcsim.devices.connect("visa-bench", address=GENERATOR, scope=SCOPE, ...)
 """
@@ -7,38 +7,44 @@ import numpy as np
 
 import rcsim
 
-u = np.random.default_rng(0).uniform(-1, 1, 3000)
+u = np.random.default_rng(0).uniform(-1, 1, 2000)
 y = u * np.roll(u, 1)  # No linear filter can give this.
+errors = {}
 
 
-def error_of(layer, inputs):
-    model = rcsim.Regressor(layer, scale=False, direct=False).fit(inputs[:2000], y[:2000])
-    return 1 - model.score(inputs[2000:], y[2000:], warmup=inputs[1900:2000])
+def regressor(layer):
+    """As on a bench, the inputs are not scaled and the readout sees only the nodes."""
+    return rcsim.Regressor(layer, scale=False, direct=False, random_state=0)
 
 
-def bench(gain, offset):
-    return rcsim.devices.connect("virtual-bench", nodes=50, gain=gain, offset=offset, limits=[-2, 2])
+def tested(name, model):
+    errors[name] = 1 - model.fit(u[:1500], y[:1500]).score(u[1500:], y[1500:], warmup=u[1400:1500])
+    print(f"{name}: a test NMSE of {errors[name]:.2g}")
+
+
+# What the data sheets promise: a sine node of one radian a volt, driven with 0.5 V. The real one will differ.
+plan = regressor(rcsim.DelayLine(40, feedback_gain=0.7, input_gain=0.5, phase=0.15, spacing=4, noise=3e-4))
+tested("Simulated", plan)
+
+
+def bench(**drive):
+    return rcsim.devices.connect("virtual-bench", mask=plan.mask_, limits=[-2, 2], **drive)
 
 
 # Run again, the script takes these steps from the file.
 with rcsim.devices.record(bench(gain=0.5, offset=0), "first.h5") as device:
-    print(f"First try: NMSE {error_of(rcsim.Hardware(device), u):.2g}")
+    tested("On the bench", regressor(rcsim.Hardware(device)))
 
-recording = rcsim.devices.read_recording("first.h5")
-print(f"Memory capacity: {rcsim.analysis.memory_capacity(recording.outputs[0], recording.inputs[0]).total:.1f}")
-twin = rcsim.bench.fit_twin(recording)
+twin = rcsim.bench.fit_twin("first.h5", nonlinearity="sine")
 print(twin)
 
+# Without the noise, the search would choose a drive so weak that the bench buries it.
+noisy = regressor(twin.layer).set_params(layer__noise=twin.noise)
+space = {"layer__input_gain": (0.05, 1.0, "log"), "layer__phase": (0.0, 1.0)}
+tuned = rcsim.tune(noisy, u[:1500], y[:1500], space=space, trials=16)
+tested("The tuned twin", tuned)
 
-def simulated(gain, offset):
-    """The generator's offset moves the phase. The twin's input gain is for the first try's gain of 0.5."""
-    per_volt = twin.layer.input_gain / 0.5
-    node = twin.layer.get_params() | {"input_gain": per_volt * gain, "phase": twin.layer.phase + per_volt * offset}
-    model = rcsim.Regressor(rcsim.DelayLine(**node), rcsim.Ridge(1e-3), scale=False, direct=False)
-    return model.fit(u[:1500], y[:1500]).score(u[1500:2000], y[1500:2000], warmup=u[1400:1500])
-
-
-best = max(((gain, offset) for gain in (0.2, 0.5, 0.8) for offset in (0, 0.2, 0.4, 0.6)), key=lambda s: simulated(*s))
-with bench(*best) as device:
-    error = error_of(rcsim.Hardware(device), u)
-print(f"With gain {best[0]} and offset {best[1]} V: NMSE {error:.2g}")
+drive = twin.settings_for(tuned.layer)
+with bench(**drive) as device:
+    name = f"On the bench, with a gain of {drive['gain']:.2f} and an offset of {drive['offset']:.2f} V"
+    tested(name, regressor(rcsim.Hardware(device)))

@@ -1,18 +1,29 @@
-"""The Python in the manual runs, and so do the examples."""
+"""The manual's code and the examples run, and its commands, links and reference are true."""
 
+import ast
+import inspect
 import re
 import runpy
+import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
+import typer
+from typer.testing import CliRunner
 
 import rcsim
 from rcsim import toolchains as optional
+from rcsim.cli import app
+from rcsim.devices import folders
 from tests import toolchains
 from tests.devices import boards
 
 ROOT = Path(__file__).parents[1]
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text()]
+MANUAL = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in MANUAL if "```python" in page.read_text()]
+JOURNEYS = {"sensor_log_to_firmware.py", "experiment_on_a_bench.py", "fewest_bits_to_verilog.py"}
+COMMANDS = typer.main.get_command(app)
 
 
 def run_page(page):
@@ -28,6 +39,34 @@ def run_page(page):
     return names
 
 
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def shell_lines(page):
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+    return [shlex.split(line, comments=True) for line in blocks.replace("\\\n", "").splitlines()]
+
+
+def options_of(*commands):
+    return {"--help"} | {
+        name for each in commands for option in each.params for name in option.opts + option.secondary_opts
+    }
+
+
+def anchors(page):
+    titles = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def run_example(name, monkeypatch, *arguments):
+    script = ROOT / "examples" / name
+    if "cortex-m4-qemu" in script.read_text():
+        toolchains.needs("arm-none-eabi-gcc", "qemu-system-arm")
+    monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+    return runpy.run_path(str(script))
+
+
 @pytest.fixture(autouse=True)
 def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -39,13 +78,16 @@ def test_the_code_on_a_page(page):
     assert {"model", "frame"} & set(run_page(page))
 
 
-@pytest.mark.needs("gcc")
-def test_the_c_in_the_manual(tmp_path):
+@pytest.mark.needs("gcc", "iverilog")
+def test_the_c_and_the_test_bench_in_the_manual(tmp_path):
     page = ROOT / "docs" / "c-and-verilog.md"
     model = run_page(page)["model"]
     Path("forecaster/user.c").write_text(re.search(r"```c\n(.*?)```", page.read_text(), re.DOTALL)[1])
     said = toolchains.c_program(tmp_path / "forecaster", "user.c", "forecaster.c")
     assert list(map(float, said.split())) == pytest.approx(model.predict([0.9] * 10), rel=1e-5)
+    assert "PASS" in toolchains.run(
+        "sh", "-ec", re.search(r"```sh\n(.*?)yosys", page.read_text(), re.DOTALL)[1], folder="."
+    )
 
 
 @pytest.mark.needs("gcc")
@@ -64,17 +106,112 @@ static void uart_put(uint8_t byte) { if (write(1, &byte, 1) != 1) exit(1); }
         assert rcsim.devices.verify(device, fitted, narma[0][:300]).passed
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
-def test_an_example(script, monkeypatch):
-    monkeypatch.setattr("sys.argv", [str(script)])
-    if "cortex-m4-qemu" in script.read_text():
-        toolchains.needs("arm-none-eabi-gcc", "qemu-system-arm")
-    assert runpy.run_path(str(script))["error"] < 0.05
+@pytest.mark.parametrize("name", sorted({script.name for script in ROOT.glob("examples/*.py")} - JOURNEYS))
+def test_an_example(name, monkeypatch):
+    assert run_example(name, monkeypatch)["error"] < 0.05
+
+
+def test_from_a_sensor_log_to_the_cortex_m4(monkeypatch):
+    names = run_example("sensor_log_to_firmware.py", monkeypatch)
+    assert len(names["log"]) == 3000
+    assert names["check"].exact
+    assert max(names["errors"].values()) < 0.06
+    with pytest.raises(rcsim.devices.DeviceError, match='Export with to="verilog"'):
+        folders.described(Path("sensor"), "verilog", None)
+
+
+def test_from_a_simulation_to_the_bench(monkeypatch):
+    planned, first, promised, last = run_example("experiment_on_a_bench.py", monkeypatch)["errors"].values()
+    assert max(planned, first) < 0.2
+    assert last == pytest.approx(promised, rel=0.5)
+    assert last < first / 10
+
+
+@pytest.mark.needs("verilator")
+def test_from_a_study_to_verilog(monkeypatch):
+    names = run_example("fewest_bits_to_verilog.py", monkeypatch)
+    assert (names["report"].exact, names["report"].steps) == (True, 2500)
+    assert names["error"] < 0.03
 
 
 def test_the_speakers_example_reads_the_japanese_vowels(real_data, monkeypatch):
-    files = [str(real_data / f"sequences/japanese_vowels_{part}.csv") for part in ("train", "test")]
-    monkeypatch.setattr("sys.argv", ["", *files])
-    names = runpy.run_path(str(ROOT / "examples" / "speaker_classification.py"))
+    files = [real_data / f"sequences/japanese_vowels_{part}.csv" for part in ("train", "test")]
+    names = run_example("speaker_classification.py", monkeypatch, *files)
     assert len(names["answers"]) == 370
     assert names["error"] <= 0.025
+
+
+@pytest.mark.needs("cc")
+def test_the_readmes_commands(narma):
+    Path("rcsim-demo").mkdir()
+    np.savetxt("rcsim-demo/narma10.csv", np.column_stack(narma)[:2000], delimiter=",", header="u,y", comments="")
+    for program, *words in shell_lines(ROOT / "README.md"):
+        if program == "rcsim":
+            result = CliRunner().invoke(app, words)
+            assert result.exit_code == 0, result.output
+    assert "equals the simulator exactly" in result.output
+
+
+def test_every_command_in_a_shell_block_parses():
+    lines = [words for page in MANUAL for words in shell_lines(page) if words[:1] == ["rcsim"]]
+    assert len(lines) > 10
+    for _, name, *words in lines:
+        COMMANDS.commands[name].make_context(name, words)
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_the_options_and_files_that_a_page_names_exist(page):
+    spans = re.findall(r"`([^`]+)`", prose(page)) + [" ".join(words) for words in shell_lines(page)]
+    made = re.findall(r"(?m)^([a-z-]+):", (ROOT / "Makefile").read_text())
+    for span in spans:
+        options = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", span))
+        if command := re.match(r"rcsim ([a-z]+)\b", span):
+            assert options <= options_of(COMMANDS.commands[command[1]]), span
+        elif span.startswith(("rcsim --", "--")):
+            assert options <= options_of(COMMANDS, *COMMANDS.commands.values()), span
+        elif target := re.search(r"\bmake ([a-z-]+)", span):
+            assert target[1] in made, span
+        for path in re.findall(r"(?<![\w/.])(?:benchmarks|devices|docs|examples|export|rcsim|tests)/[\w/.*-]*", span):
+            is_to_be_written = re.search(r"NAME|fir\.|_assets", path)
+            assert is_to_be_written or list(ROOT.glob(path)), span
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_the_links_on_a_page(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+    assert page.name == "README.md" or f"]({page.relative_to(ROOT).as_posix()})" in prose(ROOT / "README.md")
+
+
+def test_the_api_reference_is_current():
+    refreshed, page = runpy.run_path(str(ROOT / "docs" / "api.py"))["refreshed"], (ROOT / "docs" / "api.md").read_text()
+    assert refreshed(page) == (page, []), "Run python docs/api.py"
+    stale = page.replace("`load(path)`", "`load(file)`")
+    assert stale != page == refreshed(stale)[0]
+    assert refreshed(page.replace("`rmse(", "`mse("))[1] == [
+        "mse is no public name of rcsim.metrics.",
+        "rcsim.metrics.rmse needs a row.",
+    ]
+
+
+def test_the_defaults_beside_reservoirpys():
+    import reservoirpy
+    from reservoirpy import nodes
+
+    def default(names, call, parameter):
+        owner, _, method = call.partition(".")
+        return inspect.signature(getattr(names[owner], method or "__init__")).parameters[parameter].default
+
+    libraries = (
+        vars(nodes) | {"ESN": reservoirpy.ESN, "Model": reservoirpy.Model},
+        {name: getattr(rcsim, name) for name in rcsim.__all__},
+    )
+    pair = r"\| `([\w.]+)\((\w+)\)` \| `([^`]+)` "
+    table = prose(ROOT / "docs" / "reservoirpy.md").split("## Parameters")[1].split("## Idioms")[0]
+    rows = re.findall(pair * 2, table)
+    assert len(rows) == table.count("\n| `")
+    for row in rows:
+        for names, (call, parameter, value) in zip(libraries, (row[:3], row[3:]), strict=True):
+            assert default(names, call, parameter) == ast.literal_eval(value), row

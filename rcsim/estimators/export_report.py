@@ -17,7 +17,7 @@ class ExportError(ValueError):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportReport(Verification):
-    """What was written, the check that it passed, and what a step costs. docs/export.md lists the fields."""
+    """What was written, the check that it passed, and what a step costs. docs/api.md lists the fields."""
 
     path: Path
     to: str
