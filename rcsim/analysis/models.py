@@ -48,4 +48,4 @@ def dynamical(model: Model) -> Network:
 
 def drive(model: Model, X: Any) -> Array:
     """The raw inputs, by default those that the model has stored. Several sequences are joined end to end."""
-    return as_inputs(model.probe_ if X is None else X, model.network_.inputs, model.signature_.inputs).values
+    return as_inputs(model.probe_ if X is None else X, model.network_.inputs, model.signature_).values

@@ -135,19 +135,22 @@ def _forecast(
     from rcsim.data.recordings import collect
     from rcsim.estimators import Regressor
     from rcsim.estimators.forecasting import closed_loop
+    from rcsim.network.signature import columns_of
 
     if not isinstance(model, Regressor):
         raise ValueError("--forecast feeds predictions back as inputs, which a classifier cannot do.")
     fed_back = closed_loop(model.network_, model.signature_)[:, 0]
     others = [name for channel, name in enumerate(data.inputs.names or ()) if channel not in fed_back]
+    others = columns_of(others, categories := data.inputs.categories)
     if not (model.signature_.inputs and model.signature_.targets):
-        names = [name for name in data.inputs.names or () if name not in others]
+        names = [name for channel, name in enumerate(data.inputs.names or ()) if channel in fed_back]
         terminal.note(f"The model has no names, so its outputs are fed back by place, as {terminal.listing(names)}.")
     future = None
     if coming and not others:
         raise ValueError("Every input of this model is fed back from its outputs, so it takes no --future.")
     if coming:
-        known = collect(coming, others, None, sequence=sequence if len(data) > len(coming) else None, fill=fill)
+        column = sequence if len(data) > len(coming) else None
+        known = collect(coming, others, None, sequence=column, fill=fill, categories=categories)
         if len(data) > len(coming):
             places = {key: place for place, key in enumerate(known.keys)}
             for key in set(data.keys) - set(places):

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from rcsim.cli import terminal
+from rcsim.cli.columns import categories_in, input_names
 from rcsim.cli.options import Reading
 from rcsim.cli.reading import check_time, read, require_output
 from rcsim.cli.working import working
-from rcsim.data.recordings import Recordings, Source, collect, default_inputs, loaded, with_target_arrays
+from rcsim.data.recordings import Recordings, Source, collect, loaded, with_target_arrays
 from rcsim.data.stored import Address
-from rcsim.data.tables import Table
 from rcsim.estimators import Classifier, Regressor, unlabelled
+from rcsim.network.signature import channels_of
 from rcsim.readouts import Ridge
 from rcsim.studies import specs
 from rcsim.studies.holdout import Holdout, why_order_matters
@@ -73,9 +74,16 @@ class Request:
         table = sources[0].table
         targets = [table.find(name) for name in asked]
         sequence = None if self.sequence is None else table.find(self.sequence)
-        names = _input_names(table, self.inputs, targets, sequence, max(horizons))
+        names = input_names(sources, self.inputs, targets, sequence, max(horizons))
         recordings = collect(
-            sources, names, targets, are_labels=self.classify, sequence=sequence, fill=self.reading.fill
+            sources,
+            names,
+            targets,
+            are_labels=self.classify,
+            sequence=sequence,
+            fill=self.reading.fill,
+            categories=categories_in(sources, names),
+            unlabelled=unlabelled.marker(estimator.readout, self.classify),
         )
 
         order_matters = why_order_matters(estimator, cut)
@@ -116,34 +124,16 @@ def _estimator(classify: bool, pool: str | None, horizons: list[int], seed: int)
     return Regressor(horizon=horizons if len(horizons) > 1 else horizons[0], random_state=seed)
 
 
-def _input_names(
-    table: Table, asked: list[str] | None, targets: list[str], sequence: str | None, horizon: int
-) -> list[str]:
-    if asked:
-        names = table.find_all(asked)
-        for name in set(names) & set(targets) if horizon == 0 else ():
-            terminal.warn(f"{name!r} is an input and the target at once, so the model only copies it. Give --horizon.")
-    else:
-        names = default_inputs(table, [sequence, *(targets if horizon == 0 else ())])
-        known = (*table.numeric, *targets, sequence, table.time_column)
-        if others := [repr(name) for name in table.names if name not in known]:
-            terminal.note(f"Not inputs, since they are no columns of numbers: {terminal.listing(others)}.")
-    if not names:
-        raise ValueError(
-            f"{table.path} has no other numeric column to predict from. To predict the target from its own past, "
-            "give --horizon 1."
-        )
-    for option, given in (("--input", names), ("--target", targets)):
-        if len(set(given)) < len(given):
-            raise ValueError(f"{option} names {max(given, key=given.count)!r} more than once.")
-    return names
-
-
 def _warn_if_unfair(sources: list[Source], data: Recordings, parts: Split, is_interpolated: bool) -> None:
     if parts.test is None:
         return
     if len({source.table.path.resolve() for source in sources}) < len(sources):
         terminal.warn("A file is given more than once, so it may be both trained and tested on.")
+    if data.inputs.categories:
+        coded = channels_of(list(data.inputs.categories), data.inputs.categories)
+        seen = zip(data.inputs.names or (), parts.train.inputs.values.max(axis=0), strict=True)
+        if unseen := [name for name, is_seen in seen if name in coded and not is_seen]:
+            terminal.warn(f"The model learns nothing about {terminal.listing(unseen)}, which only the test part has.")
     if is_interpolated:
         terminal.warn(
             "--fill linear fills gaps from later samples, which flatters a forecast. --fill previous does not."

@@ -15,7 +15,7 @@ from rcsim.cli.options import Reading
 from rcsim.data.recordings import Recordings, Source, collect, default_inputs, loaded, read_sources
 from rcsim.data.stored import Address
 from rcsim.data.times import time_fault
-from rcsim.estimators import Estimator
+from rcsim.estimators import Estimator, unlabelled
 from rcsim.files import require_writable
 
 
@@ -79,7 +79,7 @@ def for_model(
     targets: Sequence[str] | None = None,
 ) -> Recordings:
     """The model's inputs, cut into sequences as they were for training."""
-    table, signature, count = sources[0].table, model.signature_, model.network_.inputs
+    table, signature, count = sources[0].table, model.signature_, model.n_features_in_
     if sequence is None and signature.sequence_column is not None:
         if signature.sequence_column.casefold() in (name.casefold() for name in table.names):
             sequence = signature.sequence_column
@@ -88,10 +88,10 @@ def for_model(
     sequence = None if sequence is None else table.find(sequence)
     if not inputs and signature.inputs:
         try:
-            inputs = [table.find(name) for name in signature.inputs]
+            inputs = [table.find(name) for name in signature.columns]
         except ValueError as error:
             raise ValueError(
-                f"{error} The model's inputs are {terminal.listing(signature.inputs)}; "
+                f"{error} The model's inputs are {terminal.listing(signature.columns)}; "
                 "--input maps them onto other columns."
             ) from None
     elif inputs:
@@ -107,7 +107,17 @@ def for_model(
             f"The model has {count} inputs, but here are {len(inputs)}: {terminal.listing(inputs) or 'none'}. "
             "Give --input once for each."
         )
-    data = collect(sources, inputs, targets, are_labels=bool(signature.classes), sequence=sequence, fill=fill)
+    pairs = zip(inputs, signature.columns, strict=False)
+    data = collect(
+        sources,
+        inputs,
+        targets,
+        are_labels=bool(signature.classes),
+        sequence=sequence,
+        fill=fill,
+        categories={name: signature.categories[own] for name, own in pairs if own in signature.categories},
+        unlabelled=unlabelled.marker(model.readout, bool(signature.classes)),
+    )
     if model.network_.state_size:
         check_time(sources, data)
     return data.windows(*signature.window) if signature.window and signature.pool else data

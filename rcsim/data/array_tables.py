@@ -169,7 +169,7 @@ class ArrayTable(Table):
     def numbers(self, names: Sequence[str], fill: str | None = None, groups: Sequence[Array] = ()) -> Array:
         names = [self.find(name) for name in names]
         for name in names:
-            if self.frame[name].dtype.kind not in "if":
+            if self.frame[name].dtype.kind not in "if" and roles.as_truths(self.frame[name]) is None:
                 raise ValueError(
                     f"{self.path}: Column {name!r} holds no real numbers. If it has classes, give --classify."
                 )
@@ -191,9 +191,9 @@ class ArrayTable(Table):
 
         return made(len(self), read)
 
-    def labels(self, name: str) -> Array:
+    def labels(self, name: str, unlabelled: Any = None) -> Array:
         if not are_lazy(*self.arrays):
-            return super().labels(name)
+            return super().labels(name, unlabelled)
         source, key = self._columns[name := self.find(name)]
 
         def read(rows: slice) -> Array:

@@ -21,6 +21,7 @@ from rcsim.data.tables import Table
 from rcsim.data.variables import variables
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, block_length, bounds_of, joined, made, slices, spans, taken, within
+from rcsim.network.signature import Categories, channels_of
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", *ARRAY_SUFFIXES)
 
@@ -185,11 +186,17 @@ def collect(
     are_labels: bool = False,
     sequence: str | None = None,
     fill: str | None = None,
+    categories: Categories | None = None,
+    unlabelled: Any = None,
 ) -> Recordings:
     """Each file is a sequence, or one for each value in the column `sequence`.
 
-    Labels without a column in `targets` are the names of the subfolders.
+    Labels without a column in `targets` are the names of the subfolders. The inputs among the `categories` are
+    coded one-hot. A gap in a target is `unlabelled`, if that is given.
     """
+    categories = {name: known for name, known in (categories or {}).items() if name in inputs}
+    if categories:
+        sources = loaded(sources, "A column of text")
     if sequence is not None or fill is not None:
         sources = loaded(sources, "--fill" if sequence is None else "--sequence")
     keys: list[Any] = []
@@ -209,23 +216,40 @@ def collect(
             keys.append(str(table.path))
         else:
             keys += [f"{table.path}:{each}" if len(sources) > 1 else each for each in ids]
-        values.append(table.numbers(inputs, fill, groups))
-        if targets is not None:
-            is_lazy = are_lazy(values[-1])
-            answers.append(_labels(source, targets, is_lazy) if are_labels else table.numbers(targets, fill, groups))
+        values.append(_inputs(table, inputs, categories, fill, groups))
+        if targets is not None and are_labels:
+            answers.append(_labels(source, targets, are_lazy(values[-1]), unlabelled))
+        elif targets is not None and unlabelled is not None:
+            answers.append(np.column_stack([table.with_gaps(table.find(name)) for name in targets]))
+        elif targets is not None:
+            answers.append(table.numbers(targets, fill, groups))
         lengths += list(counts)
         start += len(table)
-    everything = Sequences(joined(values), bounds_of(lengths), "list", tuple(inputs), is_flat=False)
+    names = tuple(channels_of(inputs, categories))
+    everything = Sequences(joined(values), bounds_of(lengths), "list", names, is_flat=False, categories=categories)
     rows = spans(np.array([0]), np.array([start]), everything.is_lazy)
     data = Recordings(everything, joined(answers) if answers else None, tuple(targets or ()), np.array(keys), rows)
     return data.taken(np.concatenate(order), lengths, keys) if order else data
 
 
-def _labels(source: Source, targets: Sequence[str], is_lazy: bool) -> Array:
+def _inputs(table: Table, names: Sequence[str], categories: Categories, fill: str | None, groups: list[Array]) -> Array:
+    if not categories:
+        return table.numbers(names, fill, groups)
+    return np.hstack(
+        [
+            table.one_hot(name, categories[name], fill, groups)
+            if name in categories
+            else table.numbers([name], fill, groups)
+            for name in names
+        ]
+    )
+
+
+def _labels(source: Source, targets: Sequence[str], is_lazy: bool, unlabelled: Any) -> Array:
     if len(targets) > 1:
         raise ValueError(f"A classifier has one target, but {len(targets)} were given.")
     if targets:
-        return source.table.labels(targets[0])
+        return source.table.labels(targets[0], unlabelled)
     if source.subfolder is None:
         raise ValueError(
             f"{source.table.path} has no label. Name its column with --target, or give a folder with one "

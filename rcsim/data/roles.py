@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rcsim.data.cells import PLAIN, Kind, kind
+from rcsim.data.cells import GAPS, PLAIN, Kind, kind
 
 _SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _SECONDS |= {"\u03bcs": 1e-6, "min": 60.0, "h": 3600.0}
@@ -14,6 +14,7 @@ _TIME = re.compile(
     r"(t|(?:elapsed[ _]?)?time(?:[ _]?stamp)?|date(?:[ _]?time)?|seconds?|zeit|datum)"
     rf"(?:[ _/(\[]+({'|'.join(_SECONDS)})[)\]]?| ?[(\[].*[)\]])?"
 )
+_TRUTHS = {"true": 1.0, "false": 0.0}
 _THOUSANDS_SPACE = re.compile(r"(?<=\d) (?=\d{3}\b)")
 _COUNTER = re.compile(r"idx|row|#|n|k|no\.?|nr\.?|samples?|step")
 _INTERVAL = re.compile(r"(?:ts|dt|increment|sampl(?:e|ing)[ _](?:interval|period|time))(?: ?\(s\))? ?[:=]?", re.I)
@@ -25,6 +26,16 @@ def as_floats(column: pd.Series) -> NDArray[np.float64]:
     if column.dtype.kind in "iuf":
         return np.array(column, dtype=np.float64)
     return np.array([np.nan if isinstance(cell, str) else cell for cell in column], dtype=np.float64)
+
+
+def as_truths(column: pd.Series) -> NDArray[np.float64] | None:
+    """1, 0 and NaN, if the column has nothing but true, false and gaps."""
+    first = next((cell for cell in column if isinstance(cell, str)), "")
+    if first.casefold() not in _TRUTHS:
+        return None
+    codes, distinct = pd.factorize(column)
+    truths = [np.nan if cell in GAPS else _TRUTHS.get(str(cell).casefold()) for cell in distinct]
+    return None if None in truths else np.array([*truths, np.nan])[codes]
 
 
 def is_empty(column: pd.Series) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,8 +12,10 @@ from scipy.sparse import issparse
 
 from rcsim import checks
 from rcsim.data import stored
-from rcsim.network import Array
+from rcsim.data.categories import coded, found_in
+from rcsim.network import Array, Signature
 from rcsim.network.rows import are_lazy, bounds_of, cut, joined, made, spans, taken, within
+from rcsim.network.signature import Categories
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Sequences:
     """Sequence i has the rows from bounds[i] up to bounds[i + 1].
 
     `form` is "one", "stack" (a 3-D array) or "list". `is_flat` says that the data had no axis of channels.
-    Of data that is read in blocks, `values` are `Rows`.
+    Of data that is read in blocks, `values` are `Rows`. Some channels may be coded from `categories`.
     """
 
     values: Array
@@ -29,6 +31,7 @@ class Sequences:
     form: str
     names: tuple[str, ...] | None
     is_flat: bool
+    categories: Categories = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -272,19 +275,29 @@ def _column(index: int, names: tuple[str, ...] | None, matrix: Array) -> str:
     return repr(names[index]) if names and len(names) == matrix.shape[1] else str(index)
 
 
+def as_first_inputs(data: Any, *, in_blocks: bool = False) -> Sequences:
+    """Sequences to train on. They settle how columns of text are coded."""
+    categories = found_in(data)
+    inputs = as_sequences(coded(data, None, categories, "X"), in_blocks=in_blocks)
+    return replace(inputs, categories=categories) if categories else inputs
+
+
 def as_inputs(
     data: Any,
     channels: int,
-    columns: Sequence[str] | None,
+    signature: Signature | None,
     name: str = "X",
     model: str = "the model",
     *,
     in_blocks: bool = False,
 ) -> Sequences:
-    """Sequences for a model that was trained on `channels` inputs."""
+    """Sequences for a model that was trained on `channels` inputs, whose names and categories are in `signature`."""
+    columns, categories = (None, {}) if signature is None else (signature.inputs, signature.categories)
+    data = coded(data, columns, categories, name)
     inputs = as_sequences(data, name, columns, may_be_empty=name != "X", in_blocks=in_blocks)
     if inputs.channels != channels:
         advice = " Reshape your data to (steps, channels)." if inputs.is_flat else ""
+        advice += f" Give a DataFrame with the text of {', '.join(map(repr, categories))}." * bool(categories)
         raise ValueError(
             f"{name} has {inputs.channels} features, but {model} is expecting {channels} features as input.{advice}"
         )

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rcsim.data import roles
+from rcsim.data import categories, roles
 from rcsim.data.block import Block, parse_block
 from rcsim.data.cells import each_line, kind
 from rcsim.data.dialect import find_delimiter
@@ -82,49 +82,81 @@ class Table:
     ) -> NDArray[np.float64]:
         """These columns as (rows, columns). A gap is an error unless `fill` is "previous" or "linear".
 
-        If the rows fall into `groups`, a gap is filled from its own group alone.
+        If the rows fall into `groups`, a gap is filled from its own group alone. True and false are 1 and 0.
         """
-        if fill not in (None, "previous", "linear"):
-            raise ValueError(f"--fill must be previous or linear, not {fill!r}.")
         result = np.empty((len(self), len(names)))
         for place, name in enumerate(map(self.find, names)):
-            column = self.column(name)
-            values = roles.as_floats(column)
-            good = np.isfinite(values)
-            text = np.isnan(values) & column.notna().to_numpy()
-            if text.all():
-                raise ValueError(
-                    f"{self._describe(name, text, 'a number')} If these are the classes to predict, give --classify. "
-                    "If they are numbers, write them plainly or give --decimal."
-                )
-            if text.any():
-                raise ValueError(
-                    f"{self._describe(name, text, 'a number')} Write a plain number, with no unit or "
-                    "thousands separator, or empty the cell and give --fill previous|linear. "
-                    "If the file is misread, give --decimal, --delimiter or --header."
-                )
-            for rows in () if good.all() else groups or [np.arange(len(self))]:
-                known, gaps = np.flatnonzero(good[rows]), np.flatnonzero(~good[rows])
-                if fill is None or not len(known):
-                    bad = ~good if fill is None else np.isin(np.arange(len(self)), rows)
-                    raise ValueError(
-                        f"{self._describe(name, bad, 'a finite number')} Correct it, or fill the gaps with "
-                        "--fill previous|linear. Deleting the line shifts time if a sample is missing there."
-                    )
-                given = values[rows[known]]
-                previous = given[np.maximum(np.searchsorted(known, gaps) - 1, 0)]
-                values[rows[gaps]] = previous if fill == "previous" else np.interp(gaps, known, given)
-            result[:, place] = values
+            result[:, place] = self._filled(name, self.with_gaps(name), fill, groups, "a finite number")
         return result
 
-    def labels(self, name: str) -> NDArray[Any]:
-        """Class labels or sequence ids: int64 if all are whole numbers, else floats or strings."""
+    def one_hot(
+        self, name: str, values: Sequence[str], fill: str | None = None, groups: Sequence[NDArray[Any]] = ()
+    ) -> NDArray[np.float64]:
+        """A column of text as (rows, values). Either `fill` repeats the previous value."""
+        column = self.column(name := self.find(name))
+        if column.dtype.kind in "if" and (typed := self._as_typed(name)) is not None:
+            column = pd.Series(typed, column.index).where(column.notna())
+        places = categories.places(column, values)
+        if (places < 0).any():
+            raise ValueError(
+                f"{self._describe(name, places < 0, 'a value that the model was trained on')} It knows "
+                f"{categories.listed(values)}. Correct the cell, or train on data that has it."
+            )
+        places = self._filled(name, places, "previous" if fill == "linear" else fill, groups, "a value")
+        return categories.one_hot(places, len(values))
+
+    def with_gaps(self, name: str) -> NDArray[np.float64]:
+        """A column's numbers, with NaN for a gap."""
+        column = self.column(name)
+        if column.dtype.kind == "O" and (truths := roles.as_truths(column)) is not None:
+            return truths
+        values = roles.as_floats(column)
+        text = np.isnan(values) & column.notna().to_numpy()
+        if text.all():
+            raise ValueError(
+                f"{self._describe(name, text, 'a number')} If these are the classes to predict, give --classify. "
+                "If they are numbers, write them plainly or give --decimal."
+            )
+        if text.any():
+            raise ValueError(
+                f"{self._describe(name, text, 'a number')} Write a plain number, with no unit or "
+                "thousands separator, or empty the cell and give --fill previous|linear. "
+                "If the file is misread, give --decimal, --delimiter or --header."
+            )
+        return values
+
+    def _filled(
+        self, name: str, values: NDArray[np.float64], fill: str | None, groups: Sequence[NDArray[Any]], wanted: str
+    ) -> NDArray[np.float64]:
+        if fill not in (None, "previous", "linear"):
+            raise ValueError(f"--fill must be previous or linear, not {fill!r}.")
+        good = np.isfinite(values)
+        for rows in () if good.all() else groups or [np.arange(len(self))]:
+            known, gaps = np.flatnonzero(good[rows]), np.flatnonzero(~good[rows])
+            if fill is None or not len(known):
+                bad = ~good if fill is None else np.isin(np.arange(len(self)), rows)
+                raise ValueError(
+                    f"{self._describe(name, bad, wanted)} Correct it, or fill the gaps with "
+                    "--fill previous|linear. Deleting the line shifts time if a sample is missing there."
+                )
+            given = values[rows[known]]
+            previous = given[np.maximum(np.searchsorted(known, gaps) - 1, 0)]
+            values[rows[gaps]] = previous if fill == "previous" else np.interp(gaps, known, given)
+        return values
+
+    def labels(self, name: str, unlabelled: Any = None) -> NDArray[Any]:
+        """Class labels or sequence ids: int64 if all are whole numbers, else floats or strings.
+
+        A gap is an error, unless there is a label for the `unlabelled`.
+        """
         name = self.find(name)
         column = self.column(name)
         if (gaps := column.isna().to_numpy()).any():
-            raise ValueError(f"{self._describe(name, gaps, 'a label')} Give that row a label or remove it.")
+            if unlabelled is None:
+                raise ValueError(f"{self._describe(name, gaps, 'a label')} Give that row a label or remove it.")
+            column = column.astype(object).where(~gaps, unlabelled).infer_objects()
         if column.dtype.kind in "if" and (typed := self._as_typed(name)) is not None:
-            return typed
+            return np.where(gaps, str(unlabelled), typed) if gaps.any() else typed
         if column.dtype.kind == "i":
             return np.array(column, dtype=np.int64)
         if column.dtype.kind == "f":
@@ -136,10 +168,11 @@ class Table:
     def _as_typed(self, name: str) -> NDArray[np.str_] | None:
         """A numeric column's text, if it holds codes that are not their numbers: 007, or 1.10 beside 1.1."""
         values = roles.as_floats(self.column(name))
-        has_fractions = bool((values % 1).any())
+        has_fractions = bool((values[np.isfinite(values)] % 1).any())
         if not has_fractions and not re.search(r"(?<![\w.:/-])0\d+(?![\w.:/-])", self._block.text):
             return None
-        cells = np.array([row[self._places[name]].strip() for _, row in islice(self._block.rows(), len(self))])
+        rows, place = islice(self._block.rows(), len(self)), self._places[name]
+        cells = np.array(["".join(row[place : place + 1]) for _, row in rows])
         spellings = np.unique(cells)
         are_merged = has_fractions and len(spellings) > len(np.unique(values))
         return cells if are_merged or any(re.fullmatch(r"0\d+", each) for each in spellings) else None

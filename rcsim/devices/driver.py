@@ -42,7 +42,7 @@ class Driver(ABC):
 
     def __init__(self, info: dict[str, Any], model: Model | None) -> None:
         self.info = info
-        self._names = None if model is None else require_fitted(model).signature_.inputs
+        self._signature = None if model is None else require_fitted(model).signature_
         self._held_resources = ExitStack()
         self._release = weakref.finalize(self, self._held_resources.close)
 
@@ -54,7 +54,7 @@ class Driver(ABC):
     def run(self, block: Any) -> Array:
         """Raw inputs (steps, inputs) to raw outputs (steps, outputs). The state carries over."""
         self._require_open()
-        inputs = as_inputs(block, self.info["inputs"], self._names, "The block", "the device")
+        inputs = as_inputs(block, self.info["inputs"], self._signature, "The block", "the device")
         if len(inputs) > 1:
             raise ValueError(f"A device runs one sequence at a time, but the block has {len(inputs)}.")
         self.require_runnable(inputs.values)

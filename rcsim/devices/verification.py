@@ -56,18 +56,22 @@ class Verification:
         return self.max_error == 0 and self.passed
 
     @property
+    def length(self) -> str:
+        return f"{self.steps:,} step{'s' * (self.steps != 1)}"
+
+    @property
     def verdict(self) -> str:
         """A sentence without its subject."""
         if self.exact:
-            return f"equals the simulator exactly over {self.steps:,} steps"
+            return f"equals the simulator exactly over {self.length}"
         if self.is_rms:
             return (
-                f"{'follows' if self.passed else 'strays from'} the simulator over {self.steps:,} steps, with an RMS "
+                f"{'follows' if self.passed else 'strays from'} the simulator over {self.length}, with an RMS "
                 f"error of {self.relative_error:.2g} of the target's standard deviation "
                 f"(tolerance {self.tolerance:.2g})"
             )
         start = (
-            f"agrees with the simulator over {self.steps:,} steps"
+            f"agrees with the simulator over {self.length}"
             if self.passed
             else f"differs from the simulator from step {self.first_mismatch} of {self.steps:,}, first in {self.signal}"
         )
@@ -98,7 +102,7 @@ def verify(device: Device, model: Model, X: Any, *, tolerance: float | None = No
         progress.warn(RuntimeWarning(BENCH_NOTE))
         model = deployed(model)
     network, signature = model.network_, model.signature_
-    inputs = as_inputs(X, network.inputs, signature.inputs)
+    inputs = as_inputs(X, network.inputs, signature)
     probed = network if isinstance(network, IntegerNetwork) and not tolerance and hasattr(device, "signals") else None
     errors, first, signal = [], None, None
     # A recording that resumes must not answer for its device.

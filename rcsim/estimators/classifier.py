@@ -154,6 +154,7 @@ class Classifier(ClassifierMixin, Estimator):
     def _start(self, inputs: Sequences, y: Any, classes: Array) -> Training:
         signature = Signature(
             inputs=inputs.names,
+            categories=inputs.categories,
             targets=target_names(y),
             classes=tuple(classes.tolist()),
             pool=self.pool,

@@ -80,7 +80,7 @@ def export(
     (files.require_folder if target.is_folder else files.require_writable)(path)
     _require_fitting_name(Path(path), to)
     X, y = data if isinstance(data, tuple) and len(data) == 2 else (model.probe_ if data is None else data, None)
-    inputs = as_inputs(X, model.network_.inputs, model.signature_.inputs)
+    inputs = as_inputs(X, model.network_.inputs, model.signature_)
     examples = None if y is None else model._examples(model.signature_, inputs, y)
     notes: tuple[str, ...] = ()
     for stage in model.network_.stages:

@@ -37,7 +37,7 @@ class Estimator(Fitting):
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Names for the columns of `transform`."""
-        width = self.coef_.shape[1] - self.direct_ * self.n_features_in_
+        width = self.coef_.shape[1] - self.direct_ * self.network_.inputs
         return np.array([f"unit{column}" for column in range(width)], dtype=object)
 
     def save(self, path: PathLike) -> None:

@@ -82,14 +82,14 @@ class FittedState(TransformerMixin, Component):
     @property
     def n_features_in_(self) -> int:
         self._require_fitted()
-        return self.network_.inputs
+        return len(self.signature_.columns) or self.network_.inputs
 
     @property
     def feature_names_in_(self) -> Array:
         self._require_fitted()
         if self.signature_.inputs is None:
             raise AttributeError("This model was trained on data without column names.")
-        return np.array(self.signature_.inputs, dtype=object)
+        return np.array(self.signature_.columns, dtype=object)
 
     def set_params(self, **parameters: Any) -> Self:
         for name, default in (("layer", ESN), ("readout", readouts.Ridge)):
@@ -121,9 +121,7 @@ class FittedState(TransformerMixin, Component):
 
     def _inputs(self, X: Any, name: str = "X", *, in_blocks: bool = False) -> Sequences:
         self._require_fitted()
-        return as_inputs(
-            X, self.network_.inputs, self.signature_.inputs, name, type(self).__name__, in_blocks=in_blocks
-        )
+        return as_inputs(X, self.network_.inputs, self.signature_, name, type(self).__name__, in_blocks=in_blocks)
 
     def _outputs(self, inputs: Sequences, warmup: Any) -> Array:
         """The raw outputs for every row, made in blocks if the inputs are read so."""

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from rcsim import checks, readouts, simulate
 from rcsim.cluster import require_client
 from rcsim.component import one_line
-from rcsim.data.sequences import Sequences, as_inputs, as_sequences
+from rcsim.data.sequences import Sequences, as_first_inputs, as_inputs
 from rcsim.estimators import hardware, quantizing, spreading
 from rcsim.estimators.bases import Bases
 from rcsim.estimators.fitted import FittedState
@@ -47,7 +47,7 @@ class Fitting(FittedState):
                 "X is a list of 1-D arrays, which could be sequences or the rows of a table. "
                 "Give [np.reshape(x, (-1, 1)) for x in X] for sequences, or np.array(X) for rows."
             )
-        return as_sequences(X, in_blocks=in_blocks)
+        return as_first_inputs(X, in_blocks=in_blocks)
 
     def _next_inputs(self, X: Any, is_pooled: bool = False) -> tuple[Training | None, Sequences]:
         """For `partial_fit`: the training so far, if any, and inputs that can continue it."""
@@ -58,7 +58,7 @@ class Fitting(FittedState):
             )
         training = vars(self).get("_training")
         if training is not None:
-            inputs = as_inputs(X, training.network.inputs, training.signature.inputs, "X", type(self).__name__)
+            inputs = as_inputs(X, training.network.inputs, training.signature, "X", type(self).__name__)
             is_pooled = bool(training.signature.pool)
         elif self.__sklearn_is_fitted__():
             raise ValueError(

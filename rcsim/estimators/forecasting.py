@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from rcsim import simulate
 from rcsim.data.sequences import Sequences, as_inputs, bounds_of
 from rcsim.estimators.overflows import warn_of
 from rcsim.network import AnyNetwork, Array, Signature
+from rcsim.network.signature import columns_of
 
 # A forecast this many standard deviations from where it started has left anything that was learnt.
 _RUNAWAY = 1000
@@ -65,15 +67,18 @@ def _futures(
     future: Any, signature: Signature, network: AnyNetwork, given: Array, steps: int, count: int
 ) -> list[Array]:
     names = [signature.input_names(network.inputs)[channel] for channel in given]
+    columns = columns_of(names, signature.categories)
     if not names and future is not None:
         raise ValueError("Every input of this model is fed back from its outputs, so a forecast takes no future.")
     if not names or (future is None and steps == 1):
         return [np.empty((steps - 1, len(names)))] * count
     if future is None:
         raise ValueError(
-            f"The model does not predict its inputs {', '.join(names)}. Give their next {steps - 1} values as future."
+            f"The model does not predict its inputs {', '.join(columns)}. Give their next {steps - 1} values as future."
         )
-    futures = as_inputs(future, len(names), names if signature.inputs else None, "future", "the forecast")
+    categories = {name: signature.categories[name] for name in columns if name in signature.categories}
+    own = replace(signature, inputs=tuple(names), categories=categories) if signature.inputs else None
+    futures = as_inputs(future, len(names), own, "future", "the forecast")
     if len(futures) != count:
         raise ValueError(f"future has {len(futures)} sequences, but X has {count}.")
     if futures.lengths.min() < steps - 1:

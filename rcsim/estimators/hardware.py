@@ -53,7 +53,7 @@ def readout_alone(network: AnyNetwork, signature: Signature) -> tuple[Network, S
                 "measured states. Measure the states with Hardware alone, and train the other layers on those."
             )
     alone = Network((network.readout,), ((INPUT,),), _scaling(network), network.output_scaling, network.precision)
-    return alone, replace(signature, inputs=None, sequence_column=None, window=None)
+    return alone, replace(signature, inputs=None, categories={}, sequence_column=None, window=None)
 
 
 def raw_features(network: AnyNetwork, features: Array | None) -> Array:

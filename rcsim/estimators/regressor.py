@@ -156,6 +156,7 @@ class Regressor(RegressorMixin, Estimator):
             raise ValueError(f"horizon={self.horizon!r} is not allowed: give one or more different horizons.")
         signature = Signature(
             inputs=inputs.names,
+            categories=inputs.categories,
             targets=targets.names or _names_among_inputs(inputs, targets),
             horizons=horizons,
             is_flat=targets.is_flat and not is_list,

@@ -22,7 +22,7 @@ def save(model: Any, path: PathLike) -> None:
     settings = {
         "estimator": "Classifier" if is_classifier(model) else "Regressor",
         "parameters": encode_all(model, arrays),
-        "signature": asdict(model.signature_),
+        "signature": {name: value for name, value in asdict(model.signature_).items() if value != {}},
         "fitted": fitted,
     }
     store.write(path, model.network_, settings, arrays)

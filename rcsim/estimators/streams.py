@@ -14,7 +14,7 @@ from rcsim.data.labels import as_labels, codes_of
 from rcsim.data.sequences import Sequences, as_inputs, as_targets
 from rcsim.estimators.overflows import warn_of
 from rcsim.estimators.tracking import Tracker
-from rcsim.network import Array, IntegerNetwork, Network
+from rcsim.network import Array, IntegerNetwork, Network, Signature
 from rcsim.readouts.online import ONLINE_SOLVERS
 
 if TYPE_CHECKING:
@@ -124,10 +124,13 @@ class Stream(ABC):
         return "its readout does not learn online. Train with RLS, LMS or BPDC."
 
     def _as_row(self, u: Any) -> Any:
-        return _as_row(u, "u", self._signature.inputs, self._network.inputs)
+        signature = self._signature
+        if signature.categories and not _is_coded(u, signature):
+            return _as_row(u, "u", tuple(signature.columns), len(signature.columns), object)
+        return _as_row(u, "u", signature.inputs, self._network.inputs)
 
     def _as_inputs(self, block: Any) -> Sequences:
-        inputs = as_inputs(block, self._network.inputs, self._signature.inputs, "The block")
+        inputs = as_inputs(block, self._network.inputs, self._signature, "The block")
         if len(inputs) > 1:
             raise ValueError(f"A stream continues one sequence, but the block has {len(inputs)}.")
         return inputs
@@ -222,7 +225,14 @@ class ClassifierStream(Stream):
         return np.eye(len(self._classes))[codes]
 
 
-def _as_row(values: Any, label: str, names: tuple[str, ...] | None, count: int) -> Any:
+def _is_coded(u: Any, signature: Signature) -> bool:
+    """Whether one step's inputs have the channels of 0 and 1 in the place of their text."""
+    if hasattr(u, "keys") and all(isinstance(name, str) for name in list(u.keys())):
+        return all(name in u for name in signature.inputs or ())
+    return not any(isinstance(value, str) for value in np.array(u, object).flat)
+
+
+def _as_row(values: Any, label: str, names: tuple[str, ...] | None, count: int, dtype: Any = None) -> Any:
     """One step's values as a block. A mapping or a Series with names is matched by them."""
     if hasattr(values, "columns") and len(values) == 1:
         return values
@@ -235,4 +245,4 @@ def _as_row(values: Any, label: str, names: tuple[str, ...] | None, count: int) 
         raise ValueError(
             f"{label} has {np.size(values)} values, but one step takes {count}. For several steps, use run."
         )
-    return np.reshape(values, (1, -1))
+    return np.asarray(values, dtype).reshape(1, -1) if dtype else np.reshape(values, (1, -1))

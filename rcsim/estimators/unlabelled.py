@@ -19,6 +19,11 @@ def are_allowed(readout: Any) -> bool:
     return isinstance(readout, ManifoldRidge)
 
 
+def marker(readout: Any, are_labels: bool) -> Any:
+    """What stands for an empty cell in a file's column of targets, or None if that is an error."""
+    return None if not are_allowed(readout) else readout.unlabelled if are_labels else np.nan
+
+
 def is_labelled(labels: Array, readout: Any) -> Array:
     """A file has no types, so the marker -1 matches the text "-1" too."""
     if not are_allowed(readout):

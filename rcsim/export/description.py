@@ -18,6 +18,8 @@ def describe(network: AnyNetwork, signature: Signature) -> dict[str, Any]:
         "pool": signature.pool,
         "washout": signature.washout,
     }
+    if signature.categories:
+        description["categories"] = signature.categories
     if isinstance(network, IntegerNetwork):
         description["input_coding"] = coding(network.input_format, network.input_coding)
         description["output_coding"] = coding(network.readout.result, network.output_coding)

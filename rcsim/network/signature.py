@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from rcsim.network.arrays import Array
 
 Label = str | int | float | bool
+# For each column of text, its values. Each has an input channel of 0 or 1, which is named column=value.
+Categories = dict[str, list[str]]
+
+
+def channels_of(columns: Sequence[str], categories: Categories) -> list[str]:
+    each = ([f"{name}={value}" for value in categories[name]] if name in categories else [name] for name in columns)
+    return [channel for own in each for channel in own]
+
+
+def columns_of(channels: Sequence[str], categories: Categories) -> list[str]:
+    owners = {channel: name for name in categories for channel in channels_of([name], categories)}
+    return list(dict.fromkeys(owners.get(name, name) for name in channels)) if owners else list(channels)
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,22 @@ class Signature:
     # How the command line cut the training files into sequences: by a column, and in windows of (length, hop).
     sequence_column: str | None = None
     window: tuple[int, int] | None = None
+    # The columns of text that some of the `inputs` are coded from.
+    categories: Categories = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        known, inputs = self.categories, list(self.inputs or ())
+        are_texts = isinstance(known, dict) and all(
+            isinstance(values, list) and values and all(isinstance(value, str) for value in values)
+            for values in known.values()
+        )
+        if not are_texts or not set(known) <= set(self.columns) or channels_of(self.columns, known) != inputs:
+            raise ValueError("the categories do not fit the inputs")
+
+    @property
+    def columns(self) -> list[str]:
+        """The inputs as a table has them, before its text is coded."""
+        return columns_of(self.inputs or (), self.categories)
 
     def shaped(self, outputs: Array) -> Array:
         return outputs[:, 0] if self.is_flat else outputs

@@ -38,8 +38,8 @@ from rcsim.store import container
 from rcsim.store.container import Contents, ModelFileError
 
 # Each version only adds to the one before, so a model is written in the oldest that holds it: 2 adds fixed point,
-# 3 hardware, and 4 every other kind of stage and the fields of a stage that have a default.
-FORMAT_VERSION = 4
+# 3 hardware, 4 every other kind of stage and the fields of a stage that have a default, and 5 columns of text.
+FORMAT_VERSION = 5
 _EARLY_STAGES = (Dense, Recurrent, DelayLoop, Taps, External, IntegerDense, IntegerRecurrent, IntegerDelayLoop, Sum)
 
 _RECORDS = {
@@ -64,7 +64,8 @@ def write(path: PathLike, network: AnyNetwork, settings: dict[str, Any], arrays:
     for name in _CODINGS * is_fixed:
         _put_record(contents, f"network/{name}", getattr(network, name))
     is_late = any(type(stage) not in _EARLY_STAGES or _departures(stage) for stage in network.stages)
-    container.write(path, contents, 4 if is_late else 3 if network.externals else 2 if is_fixed else 1)
+    version = 4 if is_late else 3 if network.externals else 2 if is_fixed else 1
+    container.write(path, contents, 5 if "categories" in settings.get("signature", ()) else version)
 
 
 def read(path: PathLike) -> tuple[AnyNetwork, dict[str, Any], dict[str, Array]]:

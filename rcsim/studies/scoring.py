@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from rcsim.data.categories import decoded
 from rcsim.data.labels import label_counts, most_frequent
 from rcsim.data.recordings import Recordings
 from rcsim.estimators import Classifier, Regressor, unlabelled
@@ -42,7 +43,8 @@ def arguments(model: Model, data: Recordings, *, is_windowed: bool = False) -> t
         is_flat = data.is_flat and data.targets[0:1].size == 1
         targets = replace(data.inputs, values=data.targets, names=data.target_names or None, is_flat=is_flat)
         return data.inputs, targets if labels is None else pd.Series(labels, name=name)
-    X = [pd.DataFrame(part, columns=data.inputs.names) if data.inputs.names else part for part in data.inputs.parts()]
+    names = data.inputs.names
+    X = [decoded(part, names, data.inputs.categories) if names else part for part in data.inputs.parts()]
     y: list[Any] = np.split(data.targets, data.inputs.bounds[1:-1])
     if labels is not None:
         return X, pd.Series(labels, name=name)
@@ -172,11 +174,15 @@ def naive_baseline(model: Model, train: Recordings, exam: Exam, is_series: bool)
             labels = labels[unlabelled.is_labelled(labels, model.readout)]
         name, usual = "majority", np.array([most_frequent(label_counts(labels))])
     else:
-        total = np.sum([block.sum(axis=0) for (block,) in blocks(train.targets)], axis=0, keepdims=True)
-        name, usual = "mean", total / len(train.rows)
+        sums = [(np.nansum(block, axis=0), np.sum(~np.isnan(block), axis=0)) for (block,) in blocks(train.targets)]
+        name, usual = "mean", np.divide(*np.sum(sums, axis=0))[None]
     if signature.pool or not is_series:
         return name, mapped(lambda rows: np.repeat(usual, len(rows), axis=0), exam.rows)
     targets, first = exam.data.targets, usual if exam.warmup is None else train.targets[-1:]
+    if unlabelled.are_allowed(model.readout) and not signature.classes:
+        # The latest target that is known may lie further back.
+        known = pd.DataFrame(np.vstack([usual, first, targets])).ffill().to_numpy()
+        first, targets = known[1:2], known[2:]
 
     def latest(rows: Array) -> Array:
         is_first = np.isin(rows, exam.data.inputs.bounds)

@@ -116,7 +116,7 @@ class WordLengthStudy:
         which = "the last" if parts.kind == "last" else "a random"
         return {
             "Model": one_line(self._task.model.layer),
-            "Inputs": ", ".join(model.signature_.input_names(model.n_features_in_)),
+            "Inputs": ", ".join(model.signature_.input_names(model.network_.inputs)),
             "Outputs": ", ".join(model.signature_.output_names()),
             "Split": f"trained on {sizes[0]:,} {parts.unit}, tested on {which} {sizes[1]:,}",
             "Seeds": ", ".join(map(str, self.runs["seed"].unique())),

@@ -31,7 +31,7 @@ def test_the_vowels_and_the_tables(rcsim_, real_data):
     assert (seeds["split"], seeds["test_rows"], seeds["baselines"]["majority"]["accuracy"]) == ("random", 42, 1 / 3)
     assert seeds["test_accuracy"] > 0.9
     abalone = rcsim_(f"train {real_data}/tables/abalone.csv --target 8 --model elm -o m.h5")
-    assert "Not inputs" in abalone.stderr
+    assert "0=F, 0=I, 0=M, 1, 2" in abalone.stdout
     sonar = rcsim_(f"train {real_data}/tables/sonar.csv --target 60 --classify -o m.h5")
     assert "labels are sorted" in sonar.stderr
 

@@ -157,7 +157,7 @@ def test_a_flipped_byte_is_refused_or_changes_nothing(path, fitted, narma):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda file: file.attrs.create("format_version", 5), "format_version 5.*newer rcsim"),
+        (lambda file: file.attrs.create("format_version", 6), "format_version 6.*newer rcsim"),
         (lambda file: file.attrs.create("format_version", 0), "checksum"),
         (lambda file: file.attrs.clear(), "HDF5 file, but not an rcsim model"),
         (lambda file: file.attrs.create("format", "other"), "not an rcsim model"),

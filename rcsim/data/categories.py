@@ -1,0 +1,166 @@
+"""Columns of text as inputs: a channel of 0 or 1 for each value, or a single one for true and false."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rcsim import checks
+from rcsim.data import roles
+from rcsim.network import Array
+from rcsim.network.signature import Categories, channels_of, columns_of
+
+MOST_CATEGORIES = 200
+# With more values than this, and each in fewer than two rows, a column names its rows.
+_FEW = 10
+
+
+def is_text(column: pd.Series) -> bool:
+    """Numbers with some bad cells are not, nor are true and false."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        cells = pd.Series(column.cat.categories)
+        return cells.dtype.kind == "O" and roles.as_truths(cells) is None
+    if column.dtype.kind != "O" or roles.as_truths(column) is not None or roles.holds(column, "number"):
+        return False
+    return any(isinstance(cell, str) for cell in column)
+
+
+def values_of(columns: Sequence[pd.Series]) -> list[str]:
+    """Of one column in several tables. A pandas categorical has those that it declares."""
+    cells = (each.cat.categories if hasattr(each, "cat") else each.dropna().unique() for each in columns)
+    return sorted({_as_text(cell) for own in cells for cell in own})
+
+
+def why_not_coded(columns: Sequence[pd.Series]) -> str | None:
+    """Completes "Column 'name' ..."."""
+    count, rows = len(values_of(columns)), sum(column.count() for column in columns)
+    is_declared = any(hasattr(column, "cat") for column in columns)
+    if not is_declared and roles.holds(columns[0], "date"):
+        return "holds dates"
+    if count > MOST_CATEGORIES:
+        return f"has {count:,} different values, and at most {MOST_CATEGORIES} are coded"
+    if not is_declared and count > max(_FEW, rows / 2):
+        return f"has {count:,} different values in {rows:,} rows, like names or ids"
+    return None
+
+
+def places(column: pd.Series, values: Sequence[str]) -> Array:
+    """Each cell's place among the values: NaN for a gap, and -1 for any other text."""
+    codes, distinct = pd.factorize(column)
+    known = {value: place for place, value in enumerate(values)}
+    return np.array([*(known.get(_as_text(cell), -1) for cell in distinct), np.nan])[codes]
+
+
+def one_hot(places: Array, count: int) -> Array:
+    return 1.0 * (places[:, None] == np.arange(count))
+
+
+def listed(values: Sequence[str]) -> str:
+    return ", ".join(map(repr, values[:12])) + ", ..." * (len(values) > 12)
+
+
+def found_in(X: Any) -> Categories:
+    """The columns of text in a DataFrame, or in a list of them."""
+    frames = [frame for part in _parts(X) if (frame := _frame(part)) is not None]
+    categories: Categories = {}
+    for name in dict.fromkeys(name for frame in frames for name in _text_columns(frame)):
+        columns = [column for frame in frames for own, column in frame.items() if str(own) == name]
+        if reason := why_not_coded(columns):
+            raise checks.ArgumentError(f"Column {name!r} of X {reason}. Leave it out, or turn it into numbers.")
+        categories[name] = values_of(columns)
+    if categories:
+        require_distinct(channels_of([str(name) for name in frames[0].columns], categories))
+    return categories
+
+
+def require_distinct(channels: Sequence[str]) -> None:
+    for name in pd.Index(channels)[pd.Index(channels).duplicated()][:1]:
+        raise ValueError(f"With the text coded, two inputs would be named {name!r}. Rename a column.")
+
+
+def coded(X: Any, channels: Sequence[str] | None, categories: Categories, name: str) -> Any:
+    """With numbers in the place of the text that a model with these channels reads. Numbers pass as they are."""
+    parts, columns = _parts(X), None if channels is None else columns_of(channels, categories)
+    if not categories and not isinstance(parts[0], pd.DataFrame | pd.Series):
+        return X
+    if parts is not X:
+        return _coded(X, columns, categories, name)
+    return [_coded(part, columns, categories, f"Sequence {at} of {name}") for at, part in enumerate(parts)]
+
+
+def decoded(values: Array, channels: Sequence[str], categories: Categories) -> pd.DataFrame:
+    """The way back, with each text column as a categorical that declares all its values."""
+    frame = pd.DataFrame(values, columns=channels)
+    for name, known in categories.items():
+        codes = frame[channels_of([name], categories)].to_numpy().argmax(axis=1)
+        frame[name] = pd.Categorical.from_codes(codes, known)
+    return frame[columns_of(channels, categories)] if categories else frame
+
+
+def _coded(part: Any, columns: list[str] | None, categories: Categories, label: str) -> Any:
+    frame = _frame(part)
+    if frame is None and columns and isinstance(part, list | tuple | np.ndarray) and _has_text(part, len(columns)):
+        frame = pd.DataFrame(np.array(part, object).reshape(-1, len(columns)), columns=columns)
+    if frame is None:
+        return part
+    own = [str(name) for name in frame.columns]
+    if categories and columns and set(own) != set(columns) and list(frame.columns) == list(range(len(columns))):
+        own = columns
+    wanted = [name for name in categories if columns is None or name in columns]
+    for name in (name for name in wanted if name not in own and not set(channels_of([name], categories)) <= set(own)):
+        raise ValueError(f"{label} has no column {name!r}.{checks.suggestion(name, own)} It has {', '.join(own)}.")
+    if not wanted and all(kind.kind != "O" for kind in frame.dtypes):
+        return part
+    result = []
+    for name, (_, column) in zip(own, frame.items(), strict=True):
+        if name in wanted:
+            codes = _known_places(column, categories[name], label, name)
+            channels = channels_of([name], categories)
+            result.append(pd.DataFrame(one_hot(codes, len(channels)), frame.index, channels))
+        elif column.dtype.kind == "O" and (truths := roles.as_truths(column)) is not None:
+            result.append(pd.Series(truths, frame.index, name=name if wanted else column.name))
+        else:
+            result.append(column.rename(name) if wanted else column)
+    return result[0] if isinstance(part, pd.Series) else pd.concat(result, axis=1)
+
+
+def _known_places(column: pd.Series, values: Sequence[str], label: str, name: str) -> Array:
+    codes = places(column, values)
+    for row in np.flatnonzero(np.isnan(codes))[:1]:
+        raise ValueError(f"{label} has no value in row {row}, column {name!r}. Fill the gap, if need be with 'none'.")
+    for row in np.flatnonzero(codes < 0)[:1]:
+        raise ValueError(
+            f"{label} has {_as_text(column.iloc[row])!r} in row {row}, column {name!r}, and the model knows only "
+            f"{listed(values)}. Correct it, or train on data that has it."
+        )
+    return codes
+
+
+def _text_columns(frame: pd.DataFrame) -> list[str]:
+    places = (place for place, kind in enumerate(frame.dtypes) if kind.kind == "O")
+    return [str(frame.columns[place]) for place in places if is_text(frame.iloc[:, place])]
+
+
+def _has_text(rows: Any, width: int) -> bool:
+    """Whether these are rows of the model's columns, and not of its channels."""
+    first = np.array(rows[:1], object)
+    return first.size == width and any(isinstance(cell, str) for cell in first.flat)
+
+
+def _parts(X: Any) -> Any:
+    is_several = isinstance(X, list | tuple) and X and (isinstance(X[0], pd.Series) or getattr(X[0], "ndim", 0) == 2)
+    return X if is_several else [X]
+
+
+def _frame(part: Any) -> pd.DataFrame | None:
+    if isinstance(part, pd.Series) and part.name is not None:
+        return part.to_frame()
+    return part if isinstance(part, pd.DataFrame) else None
+
+
+def _as_text(cell: Any) -> str:
+    """A file whose codes happen all to be digits is read as numbers."""
+    return str(cell) if isinstance(cell, str) else str(cell).removesuffix(".0")
