@@ -115,7 +115,7 @@ def test_from_a_sensor_log_to_the_cortex_m4(monkeypatch):
     names = run_example("sensor_log_to_firmware.py", monkeypatch)
     assert len(names["log"]) == 3000
     assert names["check"].exact
-    assert max(names["errors"].values()) < 0.06
+    assert max(names["errors"].values()) < 0.03
     with pytest.raises(rcsim.devices.DeviceError, match='Export with to="verilog"'):
         folders.described(Path("sensor"), "verilog", None)
 
