@@ -47,6 +47,8 @@ def categories_in(sources: Sequence[Source], names: Sequence[str]) -> Categories
             raise ValueError(f"{first.path}: Column {name!r} {reason}. Choose other inputs with --input.")
         found[name] = categories.values_of(columns)
         terminal.note(f"Column {name!r} is text, and is coded one-hot: {categories.listed(found[name])}.")
+        if doubt := categories.look_alike(found[name], name):
+            terminal.warn(doubt)
     categories.require_distinct(channels_of(names, found))
     return found
 

@@ -11,6 +11,8 @@ from rcsim.cli.columns import categories_in, input_names
 from rcsim.cli.options import Reading
 from rcsim.cli.reading import check_time, read, require_output
 from rcsim.cli.working import working
+from rcsim.data.categories import look_alike
+from rcsim.data.labels import label_counts
 from rcsim.data.recordings import Recordings, Source, collect, loaded, with_target_arrays
 from rcsim.data.stored import Address
 from rcsim.estimators import Classifier, Regressor, unlabelled
@@ -85,6 +87,10 @@ class Request:
             categories=categories_in(sources, names),
             unlabelled=unlabelled.marker(estimator.readout, self.classify),
         )
+        if self.classify and targets and recordings.targets is not None:
+            classes = [str(label) for label in label_counts(recordings.targets)]
+            if doubt := look_alike(classes, targets[0]):
+                terminal.warn(doubt)
 
         order_matters = why_order_matters(estimator, cut)
         is_series = bool(order_matters or table.time_column)

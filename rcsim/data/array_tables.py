@@ -15,6 +15,7 @@ from rcsim import checks
 from rcsim.data import roles, stored
 from rcsim.data.array_choice import choose, stem_of
 from rcsim.data.block import Block
+from rcsim.data.cells import MOST_COLUMNS
 from rcsim.data.stored import Address
 from rcsim.data.tables import Table
 from rcsim.network import Array
@@ -22,7 +23,6 @@ from rcsim.network.rows import are_lazy, block_length, bounds_of, made, slices, 
 
 # Enough rows to tell what a column is for.
 _HEAD = 300
-_MOST_COLUMNS = 100_000
 # Named columns up to this many values are loaded at once, so that their time stamps are seen as a text file's are.
 _LOADED_VALUES = 2**22
 
@@ -111,9 +111,9 @@ class ArrayTable(Table):
         """The frame is not yet brought up to date."""
         count, wanted = len(self.steps), (len(self.steps), int(self.steps[0])) if is_stack else (len(self),)
         width = math.prod(array.shape[len(wanted) :])
-        if len(self._columns) + width > _MOST_COLUMNS:
+        if len(self._columns) + width > MOST_COLUMNS:
             raise ValueError(
-                f"{self.path} has {len(self._columns) + width:,} columns, and the limit is {_MOST_COLUMNS:,}. "
+                f"{self.path} has {len(self._columns) + width:,} columns, and the limit is {MOST_COLUMNS:,}. "
                 "If they are the steps, give --transpose."
             )
         if is_stack and array.shape == (count,):

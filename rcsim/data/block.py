@@ -15,6 +15,8 @@ from rcsim.data.cells import GAPS, GROUPED, ONE_COLUMN, PLAIN, VALUES, each_line
 from rcsim.data.layout import Layout
 
 _SUMMARY = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|mean|average|avg|median|std|min|max):?", re.I)
+# Lines of text below the data. More than these are reported as its bad cells.
+_MOST_REMARKS = 300
 
 # Before 3.1 pandas' default parser could miss the last digit. From 3.1 it is exact, and the option warns.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
@@ -68,7 +70,7 @@ def parse_block(text: str, layout: Layout, delimiter: str, notes: list[str]) -> 
     for column in frame.columns:
         dates = layout.kinds[column : column + 1] == ["date"]
         if frame[column].dtype.kind not in "iuf" and not dates:
-            frame[column] = _tidy(frame[column], layout.decimal)
+            frame[column] = _tidy(frame[column], layout)
     if _ends_in_totals(frame):
         notes.append("Left out the last row, which holds the sums of the rows above it.")
         frame = frame.iloc[:-1]
@@ -77,7 +79,7 @@ def parse_block(text: str, layout: Layout, delimiter: str, notes: list[str]) -> 
 
 def _parse(text: str, layout: Layout, delimiter: str) -> pd.DataFrame:
     width = max(len(layout.kinds), len(layout.names))
-    measured = [column for column, each in enumerate(layout.kinds) if each in VALUES]
+    measured = {column for column, each in enumerate(layout.kinds) if each in VALUES}
     # A column with a bad cell comes back with mixed types, which _tidy settles.
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         return pd.read_csv(
@@ -97,8 +99,9 @@ def _parse(text: str, layout: Layout, delimiter: str) -> pd.DataFrame:
 
 def _end_of_data(text: str, begin: int, layout: Layout, delimiter: str, notes: list[str]) -> int:
     """Where the text ends without the empty lines, summaries and remarks below the data."""
-    end = len(text)
-    while (previous := text.rfind("\n", begin, end)) >= 0:
+    # Empty lines need no closer look.
+    end, most_notes = max(begin, len(text.rstrip("\n"))), len(notes) + _MOST_REMARKS
+    while len(notes) < most_notes and (previous := text.rfind("\n", begin, end)) >= 0:
         line = text[previous + 1 : end].replace("\x1a", "")  # DOS ends a file with Ctrl-Z.
         cells = split(line, delimiter)
         word = next((cell for cell in cells if kind(cell) == "text"), "")
@@ -130,10 +133,10 @@ def _check_rows(block: Block, layout: Layout) -> None:
             )
 
 
-def _tidy(column: pd.Series, decimal: str) -> pd.Series:
+def _tidy(column: pd.Series, layout: Layout) -> pd.Series:
     """Text without outer spaces. Where most cells are meant as numbers, floats with the bad cells as text."""
     codes, distinct = pd.factorize(column)
-    written = (cell if isinstance(cell, str) else str(cell).replace(".", decimal) for cell in distinct)
+    written = (cell if isinstance(cell, str) else str(cell).replace(".", layout.decimal) for cell in distinct)
     cells = [unicodedata.normalize("NFC", cell).strip() for cell in written]
     kinds = np.array([kind(cell) for cell in cells], dtype=str)
     counts = np.bincount(codes[codes >= 0])  # A gap has the code -1, which picks the NaN appended below.
@@ -142,16 +145,18 @@ def _tidy(column: pd.Series, decimal: str) -> pd.Series:
     if not 0 < counts[kinds == "number"].sum() >= counts[np.isin(kinds, ("text", "date"))].sum():
         labels = [np.nan if cell in ("", "nan", "NaN") else cell for cell in cells]
         return pd.Series(np.array([*labels, np.nan], dtype=object)[codes])
-    values = [_number(cell, decimal) for cell in cells]
+    values = [_number(cell, layout) for cell in cells]
     dtype = object if any(isinstance(value, str) for value in values) else float
     return pd.Series(np.array([*values, np.nan], dtype=dtype)[codes], dtype=dtype)
 
 
-def _number(cell: str, decimal: str) -> float | str:
+def _number(cell: str, layout: Layout) -> float | str:
+    decimal = layout.decimal
     plain = cell.replace("\u2212", "-").replace("\uff0e", ".")
     # Thousands separators go, but for the two forms that may be fractions instead: 1,234 and 1.234.
     grouped = GROUPED.fullmatch(plain)
-    if grouped and grouped[1] != decimal and not any(form.fullmatch(plain) for form in PLAIN.values()):
+    is_clear = layout.is_decimal_given or not any(form.fullmatch(plain) for form in PLAIN.values())
+    if grouped and grouped[1] != decimal and is_clear:
         plain = plain.replace(grouped[1], "")
     if PLAIN[decimal].fullmatch(plain):
         return float(plain.replace(",", "."))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rcsim import checks
+from rcsim import checks, progress
 from rcsim.data import roles
 from rcsim.network import Array
 from rcsim.network.signature import Categories, channels_of, columns_of
@@ -47,6 +48,15 @@ def why_not_coded(columns: Sequence[pd.Series]) -> str | None:
     return None
 
 
+def look_alike(values: Sequence[str], name: str) -> str | None:
+    """A warning of values that differ only as typing slips do. They stay apart, since m and M may be meant."""
+    seen: dict[str, str] = {}
+    for value in values:
+        if (other := seen.setdefault(unicodedata.normalize("NFKC", value).casefold().strip(" ."), value)) != value:
+            return f"Column {name!r} has both {other!r} and {value!r}, which count as two. If they are one, respell it."
+    return None
+
+
 def places(column: pd.Series, values: Sequence[str]) -> Array:
     """Each cell's place among the values: NaN for a gap, and -1 for any other text."""
     codes, distinct = pd.factorize(column)
@@ -71,6 +81,8 @@ def found_in(X: Any) -> Categories:
         if reason := why_not_coded(columns):
             raise checks.ArgumentError(f"Column {name!r} of X {reason}. Leave it out, or turn it into numbers.")
         categories[name] = values_of(columns)
+        if not hasattr(columns[0], "cat") and (doubt := look_alike(categories[name], name)):
+            progress.warn(UserWarning(doubt))
     if categories:
         require_distinct(channels_of([str(name) for name in frames[0].columns], categories))
     return categories

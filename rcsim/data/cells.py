@@ -14,8 +14,13 @@ ONE_COLUMN = "\x1f"
 _GAP_WORDS = "nan -nan na n/a n.a. <na> null none missing ? - -- --- err error #n/a #div/0! #value! #ref! #num!"
 GAPS = frozenset(form for word in _GAP_WORDS.split() for form in (word, word.upper(), word.title())) | {"NaN"}
 
+MOST_COLUMNS = 100_000
+# Longer than any float64 written out in full.
+_LONGEST_VALUE = 1100
+
 PLAIN = {
-    mark: re.compile(rf"[+-]?(?:(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I) for mark in ".,"
+    mark: re.compile(rf"[+-]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I)
+    for mark in ".,"
 }
 INTEGER = re.compile(r"[+-]?\d+")
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
@@ -39,6 +44,8 @@ def kind(cell: str) -> Kind:
         return "empty"
     if cell in GAPS:
         return "gap"
+    if len(cell) > _LONGEST_VALUE:
+        return "text"
     if _NUMBER.fullmatch(cell.replace("\uff0e", ".")):  # The point among full-width digits.
         return "number"
     return "date" if _DATE.fullmatch(cell) else "text"
@@ -61,7 +68,9 @@ def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[tuple[in
             yield line, [cell.strip() for cell in cells]
             line = first_line + reader.line_num
     except csv.Error:
-        raise ValueError(f"The cell on line {line} does not end. Close or remove its quotation mark.") from None
+        raise ValueError(
+            f"The cell on line {line} does not end. Close or remove its quotation mark, or give --delimiter."
+        ) from None
 
 
 def split(line: str, delimiter: str) -> list[str]:

@@ -57,5 +57,5 @@ def find_decimal(cells: list[str], delimiter: str) -> str:
         return ","
     raise ValueError(
         f"The comma in {doubtful[0]!r} may be a decimal mark or a thousands separator. "
-        "Give --decimal , if it is a decimal mark; if not, save the file without thousands separators."
+        "Give --decimal , if it is a decimal mark, or --decimal . if it is not."
     )

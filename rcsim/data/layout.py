@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_high
 
-from rcsim.data.cells import GAPS, INTEGER, VALUES, Kind, kind, split
+from rcsim.data.cells import GAPS, INTEGER, MOST_COLUMNS, VALUES, Kind, kind, split
 from rcsim.data.dialect import densest_run, find_decimal
 from rcsim.data.roles import stated_interval
 
@@ -16,6 +17,7 @@ _UNIT = re.compile(
     r"|(?i:(?:milli|micro)?(?:sec(?:ond)?|volt|amp(?:ere)?|watt|ohm)s?|deg(?:rees)? ?[cf]?|rad|rpm|ppm|psi"
     r"|dbm?|min|h|units?|counts?|sequence|eur|usd)"
 )
+_HOLDS_NUMBER = re.compile(r"\d[.,]\d|^[a-z~<>.]* ?\b\d+\b")
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,18 @@ class Layout:
     units: list[str]
     kinds: list[Kind]  # What each column mostly holds.
     decimal: str
+    is_decimal_given: bool  # Then the other mark is known to separate thousands.
     preamble: list[list[str]]
 
 
 def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: int | None, notes: list[str]) -> Layout:
     rows = [split(line, delimiter) for line in lines]
     width = max(map(len, rows), default=0)
+    if width > MOST_COLUMNS:
+        raise ValueError(
+            f"Line {[*map(len, rows)].index(width) + 1} has {width:,} cells, and the limit is {MOST_COLUMNS:,}. "
+            "Save the table with a line for each step."
+        )
     kinds = [[kind(cell) for cell in row + [""] * (width - len(row))] for row in rows]
     for row, line in enumerate(lines):
         if row < (header or 0) or re.match(r"#(?: |$)|% ", line):
@@ -62,10 +70,13 @@ def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: i
         return [cell for cell, each in zip(rows[row], kinds[row], strict=False) if each == "number"]
 
     def is_units(row: int) -> bool:
-        cells = [cell for column, cell in enumerate(rows[row]) if column in valued and cell]
+        cells = [rows[row][column] for column in valued if kinds[row][column] != "empty"]
         units = [cell for cell in cells if _UNIT.fullmatch(cell) and (cell == "-" or cell not in GAPS)]
         if not units or (set(VALUES) & set(held(row)) and (units != cells or "text" not in held(row))):
             return False
+        words = [cell for cell, each in zip(rows[row], usual, strict=False) if cell and each == "text"]
+        if max(map(len, units)) == 1 and "-" not in units and not all(map(_UNIT.fullmatch, words)):
+            return False  # V or m beside the name of a column of text.
         return len(units) == len(cells) or (2 * len(units) >= len(cells) and max(map(len, units)) > 1)
 
     def is_setting(row: int) -> bool:
@@ -77,6 +88,11 @@ def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: i
 
     # Rows of data with gaps or bad cells may stand above the first complete one.
     above = [row for row in range(start) if set(kinds[row]) != {"empty"}]
+    # A comment right below such a row is among the data, and no header.
+    for upper, row in pairwise(list(above)):
+        is_data = len(rows[upper]) > filled[-1] and "text" not in held(upper)
+        if lines[row].startswith("# ") and is_data and set(VALUES) & set(held(upper)):
+            above.remove(row)
     floor = len(above)
     while floor and {*VALUES, "gap"} & set(held(above[floor - 1])) and not is_units(above[floor - 1]):
         floor -= 1
@@ -108,14 +124,15 @@ def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: i
     if header:
         names_row = header - 1
         between = [row for row in above if row > names_row]
-        if len(filled) == 1 and between and re.search(r"\d[.,]\d", lines[between[-1]]):
+        if len(filled) == 1 and between and _HOLDS_NUMBER.search(lines[between[-1]]):
             start = above.pop()
         units_row = next((row for row in above if row > names_row), None)
     elif above and header is None:
         names_row = above[-1]
-        if len(above) > 1 and is_units(names_row) and sum(map(bool, rows[above[-2]])) >= len(valued):
+        is_second = len(above) > 1 and sum(map(bool, rows[above[-2]])) >= len(valued)
+        if is_second and is_units(names_row) and "date" not in kinds[above[-2]]:
             names_row, units_row = above[-2:]
-        elif len(filled) == 1 and names_row - 1 in above and re.search(r"\d[.,]\d", lines[names_row]):
+        elif len(filled) == 1 and names_row - 1 in above and _HOLDS_NUMBER.search(lines[names_row]):
             raise _ambiguous(names_row, lines, names_row)  # "about 3.5" below the true header.
         if len(filled) > 1 and (not any(rows[names_row][1:]) or is_setting(names_row)):
             names_row = units_row = None  # A title or a setting.
@@ -138,6 +155,7 @@ def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: i
         units=[] if units_row is None else rows[units_row],
         kinds=usual[: max(map(len, rows[start:]))],
         decimal=decimal or find_decimal([c for row in range(start, len(rows)) for c in numbers(row)], delimiter),
+        is_decimal_given=decimal is not None,
         preamble=rows[:start],
     )
 
@@ -174,7 +192,8 @@ def _names(line: str, delimiter: str) -> list[str]:
 
 def _distinct(names: list[str], preamble: list[list[str]], notes: list[str]) -> list[str]:
     """Repeated names give way to the channel names higher up, as in Rigol's files, or else are numbered."""
-    repeated = [column for column, name in enumerate(names) if name and names.count(name) > 1]
+    counts = Counter(names)
+    repeated = [column for column, name in enumerate(names) if name and counts[name] > 1]
     if not repeated:
         return names
     for row in reversed(preamble):
@@ -183,13 +202,12 @@ def _distinct(names: list[str], preamble: list[list[str]], notes: list[str]) -> 
             distinct = [channels.get(column, name) for column, name in enumerate(names)]
             break
     else:
-        distinct = []
+        distinct, copies = [], Counter[str]()
         for name in names:
-            copy, new = 0, name
-            while name and (new in distinct or (copy and new in names)):
-                copy += 1
-                new = f"{name}.{copy}"
-            distinct.append(new)
-    renamed = ", ".join(repr(distinct[column]) for column in repeated)
+            while name and copies[name] and f"{name}.{copies[name]}" in counts:
+                copies[name] += 1
+            distinct.append(f"{name}.{copies[name]}" if name and copies[name] else name)
+            copies[name] += 1
+    renamed = ", ".join(repr(distinct[column]) for column in repeated[:20]) + ", ..." * (len(repeated) > 20)
     notes.append(f"The header repeats {names[repeated[0]]!r}, so those columns are called {renamed}.")
     return distinct

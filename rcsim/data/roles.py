@@ -69,13 +69,18 @@ def time_scale(name: str, unit: str, column: pd.Series) -> float | None:
     # T is a temperature, and a reaction time is a signal. Time runs one way, but for restarts.
     if match and match[1] == "t" and unit not in _SECONDS and name != "t":
         return None
-    steps = np.diff(as_floats(column))
+    steps = _steps(column)
     forward, back = (steps > 0).sum(), (steps < 0).sum()
     if not max(forward, back) >= 2 * min(forward, back) or (len(steps) > 20 and min(forward, back) > len(steps) / 4):
         return None
     if name == "t" and forward < len(steps) / 2:
         return None
     return _SECONDS.get(unit, 1.0) if holds(column, "number") else None
+
+
+def _steps(column: pd.Series) -> NDArray[np.float64]:
+    with np.errstate(all="ignore"):
+        return np.diff(as_floats(column))
 
 
 def is_counter(name: str, unit: str, column: pd.Series) -> bool:
@@ -106,10 +111,10 @@ def measured_interval(column: pd.Series, scale: float) -> float | None:
     if holds(column, "date"):
         if not re.match(r"\d{4}\D", str(column.iloc[0])):
             return None
-        stamps = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
+        stamps = pd.to_datetime(column.astype(str), format="ISO8601", errors="coerce", utc=True)
         steps = stamps.diff().dt.total_seconds().to_numpy()[1:]
     else:
-        steps = np.diff(as_floats(column))
+        steps = _steps(column)
     if not len(steps) or not np.isfinite(steps).all() or not (abs(steps - steps.mean()) < steps.mean() / 4).all():
         return None
     return float(f"{steps.mean() * scale:.12g}")

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -44,9 +45,13 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [str(label) for label in self.frame.columns]
+
+    @cached_property
+    def _held(self) -> set[str]:
+        return set(self.names)
 
     @property
     def lengths(self) -> NDArray[Any]:
@@ -59,7 +64,7 @@ class Table:
         matches = [name] if name in self._places else [n for n in self._places if _fold(n) == _fold(name)]
         if len(matches) > 1:
             raise ValueError(f"{self.path}: {name!r} could mean any of {matches}. Give the exact name.")
-        if matches and matches[0] in self.names:
+        if matches and matches[0] in self._held:
             return matches[0]
         if matches:
             raise ValueError(f"{self.path}: Column {matches[0]!r} is empty. Choose another column.")
@@ -121,7 +126,7 @@ class Table:
             raise ValueError(
                 f"{self._describe(name, text, 'a number')} Write a plain number, with no unit or "
                 "thousands separator, or empty the cell and give --fill previous|linear. "
-                "If the file is misread, give --decimal, --delimiter or --header."
+                "If the file is misread, give --delimiter or --header, or --decimal for numbers such as 1,234."
             )
         return values
 

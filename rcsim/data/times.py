@@ -36,7 +36,8 @@ class TimeFault:
 def as_times(column: pd.Series) -> Array:
     """Numbers as they are; dates and clock times in seconds, with NaN for one that cannot be read."""
     if not roles.holds(column, "date"):
-        return roles.as_floats(column)
+        times = roles.as_floats(column)
+        return np.where(np.isfinite(times), times, np.nan)
     text = column.astype(str).str.replace(r"(?<=:\d\d),", ".", regex=True)
     first = str(column.dropna().iloc[0])
     if _CLOCK.match(first):

@@ -71,6 +71,16 @@ def test_empty_targets_are_unlabelled_rows_for_the_manifold_readout(target, rcsi
     assert scores.get("accuracy", 1 - scores.get("nmse", 0)) == pytest.approx(expected.score(frame, frame[name]))
 
 
+@pytest.mark.parametrize("slip", ["LOW", "low."])
+def test_values_that_look_alike_are_pointed_out(slip, rcsim_, frame):
+    frame.loc[3, "gear"] = slip
+    frame.to_csv("slip.csv", index=False)
+    for target in ("y", "gear --classify"):
+        assert "'gear' has both" in rcsim_(f"train slip.csv --target {target} --units 20 -o m.h5").stderr
+    with pytest.warns(UserWarning, match=f"'{slip}'.* count as two"):
+        rcsim.Regressor(rcsim.Identity()).fit(frame, frame["y"])
+
+
 def test_uneven_time_is_judged_within_each_sequence(rcsim_, frame):
     frame = frame[["u", "y"]].assign(take=np.arange(200) % 2, time=np.arange(200) // 2 / 10)
     frame.to_csv("even.csv", index=False), frame.drop(101).to_csv("gap.csv", index=False)

@@ -102,6 +102,7 @@ def test_floats_round_trip(load, values, mark, bad_cell):
         ("1,5\n2,25\n", "--delimiter , for two", {"delimiter": ","}, [1, 5]),
         ("1,5\n2,25\n", "--decimal , for one", {"decimal": ","}, [1.5]),
         ("a\tb\n1,234\t5\n2,500\t6\n", "thousands separator", {"decimal": ","}, [1.234, 5]),
+        ("a\tb\n1,234\t5\n2,500\t6\n", r"--decimal \. if", {"decimal": "."}, [1234, 5]),
         ("nm,400,410\n1,0.5,0.25\n2,0.75,0.5\n", "--header 1", {"header": 1}, [1, 0.5, 0.25]),
         ("400,410,420\n0.5,0.5,0.25\n0.1,0.7,0.5\n", "--header none", {"header": False}, [400, 410, 420]),
         ("°C\n1.5\n2.5\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [1.5]),
@@ -110,7 +111,7 @@ def test_floats_round_trip(load, values, mark, bad_cell):
         (workbook(A=[[1], [2]], B=[[3], [4]]), "'A', 'B' with --sheet", {"sheet": "b"}, [3]),
         (workbook(A=[[1], [2]], B=[[3], [4]]), "--sheet", {"sheet": 1}, [1]),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(load, content, message, options, first_row):
     with pytest.raises(ValueError, match=message):
@@ -130,6 +131,9 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(load, content, messa
         ('x,name\n1,a\n2,"b\n3,c\n4,d"\n5,e\n', {}, "quotation mark on line 3"),
         ('x,name\n1,a\n2,"b\n3,c\n', {}, "quotation mark on line 3"),
         ("y\nabout 1.5\n2\n3\n", {}, "--header 1 if it is data"),
+        ("y\nabout 86\n2\n3\n", {}, "--header 1 if it is data"),
+        ("# Created by Octave\n# name: u\n1\n2\n\n# name: y\n3\n4\n", {}, "Octave"),
+        ("1," * 100_001, {"delimiter": ","}, "100,002 cells, and the limit is 100,000"),
         (b"\x93NUMPY\x01\x00", {}, "NumPy file"),
         (b"\x89HDF\r\n\x1a\n", {}, "HDF5 file"),
         (workbook(A=[[1]])[:200], {}, "damaged workbook"),
@@ -139,7 +143,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(load, content, messa
         (ROWS, {"delimiter": ",,"}, "one ASCII character"),
         (ROWS, {"sheet": "A"}, "text file"),
     ],
-    ids=range(17),
+    ids=range(20),
 )
 def test_a_bad_file_or_option_is_refused_with_the_cause(load, content, options, message):
     with pytest.raises(ValueError, match=message):
@@ -232,6 +236,15 @@ def test_a_row_of_sums_is_left_out_even_without_a_label(load):
 
 def test_a_last_row_with_only_its_label_is_a_row(load):
     assert len(load("name,x\nann,1\nbob,2\ncy,\n")) == 3
+
+
+def test_a_comment_below_a_first_row_with_a_gap_drops_no_row(load):
+    assert load("0.5;n/a\n# paused\n1.5;2\n2.5;3\n3.5;4\n").frame[0].tolist() == [0.5, 1.5, 2.5, 3.5]
+
+
+def test_a_name_that_is_also_a_unit_stays_a_name_below_a_title(load):
+    assert load("Run 3, cold\nm,state\n0.5,up\n1.5,down\n").names == ["m", "state"]
+    assert load("Date,2024-01-05\nV,m\n" + ROWS).names == ["V", "m"]
 
 
 def test_a_stated_rate_is_not_a_sample(load):
