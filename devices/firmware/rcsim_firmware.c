@@ -98,6 +98,20 @@ static int set(void *region, uint32_t size, uint32_t offset, const uint8_t *byte
     return NO_FAULT;
 }
 
+static int set_state(uint32_t offset, const uint8_t *bytes, uint32_t count)
+{
+#if RCSIM_FIXED
+    RCSIM_MODEL(signal) code;
+    const uint32_t size = sizeof code;
+    if (offset % size || count % size) return BAD_REQUEST;
+    for (uint32_t done = 0; done < count; done += size) {
+        copy_bytes(&code, bytes + done, size);
+        if (!fits_state((offset + done) / size, code)) return BAD_REQUEST;
+    }
+#endif
+    return set(STATE_VALUES, STATE_BYTES, offset, bytes, count);
+}
+
 static int get_signal(uint32_t signal, uint32_t offset)
 {
     uint32_t width;
@@ -121,7 +135,7 @@ static int obey(uint32_t length)
         return NO_FAULT;
     case RUN: return run(word, rest, count);
     case GET_STATE: return get(STATE_VALUES, STATE_BYTES, word);
-    case SET_STATE: return set(STATE_VALUES, STATE_BYTES, word, rest, count);
+    case SET_STATE: return set_state(word, rest, count);
     case GET_SIGNAL: return count == WORD ? get_signal(word_at(rest), word) : BAD_REQUEST;
     case LOAD_READOUT:
         uses_loaded = 0; /* Half a readout never runs. */

@@ -24,8 +24,25 @@ typedef struct {
 
 static int is_within(int64_t value, int64_t lowest, int64_t highest) { return lowest <= value && value <= highest; }
 
+/* The model's sums are proved not to overflow only while each value of the state is within its format. */
+static int fits_state(uint32_t index, int64_t code)
+{
+    static const struct {
+        uint32_t end;
+        int64_t lowest, highest;
+    } parts[] = RCSIM_STATE_PARTS;
+    for (uint32_t part = 0; part < sizeof parts / sizeof *parts; ++part) {
+        if (index < parts[part].end) return is_within(code, parts[part].lowest, parts[part].highest);
+    }
+    return 0;
+}
+
 static int readout_is_sound(const rcsim_readout *readout)
 {
+#if RCSIM_FEEDBACK
+    const uint32_t fed_back = RCSIM_STATE_SIZE - 1;
+    if (!fits_state(fed_back, readout->lowest) || !fits_state(fed_back, readout->highest)) return 0;
+#endif
     for (uint32_t term = 0; term < RCSIM_TERMS; ++term) {
         if (!is_within(readout->shifts[term], 0, 62)) return 0;
     }

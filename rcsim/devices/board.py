@@ -20,6 +20,8 @@ _WORD = struct.Struct("<I")
 _HELLO = struct.Struct("<8s8s4I")
 # The bytes of a state or a readout in one frame: few, for the sake of a noisy link.
 _PIECE = 64
+# Where the reading of a signal ends, if no model says how wide it is.
+_WIDEST_SIGNAL = 2**20
 
 
 def serial(
@@ -72,30 +74,39 @@ class Board(Driver):
 
     def load_readout(self, model: Model) -> None:
         """From the next step on, the board runs the readout of this model from its RAM. The state stays."""
+        self._require_greeted()
+        self._load(model)
+
+    @property
+    def state(self) -> Array:
+        """Laid out as a stream's."""
+        return self._read(Command.GET_STATE, self.info["state"])
+
+    @state.setter
+    def state(self, value: Any) -> None:
+        self._require_greeted()
+        checked = require_fitted(self._model).network_.checked_state(value)
+        self._write(Command.SET_STATE, checked.astype(self._signal).tobytes())
+
+    def signals(self) -> dict[int, Array]:
+        width = (lambda signal: None) if self._model is None else self._model.network_.width
+        return {
+            signal: self._read(Command.GET_SIGNAL, width(signal), _WORD.pack(signal))
+            for signal in range(self._held["signals"])
+        }
+
+    def _load(self, model: Model) -> None:
         held = identity(require_fitted(model).network_, model.signature_)
         if held["layers_hash"] != self._held["layers_hash"]:
             raise ValueError(
                 "This model has other layers than the one on the board, so its readout does not fit. "
                 "model.refit(X, y) trains a new readout and keeps the layers."
             )
-        image = readout_image(model.network_, self._weight_bytes)
+        image = readout_image(model.network_, self._weight_bytes, self._value.itemsize)
         self._expect(held, model)
         self._may_load = True
         self._write(Command.LOAD_READOUT, image)
         self._ask(Command.USE_READOUT, len(image), bytes.fromhex(held["readout_hash"]))
-
-    @property
-    def state(self) -> Array:
-        """Laid out as a stream's."""
-        return self._read(Command.GET_STATE)
-
-    @state.setter
-    def state(self, value: Any) -> None:
-        checked = require_fitted(self._model).network_.checked_state(value)
-        self._write(Command.SET_STATE, checked.astype(self._signal).tobytes())
-
-    def signals(self) -> dict[int, Array]:
-        return {signal: self._read(Command.GET_SIGNAL, _WORD.pack(signal)) for signal in range(self._held["signals"])}
 
     def _run(self, rows: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -115,17 +126,16 @@ class Board(Driver):
         return outputs
 
     def _steps(self, values: Array) -> Array:
-        if not self._is_greeted:
-            raise DeviceError(f"{self._link.title} failed before, so its state is unknown. reset() starts again.")
-        reply = self._ask(Command.RUN, self._step % 2**32, values.tobytes())
-        if len(reply) != len(values) * self.info["outputs"] * self._value.itemsize + _WORD.size:
-            raise DeviceError(f"{self._link.title} answered {len(values)} steps with {len(reply)} bytes.")
+        self._require_greeted()
+        length = len(values) * self.info["outputs"] * self._value.itemsize + _WORD.size
+        reply = self._ask(Command.RUN, self._step % 2**32, values.tobytes(), length)
         self._step += len(values)
         self._timed += (_WORD.unpack(reply[-_WORD.size :])[0], len(values))
         if self._timed[0]:
             self.info[self._clock[0]] = round(self._timed[0] / self._timed[1] / self._clock[1])
         outputs = np.frombuffer(reply[: -_WORD.size], self._value).reshape(len(values), -1)
-        return self._ends[1].coding.invert(outputs) if self._ends else outputs
+        with np.errstate(invalid="ignore"):  # Widening a signalling NaN would warn.
+            return self._ends[1].coding.invert(outputs) if self._ends else outputs.astype(np.float64)
 
     def _expect(self, held: dict[str, Any], model: Model | None) -> None:
         self._held, self._model, self._timed = held, model, np.zeros(2)
@@ -133,38 +143,55 @@ class Board(Driver):
         self.info["settings"] = {part: held[part] for part in ("layers_hash", "readout_hash")}
 
     def _greet(self) -> None:
-        reply, title = self._link.ask(Command.HELLO), self._link.title
-        if len(reply) != _HELLO.size:
-            raise DeviceError(f"{title} answered hello with {len(reply)} bytes, and not {_HELLO.size}.")
-        layers, readout, self._payload, value, signal, self._weight_bytes = _HELLO.unpack(reply)
+        title = self._link.title
+        layers, readout, *sizes = _HELLO.unpack(self._link.ask(Command.HELLO, b"", _HELLO.size))
         if layers.hex() != self._held["layers_hash"]:
             raise DeviceError(
                 f"{title} holds another model: the hash of its layers is {layers.hex()}, and this one's is "
                 f"{self._held['layers_hash']}. Export this model to firmware, and flash that."
             )
-        self._value, self._signal = (np.dtype(f"<{'i' if self._ends else 'f'}{size}") for size in (value, signal))
+        self._take_sizes(*sizes)
         if readout.hex() != self._held["readout_hash"]:
             if not self._may_load:
                 raise DeviceError(
                     f"{title} holds this model's layers, but another readout. The setting load_readout=True loads "
                     "this one into its RAM."
                 )
-            self.load_readout(require_fitted(self._model))
+            self._load(require_fitted(self._model))
         self._is_greeted = True
 
-    def _ask(self, command: Command, word: int, rest: bytes = b"") -> bytes:
+    def _take_sizes(self, payload: int, value: int, signal: int, weight: int) -> None:
+        possible = {1, 2, 4, 8} if self._ends else {4}
+        longest = _WORD.size + max(_PIECE, value * self.info["inputs"], value * self.info["outputs"])
+        if not {value, signal, weight} <= possible or value < 4 or payload < longest:
+            raise DeviceError(
+                f"{self._link.title} gives sizes that do not fit this model: {payload} bytes for a payload, {value} "
+                f"for a value, {signal} for a signal and {weight} for a weight. Export its firmware again."
+            )
+        self._payload, self._weight_bytes = payload, weight
+        self._value, self._signal = (np.dtype(f"<{'i' if self._ends else 'f'}{size}") for size in (value, signal))
+
+    def _require_greeted(self) -> None:
+        if not self._is_greeted:
+            raise DeviceError(f"{self._link.title} failed before, so its state is unknown. reset() starts again.")
+
+    def _ask(self, command: Command, word: int, rest: bytes = b"", length: int | None = 0) -> bytes:
         self._require_open()
         try:
-            return self._link.ask(command, _WORD.pack(word) + rest)
+            return self._link.ask(command, _WORD.pack(word) + rest, length)
         except BaseException:
             self._is_greeted = False
             raise
 
-    def _read(self, command: Command, rest: bytes = b"") -> Array:
-        data = b""
-        while len(part := self._ask(command, len(data), rest)) == self._payload:
-            data += part
-        return np.frombuffer(data + part, self._signal).astype(np.int64 if self._ends else np.float32)
+    def _read(self, command: Command, count: int | None, rest: bytes = b"") -> Array:
+        self._require_greeted()
+        data, size = bytearray(), self._signal.itemsize * (_WIDEST_SIGNAL if count is None else count)
+        for offset in range(0, size, self._payload):
+            data += self._ask(command, offset, rest, count and min(self._payload, size - offset))
+            if len(data) < offset + self._payload:
+                break
+        values = np.frombuffer(data, self._signal, len(data) // self._signal.itemsize)
+        return values.astype(np.int64 if self._ends else np.float32)
 
     def _write(self, command: Command, data: bytes) -> None:
         for start in range(0, len(data), _PIECE):

@@ -25,6 +25,7 @@ _FAULTS = {
 _LEAST_PATIENCE = 0.01
 _MOST_PATIENCE = 1 / 25
 _LONGEST_FRAME = 2**22
+_LONGEST_TIMEOUT, _HIGHEST_BAUD = 86_400, 10**9
 
 
 class Rebooted(DeviceError):
@@ -47,20 +48,24 @@ class Link:
 
     def __init__(self, url: str, title: str, baud: int, timeout: float) -> None:
         serial, self._cobs = toolchains.package("serial"), toolchains.package("cobs.cobs")
-        self._timeout = checks.number("timeout", timeout, 0, above=True)
-        self._byte_time = 0.0 if url.startswith("socket:") else 10 / checks.integer("baud", baud)
+        self._timeout = checks.number("timeout", timeout, 0, _LONGEST_TIMEOUT, above=True)
+        baud = checks.integer("baud", baud, 1, _HIGHEST_BAUD)
+        self._byte_time = 0.0 if url.startswith("socket:") else 10 / baud
         self.title, self.was_quick = title, True
         if url.lower().startswith("hwgrep:"):
             raise ValueError(f"{url} searches for a port. Give the board's own, such as /dev/ttyACM0 or COM3.")
+        # pyserial's client for RFC 2217 refuses a limit on writing, and has one of its own.
+        write_timeout = None if url.lower().startswith("rfc2217:") else self._timeout
         try:
             self._port = serial.serial_for_url(
-                url, baud, timeout=_LEAST_PATIENCE, write_timeout=self._timeout, exclusive=True
+                url, baud, timeout=_LEAST_PATIENCE, write_timeout=write_timeout, exclusive=True
             )
         except OSError as error:
             raise DeviceError(f"{title} cannot be opened: {error}") from None
         self._number, self._patience, self._unread = secrets.randbits(16), 10 * _LEAST_PATIENCE, b""
 
-    def ask(self, command: Command, payload: bytes = b"") -> bytes:
+    def ask(self, command: Command, payload: bytes, length: int | None) -> bytes:
+        """The reply's payload, which must have this length if one is given."""
         self._number = (self._number + 1) % 2**16
         request = struct.pack("<BBH", VERSION, command, self._number) + payload
         try:
@@ -76,6 +81,11 @@ class Link:
             fault = int.from_bytes(reply[4:5])
             kind = Rebooted if fault == _NOT_GREETED else DeviceError
             raise kind(f"{self.title} {_FAULTS.get(fault, 'reports an unknown fault.')}")
+        if length not in (None, len(reply) - 4):
+            raise DeviceError(
+                f"{self.title} answered {command.name.lower().replace('_', ' ')} with {len(reply) - 4} bytes, "
+                f"and not {length}. Export its firmware again."
+            )
         return reply[4:]
 
     def close(self) -> None:

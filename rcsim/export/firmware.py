@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ def firmware(network: AnyNetwork, signature: Signature, name: str, sequence: Arr
         feedback=network.has_feedback,
         reads=network.wiring[-1],
         features=network.readout.inputs,
+        state_parts=_state_parts(network) if isinstance(network, IntegerNetwork) else None,
         weight=c_text.type_name(_weight_type(network)),
         **{part: bytes.fromhex(held[part]) for part in ("layers_hash", "readout_hash")},
     )
@@ -53,8 +55,8 @@ def identity(network: AnyNetwork, signature: Signature) -> dict[str, Any]:
     }
 
 
-def readout_image(network: AnyNetwork, weight_bytes: int) -> bytes:
-    """The struct rcsim_readout, for a board whose weights have this size."""
+def readout_image(network: AnyNetwork, weight_bytes: int, value_bytes: int) -> bytes:
+    """The struct rcsim_readout, for a board whose weights and outputs have these sizes."""
     if isinstance(network, Network):
         parts = (network.output_scaling.scale, network.output_scaling.offset, network.readout.bias)
         values = np.concatenate([*parts, network.readout.weights.ravel()])
@@ -66,9 +68,22 @@ def readout_image(network: AnyNetwork, weight_bytes: int) -> bytes:
             f"The board has room for readout weights of {8 * weight_bytes} bits, and these have more. "
             "Export the firmware again."
         )
+    if c_text.integer_type(result.lowest, result.highest).itemsize > value_bytes:
+        raise ValueError(
+            f"The board sends outputs of {8 * value_bytes} bits with their sign, and these have more. "
+            "Export the firmware again."
+        )
     cast = (readout.cast.shift, *readout.cast.addends, result.lowest, result.highest, result.overflow == "wrap")
     head = np.array([*cast, *map(readout.shift, readout.terms), *readout.bias], "<i8")
     return head.tobytes() + weights.astype(f"<i{weight_bytes}").tobytes()
+
+
+def _state_parts(network: IntegerNetwork) -> list[tuple[int, int, int]]:
+    """For each run of the state's values with the same limits: where it ends, and its lowest and highest code."""
+    parts, end = [], 0
+    for (lowest, highest), run in groupby(zip(*(limit.tolist() for limit in network.state_limits()), strict=True)):
+        parts.append((end := end + len(list(run)), lowest, highest))
+    return parts or [(0, 0, 0)]  # C has no empty array.
 
 
 def _weight_type(network: AnyNetwork) -> np.dtype:

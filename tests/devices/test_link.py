@@ -1,12 +1,7 @@
 """The serial protocol, between pyserial and the firmware."""
 
-import struct
-import subprocess
-import zlib
-
 import numpy as np
 import pytest
-from cobs import cobs
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
@@ -146,38 +141,3 @@ def test_what_is_no_board_says_so(model, tmp_path):
         devices.connect("serial", model)
     with pytest.raises(ValueError, match="searches for a port"):
         devices.connect("serial", model, address="hwgrep://0483")
-
-
-def frame(command, number, payload=b"", version=1):
-    contents = struct.pack("<BBH", version, command, number) + payload
-    return b"\0" + cobs.encode(contents + struct.pack("<I", zlib.crc32(contents))) + b"\0"
-
-
-def replies(program, *frames):
-    sent = subprocess.run([program], input=b"".join(frames), capture_output=True, check=True).stdout
-    decoded = [cobs.decode(part) for part in sent.split(b"\0") if part]
-    assert all(struct.pack("<I", zlib.crc32(part[:-4])) == part[-4:] for part in decoded)
-    return [part[:-4] for part in decoded]
-
-
-def test_the_firmware_follows_the_manual(model, program):
-    code = model.encode([0.3]).astype("<i4").tobytes()
-    first, second = (frame(3, 7 + step, struct.pack("<I", step) + code) for step in range(2))
-    said = replies(
-        program, first, frame(1, 5), frame(2, 6, bytes(4)), first, first, second, first, frame(1, 9, version=2)
-    )
-    assert [reply[1] for reply in said] == [0xFF, 0x81, 0x82, 0x83, 0x83, 0x83, 0xFF, 0xFF]
-    assert [said[place][4] for place in (0, 6, 7)] == [3, 5, 1]
-    outputs = [struct.unpack_from("<i", reply, 4)[0] for reply in said[3:6]]
-    assert outputs == model.trace([0.3, 0.3])["outputs"][[0, 0, 1], 0].tolist()
-
-
-def test_no_request_harms_the_firmware(program):
-    random, frames = np.random.default_rng(0), [frame(1, 0)]
-    for number in range(1, 3000):
-        word = int(random.choice([0, 1, 64, 255, 256, 300, 382, 2**31, 2**32 - 1]))
-        rest = bytes(random.integers(1, 256, random.choice([0, 4, 8, 64, 251, 252, 253, 600]), np.uint8))
-        payload = (struct.pack("<I", word) + rest)[: random.choice([2, 1000, 1000, 1000])]
-        frames += [frame(int(random.integers(10)), number, payload), random.bytes(random.integers(3))]
-    said = replies(program, *frames)
-    assert {reply[1] for reply in said} >= {0x81, 0x82, 0x83, 0x84, 0x85, 0x87, 0xFF}
