@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import psutil
 from numpy.typing import NDArray
+
+from rcsim import limits
 
 
 class ArgumentError(ValueError, TypeError):
@@ -35,12 +37,15 @@ def number(
 ) -> float:
     """A finite number in [low, high], or in (low, high] with `above`."""
     if isinstance(value, Real) and not isinstance(value, bool):
-        result = float(value)
+        try:
+            result = float(value)
+        except OverflowError:
+            result = math.inf
         if math.isfinite(result) and (low < result if above else low <= result) and result <= high:
             return result
-    limits = [f"{'above' if above else 'of at least'} {low:g}"] if low > -math.inf else []
-    limits += [f"at most {high:g}"] if high < math.inf else []
-    raise _refusal(name, value, f"a finite number {' and '.join(limits)}".strip(), also)
+    ends = [f"{'above' if above else 'of at least'} {low:g}"] if low > -math.inf else []
+    ends += [f"at most {high:g}"] if high < math.inf else []
+    raise _refusal(name, value, f"a finite number {' and '.join(ends)}".strip(), also)
 
 
 def choice(name: str, value: Any, options: Collection[str], *, also: str = "") -> str:
@@ -59,14 +64,38 @@ def array(name: str, value: Any, **shape: int) -> NDArray[np.float64]:
     """A finite float64 copy, of the shape whose axes the keywords name."""
     wanted = tuple(shape.values())
     described = f"({', '.join(axis.rstrip('_') for axis in shape)}) = {wanted}"
-    result = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
+    given = shape_of(name, value)
+    result = value if hasattr(value, "toarray") else np.asarray(value)
     if result.dtype.kind not in "biuf":
         raise ValueError(f"{name} must be an array of real numbers with the shape {described}.")
-    if result.shape != wanted:
-        raise ValueError(f"{name} has the shape {result.shape}, but it must be {described}.")
+    if given != wanted:
+        raise ValueError(f"{name} has the shape {given}, but it must be {described}.")
+    result = result.toarray() if hasattr(result, "toarray") else result
     if not np.isfinite(result).all():
         raise ValueError(f"{name} holds NaN or infinity.")
     return np.array(result, dtype=np.float64, order="C")
+
+
+def shape_of(name: str, value: Any) -> tuple[int, ...]:
+    try:
+        return np.shape(value)
+    except ValueError:
+        raise ValueError(f"The rows of {name} differ in length.") from None
+
+
+def document(parse: Callable[[str], Any], text: str) -> Any:
+    """The parsed text, if its lists and tables are shallow enough for any walk over them."""
+    try:
+        level = [parsed := parse(text)]
+        for _ in range(limits.DOCUMENT_DEPTH + 1):
+            nested = (
+                each.values() if isinstance(each, dict) else each for each in level if isinstance(each, list | dict)
+            )
+            if not (level := [member for each in nested for member in each]):
+                return parsed
+    except RecursionError:
+        pass
+    raise ValueError(f"Its lists and tables are nested deeper than the limit of {limits.DOCUMENT_DEPTH}.")
 
 
 def require_memory(nbytes: float, what: str, advice: str) -> None:

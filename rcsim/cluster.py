@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import ModuleType
@@ -75,18 +75,14 @@ def workers(client: Any, shared: Shared, at_once: int | None = None) -> Iterator
 def _in_process(shared: Shared, at_once: int | None) -> Iterator[Map[Shared]]:
     stop, splits_time, count = threading.Event(), simulate.may_split_time(), simulate.thread_count()
 
-    def check(done: int, total: int) -> None:
-        if stop.is_set():
-            raise CancelledError
-
     def spread(work: Callable[[Shared, Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         threads = max(1, count // (at_once or max(1, len(items))))
 
         def alone(item: Item) -> Result:
-            with simulate.options(threads=threads, parallel_in_time=splits_time), progress.listening(check):
+            with simulate.options(threads=threads, parallel_in_time=splits_time):
                 return work(shared, item)
 
-        return pool.map(alone, items)
+        return pool.map(progress.stopped_by(stop, alone), items)
 
     # BLAS's threads only get in each other's way on matrices of a reservoir's size.
     with threadpool_limits(1, "blas"):
@@ -94,7 +90,7 @@ def _in_process(shared: Shared, at_once: int | None) -> Iterator[Map[Shared]]:
         try:
             yield spread
         finally:
-            stop.set()  # After an error or Ctrl-C, the others end with their next block.
+            stop.set()  # After an error or Ctrl-C, the others end at their next checkpoint.
             pool.shutdown(cancel_futures=True)
 
 

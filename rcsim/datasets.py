@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.network import Array
 
 __all__ = ["channel_equalisation", "lorenz", "mackey_glass", "narma", "parity"]
 
 # Jaeger and Haas (2004): the channel's response to d[n + 2], d[n + 1], ..., d[n - 7].
 _CHANNEL = (0.08, -0.12, 1.0, 0.18, -0.1, 0.091, -0.05, 0.04, 0.03, 0.01)
+_LONGEST_LAG = 1_000_000
 
 
 def narma(steps: int, order: int = 10, random_state: Any = None) -> tuple[Array, Array]:
@@ -25,7 +26,7 @@ def narma(steps: int, order: int = 10, random_state: Any = None) -> tuple[Array,
     NARMA10 diverges now and then. Where it starts to, the last inputs are drawn again, so the equation holds
     at every step.
     """
-    steps, order = checks.integer("steps", steps), checks.integer("order", order, 1, 40)
+    steps, order = _steps(steps), checks.integer("order", order, 1, 40)
     a, b, c = (0.3, 0.05, 0.1) if order <= 10 else (0.2, 0.004, 0.001)
     random = np.random.default_rng(random_state)
     u = [0.0] * order + random.uniform(0, 0.5, steps).tolist()
@@ -43,9 +44,10 @@ def narma(steps: int, order: int = 10, random_state: Any = None) -> tuple[Array,
 
 def parity(steps: int, order: int = 3, random_state: Any = None) -> tuple[Array, Array]:
     """u is -1 or 1 at random, and y[n] = u[n] u[n-1] ... u[n-order+1]."""
-    steps, order = checks.integer("steps", steps), checks.integer("order", order)
+    steps, order = _steps(steps), checks.integer("order", order, 1, _LONGEST_LAG)
     u = np.random.default_rng(random_state).choice([-1.0, 1.0], steps + order - 1)
-    return u[order - 1 :], np.lib.stride_tricks.sliding_window_view(u, order).prod(axis=1)
+    products = np.cumprod(np.append(1.0, u))
+    return u[order - 1 :], products[order:] * products[:-order]
 
 
 def channel_equalisation(
@@ -55,8 +57,8 @@ def channel_equalisation(
 
     With q the echoes' sum, u = q + 0.036 q**2 - 0.011 q**3 + noise. Returns u and y[n] = d[n - delay].
     """
-    steps, delay = checks.integer("steps", steps), checks.integer("delay", delay, 0)
-    noise = 0.0 if snr_db == math.inf else 10 ** (-checks.number("snr_db", snr_db, also="inf") / 20)
+    steps, delay = _steps(steps), checks.integer("delay", delay, 0, _LONGEST_LAG)
+    noise = 0.0 if snr_db == math.inf else 10 ** (-checks.number("snr_db", snr_db, -300, also="inf") / 20)
     random = np.random.default_rng(random_state)
     past = max(7, delay)
     symbols = random.choice([-3.0, -1.0, 1.0, 3.0], past + steps + 2)
@@ -70,7 +72,7 @@ def mackey_glass(steps: int, tau: int = 17, *, random_state: Any = None) -> Arra
 
     Without `random_state` the history is 1.2; with it, a random level near that.
     """
-    steps, tau = checks.integer("steps", steps), checks.integer("tau", tau, 1, 1000)
+    steps, tau = _steps(steps), checks.integer("tau", tau, 1, 1000)
     fine, settle = 20, 1000
     start = 1.2 if random_state is None else np.random.default_rng(random_state).uniform(0.8, 1.4)
     # The trapezoidal rule, which the linear term lets us solve for the new point.
@@ -99,7 +101,7 @@ def lorenz(
 
     Without `random_state` it starts from (1, 1, 1); with it, from a random point near that.
     """
-    steps, dt = checks.integer("steps", steps), checks.number("dt", dt, 1e-4, 10)
+    steps, dt = _steps(steps), checks.number("dt", dt, 1e-4, 10)
     sigma, rho, beta = (checks.number(n, v, 0, 200) for n, v in (("sigma", sigma), ("rho", rho), ("beta", beta)))
     point = [1.0] * 3 if random_state is None else np.random.default_rng(random_state).normal(1, 1, 3).tolist()
     fine, settle = math.ceil(dt / 0.005), math.ceil(30 / dt)
@@ -123,3 +125,9 @@ def lorenz(
             point = [point[i] + h / 6 * (k1[i] + 2 * k2[i] + 2 * k3[i] + k4[i]) for i in range(3)]
         row[:] = point
     return series[settle:]
+
+
+def _steps(steps: int) -> int:
+    steps = checks.integer("steps", steps, 1, limits.STEPS)
+    checks.require_memory(80 * steps, f"Making {steps:,} steps", "Ask for fewer.")
+    return steps

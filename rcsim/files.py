@@ -7,11 +7,11 @@ import secrets
 import shutil
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rcsim import checks
+from rcsim import checks, limits
 
 PathLike = str | os.PathLike[str]
 
@@ -53,29 +53,63 @@ def write_all(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def install(path: PathLike, content: bytes | Mapping[str, bytes]) -> None:
     """A file, or files in a folder. None takes its place until all are written."""
-    with ExitStack() as stack:
-        if isinstance(content, bytes):
-            stack.enter_context(replacing(path)).write_bytes(content)
-            return
-        Path(path).resolve().mkdir(exist_ok=True)
-        for name, data in content.items():
-            stack.enter_context(replacing(Path(path, name))).write_bytes(data)
+    if isinstance(content, bytes):
+        with replacing(path) as temporary:
+            temporary.write_bytes(content)
+        return
+    folder = Path(path).resolve()
+    is_new = not folder.exists()
+    try:
+        folder.mkdir(exist_ok=True)
+        with _replacing_all([Path(path, name) for name in content]) as temporaries:
+            for temporary, data in zip(temporaries, content.values(), strict=True):
+                temporary.write_bytes(data)
+    except BaseException:
+        if is_new:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yields a temporary name, which becomes `path` only if the block ends without an error."""
-    target = require_writable(path)
-    temporary = target.with_name(f".rcsim-{secrets.token_hex(6)}.tmp")
-    try:
+    with _replacing_all([path]) as (temporary,):
         yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
+
+
+@contextmanager
+def _replacing_all(paths: Iterable[PathLike]) -> Iterator[list[Path]]:
+    targets = {
+        target.with_name(f".rcsim-{secrets.token_hex(6)}.tmp"): target for target in map(require_writable, paths)
+    }
+
+    def rename() -> None:
+        for temporary in filter(Path.exists, targets):
+            temporary.replace(targets[temporary])
+
+    try:
+        yield list(targets)
+        for temporary, target in targets.items():
+            with temporary.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, temporary)
+        try:
+            rename()
+        except KeyboardInterrupt:  # Or the folder would hold parts of two exports.
+            rename()
+            raise
     finally:
-        temporary.unlink(missing_ok=True)
+        for temporary in targets:
+            temporary.unlink(missing_ok=True)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with path.open("rb") as stream:
+        content = stream.read(limits.TOML_BYTES + 1)
+    if len(content) > limits.TOML_BYTES:
+        raise ValueError(f"It is longer than the limit of {limits.TOML_BYTES:,} bytes.")
+    return checks.document(tomllib.loads, content.decode("utf-8-sig"))
 
 
 def read_profile(profile: PathLike, folder: Path) -> tuple[Path, dict[str, Any]]:
@@ -85,7 +119,7 @@ def read_profile(profile: PathLike, folder: Path) -> tuple[Path, dict[str, Any]]
     is_file = isinstance(given, str) and given.endswith(".toml")
     path = Path(given) if is_file else built_in[checks.choice("profile", given, built_in, also="a .toml file")]
     try:
-        return path, tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return path, read_toml(path)
     except ValueError as error:
         raise ValueError(f"{path} is not a valid profile: {error}") from None
 

@@ -1,4 +1,4 @@
-"""How work reports to its caller: its progress, if someone listens, and its warnings."""
+"""How work reports to its caller: its progress, if someone listens, and its warnings; and how it is stopped."""
 
 from __future__ import annotations
 
@@ -8,18 +8,58 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from itertools import takewhile
+from typing import TypeVar
 
 Listener = Callable[[int, int], None]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _SECONDS_BETWEEN_LINES = 3
+_PIECE_NANOSECONDS = 100_000_000
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
+
+
+def pieces(count: int, effort: int, multiple: int = 1) -> Iterator[slice]:
+    """Slices of `count` rows that take about `effort` nanoseconds each. A kernel hears no Ctrl-C until it returns."""
+    length = piece_length(effort, multiple)
+    for start in range(0, count, length):
+        checkpoint()
+        yield slice(start, min(start + length, count))
+
+
+def piece_length(effort: int, multiple: int = 1) -> int:
+    return multiple * max(1, _PIECE_NANOSECONDS // (max(effort, 1) * multiple))
+
+
+def checkpoint() -> None:
+    """Ctrl-C reaches only the main thread. The others end here."""
+    for stop in _stops.get():
+        if stop.is_set():
+            raise CancelledError
+
+
+def stopped_by(stop: threading.Event, work: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """`work` for another thread, which ends at a checkpoint once `stop` is set or the calling thread is stopped."""
+    stops = (*_stops.get(), stop)
+
+    def stoppable(item: Item) -> Result:
+        token = _stops.set(stops)
+        try:
+            return work(item)
+        finally:
+            _stops.reset(token)
+
+    return stoppable
 
 
 def report(done: int, total: int) -> None:
+    checkpoint()
     listener = _listener.get()
     if listener is not None:
         listener(done, total)

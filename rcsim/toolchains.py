@@ -16,6 +16,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import psutil
+
 from rcsim.network import DeviceError
 
 # By module, the distribution on PyPI.
@@ -34,6 +36,7 @@ _DEBIAN = {"cc": "gcc", "arm-none-eabi-gcc": "gcc-arm-none-eabi", "arm-none-eabi
 _VARIABLES = {"cc": "CC", "g++": "CXX"}
 
 _SHOWN_LINES = 20
+_SECONDS_TO_END = 1
 # Beside the program, a shell waits for the end of our pipe, which comes however we end, and then kills them both.
 # The pipe is its standard error, since a job in the background loses its input.
 _WATCHED = '(read line <&2; kill -s KILL 0) & exec "$@" 2>&1'
@@ -91,7 +94,7 @@ def program(name: str) -> list[str]:
 
 def run(title: str, command: Sequence[Any], folder: Any = None) -> str:
     """What it printed. A failure raises `DeviceError`, with the end of that."""
-    result = subprocess.run(
+    with subprocess.Popen(
         list(map(str, command)),
         cwd=folder,
         stdin=subprocess.DEVNULL,
@@ -99,11 +102,26 @@ def run(title: str, command: Sequence[Any], folder: Any = None) -> str:
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
-        check=False,
-    )
-    if result.returncode:
-        raise failure(title, result.stdout)
-    return result.stdout
+    ) as process:
+        try:
+            printed, _ = process.communicate()
+        except BaseException:
+            _end_tree(process.pid)
+            raise
+    if process.returncode:
+        raise failure(title, printed)
+    return printed
+
+
+def _end_tree(pid: int) -> None:
+    """A compiler's or make's own children would run on. Asked to end, they first remove their temporary files."""
+    with suppress(psutil.NoSuchProcess):
+        tree = [top := psutil.Process(pid), *top.children(recursive=True)]
+        for process in tree:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        for process in psutil.wait_procs([top], _SECONDS_TO_END)[1]:
+            process.kill()
 
 
 def failure(title: str, printed: str) -> DeviceError:

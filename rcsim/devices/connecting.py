@@ -38,16 +38,21 @@ def connect(
 
     `settings` override those of the file, and the file's those of the built-in profile of its driver.
     """
-    document = _document(profile)
-    own, name = document.get("settings", {}), document["driver"]
-    require_known(own | settings, settings_of(profile), Path(profile).stem)
-    address = document.get("address") if address is None else os.fspath(address)
-    settings = _merged(_merged(default_settings(name), own), settings)
+    name, own_address, settings = resolved(profile, settings)
+    address = own_address if address is None else os.fspath(address)
     model = model if model is None or name == "simulator" else deployed(require_fitted(model))
     device = _driver(name)(model, None if address is None else str(address), **settings)
     if "settings" not in device.info and name != "recording":
         device.info["settings"] = {"model": str(address) if address else _fingerprint(require_fitted(model))}
     return device
+
+
+def resolved(profile: PathLike, settings: Mapping[str, Any]) -> tuple[str, str | None, dict[str, Any]]:
+    """The profile's driver, its address and all its settings, with these on top. It opens nothing."""
+    document = _document(profile)
+    own, name = document.get("settings", {}), document["driver"]
+    require_known([*own, *settings], settings_of(profile), Path(profile).stem)
+    return name, document.get("address"), _merged(_merged(default_settings(name), own), settings)
 
 
 def settings_of(profile: PathLike) -> list[str]:
@@ -97,6 +102,8 @@ def _document(profile: PathLike) -> dict[str, Any]:
         raise ValueError(f"{path} is not a valid profile: {min(extra)} must stand under [settings].")
     if not isinstance(document.get("settings", {}), dict):
         raise ValueError(f"{path} is not a valid profile: settings must be a table, [settings].")
+    if not isinstance(document.get("address", ""), str):
+        raise ValueError(f"{path} is not a valid profile: address must be text in quotes.")
     return document
 
 

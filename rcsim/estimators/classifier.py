@@ -19,7 +19,7 @@ from rcsim.data.stored import on_disk
 from rcsim.estimators import unlabelled
 from rcsim.estimators.estimator import Estimator
 from rcsim.estimators.streams import ClassifierStream
-from rcsim.estimators.training import Examples, Training
+from rcsim.estimators.training import Examples, Training, require_targets
 from rcsim.estimators.washouts import require_rows
 from rcsim.fixed import Fixed
 from rcsim.layers import Layer
@@ -152,6 +152,7 @@ class Classifier(ClassifierMixin, Estimator):
         return examples
 
     def _start(self, inputs: Sequences, y: Any, classes: Array) -> Training:
+        require_targets(inputs, len(classes), bool(self.pool))
         signature = Signature(
             inputs=inputs.names,
             categories=inputs.categories,

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from rcsim import checks, readouts, simulate
+from rcsim import checks, limits, readouts, simulate
 from rcsim.cluster import require_client
 from rcsim.component import one_line
 from rcsim.data.sequences import Sequences, as_first_inputs, as_inputs
@@ -88,7 +88,7 @@ class Fitting(FittedState):
         if checks.is_auto(self.washout):
             washout = automatic_washout(inputs.lengths) if layer.has_state and not signature.pool else 0
         else:
-            washout = checks.integer("washout", self.washout, 0, also="'auto'")
+            washout = checks.integer("washout", self.washout, 0, limits.STEPS, also="'auto'")
         for_layer, for_folds = self._random().spawn(2)
 
         input_scaling, output_scaling = (

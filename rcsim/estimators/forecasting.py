@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rcsim import simulate
+from rcsim import checks, simulate
 from rcsim.data.sequences import Sequences, as_inputs, bounds_of
 from rcsim.estimators.overflows import warn_of
 from rcsim.network import AnyNetwork, Array, Signature
@@ -19,6 +19,8 @@ _RUNAWAY = 1000
 
 
 def forecast(network: AnyNetwork, signature: Signature, inputs: Sequences, steps: int, future: Any) -> Any:
+    size = 8 * steps * (3 * network.inputs + (2 * len(inputs) + 3) * network.outputs)
+    checks.require_memory(size, f"A forecast of {steps:,} steps", "Ask for fewer, or go on with stream().")
     loop = closed_loop(network, signature)
     given = np.setdiff1d(np.arange(network.inputs), loop[:, 0])
     futures = _futures(future, signature, network, given, steps, len(inputs))

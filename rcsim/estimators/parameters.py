@@ -17,12 +17,12 @@ from rcsim.layers import LAYERS, Hardware
 from rcsim.network import Array, Format
 from rcsim.readouts import READOUTS
 from rcsim.readouts.scikit import Described, linear_models
+from rcsim.store.sparse import joined, split
 
 _KINDS: tuple[type, ...] = (*LAYERS, Hardware, *READOUTS, Described, Fixed)
 CLASSES = {kind.__name__: kind for kind in _KINDS}
 
 _SPARSE = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
-_SPARSE_PARTS = ("data", "indices", "indptr")
 
 
 def encode_all(component: Any, arrays: dict[str, Array], prefix: str = "") -> dict[str, Any]:
@@ -59,7 +59,7 @@ def encode(value: Any, arrays: dict[str, Array], name: str) -> Any:
         items = [encode(item, arrays, f"{name}.{index}") for index, item in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}
     if sparse.issparse(value):
-        arrays |= {f"{name}.{part}": getattr(value.tocsr(), part) for part in _SPARSE_PARTS}
+        arrays |= split(f"{name}.", value.tocsr())
         kind = "csr_matrix" if sparse.isspmatrix(value) else "csr_array"
         return {"sparse": name, "type": kind, "shape": list(map(int, value.shape))}
     if (array := np.asarray(value)).dtype.kind in "biuf":
@@ -108,9 +108,7 @@ def _decode(value: Any, arrays: dict[str, Array]) -> Any:
         case {"array": name}:
             return arrays[name]
         case {"sparse": name, "type": kind, "shape": shape}:
-            matrix = _SPARSE[kind](tuple(arrays[f"{name}.{part}"] for part in _SPARSE_PARTS), shape=tuple(shape))
-            matrix.check_format(full_check=True)
-            return matrix
+            return _SPARSE[kind](joined(f"{name}.", arrays, shape))
         case {"class": name, "parameters": parameters}:
             return CLASSES[name](**decode_all(parameters, arrays))
     return value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -10,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.data.results import delivered
 from rcsim.data.sequences import Sequences, as_targets
 from rcsim.data.stored import on_disk
@@ -19,7 +20,7 @@ from rcsim.estimators.errors import Errors
 from rcsim.estimators.estimator import Estimator
 from rcsim.estimators.forecasting import forecast
 from rcsim.estimators.streams import RegressorStream
-from rcsim.estimators.training import Examples, Training
+from rcsim.estimators.training import Examples, Training, require_targets
 from rcsim.estimators.washouts import require_rows
 from rcsim.fixed import Fixed
 from rcsim.layers import Layer
@@ -116,7 +117,7 @@ class Regressor(RegressorMixin, Estimator):
         `steps - 1` are read.
         """
         inputs = self._inputs(X)
-        return forecast(self.network_, self.signature_, inputs, checks.integer("steps", steps), future)
+        return forecast(self.network_, self.signature_, inputs, checks.integer("steps", steps, 1, limits.STEPS), future)
 
     def stream(self) -> RegressorStream:
         """An object that carries a state of its own from call to call."""
@@ -147,19 +148,23 @@ class Regressor(RegressorMixin, Estimator):
         return targets
 
     def _start(self, inputs: Sequences, targets: Sequences) -> Training:
-        is_list = np.ndim(self.horizon) > 0
+        if isinstance(self.horizon, range) and self.horizon[limits.HORIZONS :]:
+            raise ValueError(f"horizon={self.horizon!r} has more horizons than the limit of {limits.HORIZONS:,}.")
+        shape = checks.shape_of("horizon", self.horizon)
+        limits.require(math.prod(shape), limits.HORIZONS, "horizon has {} horizons", "")
         horizons = tuple(
-            checks.integer("horizon", horizon, 0, also="a list of them")
+            checks.integer("horizon", horizon, 0, limits.STEPS, also="a list of them")
             for horizon in np.array(self.horizon, dtype=object, ndmin=1)
         )
         if not horizons or len(set(horizons)) < len(horizons):
             raise ValueError(f"horizon={self.horizon!r} is not allowed: give one or more different horizons.")
+        require_targets(inputs, targets.channels * len(horizons))
         signature = Signature(
             inputs=inputs.names,
             categories=inputs.categories,
             targets=targets.names or _names_among_inputs(inputs, targets),
             horizons=horizons,
-            is_flat=targets.is_flat and not is_list,
+            is_flat=targets.is_flat and not shape,
             spread=(1.0,) * (targets.channels * len(horizons)),
         )
         outputs = mapped(lambda values: np.repeat(values, len(horizons), axis=1), unlabelled.filled(targets.values))

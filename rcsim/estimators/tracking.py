@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from rcsim import checks, simulate
+from rcsim import checks, progress, simulate
 from rcsim.data.sequences import Sequences
 from rcsim.kernels import learning
 from rcsim.network import Array, Network, Signature
 from rcsim.readouts import Learner
 
-# Between two pieces of this many rows, Ctrl-C is noticed.
+# The most rows that are copied at a time.
 _BURST = 4096
 
 
@@ -68,10 +68,11 @@ class Tracker:
         saved = [array.copy() for array in changing]
         targets = np.full((len(values), self.target.size), np.nan) if targets is None else np.array(targets, order="C")
         outputs = np.empty((len(values), network.outputs))
+        burst = min(_BURST, progress.piece_length(self.learner.effort))
         try:
             for rows, signals in simulate.features(network, values, inputs.bounds, state, teacher):
-                for start in range(0, rows.stop - rows.start, _BURST):
-                    features = np.hstack([signal[start : start + _BURST] for signal in signals])
+                for start in range(0, rows.stop - rows.start, burst):
+                    features = np.hstack([signal[start : start + burst] for signal in signals])
                     piece = slice(rows.start + start, rows.start + start + len(features))
                     done = learning.track(*self._machine, features, targets[piece], outputs[piece])
                     if done < len(features):

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from rcsim import checks, progress, readouts, simulate
 from rcsim import fixed as fixed_point
-from rcsim import progress, readouts, simulate
 from rcsim.data.pooling import pooled
 from rcsim.data.sequences import Sequences
 from rcsim.estimators import overflows, spreading, unlabelled
@@ -20,6 +20,7 @@ from rcsim.estimators.bases import Bases
 from rcsim.estimators.feedback import steadied
 from rcsim.fixed import Fixed, Span
 from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network, Signature
+from rcsim.network.network import require_ends
 from rcsim.network.rows import ages, are_lazy, bounds_of, made, mapped, taken, within
 
 PROBE_ROWS = 1000
@@ -34,6 +35,15 @@ class Examples:
     inputs: Sequences
     targets: Array
     strata: Array
+
+
+def require_targets(inputs: Sequences, outputs: int, is_pooled: bool = False) -> None:
+    """Before a target is made for each class or horizon."""
+    require_ends(inputs.channels, outputs)
+    if not inputs.is_lazy:
+        rows = len(inputs) if is_pooled else len(inputs.values)
+        what = f"{rows:,} rows of targets for {outputs:,} outputs"
+        checks.require_memory(16 * rows * outputs, what, "Use fewer horizons or classes, or give the data on disk.")
 
 
 @dataclass(frozen=True)

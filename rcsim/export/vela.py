@@ -34,6 +34,9 @@ def load_profile(profile: PathLike, macs: int | None) -> Profile:
     wanted = [field.name for field in fields(Profile)]
     if set(document) != set(wanted):
         raise ValueError(f"{path} is not a valid profile: it has {', '.join(document)}, and needs {', '.join(wanted)}.")
+    for name in ("config", "system_config", "memory_mode"):
+        if not isinstance(document[name], str):
+            raise ValueError(f"{path} is not a valid profile: {name} must be text in quotes.")
     allowed = _MACS[checks.choice("accelerator", document["accelerator"], _MACS)]
     if document["macs"] not in allowed:
         raise ValueError(

@@ -6,13 +6,12 @@ from dataclasses import replace
 from inspect import signature
 from typing import Any
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.component import Component
 from rcsim.network.formats import MAX_ACCUMULATOR, MAX_WORD, OVERFLOWS, ROUNDINGS, Format
 
 # The signals that have `bits` bits unless they are named.
 SIGNALS = ("inputs", "weights", "states", "readout", "outputs")
-MAX_TABLE = 2**16
 
 Asked = int | Format
 
@@ -100,7 +99,7 @@ class Fixed(Component):
         checks.choice("rounding", self.rounding, ROUNDINGS)
         checks.choice("overflow", self.overflow, OVERFLOWS)
         if not checks.is_auto(self.table_size):
-            size = checks.integer("table_size", self.table_size, 4, MAX_TABLE, also="'auto'")
+            size = checks.integer("table_size", self.table_size, 4, limits.TABLE_SIZE, also="'auto'")
             if size & size - 1:
                 raise ValueError(
                     f"table_size={size} is not allowed: the table's address is the top bits of the pre-activation, "

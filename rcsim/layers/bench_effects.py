@@ -10,20 +10,17 @@ import numpy as np
 from scipy.linalg import toeplitz
 from scipy.sparse import csr_array
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.layers.draft import Draft, Signals
 from rcsim.network import EXACT_BITS, Array, Dense, Recurrent, Taps
-
-# The filter is a full matrix over the nodes, which takes 200 MB at this many.
-_MOST_FILTERED_NODES = 5000
 
 # The bits, or 0 for none, and the two ends of the range.
 Converter = tuple[int, float, float]
 
 
 def checked_corner(corner: Any, nodes: int) -> float:
-    if (corner := checks.number("high_pass", corner, 0, nodes / 2)) and nodes > _MOST_FILTERED_NODES:
-        raise ValueError(f"high_pass takes at most {_MOST_FILTERED_NODES:,} nodes, and there are {nodes:,}.")
+    if (corner := checks.number("high_pass", corner, 0, nodes / 2)) and nodes > limits.FILTERED_NODES:
+        raise ValueError(f"high_pass takes at most {limits.FILTERED_NODES:,} nodes, and there are {nodes:,}.")
     return corner
 
 

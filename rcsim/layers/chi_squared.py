@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.layers.draft import Draft, Signals
-from rcsim.layers.layer import MAX_UNITS, Layer
+from rcsim.layers.layer import Layer
 from rcsim.network import Array, Dense, Product
 
 _INTERVALS = {1: 0.8, 2: 0.5, 3: 0.4}
@@ -37,9 +37,9 @@ class AdditiveChi2(Layer):
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         inputs = draft.width(sources)
         steps = checks.integer("steps", self.steps)
-        if (width := (2 * steps - 1) * inputs) > MAX_UNITS:
+        if (width := (2 * steps - 1) * inputs) > limits.UNITS:
             raise ValueError(
-                f"{inputs:,} inputs and steps={steps} give {width:,} features, over the limit of {MAX_UNITS:,}."
+                f"{inputs:,} inputs and steps={steps} give {width:,} features, over the limit of {limits.UNITS:,}."
             )
         # Its stages are dense, and the simulator keeps a copy of each.
         checks.require_memory(48 * steps * inputs**2, f"AdditiveChi2 on {inputs:,} inputs", "Use fewer bins.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.layers.draft import Draft, Signals
 from rcsim.layers.feedforward import Identity, Taps
 from rcsim.layers.layer import Layer, require_layer
@@ -22,6 +22,7 @@ class _Composite(Layer):
         return any(layer.has_state for layer in self._members())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        self._require_within_limits()
         parameters = super().get_params(deep=False)
         if deep and isinstance(self.layers, list | tuple):
             for index, layer in enumerate(self.layers):
@@ -44,7 +45,27 @@ class _Composite(Layer):
                 self.layers = members
         return self
 
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        """scikit-learn's prints each member several times, which multiplies with each level of nesting."""
+        given = self.get_params(deep=False)
+        shown = (f"{name}={value!r}" for name, value in given.items() if not (name == "read" and value == "all"))
+        return " ".join(f"{type(self).__name__}({', '.join(shown)})".split())
+
+    def _require_within_limits(self) -> None:
+        """Before any walk over the members, which one that holds itself would never end."""
+        level, count = [self], 0
+        for _ in range(limits.NESTING):
+            lists = [each.layers for each in level if isinstance(each.layers, list | tuple)]
+            count += sum(map(len, lists))
+            limits.require(count, limits.STAGES, "The model has {} layers or more", "Use fewer and wider ones.")
+            if not (level := [layer for layers in lists for layer in layers if isinstance(layer, _Composite)]):
+                return
+        raise ValueError(
+            f"Stack and Parallel are nested deeper than the limit of {limits.NESTING}. One Stack takes many layers."
+        )
+
     def _members(self) -> list[Layer]:
+        self._require_within_limits()
         if not isinstance(self.layers, list | tuple) or not self.layers:
             raise ValueError(f"{type(self).__name__} needs a list of layers, but layers={self.layers!r}.")
         return [require_layer(f"layers[{index}]", layer) for index, layer in enumerate(self.layers)]
@@ -62,7 +83,8 @@ class Stack(_Composite):
         """The first layer's. Signs must also survive for one that reads mere copies of the inputs."""
         members = self._members()
         reader = next((each for each in members if not isinstance(each, Taps | Identity)), members[0])
-        return "uncentred" if reader.scaling_rule == "uncentred" else members[0].scaling_rule
+        rule = reader.scaling_rule
+        return rule if rule == "uncentred" or reader is members[0] else members[0].scaling_rule
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         read = checks.choice("read", self.read, ("all", "last"))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.layers.draft import Draft, Signals
 from rcsim.layers.feedforward import uniform_weights
-from rcsim.layers.layer import MAX_UNITS, Layer
+from rcsim.layers.layer import Layer
 from rcsim.network import Conv
 
 
@@ -56,7 +56,7 @@ class RandomConv(Layer):
         return "together"
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        filters, (rows, columns, channels) = checks.integer("filters", self.filters, 1, MAX_UNITS), self._shape()
+        filters, (rows, columns, channels) = checks.integer("filters", self.filters, 1, limits.UNITS), self._shape()
         if rows * columns * channels != draft.width(sources):
             raise ValueError(
                 f"image_shape={self.image_shape} has {rows * columns * channels:,} values, but the layer is given "
@@ -66,9 +66,9 @@ class RandomConv(Layer):
         pool = _pair("pool_size", self.pool_size, rows - size[0] + 1, columns - size[1] + 1)
         weights, bias = uniform_weights(draft, (filters, *size, channels), self.scaling, self.bias_scaling)
         stage = Conv(weights, bias, self.activation, rows, columns, *pool, self.pooling)
-        if stage.width > MAX_UNITS:
+        if stage.width > limits.UNITS:
             raise ValueError(
-                f"An output of the shape {stage.shape} is over the limit of {MAX_UNITS:,} values. Lower filters, or "
+                f"An output of the shape {stage.shape} is over the limit of {limits.UNITS:,} values. Lower filters, or "
                 "raise pool_size."
             )
         return draft.add(stage, sources)

@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.layers import bench_effects
 from rcsim.layers.draft import Draft, Signals
-from rcsim.layers.layer import MAX_UNITS, Layer
-from rcsim.network import INPUT, MAX_CURVE_POINTS, MEASURED, NONLINEARITIES, Array, DelayLoop, Scope
+from rcsim.layers.layer import Layer, require_weights
+from rcsim.network import INPUT, MEASURED, NONLINEARITIES, Array, DelayLoop, Scope
 
 # substeps="auto": the length of a substep in response times, and the most for a node that has long settled.
 _SUBSTEP = 0.1
@@ -114,6 +114,7 @@ class DelayLine(Layer):
             exponent=checks.number("exponent", self.exponent),
             curve=curve,
         )
+        require_weights(stage.width * substeps, stage.inputs)
         corner = bench_effects.checked_corner(self.high_pass, stage.width)
         bits, low, high = bench_effects.converter(
             "dac", self.dac_bits, self.dac_range, lambda: bench_effects.extremes(draft, sources, "dac", stage.mask)
@@ -143,9 +144,10 @@ class DelayLine(Layer):
         return MEASURED, _curve(given)
 
     def _mask(self, inputs: int, random: np.random.Generator) -> Array:
-        nodes = checks.integer("nodes", self.nodes, 1, MAX_UNITS)
+        nodes = checks.integer("nodes", self.nodes, 1, limits.UNITS)
+        require_weights(nodes, inputs)
         if not isinstance(self.mask, str):
-            is_flat = inputs == 1 and np.ndim(self.mask) == 1
+            is_flat = inputs == 1 and len(checks.shape_of("mask", self.mask)) == 1
             given = np.reshape(self.mask, (-1, 1)) if is_flat else self.mask
             return checks.array("mask", given, nodes=nodes, inputs=inputs)
         kind = checks.choice("mask", self.mask, ("binary", "uniform"), also="an array (nodes, inputs)")
@@ -162,9 +164,9 @@ def _curve(table: ArrayLike) -> Array:
     if points.ndim != 2 or 2 not in points.shape:
         raise ValueError(f"nonlinearity has the shape {points.shape}, but a measured curve has rows of z and f(z).")
     points = points if points.shape[1] == 2 else points.T
-    if len(points) > MAX_CURVE_POINTS:
+    if len(points) > limits.CURVE_POINTS:
         raise ValueError(
-            f"nonlinearity has {len(points):,} points, over the limit of {MAX_CURVE_POINTS:,}. Average them in bins."
+            f"nonlinearity has {len(points):,} points, over the limit of {limits.CURVE_POINTS:,}. Average them in bins."
         )
     points = checks.array("nonlinearity", points, points=len(points), columns=2)
     if len(np.unique(points[:, 0])) < 2:

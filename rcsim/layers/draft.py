@@ -7,10 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from rcsim import simulate
-from rcsim.network import FEEDBACK, INPUT, Array, Dense, External, Network, Scaling, Stage
+from rcsim import checks, progress, simulate
+from rcsim.network import FEEDBACK, INPUT, Array, Dense, External, Network, Recurrent, Scaling, Spiking, Stage
+from rcsim.network.network import require_ends, require_size, step_values
+from rcsim.network.rows import ages
 
 Signals = tuple[int, ...]
+
+# For each unit and row, in nanoseconds. It also keeps a piece of drives at a million values.
+_LEARNING_EFFORT = 100
 
 
 class Draft:
@@ -31,6 +36,8 @@ class Draft:
         self._widths = {INPUT: inputs.shape[1], FEEDBACK: outputs}
         self._stages: list[Stage] = []
         self._wiring: list[Signals] = []
+        self._values = 0
+        require_ends(inputs.shape[1], outputs)
 
     @property
     def devices(self) -> list[Any]:
@@ -40,6 +47,8 @@ class Draft:
         return sum(self._widths[signal] for signal in signals)
 
     def add(self, stage: Stage, sources: Signals) -> Signals:
+        self._values += step_values(stage)
+        require_size(len(self._stages) + 2, self._values)
         self._stages.append(stage)
         self._wiring.append(sources)
         self._widths[len(self._stages)] = stage.width
@@ -51,9 +60,20 @@ class Draft:
         for rows, parts in simulate.features(network, self.inputs, self.bounds, simulate.zero_state(network), None):
             yield rows, np.hstack(parts, dtype=np.float64)
 
+    def drives(self, signals: Signals, reader: str, stage: Recurrent | Spiking) -> Iterator[tuple[Array, Array]]:
+        """In short pieces, the stage's input weights times the signals, and whether each row starts a sequence."""
+        effort = max(_LEARNING_EFFORT * stage.width, 2 * simulate.effort_of(stage))
+        for rows, values in self.blocks(signals, reader):
+            resets = ages(self.bounds, rows) == 0
+            for piece in progress.pieces(len(values), effort):
+                yield values[piece] @ stage.input_weights.T, resets[piece]
+
     def sample(self, signals: Signals, reader: str, most: int, random: np.random.Generator) -> Array:
         """All rows of `blocks`, or `most` of them at random, in their order."""
         total = len(self.inputs)
+        count, width = min(most, total), self.width(signals)
+        what = f"The {count:,} rows of {width:,} values that {reader} looks at"
+        checks.require_memory(24 * count * width, what, "Put a narrower layer before it.")
         chosen = np.sort(random.choice(total, most, replace=False)) if most < total else np.arange(total)
         return np.vstack(
             [
@@ -85,4 +105,7 @@ class Draft:
         return Network(stages, renumbered, self.scaling, Scaling.identity(1), self.precision)
 
     def _blank(self, features: Signals, outputs: int) -> Dense:
-        return Dense(np.zeros((outputs, self.width(features))), np.zeros(outputs))
+        width = self.width(features)
+        what = f"A readout from {width:,} states to {outputs:,} outputs"
+        checks.require_memory(32 * outputs * width, what, "Use a narrower layer, or fewer targets or horizons.")
+        return Dense(np.zeros((outputs, width)), np.zeros(outputs))

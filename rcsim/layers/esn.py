@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.layers import topologies
 from rcsim.layers.draft import Draft, Signals
-from rcsim.layers.layer import MAX_UNITS, Layer
+from rcsim.layers.layer import Layer, require_weights
 from rcsim.layers.plasticity import Plasticity
 from rcsim.network import ACTIVATIONS, FEEDBACK, Array, Recurrent
 
@@ -104,9 +104,10 @@ class ESN(Layer):
         return True
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        units = checks.integer("units", self.units, 1, MAX_UNITS)
+        units = checks.integer("units", self.units, 1, limits.UNITS)
         leak = checks.number("leak", self.leak, 0, 1, above=True)
         activation = checks.choice("activation", self.activation, ACTIVATIONS)
+        require_weights(units, draft.width(sources))
         # A generator for each part, so that changing one leaves the others as they were.
         for_weights, for_inputs, for_bias, for_feedback = draft.random.spawn(4)
 
@@ -116,13 +117,14 @@ class ESN(Layer):
         drive = self._input_weights(units, draft.width(sources), for_inputs)
         strength = checks.number("feedback_scaling", self.feedback_scaling, 0)
         if strength or self.feedback_weights is not None:
+            require_weights(units, draft.outputs)
             feedback = strength * for_feedback.uniform(-1, 1, (units, draft.outputs))
             if self.feedback_weights is not None:
                 feedback = checks.array("feedback_weights", self.feedback_weights, units=units, outputs=draft.outputs)
             drive, sources = np.hstack([drive, feedback]), (*sources, FEEDBACK)
         noise = checks.number("noise", self.noise, 0)
         plasticity = Plasticity(
-            passes=checks.integer("plasticity", self.plasticity, 0, 10_000),
+            passes=checks.integer("plasticity", self.plasticity, 0, limits.PASSES),
             rate=checks.number("plasticity_rate", self.plasticity_rate, 0, 1, above=True),
             mean=checks.number("state_mean", self.state_mean, -1, 1),
             spread=checks.number("state_spread", self.state_spread, 1e-3, 1),
@@ -134,7 +136,7 @@ class ESN(Layer):
         if self.input_weights is not None:
             return checks.array("input_weights", self.input_weights, units=units, inputs=inputs)
         scaling: float | Array
-        if np.ndim(self.input_scaling):
+        if checks.shape_of("input_scaling", self.input_scaling):
             scaling = checks.array("input_scaling", self.input_scaling, inputs=inputs)
         else:
             scaling = checks.number("input_scaling", self.input_scaling, 0, also="one for each input")
@@ -151,7 +153,7 @@ class ESN(Layer):
         layout = topologies.Layout(
             units=units,
             connections=min(max(connections, 1), units),
-            jump=checks.integer("jump", self.jump, 2),
+            jump=checks.integer("jump", self.jump, 2, limits.UNITS),
             jump_weight=checks.number("jump_weight", self.jump_weight, 0),
             rewiring=checks.number("rewiring", self.rewiring, 0, 1),
             random=random,
@@ -160,8 +162,10 @@ class ESN(Layer):
             groups = checks.integer("groups", self.groups, 2, 100)
             if self.weights is not None or units % groups:
                 raise ValueError(f"inhibition needs units that divide into groups={groups}, and weights=None.")
+            _require_connections(topology, units, groups * min(layout.connections, units // groups))
             matrix = topologies.drawn(topology, layout, radius, groups, inhibition)
         elif self.weights is None:
+            _require_connections(topology, units, layout.connections)
             matrix = topologies.drawn(topology, layout, radius)
         elif sparse.issparse(self.weights) and self.weights.shape == (units, units):
             matrix = sparse.csr_array(self.weights, copy=True)
@@ -171,3 +175,10 @@ class ESN(Layer):
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         return matrix
+
+
+def _require_connections(topology: str, units: int, each: float) -> None:
+    if topology not in ("ring", "jumps", "line"):
+        count, advice = round(units * each), "Lower density or units."
+        limits.require(count, limits.CONNECTIONS, "The ESN would have {} connections", advice)
+        checks.require_memory(80 * count, f"Drawing {count:,} connections", advice)

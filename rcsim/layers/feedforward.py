@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from rcsim import checks, network
+from rcsim import checks, limits, network
 from rcsim.layers.draft import Draft, Signals
-from rcsim.layers.layer import MAX_UNITS, Layer
+from rcsim.layers.layer import Layer, require_weights
 
 
 class RandomLayer(Layer):
@@ -37,7 +37,7 @@ class RandomLayer(Layer):
         self.bias_scaling = bias_scaling
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        units = checks.integer("units", self.units, 1, MAX_UNITS)
+        units = checks.integer("units", self.units, 1, limits.UNITS)
         weights, bias = uniform_weights(draft, (units, draft.width(sources)), self.scaling, self.bias_scaling)
         activation = checks.choice("activation", self.activation, network.ACTIVATIONS)
         return draft.add(network.Dense(weights, bias, activation), sources)
@@ -47,6 +47,7 @@ def uniform_weights(
     draft: Draft, shape: tuple[int, ...], scaling: float | str, bias_scaling: float
 ) -> tuple[network.Array, network.Array]:
     """Weights with the units along the first axis, and their biases. "auto" is 2 / sqrt(a unit's weights)."""
+    require_weights(shape[0], math.prod(shape[1:]))
     limit = 2 / math.sqrt(math.prod(shape[1:]))
     if not checks.is_auto(scaling):
         limit = checks.number("scaling", scaling, 0, above=True, also="'auto'")
@@ -62,7 +63,8 @@ class RandomProjection(Layer):
         self.features = features
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        features = checks.integer("features", self.features, 1, MAX_UNITS)
+        features = checks.integer("features", self.features, 1, limits.UNITS)
+        require_weights(features, draft.width(sources))
         weights = draft.random.spawn(1)[0].normal(0, 1 / math.sqrt(features), (features, draft.width(sources)))
         return draft.add(network.Dense(weights, np.zeros(features)), sources)
 
@@ -79,8 +81,9 @@ class Taps(Layer):
         return self.delays != 1
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        delays = checks.integer("delays", self.delays, 1, MAX_UNITS)
-        return draft.add(network.Taps(draft.width(sources), delays, checks.integer("stride", self.stride)), sources)
+        delays = checks.integer("delays", self.delays, 1, limits.UNITS)
+        stride = checks.integer("stride", self.stride)
+        return draft.add(network.Taps(draft.width(sources), delays, stride), sources)
 
 
 class Identity(Layer):

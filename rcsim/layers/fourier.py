@@ -7,10 +7,10 @@ import math
 import numpy as np
 from scipy import stats
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.layers.bandwidth import gamma_of
 from rcsim.layers.draft import Draft, Signals
-from rcsim.layers.layer import MAX_UNITS, Layer
+from rcsim.layers.layer import Layer, require_weights
 from rcsim.network import Array, Dense, Hadamard
 
 # Few inputs are filled up to a block of this size if there are the frequencies for it: many short ones are slower.
@@ -47,6 +47,7 @@ class RandomFourier(Layer):
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         count, inputs = _frequencies(self.features), draft.width(sources)
+        require_weights(2 * count, inputs)
         kind = checks.choice("kind", self.kind, ("gaussian", "laplacian", "matern"))
         sampling = checks.choice("sampling", self.sampling, ("random", "sobol", "orthogonal"))
         nu = checks.number("nu", self.nu, 0.1)
@@ -92,7 +93,7 @@ class Fastfood(Layer):
 
 
 def _frequencies(features: int) -> int:
-    if checks.integer("features", features, 2, MAX_UNITS) % 2:
+    if checks.integer("features", features, 2, limits.UNITS) % 2:
         raise ValueError(f"features={features} is not allowed: it must be even, for a cosine and a sine each.")
     return features // 2
 

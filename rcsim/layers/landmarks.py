@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.layers.bandwidth import gamma_of
 from rcsim.layers.draft import Draft, Signals
-from rcsim.layers.layer import MAX_UNITS, Layer
-from rcsim.layers.polynomial import MAX_DEGREE, raised
+from rcsim.layers.layer import Layer, require_weights
+from rcsim.layers.polynomial import raised
 from rcsim.network import Array, Dense, Distance
 
 # The points are chosen among this many rows, or ten for each.
@@ -40,9 +40,9 @@ class RadialBasis(Layer):
         self.gamma = gamma
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        units = checks.integer("units", self.units, 1, MAX_UNITS)
+        units = checks.integer("units", self.units, 1, limits.UNITS)
         centres = _points(self, "centres", units, draft, sources)
-        if np.ndim(self.gamma):
+        if checks.shape_of("gamma", self.gamma):
             gamma = checks.array("gamma", self.gamma, centres=len(centres))
         else:
             gamma = np.full(len(centres), gamma_of(self, draft, sources))
@@ -77,7 +77,7 @@ class Nystroem(Layer):
         self.landmarks = landmarks
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        features = checks.integer("features", self.features, 1, MAX_UNITS)
+        features = checks.integer("features", self.features, 1, limits.UNITS)
         advice = "Lower features, or use RandomFourier."
         checks.require_memory(8 * _FOR_EIGENVECTORS * features**2, f"Nystroem with {features:,} features", advice)
         kernel, landmarks = _Function.of(self, draft, sources), _points(self, "landmarks", features, draft, sources)
@@ -135,7 +135,10 @@ class _Function:
             return cls(gamma_of(layer, draft, sources))
         if kind == "linear":
             return cls(1.0, 1)
-        degree, constant = checks.integer("degree", layer.degree, 1, MAX_DEGREE), checks.number("coef0", layer.coef0, 0)
+        degree, constant = (
+            checks.integer("degree", layer.degree, 1, limits.DEGREE),
+            checks.number("coef0", layer.coef0, 0),
+        )
         return cls(gamma_of(layer, draft, sources, "products"), degree, constant)
 
     def add(self, draft: Draft, sources: Signals, points: Array) -> Signals:
@@ -173,9 +176,10 @@ def _points(layer: Layer, name: str, count: int, draft: Draft, sources: Signals)
     """By the layer's parameter of that name."""
     asked, (random,) = getattr(layer, name), draft.random.spawn(1)
     if not isinstance(asked, str):
-        count = checks.integer(f"the number of {name}", len(np.atleast_1d(asked)), 1, MAX_UNITS)
+        count = checks.integer(f"the number of {name}", (*checks.shape_of(name, asked), 1)[0], 1, limits.UNITS)
         return checks.array(name, asked, points=count, inputs=draft.width(sources))
     checks.choice(name, asked, ("data", "k-means", "random"), also="an array of points")
+    require_weights(count if asked == "random" else min(count, len(draft.inputs)), draft.width(sources))
     rows = draft.sample(sources, type(layer).__name__, max(_CANDIDATES, 10 * count), random)
     if asked == "random":
         return random.uniform(rows.min(axis=0), rows.max(axis=0), (count, rows.shape[1]))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from rcsim import limits
 from rcsim.network import Array
 
 Shape = tuple[int, ...]
-
-MAX_SYNAPSES = 20_000_000
 
 
 def closeness(offsets: Array, reach: float) -> Array:
@@ -29,9 +28,9 @@ def connections(shape: Shape, peak: float, reach: float, random: np.random.Gener
     sides = np.array(shape)
     offsets = points(tuple(2 * sides - 1)) - (sides - 1)
     chances, boxes = peak * closeness(offsets, reach) * offsets.any(axis=1), sides - np.abs(offsets)
-    if (expected := chances @ boxes.prod(axis=1)) > MAX_SYNAPSES:
+    if (expected := chances @ boxes.prod(axis=1)) > limits.SYNAPSES:
         raise ValueError(
-            f"About {expected:,.0f} synapses are over the limit of {MAX_SYNAPSES:,}. "
+            f"About {expected:,.0f} synapses are over the limit of {limits.SYNAPSES:,}. "
             "Lower shape, reach or connectivity."
         )
     counts, strides = random.binomial(boxes.prod(axis=1), chances), np.cumprod([1, *shape[:0:-1]])[::-1]

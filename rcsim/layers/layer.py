@@ -5,11 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
+from rcsim import checks
 from rcsim.component import Component
 from rcsim.layers.draft import Draft, Signals
-
-# The Gram matrix of a readout on this many columns takes 20 GB.
-MAX_UNITS = 50_000
 
 
 class Layer(Component, ABC):
@@ -28,6 +26,12 @@ class Layer(Component, ABC):
     def scaling_rule(self) -> str:
         """How `scale=True` may treat the inputs that this layer reads: one of `network.SCALING_RULES`."""
         return "each"
+
+
+def require_weights(units: int, inputs: int) -> None:
+    """Room for a matrix, for the copies that drawing it takes, and for those that the simulator packs."""
+    what = f"The weights from {inputs:,} inputs to {units:,} units"
+    checks.require_memory(48 * units * inputs, what, "Use a narrower layer, or fewer inputs.")
 
 
 def require_layer(name: str, value: Any) -> Layer:

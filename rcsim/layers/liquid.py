@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.layers import lattice
 from rcsim.layers.draft import Draft, Signals
-from rcsim.layers.layer import MAX_UNITS, Layer
+from rcsim.layers.layer import Layer, require_weights
 from rcsim.network import Array, Spiking
-from rcsim.network.spiking import MAX_SUBSTEPS, MAX_TIME
+from rcsim.network.spiking import MAX_TIME
 from rcsim.simulate.stdp import after_stdp
 
 _LARGEST_SCALING = 1e6
@@ -89,7 +89,7 @@ class Liquid(Layer):
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         shape, reach = self._shape(), checks.number("reach", self.reach, 0, above=True)
-        neurons, substeps = math.prod(shape), checks.integer("substeps", self.substeps, 1, MAX_SUBSTEPS)
+        neurons, substeps = math.prod(shape), checks.integer("substeps", self.substeps, 1, limits.SUBSTEPS)
         rate, largest = checks.number("stdp_rate", self.stdp_rate, 0, 1), self._scaling("weight_scaling")
         stdp_time = self._time("stdp_time")
         for_kinds, for_weights, for_inputs, for_bias = draft.random.spawn(4)
@@ -97,8 +97,8 @@ class Liquid(Layer):
         is_excitatory = for_kinds.permutation(neurons) >= inhibitory
         peak = checks.number("connectivity", self.connectivity, 0, 1)
         targets, origins = lattice.connections(shape, peak, reach, for_weights)
-        limits = largest * np.where(is_excitatory, 1, -self._scaling("inhibition"))
-        weights = limits[origins] * for_weights.random(len(origins))
+        ends = largest * np.where(is_excitatory, 1, -self._scaling("inhibition"))
+        weights = ends[origins] * for_weights.random(len(origins))
         stage = Spiking(
             weights=csr_array((weights, (targets, origins)), shape=(neurons, neurons)),
             input_weights=self._input_weights(shape, reach, draft.width(sources), for_inputs),
@@ -110,21 +110,21 @@ class Liquid(Layer):
             substeps=substeps,
         )
         if rate:
-            blocks = draft.blocks(sources, "A Liquid with stdp_rate")
-            stage = after_stdp(stage, blocks, draft.bounds, is_excitatory, rate * largest, stdp_time, largest)
+            pieces = draft.drives(sources, "A Liquid with stdp_rate", stage)
+            stage = after_stdp(stage, pieces, is_excitatory, rate * largest, stdp_time, largest)
         return draft.add(stage, sources)
 
     def _shape(self) -> lattice.Shape:
         if not isinstance(self.shape, list | tuple | np.ndarray) or np.shape(np.array(self.shape, object)) != (3,):
             raise ValueError(f"shape={self.shape!r} is not allowed: shape must be three sides, such as (6, 6, 6).")
         shape = tuple(checks.integer("each side of shape", side) for side in self.shape)
-        if math.prod(shape) > MAX_UNITS:
-            raise ValueError(f"shape={shape} has {math.prod(shape):,} neurons, over the limit of {MAX_UNITS:,}.")
+        if math.prod(shape) > limits.UNITS:
+            raise ValueError(f"shape={shape} has {math.prod(shape):,} neurons, over the limit of {limits.UNITS:,}.")
         return shape
 
     def _input_weights(self, shape: lattice.Shape, reach: float, inputs: int, random: np.random.Generator) -> Array:
         neurons, scaling = math.prod(shape), self._scaling("input_scaling")
-        checks.require_memory(64 * neurons * inputs, "Drawing the input weights", "Lower shape, or use fewer inputs.")
+        require_weights(neurons, inputs)
         chances: Array | float = checks.number("input_density", self.input_density, 0, 1, above=True)
         if self.input_positions is None:
             certain = random.integers(neurons, size=inputs)

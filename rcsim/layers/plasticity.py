@@ -10,9 +10,6 @@ from scipy import sparse
 from rcsim.kernels.plasticity import adapt
 from rcsim.layers.draft import Draft, Signals
 from rcsim.network import FEEDBACK, Recurrent
-from rcsim.network.rows import ages
-
-_PIECE = 2048
 
 
 @dataclass(frozen=True)
@@ -33,11 +30,8 @@ class Plasticity:
         weights = stage.weights.data, stage.weights.indices.astype(np.int64), stage.weights.indptr.astype(np.int64)
         rule = stage.leak, self.rate, self.mean, self.spread**2
         for _ in range(self.passes):
-            for rows, values in draft.blocks(sources, "An ESN with plasticity"):
-                resets = ages(draft.bounds, rows) == 0
-                for start in range(0, len(values), _PIECE):
-                    piece = slice(start, start + _PIECE)
-                    adapt(weights, rule, values[piece] @ stage.input_weights.T, resets[piece], units)
+            for drives, resets in draft.drives(sources, "An ESN with plasticity", stage):
+                adapt(weights, rule, drives, resets, units)
         gains, biases = units[:2]
         if not np.isfinite(units).all() or gains.min() <= 0:
             raise ValueError(

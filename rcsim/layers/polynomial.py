@@ -7,14 +7,15 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.layers.bandwidth import gamma_of, typical
 from rcsim.layers.draft import Draft, Signals
 from rcsim.layers.feedforward import Taps
-from rcsim.layers.layer import MAX_UNITS, Layer
+from rcsim.layers.layer import Layer, require_weights
 from rcsim.network import Array, Dense, Product
 
-MAX_DEGREE = 16
+# float64 holds its highest power.
+_LARGEST_CONSTANT = 1e18
 
 
 class NVAR(Layer):
@@ -33,12 +34,12 @@ class NVAR(Layer):
         return self.delays != 1
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        order = checks.integer("order", self.order, 1, MAX_DEGREE)
+        order = checks.integer("order", self.order, 1, limits.DEGREE)
         taps = Taps(self.delays, stride=self.stride).draw(draft, sources)
         count = draft.width(taps)
-        if (width := math.comb(count + order, order) - 1) > MAX_UNITS:
+        if (width := math.comb(count + order, order) - 1) > limits.UNITS:
             raise ValueError(
-                f"{count:,} taps have {width:,} monomials up to order={order}, over the limit of {MAX_UNITS:,}. "
+                f"{count:,} taps have {width:,} monomials up to order={order}, over the limit of {limits.UNITS:,}. "
                 "Lower delays or order, or stack RandomMaclaurin on Taps."
             )
         # Each monomial goes on with the taps from its own last factor on, so that none comes twice.
@@ -81,10 +82,16 @@ class RandomMaclaurin(Layer):
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         series, inputs = self._series(), draft.width(sources)
-        features = checks.integer("features", self.features, int(np.count_nonzero(series)), MAX_UNITS)
+        features = checks.integer("features", self.features, int(np.count_nonzero(series)), limits.UNITS)
+        require_weights((len(series) - 1) * features, inputs)
         length = typical("RandomMaclaurin", draft, sources, "products")
         gamma = 1 / length if checks.is_auto(self.gamma) else gamma_of(self, draft, sources)
-        sizes = series * (gamma * length) ** np.arange(len(series))
+        with np.errstate(all="ignore"):
+            sizes = series * (gamma * length) ** np.arange(len(series))
+            if not 0 < sizes[1:].sum() < math.inf:
+                raise ValueError(
+                    f"gamma={gamma:g} takes the kernel's values out of float64's range. Leave it at 'auto'."
+                )
         counts = _shares(sizes, features)
         degrees, most = np.repeat(np.arange(len(series)), counts), len(series) - 1
         # Every feature has `most` factors of a like size, of which those beyond its degree are constants.
@@ -102,12 +109,13 @@ class RandomMaclaurin(Layer):
 
     def _series(self) -> Array:
         if self.coefficients is None:
-            degree = checks.integer("degree", self.degree, 1, MAX_DEGREE)
-            constant = checks.number("coef0", self.coef0, 0)
+            degree = checks.integer("degree", self.degree, 1, limits.DEGREE)
+            constant = checks.number("coef0", self.coef0, 0, _LARGEST_CONSTANT)
             return np.array([math.comb(degree, n) * constant ** (degree - n) for n in range(degree + 1)])
-        series = np.trim_zeros(checks.array("coefficients", self.coefficients, terms=np.size(self.coefficients)), "b")
-        if not 2 <= len(series) <= MAX_DEGREE + 1 or series.min() < 0:
-            raise ValueError(f"coefficients must be those of a degree from 1 to {MAX_DEGREE}, with none below 0.")
+        terms = math.prod(checks.shape_of("coefficients", self.coefficients))
+        series = np.trim_zeros(checks.array("coefficients", self.coefficients, terms=terms), "b")
+        if not 2 <= len(series) <= limits.DEGREE + 1 or series.min() < 0:
+            raise ValueError(f"coefficients must be those of a degree from 1 to {limits.DEGREE}, with none below 0.")
         return series
 
 

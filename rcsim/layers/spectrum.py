@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, eye_array
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs, splu
 
+from rcsim import progress
 from rcsim.network import Array
 
 _DENSE_UP_TO = 150
@@ -71,6 +72,7 @@ def _radius_of_power(matrix: csr_array) -> float:
 
     def apply(vector: Array) -> Array:
         for _ in range(_POWER):
+            progress.checkpoint()
             vector = scaled @ vector
         return vector
 

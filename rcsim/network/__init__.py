@@ -22,7 +22,7 @@ from rcsim.network.network import FEEDBACK, INPUT, PRECISIONS, SCALING_RULES, Ne
 from rcsim.network.scope import EXACT_BITS, Scope
 from rcsim.network.signature import Signature
 from rcsim.network.spiking import Spiking
-from rcsim.network.stages import MAX_CURVE_POINTS, MEASURED, NONLINEARITIES, DelayLoop, External, Recurrent, Stage, Taps
+from rcsim.network.stages import MEASURED, NONLINEARITIES, DelayLoop, External, Recurrent, Stage, Taps
 
 __all__ = [
     "ACTIVATIONS",
@@ -31,7 +31,6 @@ __all__ = [
     "FEEDBACK",
     "INPUT",
     "LOG_FLOOR",
-    "MAX_CURVE_POINTS",
     "MEASURED",
     "NONLINEARITIES",
     "PRECISIONS",

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from rcsim import limits
 
-# The values that one stage may carry from step to step: 32 lanes of them take 512 MB.
-MAX_STATE = 2**22
+Array = NDArray[Any]
 
 
 def require_array(name: str, array: Any, *shape: int | None, dtype: type[np.generic] = np.float64) -> None:
@@ -26,8 +25,8 @@ def require_array(name: str, array: Any, *shape: int | None, dtype: type[np.gene
 
 
 def require_state_fits(size: int, parameters: str) -> None:
-    if size > MAX_STATE:
-        raise ValueError(f"A state of {size:,} values is over the limit of {MAX_STATE:,}. Lower {parameters}.")
+    if size > limits.STATE:
+        raise ValueError(f"A state of {size:,} values is over the limit of {limits.STATE:,}. Lower {parameters}.")
 
 
 def require_indices(name: str, array: Any, count: int, *shape: int | None) -> None:

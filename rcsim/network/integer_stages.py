@@ -177,6 +177,8 @@ class Units:
         made = self.sum.result if self.table is None else self.table.format
         if self.mix.operand != made or len(self.mix.offset) != self.width:
             raise ValueError(f"The mix must take {self.width} values in {made}.")
+        if self.table is not None:
+            checks.integer("start", self.table.start, min(self.sum.result.lowest, -1), self.sum.result.highest)
 
     @property
     def reads(self) -> tuple[Term, ...]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_array, require_indices
 
 ACTIVATIONS = ("tanh", "sigmoid", "relu", "sine", "sign", "identity")
@@ -163,6 +162,8 @@ class Conv:
             size = self.filters.shape[axis]
             places = checks.integer(name, getattr(self, name), size) - size + 1
             checks.integer(f"pool_{name}", getattr(self, f"pool_{name}"), 1, places)
+        pooled = self.pool_rows * self.pool_columns * len(self.filters)
+        limits.require(pooled, limits.STEP_VALUES, "A square pools {} responses", "Lower filters or pool_size.")
 
     @property
     def inputs(self) -> int:
@@ -176,7 +177,7 @@ class Conv:
 
     @property
     def width(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
 
     def refusal(self, back_end: str) -> ValueError:
         return _floats_only(back_end, "Conv stage of RandomConv", "a RandomLayer")

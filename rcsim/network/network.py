@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_array
 from rcsim.network.maps import Dense
 from rcsim.network.moments import Moments
@@ -38,6 +38,22 @@ class _Sized(Protocol):
 
 
 Kind = TypeVar("Kind", bound=_Sized)
+
+
+def step_values(stage: _Sized) -> int:
+    """Those that a step of the stage reads, makes and carries."""
+    return stage.inputs + stage.width + stage.state_size
+
+
+def require_size(stages: int, values: int) -> None:
+    limits.require(stages, limits.STAGES, "The model has {} stages or more", "Use fewer layers.")
+    limits.require(values, limits.STEP_VALUES, "A step of the model takes {} values or more", "Use narrower layers.")
+
+
+def require_ends(inputs: int, outputs: int) -> None:
+    advice = "A row is one step, and a column one channel: is the data transposed?"
+    limits.require(inputs, limits.CHANNELS, "The model has {} input channels", advice)
+    limits.require(outputs, limits.OUTPUTS, "The model has {} outputs", "Use fewer targets, horizons or classes.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +120,8 @@ class Wired(Generic[Kind]):
     output_scaling: Scaling
 
     def __post_init__(self) -> None:
+        require_ends(self.inputs, self.outputs)
+        require_size(len(self.stages), sum(map(step_values, self.stages)))
         if len(self.wiring) != len(self.stages) or self.stages[-1].width != self.outputs:
             raise ValueError(f"A network needs one entry of wiring for each stage, and {self.outputs} outputs.")
         for index, (stage, signals) in enumerate(zip(self.stages, self.wiring, strict=True)):

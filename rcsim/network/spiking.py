@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from scipy.sparse import csr_array
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_array, require_state_fits
 from rcsim.network.sparse import require_square
 
-MAX_SUBSTEPS = 1000
 # A time constant this long still moves a float32 value in the shortest substep.
 MAX_TIME = 10_000
 
@@ -43,7 +42,7 @@ class Spiking:
         require_square("weights", self.weights, self.width)
         for name in ("membrane_time", "synapse_time", "filter_time"):
             checks.number(name, getattr(self, name), 0, MAX_TIME, above=True)
-        checks.integer("substeps", self.substeps, 1, MAX_SUBSTEPS)
+        checks.integer("substeps", self.substeps, 1, limits.SUBSTEPS)
         checks.integer("refractory", self.refractory, 0, MAX_TIME * self.substeps)
         require_state_fits(self.state_size, "shape")
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_array, require_state_fits
 from rcsim.network.device import Device
 from rcsim.network.maps import ACTIVATIONS, Conv, Dense, Distance, Hadamard, Product
@@ -22,7 +22,6 @@ from rcsim.network.spiking import Spiking
 NONLINEARITIES = ("sine", "sine-squared", "mackey-glass", "tanh")
 # The nonlinearity of a delay loop that has a curve.
 MEASURED = "measured"
-MAX_CURVE_POINTS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +93,7 @@ class DelayLoop:
         checks.choice("nonlinearity", self.nonlinearity, NONLINEARITIES if self.curve is None else (MEASURED,))
         if self.curve is not None:
             require_array("curve", self.curve, None, 2)
-            checks.integer("the number of points in the curve", len(self.curve), 2, MAX_CURVE_POINTS)
+            checks.integer("the number of points in the curve", len(self.curve), 2, limits.CURVE_POINTS)
             if (np.diff(self.curve[:, 0]) <= 0).any():
                 raise ValueError("The curve's z must rise from each point to the next.")
             with np.errstate(all="ignore"):
@@ -160,6 +159,7 @@ class Taps:
         for name in ("inputs", "delays", "stride"):
             checks.integer(name, getattr(self, name))
         require_state_fits(self.state_size, "delays or stride")
+        checks.integer("stride", self.stride, 1, limits.STATE)
 
     @property
     def width(self) -> int:
@@ -199,7 +199,7 @@ class External:
 
     @cached_property
     def described(self) -> dict[str, Any]:
-        return json.loads(self.info)
+        return checks.document(json.loads, self.info)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return External, (self.inputs, self.width, self.info)

@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from rcsim import checks
+from rcsim import checks, progress
 from rcsim.kernels import learning
 from rcsim.network import Array, Dense
+from rcsim.readouts.sums import too_large
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,13 @@ class Learner:
             kind = np.int64 if name == "seen" else np.float64
             if array.shape != shape or array.dtype != kind or not np.isfinite(array).all():
                 raise ValueError(f"The learner's {name} must be a finite array of the shape {shape}.")
-        if self.settings[0] <= 0 or not 0 < self.settings[1] <= 1 or self.settings[2] < 0 or size < 2:
+        if (
+            self.settings[0] <= 0
+            or not 0 < self.settings[1] <= 1
+            or self.settings[2] < 0
+            or size < 2
+            or self.seen[0] < 0
+        ):
             raise ValueError(f"The learner's settings {self.settings.tolist()} are out of range.")
         if len(self.factor):
             checks.number("the penalties renewed each row", self.settings[2], 0, size)
@@ -60,6 +67,12 @@ class Learner:
         """The first arguments of the kernels."""
         return (learning.LEAST_SQUARES if len(self.factor) else learning.GRADIENT, *self.arrays().values())
 
+    @property
+    def effort(self) -> int:
+        """Roughly, the nanoseconds for a row."""
+        turns = 1 + math.ceil(self.settings[2])
+        return self.weights.size + turns * self.factor.size // 2
+
     def arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
@@ -73,5 +86,7 @@ class Learner:
         rows = np.empty((len(features), len(self.carried)))
         np.concatenate([np.ones((len(rows), 1)), features, targets], axis=1, out=rows)
         if not np.abs(rows).max() < learning.LARGEST:
-            raise ValueError("The states or targets are too large to square in float64. Train with scale=True.")
-        learning.learn_rows(*self.machine, rows)
+            raise too_large()
+        # Each call ends with a solve, which costs as much as a row for each output.
+        for piece in progress.pieces(len(rows), self.effort, len(self.weights)):
+            learning.learn_rows(*self.machine, rows[piece])

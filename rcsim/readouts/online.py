@@ -18,7 +18,7 @@ from rcsim.readouts.rounding import Grid, on_grid
 from rcsim.readouts.sums import LEFT_OUT, Batch, Grams
 from rcsim.readouts.validation import rounding_tolerance
 
-# Between two pieces of this many values, Ctrl-C is noticed.
+# The features that are copied at a time.
 _PIECE_VALUES = 2**19
 
 ONLINE_SOLVERS = ("rls", "lms", "bpdc")

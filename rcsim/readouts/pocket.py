@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rcsim import checks
+from rcsim import checks, limits, progress
 from rcsim.kernels import learning
 from rcsim.network import Array, Dense
 from rcsim.readouts.readout import Problem, Readout, Solution
@@ -33,7 +33,7 @@ class Pocket(Readout):
         return True
 
     def check(self) -> None:
-        checks.integer("passes", self.passes)
+        checks.integer("passes", self.passes, 1, limits.PASSES)
 
     def solve(self, problem: Problem) -> Solution:
         require_room(problem, self.name, 3)
@@ -57,6 +57,7 @@ class Pocket(Readout):
         weights, candidate, best = (np.zeros((problem.outputs, rows.shape[1])) for _ in range(3))
         for _ in range(self.passes):
             for order in np.array_split(random.permutation(len(rows)), _TRIALS):
+                progress.checkpoint()
                 learning.perceptron(rows, classes, order, weights, candidate)
                 if (mistakes := int(np.count_nonzero((rows @ candidate.T).argmax(axis=1) != classes))) < fewest:
                     best, fewest = candidate.copy(), mistakes

@@ -13,7 +13,7 @@ from rcsim.readouts import conjugate_gradients, solvers
 from rcsim.readouts.folds import FOLDS
 from rcsim.readouts.readout import Precision, Problem, Readout, Solution, other_readout
 from rcsim.readouts.rounding import Grid, choose_rounded, rounded
-from rcsim.readouts.sums import Factors, Grams, Sums
+from rcsim.readouts.sums import Factors, Grams, Sums, too_large
 from rcsim.readouts.validation import Choice, Solver, choose_alpha, rounding_tolerance
 
 # Those that keep the sums of their rows.
@@ -136,7 +136,7 @@ def _solve(
 ) -> tuple[Choice, Array] | None:
     """Alpha and the solver's vectors, or None if it takes QR to find them."""
     if not np.isfinite(sums.moments()[2]).all():
-        raise ValueError("The states or targets are too large to square in float64. Train with scale=True.")
+        raise too_large()
     assert sums.centre is not None
     methods: dict[str, Solver] = {"primal": solvers.primal, "dual": solvers.dual}
     solve = methods.get(solver) or partial(solvers.qr, centre=sums.centre)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from rcsim import progress
 from rcsim.kernels.lattice import round_compensated
 from rcsim.network import Array, Dense
 from rcsim.readouts.solvers import EPSILON, with_intercept
@@ -36,6 +37,7 @@ def rounded(gram: Array, outputs: int, alpha: float, grid: Grid, weights: Array 
 
     One weight is rounded at a time, and the remaining ones make up for its error as far as the data allow.
     """
+    progress.checkpoint()
     width = len(gram) - outputs - 1
     mean = gram[-1] / gram[-1, -1]
     centred = gram[:width] - np.outer(gram[-1, :width], mean)

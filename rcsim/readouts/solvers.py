@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from rcsim import progress
 from rcsim.network import Array
 from rcsim.readouts import shifted
 from rcsim.readouts.sums import triangular
@@ -69,6 +70,7 @@ def with_intercept(weights: Array, mean: Array) -> Array:
 
 def _solve_shifted(matrix: Array, right: Array, alphas: Array) -> Array:
     """(matrix + alpha I)^-1 right, for a positive semidefinite matrix."""
+    progress.checkpoint()
     size = len(matrix)
     floor = _MARGIN * EPSILON * np.linalg.norm(matrix)
     solutions = np.full((len(alphas), *right.shape), np.nan)

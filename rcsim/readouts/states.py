@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rcsim import checks
+from rcsim import checks, progress
 from rcsim.network import Array, Dense
 from rcsim.readouts.readout import Problem, Solution
 from rcsim.readouts.rounding import Grid, on_grid
-from rcsim.readouts.sums import LEFT_OUT, Batch, Grams
+from rcsim.readouts.sums import LEFT_OUT, Batch, Grams, too_large
 from rcsim.readouts.validation import rounding_tolerance
 
 _PIECE_VALUES = 2**19
@@ -37,13 +37,14 @@ class States:
             np.concatenate([signal[used] for signal in batch.features], axis=1, out=features[rows])
             targets[rows], folds[rows] = batch.targets[used], batch.folds[used]
         if max(features.max(), -features.min(), np.nanmax(np.abs(targets), initial=0)) > np.float64(1e150):
-            raise ValueError("The states or targets are too large to square in float64. Train with scale=True.")
+            raise too_large()
         return cls(features, targets, folds)
 
     def pieces(self) -> Iterator[tuple[slice, Array]]:
         """The features in float64, a few rows at a time."""
         step = max(16, _PIECE_VALUES // self.features.shape[1])
         for start in range(0, len(self.features), step):
+            progress.checkpoint()
             rows = slice(start, start + step)
             yield rows, self.features[rows].astype(np.float64, copy=False)
 

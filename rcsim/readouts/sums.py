@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from rcsim import simulate
+from rcsim import progress, simulate
 from rcsim.kernels import gram
 from rcsim.kernels.tile import TILE
 from rcsim.kernels.vector import aligned_zeros
@@ -120,7 +120,8 @@ class Grams(Sums):
 
         def work(share: int) -> None:
             panels = aligned_zeros((tiles, gram.PANEL), np.float64)
-            gram.add_gram(wide, narrow, rows, centre, panels, lower, share, shares)
+            for piece in progress.pieces(len(rows), lower.size // (32 * shares), gram.DEPTH):
+                gram.add_gram(wide, narrow, rows[piece], centre, panels, lower, share, shares)
 
         simulate.run_threads(work, range(shares))
         if fold in self.parts:
@@ -165,6 +166,7 @@ class Factors(Sums):
         factor = self.parts.get(fold, np.empty((0, columns)))
         step = max(4 * columns, 2048)
         for start in range(0, len(rows), step):
+            progress.checkpoint()
             chosen = rows[start : start + step]
             factor = triangular(np.vstack([factor, np.hstack([wide[chosen], narrow[chosen]]) - self.centre]))
         self.parts[fold] = factor
@@ -190,6 +192,10 @@ class Factors(Sums):
     def as_grams(self) -> Grams:
         parts = {fold: part.T @ part for fold, part in self.parts.items()}
         return Grams(self.by_fold, parts, self.centre, self.outputs)
+
+
+def too_large() -> ValueError:
+    return ValueError("The states or targets are too large to square in float64. Train with scale=True.")
 
 
 def triangular(rows: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import assert_never
 import numpy as np
 
 from rcsim import progress
-from rcsim.kernels import activations, dense, packing, steps
+from rcsim.kernels import activations, dense, packing
 from rcsim.kernels.tile import TILE
 from rcsim.kernels.vector import aligned_zeros
 from rcsim.network import (
@@ -32,6 +32,7 @@ from rcsim.network import (
     Taps,
 )
 from rcsim.simulate import faults
+from rcsim.simulate.effort import effort_of
 from rcsim.simulate.external import run_external
 from rcsim.simulate.lanes import LaneRunner
 from rcsim.simulate.noise import Noise, with_noise_inputs
@@ -152,7 +153,9 @@ def _run_dense(stage: Dense, inputs: Array, resets: Array, state: Array, outputs
 
     def work(rows: slice) -> None:
         scratch = aligned_zeros((TILE, shifts.size + stage.inputs), outputs.dtype)
-        dense.dense_rows(panels, shifts, activation, float(stage.gain), inputs[rows], outputs[rows], scratch)
+        given, made = inputs[rows], outputs[rows]
+        for part in progress.pieces(len(given), effort_of(stage), 16 * TILE):
+            dense.dense_rows(panels, shifts, activation, float(stage.gain), given[part], made[part], scratch)
 
     share_rows(work, len(inputs), stage.width * (stage.inputs + 20))
 
@@ -161,8 +164,7 @@ def _run_map(stage: Stage, inputs: Array, resets: Array, state: Array, outputs: 
     program = stage_program(stage, outputs.dtype.name)
 
     def work(rows: slice) -> None:
-        machine = program.operations, program.integers, program.reals, program.new_work()
-        steps.run_stage(*machine, inputs[rows], resets[rows], outputs[rows])
+        program.run_stage(program.new_work(), inputs[rows], resets[rows], outputs[rows])
 
     share_rows(work, len(inputs), program.reals.size + 20 * stage.width)
 
@@ -175,8 +177,7 @@ def _run_sequences(stage: Scope | Spiking, inputs: Array, resets: Array, state: 
     def work(share: slice) -> None:
         rows, memory = slice(*starts[np.searchsorted(starts, [share.start, share.stop])]), program.new_work()
         memory[: len(state)] = before
-        machine = program.operations, program.integers, program.reals, memory
-        steps.run_stage(*machine, inputs[rows], resets[rows], outputs[rows])
+        program.run_stage(memory, inputs[rows], resets[rows], outputs[rows])
         if rows.start < rows.stop == len(inputs):
             state[:] = memory[: len(state)]
 

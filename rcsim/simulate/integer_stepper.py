@@ -15,7 +15,7 @@ from rcsim.network.formats import codes_of
 from rcsim.simulate.integer_programs import IntegerProgram, integer_program
 from rcsim.simulate.stepper import OPEN_LOOP
 
-# Steps between two reports of progress, at which Ctrl-C is noticed too, and the most values in a block of features.
+# The most steps, and the most values, in a block of features.
 _BURST = 8192
 _BLOCK_VALUES = 2**22
 
@@ -51,6 +51,8 @@ class IntegerStepper:
         self.network, self.tally = network, tally or Tally(network)
         program = _program(network)
         self._places = program.places
+        self._effort = program.work_size + sum(table.size for table in program.tables)
+        self._burst = min(_BURST, progress.piece_length(self._effort))
         work = aligned_zeros((program.work_size,), np.int64)
         self.state = work[: network.state_size]
         self._machine = steps.Machine(
@@ -82,7 +84,7 @@ class IntegerStepper:
     def outputs(self, inputs: Array, bounds: Array | None, teacher: Array | None, loop: Array = OPEN_LOOP) -> Array:
         """The arguments are those of `run_blocks`."""
         outputs = np.empty((len(inputs), self.network.outputs))
-        for rows in _slices(len(inputs), _BURST):
+        for rows in _slices(len(inputs), self._burst):
             if rows.start and len(loop):
                 inputs[rows.start, loop[:, 0]] = outputs[rows.start - 1, loop[:, 1]]
             outputs[rows] = self._run(_NOTHING, inputs, rows, bounds, teacher, loop)
@@ -98,14 +100,16 @@ class IntegerStepper:
         buffer = np.empty((length, maps.shape[1]))
         for rows in _slices(len(inputs), length):
             block = buffer[: rows.stop - rows.start] if into is None else into[rows]
-            self._run(steps.Recorder(places, maps, block, _NO_CODES), inputs, rows, bounds, teacher)
+            for part in progress.pieces(len(block), self._effort):
+                some = slice(rows.start + part.start, rows.start + part.stop)
+                self._run(steps.Recorder(places, maps, block[part], _NO_CODES), inputs, some, bounds, teacher)
             yield rows, block
 
     def trace(self, inputs: Array, bounds: Array) -> dict[str, Array]:
         """Every signal's codes, by name."""
         places = np.array(list(self._places.values()))
         codes = np.empty((len(inputs), places[:, 1].sum()), np.int64)
-        for rows in _slices(len(inputs), _BURST):
+        for rows in _slices(len(inputs), self._burst):
             self._run(steps.Recorder(places, _NO_VALUES, _NO_VALUES, codes[rows]), inputs, rows, bounds, None)
         return dict(zip(self._places, np.split(codes, np.cumsum(places[:-1, 1]), axis=1), strict=True))
 

@@ -16,9 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from rcsim.kernels import activations, lanes, packing, steps
+from rcsim import progress
+from rcsim.kernels import activations, lanes, packing
 from rcsim.kernels.vector import aligned_zeros, lanes_of
 from rcsim.network import Array, DelayLoop, Recurrent
+from rcsim.simulate.effort import effort_of
 from rcsim.simulate.noise import NoisyRecurrent
 from rcsim.simulate.programs import filter_constants, node_drive, node_function, per_object, stage_program
 from rcsim.simulate.resources import may_split_time, run_threads
@@ -52,6 +54,7 @@ class _Plan:
     kernel: Callable[..., None]
     constants: tuple[Any, ...]
     scratch_rows: int
+    effort: int
     # The squared weights by which the values of the state feed one another, unless all are of one kind.
     coupling: sparse.csr_array | None = None
 
@@ -76,7 +79,7 @@ def _plan(stage: Recurrent | DelayLoop, precision: str) -> _Plan:
             drive = sparse.hstack([drive, stage.noise * sparse.eye_array(stage.width)])
         tiles = packing.sparse_tiles(sparse.hstack([drive, stage.weights], format="csr"), precision)
         constants = (*tiles, bool(stage.leak != 1), activations.NAMES.index(stage.activation))
-        return _Plan(lanes.recurrent_lanes, constants, stage.width + 1, stage.weights.power(2))
+        return _Plan(lanes.recurrent_lanes, constants, stage.width + 1, effort_of(stage), stage.weights.power(2))
     (mask, bias, dac), (activation, curve) = node_drive(stage), node_function(stage, precision)
     constants = (
         np.ascontiguousarray(mask, precision),
@@ -89,7 +92,8 @@ def _plan(stage: Recurrent | DelayLoop, precision: str) -> _Plan:
         curve,
         dac.astype(precision),
     )
-    return _Plan(lanes.delay_lanes, constants, max(lanes.CHUNK, stage.substeps) + stage.shift * stage.substeps + 1)
+    scratch_rows = max(lanes.CHUNK, stage.substeps) + stage.shift * stage.substeps + 1
+    return _Plan(lanes.delay_lanes, constants, scratch_rows, effort_of(stage))
 
 
 class LaneRunner:
@@ -107,7 +111,7 @@ class LaneRunner:
             program = stage_program(self.stage, self.precision)
             work = program.new_work()
             work[: len(state)] = state
-            steps.run_stage(program.operations, program.integers, program.reals, work, inputs, resets, outputs)
+            program.run_stage(work, inputs, resets, outputs)
             state[:] = work[: len(state)]
         elif (done := self.run_pieces(inputs, resets, state, outputs, cuts)) < len(inputs):
             self.splits_time = False
@@ -210,10 +214,14 @@ class _Group:
         done, longest = 0, int(self.runs.lengths.max())
         mark = 32 if self.is_seam.any() else longest
         while mark < longest:
-            self.plan.kernel(self.runs, done, mark, *self.plan.constants)
+            self._steps(done, mark)
             yield mark
             done, mark = mark, mark + (16 if mark < 96 else mark // 2)
-        self.plan.kernel(self.runs, done, longest, *self.plan.constants)
+        self._steps(done, longest)
+
+    def _steps(self, first: int, last: int) -> None:
+        for piece in progress.pieces(last - first, self.plan.effort):
+            self.plan.kernel(self.runs, first + piece.start, first + piece.stop, *self.plan.constants)
 
 
 def _gaps(first: Array, second: Array, ceiling: Array) -> Array:

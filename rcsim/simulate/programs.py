@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from itertools import accumulate
 from typing import TypeVar, assert_never
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from rcsim import progress
 from rcsim.kernels import activations, curves, packing, spiking, steps
 from rcsim.kernels.vector import aligned_zeros, lanes_of, padded
 from rcsim.network import (
@@ -31,6 +31,7 @@ from rcsim.network import (
     Stage,
     Taps,
 )
+from rcsim.simulate.effort import effort_of
 from rcsim.simulate.noise import NoisyRecurrent
 
 Owner = TypeVar("Owner")
@@ -60,10 +61,16 @@ class Program:
     integers: Array
     reals: Array
     work_size: int
+    effort: int
 
     def new_work(self) -> Array:
         """Working memory, which starts with the state."""
         return aligned_zeros((self.work_size,), self.reals.dtype)
+
+    def run_stage(self, work: Array, inputs: Array, resets: Array, outputs: Array) -> None:
+        """A program of one stage, over the rows in order."""
+        for rows in progress.pieces(len(inputs), self.effort):
+            steps.run_stage(self.operations, self.integers, self.reals, work, inputs[rows], resets[rows], outputs[rows])
 
 
 def filter_constants(stage: DelayLoop, precision: str) -> tuple[float, float]:
@@ -127,7 +134,8 @@ class _Assembler:
         self.operations: list[dict[str, float]] = []
         self.integers: list[Array] = []
         self.reals: list[Array] = []
-        self.work_size = 0
+        self.work_size = self.effort = 0
+        self._integer_starts, self._real_starts = [0], [0]
         # The last vector that is read from a stage's state may reach past the end of all states.
         self._reserve(state_size + lanes_of(precision))
         self.signals = {INPUT: (self._reserve(inputs), inputs)}
@@ -140,6 +148,7 @@ class _Assembler:
     def add(self, stage: Stage, reads: Sequence[int], **fields: float) -> None:
         first = self._add_integers(np.ravel([self.signals[signal] for signal in reads]))
         joined = self._reserve(max(stage.inputs, int(fields.get("dense_columns", 0))))
+        self.effort += effort_of(stage)
         shape = {"inputs": stage.inputs, "width": stage.width}
         self.operations.append(fields | shape | {"reads": first, "reads_end": first + 2 * len(reads), "joined": joined})
 
@@ -147,10 +156,10 @@ class _Assembler:
         kind = steps.RARE_OPERATION if any(op["kind"] in steps.RARE for op in self.operations) else steps.OPERATION
         names = kind.names or ()
         table = np.array([tuple(op.get(name, 0) for name in names) for op in self.operations], kind)
-        reals = aligned_zeros((self._real_starts()[-1],), self.precision)
-        for start, values in zip(self._real_starts(), self.reals, strict=False):
+        reals = aligned_zeros((self._real_starts[-1],), self.precision)
+        for start, values in zip(self._real_starts, self.reals, strict=False):
             reals[start : start + values.size] = values.ravel()
-        return Program(table, np.concatenate(self.integers, dtype=np.int32), reals, self.work_size)
+        return Program(table, np.concatenate(self.integers, dtype=np.int32), reals, self.work_size, self.effort)
 
     def _fields(self, stage: Stage) -> dict[str, float]:
         code = activations.NAMES.index
@@ -278,11 +287,10 @@ class _Assembler:
 
     def _add_integers(self, values: Array) -> int:
         self.integers.append(values)
-        return sum(map(len, self.integers[:-1]))
+        self._integer_starts.append(self._integer_starts[-1] + len(values))
+        return self._integer_starts[-2]
 
     def _add_reals(self, values: Array) -> int:
         self.reals.append(values)
-        return self._real_starts()[-2]
-
-    def _real_starts(self) -> list[int]:
-        return list(accumulate((padded(values.size, self.precision) for values in self.reals), initial=0))
+        self._real_starts.append(self._real_starts[-1] + padded(values.size, self.precision))
+        return self._real_starts[-2]

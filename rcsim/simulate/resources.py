@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import TypeVar
 
 import numba
 
-from rcsim import checks
+from rcsim import checks, progress
 
 Item = TypeVar("Item")
 
@@ -50,8 +51,12 @@ def run_threads(work: Callable[[Item], object], items: Sequence[Item]) -> None:
         for item in items:
             work(item)
     else:
+        stop = threading.Event()
         with ThreadPoolExecutor(count) as pool:
-            list(pool.map(work, items))
+            try:
+                list(pool.map(progress.stopped_by(stop, work), items))
+            finally:
+                stop.set()
 
 
 def share_rows(work: Callable[[slice], object], rows: int, operations: int) -> None:

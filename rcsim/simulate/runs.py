@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from rcsim import progress
 from rcsim.kernels import dense
 from rcsim.network import INPUT, AnyNetwork, Array, IntegerNetwork, Network
 from rcsim.simulate import faults
@@ -108,7 +109,9 @@ def _add_readout(network: Network, parts: list[Array], result: Array) -> None:
     def work(rows: slice) -> None:
         column = 0
         for part in parts:
-            dense.add_readout(weights, column, part[rows].ravel(), part.shape[1], result[rows])
+            values, sums = part[rows], result[rows]
+            for piece in progress.pieces(len(sums), weights.size):
+                dense.add_readout(weights, column, values[piece].ravel(), part.shape[1], sums[piece])
             column += part.shape[1]
 
     share_rows(work, len(result), weights.size)

@@ -13,20 +13,16 @@ from rcsim.kernels import spiking
 from rcsim.network import Array, Spiking
 from rcsim.simulate.programs import stage_program
 
-# The currents that are in memory at a time.
-_VALUES = 2**20
-
 
 def after_stdp(
     stage: Spiking,
-    blocks: Iterable[tuple[slice, Array]],
-    bounds: Array,
+    pieces: Iterable[tuple[Array, Array]],
     is_plastic: Array,
     change: float,
     time: float,
     largest: float,
 ) -> Spiking:
-    """The stage after one run over the blocks, each sequence from the zero state, in float64.
+    """The stage after one run over the pieces, in float64. Each has the inputs' currents, and the rows that reset.
 
     A synapse from a plastic neuron gains `change` exp(-lag / time) for each spike of its target that follows one of
     its source by `lag` steps, and loses as much for each that comes as long before. It stays from 0 to `largest`.
@@ -39,11 +35,7 @@ def after_stdp(
     incoming = np.searchsorted(synapses.indices[places], np.arange(stage.width + 1)), places, sources[places]
     machine = program.operations, program.integers, program.reals, program.new_work()
     traces, rule = np.zeros(stage.width), (change, math.exp(-1 / (time * stage.substeps)), largest)
-    length = max(1, _VALUES // stage.width)
-    for rows, values in blocks:
-        resets = np.isin(np.arange(rows.start, rows.stop), bounds)
-        for part in (slice(start, start + length) for start in range(0, len(values), length)):
-            drives = values[part] @ stage.input_weights.T + stage.bias
-            spiking.learn(*machine, drives, resets[part], traces, incoming, is_plastic, rule)
+    for drives, resets in pieces:
+        spiking.learn(*machine, drives + stage.bias, resets, traces, incoming, is_plastic, rule)
     synapses.data = program.reals[program.operations[0]["values"] + spiking.CONSTANTS :][: synapses.nnz]
     return replace(stage, weights=csr_array(synapses))

@@ -12,9 +12,6 @@ from rcsim.network import Array, Network
 from rcsim.simulate import faults
 from rcsim.simulate.programs import network_program
 
-# Steps between two reports of progress, at which Ctrl-C is noticed too.
-_BURST = 8192
-
 OPEN_LOOP = np.empty((0, 2), np.int64)
 
 
@@ -30,6 +27,7 @@ class Stepper:
         parts = [network.readout.weights.ravel(), network.readout.bias]
         doubles = np.concatenate(parts + [part for m in maps for part in (m.offset, m.scale)])
         self._machine = (program.operations, program.integers, program.reals, doubles, work)
+        self._effort = program.effort
         self._no_features = np.empty((0, 0), network.precision)
         self.input, self.output = np.empty((1, network.inputs)), np.empty((1, network.outputs))
         self.features = np.empty((1, network.readout.inputs), network.precision)
@@ -63,9 +61,8 @@ class Stepper:
         """
         inputs = np.array(inputs, np.float64, order="C")
         outputs = np.empty((len(inputs), self.network.outputs))
-        for start in range(0, len(inputs), _BURST):
-            rows = slice(start, start + _BURST)
-            if start:
+        for rows in progress.pieces(len(inputs), self._effort):
+            if start := rows.start:
                 inputs[start, loop[:, 0]] = outputs[start - 1, loop[:, 1]]
                 progress.report(start, len(inputs))
             kept = self._no_features if features is None else features[rows]

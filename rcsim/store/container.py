@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import io
+import math
 import mmap
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,16 +16,29 @@ from typing import Any
 import h5py
 import numpy as np
 
+from rcsim import limits
 from rcsim.files import PathLike, replacing
 from rcsim.network import Array
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
 _HEADER = ("format", "format_version", "sha256")
+_PLAIN = "biufS"
 
 
 class ModelFileError(ValueError):
     """A file is not a model that this release can load."""
+
+
+@contextmanager
+def refusing(start: str) -> Iterator[None]:
+    """While objects are built from a file's contents, whatever they find wrong is the file's fault."""
+    try:
+        yield
+    except KeyError as error:
+        raise ModelFileError(f"{start}: {error} is missing or unknown.") from None
+    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+        raise ModelFileError(f"{start}: {error}") from None
 
 
 @dataclass
@@ -72,10 +88,10 @@ def read(path: PathLike, newest: int) -> tuple[Contents, int]:
                 _require_sound_heaps(path)
             version = _version(path, file, newest)
             contents = _contents(path, file, size)
-            is_intact = file.attrs["sha256"] == contents.digest(version).encode()
+            is_intact = np.array_equal(file.attrs["sha256"], contents.digest(version).encode())
     except ModelFileError:
         raise
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError, struct.error) as error:
+    except (OSError, KeyError, OverflowError, RuntimeError, TypeError, ValueError, struct.error) as error:
         if size < 48 or "truncated" in str(error):
             raise ModelFileError(f"{path} is truncated: it ends after {size:,} bytes. Copy it again.") from None
         raise ModelFileError(f"{path} is damaged: {error}") from None
@@ -113,22 +129,51 @@ def _version(path: PathLike, file: Any, newest: int) -> int:
     return version
 
 
+def _items(path: PathLike, file: Any) -> Iterator[tuple[str, Any]]:
+    """Every group and dataset. h5py's own walk turns a fault of the file, or Ctrl-C, into a SystemError."""
+    waiting, seen = [("/", file["/"])], set[Any]()
+    while waiting:
+        name, item = waiting.pop()
+        if item.id in seen:
+            raise _link(path, name)
+        seen.add(item.id)
+        yield name, item
+        if not isinstance(item, h5py.Group):
+            continue
+        if len(seen) + len(waiting) + len(item) > limits.FILE_ITEMS or name.count("/") >= limits.DOCUMENT_DEPTH:
+            raise ModelFileError(
+                f"{path} is refused: it is over the limit of {limits.FILE_ITEMS:,} groups and datasets, or of "
+                f"{limits.DOCUMENT_DEPTH} groups within each other."
+            )
+        for key in item:
+            member = f"{name}/{key}".lstrip("/")
+            if not isinstance(item.get(key, getlink=True), h5py.HardLink):
+                raise _link(path, member)
+            waiting.append((member, item[key]))
+
+
+def _link(path: PathLike, name: str) -> ModelFileError:
+    return ModelFileError(f"{path} is refused: {name} is a link, and a model file holds its own data.")
+
+
 def _contents(path: PathLike, file: Any, size: int) -> Contents:
-    links: dict[str, Any] = {}
-    file.visititems_links(links.__setitem__)
-    for name, link in links.items():
-        if not isinstance(link, h5py.HardLink):
-            raise ModelFileError(f"{path} is refused: {name} is a link, and a model file holds its own data.")
     contents, claimed = Contents(), 0
-    for name in ("/", *links):
-        item = file[name]
+
+    def claim(name: str, nbytes: int) -> None:
+        nonlocal claimed
+        if (claimed := claimed + nbytes) > size:
+            raise ModelFileError(f"{path} is refused: {name} claims {nbytes:,} bytes of a file of {size:,}.")
+
+    for name, item in _items(path, file):
         for key in item.attrs:
             if name != "/" or key not in _HEADER:
+                if (held := item.attrs.get_id(key)).dtype.kind not in _PLAIN:
+                    raise ModelFileError(f"{path} is damaged or was edited: {name}@{key} is no plain number or text.")
+                claim(f"{name}@{key}", math.prod(held.shape) * held.dtype.itemsize)
                 contents.attributes[f"{name}@{key}"] = np.asarray(item.attrs[key])
         if isinstance(item, h5py.Dataset):
-            if (claimed := claimed + item.nbytes) > size:
-                raise ModelFileError(f"{path} is refused: {name} claims {item.nbytes:,} bytes of a file of {size:,}.")
-            if item.external or item.is_virtual or item.chunks or item.dtype.kind not in "biufS":
+            claim(name, math.prod(item.shape) * item.dtype.itemsize)
+            if item.external or item.is_virtual or item.chunks or item.dtype.kind not in _PLAIN:
                 raise ModelFileError(f"{path} is refused: {name} is not a plain array that lies whole in the file.")
             contents.datasets[name] = np.asarray(item[()])
     return contents

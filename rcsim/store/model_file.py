@@ -10,6 +10,7 @@ from typing import Any, get_args
 import numpy as np
 from scipy.sparse import csr_array
 
+from rcsim import checks
 from rcsim.files import PathLike
 from rcsim.network import (
     AnyNetwork,
@@ -34,8 +35,10 @@ from rcsim.network import (
     Taps,
     Term,
 )
-from rcsim.store import container
-from rcsim.store.container import Contents, ModelFileError
+from rcsim.network.arrays import require_array
+from rcsim.store import container, sparse
+from rcsim.store.container import Contents, refusing
+from rcsim.store.kinds import require_declared
 
 # Each version only adds to the one before, so a model is written in the oldest that holds it: 2 adds fixed point,
 # 3 hardware, 4 every other kind of stage and the fields of a stage that have a default, and 5 columns of text.
@@ -45,7 +48,6 @@ _EARLY_STAGES = (Dense, Recurrent, DelayLoop, Taps, External, IntegerDense, Inte
 _RECORDS = {
     kind.__name__: kind for kind in (*get_args(Stage | IntegerStage), Term, Table, Mix, Factor, Format, Scaling)
 }
-_SPARSE_PARTS = ("data", "indices", "indptr")
 _SCALINGS = ("input_scaling", "output_scaling")
 _CODINGS = ("input_format", "input_coding", "output_coding")
 
@@ -72,21 +74,26 @@ def read(path: PathLike) -> tuple[AnyNetwork, dict[str, Any], dict[str, Array]]:
     contents, _ = container.read(path, FORMAT_VERSION)
     groups = [*_numbered(contents, "network/stages"), "network/readout"]
     network: AnyNetwork
-    try:
+    with refusing(f"{path} does not hold a network that this rcsim can run"):
         parts = {name: _get(contents, f"network/{name}", Scaling) for name in _SCALINGS}
         parts["stages"] = tuple(_get_record(contents, group) for group in groups)
-        parts["wiring"] = tuple(tuple(contents.datasets[f"{group}/reads"].tolist()) for group in groups)
+        parts["wiring"] = tuple(_reads(contents, group) for group in groups)
         if (precision := _plain(contents.attributes["network@precision"])) == IntegerNetwork.precision:
-            network = IntegerNetwork(**parts, **{name: _get_record(contents, f"network/{name}") for name in _CODINGS})
+            codings = {name: _get_record(contents, f"network/{name}") for name in _CODINGS}
+            require_declared(IntegerNetwork, codings)
+            network = IntegerNetwork(**parts, **codings)
         else:
             network = Network(**parts, precision=precision)
-        settings = json.loads(_plain(contents.datasets["settings"]))
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ModelFileError(f"{path} does not hold a network that this rcsim can run: {error}") from None
+        settings = checks.document(json.loads, _plain(contents.datasets["settings"]))
     arrays = {
         name.removeprefix("arrays/"): array for name, array in contents.datasets.items() if name.startswith("arrays/")
     }
     return network, settings, arrays
+
+
+def _reads(contents: Contents, group: str) -> tuple[int, ...]:
+    require_array(f"{group}/reads", reads := contents.datasets[f"{group}/reads"], None, dtype=np.int64)
+    return tuple(reads.tolist())
 
 
 def _put_record(contents: Contents, group: str, record: Any) -> None:
@@ -110,7 +117,7 @@ def _put(contents: Contents, group: str, record: Any) -> None:
             continue
         value, path = getattr(record, field.name), f"{group}/{field.name}"
         if isinstance(value, csr_array):
-            contents.datasets |= {f"{path}/{part}": getattr(value, part) for part in _SPARSE_PARTS}
+            contents.datasets |= sparse.split(f"{path}/", value)
             contents.datasets[f"{path}/shape"] = np.array(value.shape, np.int64)
         elif isinstance(value, np.ndarray):
             contents.datasets[path] = value
@@ -128,8 +135,7 @@ def _get(contents: Contents, group: str, kind: Any) -> Any:
     for field in _stored(kind):
         path = f"{group}/{field.name}"
         if f"{path}/indptr" in contents.datasets:
-            parts = tuple(contents.datasets[f"{path}/{part}"] for part in _SPARSE_PARTS)
-            values[field.name] = csr_array(parts, shape=tuple(contents.datasets[f"{path}/shape"]))
+            values[field.name] = sparse.joined(f"{path}/", contents.datasets, contents.datasets[f"{path}/shape"])
         elif path in contents.datasets:
             values[field.name] = contents.datasets[path]
         elif f"{path}@kind" in contents.attributes:
@@ -142,6 +148,7 @@ def _get(contents: Contents, group: str, kind: Any) -> Any:
             values[field.name] = _plain(contents.attributes[f"{group}@{field.name}"])
         else:
             values[field.name] = None
+    require_declared(kind, values)
     return kind(**values)
 
 

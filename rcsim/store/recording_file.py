@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from rcsim import checks
 from rcsim.files import PathLike, replacing
 from rcsim.network import Array
 from rcsim.network.device import as_json
@@ -18,6 +20,7 @@ FORMAT, FORMAT_VERSION = "rcsim-recording", 1
 _COLUMNS = ("inputs", "outputs", "sequence")
 _CHECKS = ("clipped", "drift")
 _CHUNK_VALUES = 2**11
+_KINDS = {"info": "S", "steps": "iu", "sequence": "iu"}
 
 
 @dataclass(frozen=True)
@@ -77,17 +80,33 @@ def read_recording(path: PathLike) -> Recording:
                     raise ValueError(f"it does not hold {name}")
                 if file[name].external or file[name].is_virtual:
                     raise ValueError(f"{name} lies in another file")
+                if (
+                    file[name].dtype.kind not in _KINDS.get(name, "fiu")
+                    or file[name].id.get_create_plist().get_nfilters()
+                ):
+                    raise ValueError(f"{name} is compressed, or of the wrong type")
             if any(file[name].shape for name in ("info", "steps", *_CHECKS)):
                 raise ValueError("it has an array in place of a single value")
-            steps, checks = int(file["steps"][()]), [float(file[name][()]) for name in _CHECKS]
-            if file["info"].nbytes + steps * sum(8 * np.prod(file[name].shape[1:]) for name in _COLUMNS) > size:
+            steps, checked = int(file["steps"][()]), [float(file[name][()]) for name in _CHECKS]
+            if file["info"].nbytes + steps * sum(8 * math.prod(file[name].shape[1:]) for name in _COLUMNS) > size:
                 raise ValueError(f"it claims {steps:,} steps, which {size:,} bytes cannot hold")
-            info, (inputs, outputs, sequence) = json.loads(file["info"][()]), (file[name][:steps] for name in _COLUMNS)
-            if not (inputs.ndim == outputs.ndim == 2 and len(inputs) == len(outputs) == len(sequence) == steps):
+            columns = [file[name] for name in _COLUMNS]
+            if [each.ndim for each in columns] != [2, 2, 1] or not all(
+                0 <= steps <= len(each) and all(each.shape[1:]) for each in columns
+            ):
                 raise ValueError("its arrays do not fit together")
+            info, (inputs, outputs, sequence) = _info(file["info"][()]), (each[:steps] for each in columns)
+            if not all(np.isfinite(values).all() for values in (inputs, outputs, checked)):
+                raise ValueError("it holds NaN or infinity")
             info |= {"inputs": inputs.shape[1], "outputs": outputs.shape[1]}
-    except (AttributeError, KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is not a recording that rcsim can read: {error}.") from None
+    except (AttributeError, KeyError, OSError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is not a recording that rcsim can read: {str(error).rstrip('.')}.") from None
     order = np.argsort(sequence, kind="stable")
     runs = np.split(order, np.flatnonzero(np.diff(sequence[order])) + 1) if steps else []
-    return Recording(info, [inputs[rows] for rows in runs], [outputs[rows] for rows in runs], *checks)
+    return Recording(info, [inputs[rows] for rows in runs], [outputs[rows] for rows in runs], *checked)
+
+
+def _info(text: bytes) -> dict[str, Any]:
+    if not isinstance(info := checks.document(json.loads, text.decode()), dict):
+        raise ValueError("its info is no JSON object")
+    return info

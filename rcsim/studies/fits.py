@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import clone
 
-from rcsim import checks, cluster, progress
+from rcsim import checks, cluster, limits, progress
 from rcsim.estimators import Classifier, Estimator, Regressor
 from rcsim.layers import ESN
 
@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Fitted = TypeVar("Fitted", Regressor, Classifier, Regressor | Classifier)
 
-MOST_FITS = 100_000
+MOST_FITS = limits.FITS
 
 
 def seeded(model: Fitted, fallback: int | None = None) -> Fitted:

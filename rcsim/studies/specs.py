@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import inspect
-import tomllib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from rcsim import checks, readouts
 from rcsim.estimators import Classifier, Regressor
+from rcsim.files import read_toml
 from rcsim.fixed import Fixed
 from rcsim.layers import LAYERS, Layer
 from rcsim.network import Format
@@ -101,7 +101,8 @@ def _setting_names(estimator: Regressor | Classifier) -> dict[str, str]:
     """
     whole = [name for name in estimator.get_params() if "__" in name]
     nested = {name.partition("__")[2]: name for name in whole}
-    nested |= {name: name for name in whole if name not in nested.values()}
+    shortened = set(nested.values())
+    nested |= {name: name for name in whole if name not in shortened}
     return nested | {name: name for name in _OWN_SETTINGS if name != "precision" or "bits" not in nested}
 
 
@@ -119,13 +120,13 @@ def _as_format(name: str, value: Any) -> Any:
 def _value(text: str) -> Any:
     try:
         return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text.removeprefix("Format"))
-    except (SyntaxError, TypeError, ValueError):
+    except (MemoryError, OverflowError, RecursionError, SyntaxError, TypeError, ValueError):
         return text
 
 
 def _read_spec(path: Path) -> dict[str, Any]:
     try:
-        spec = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        spec = read_toml(path)
         for name in spec:
             checks.choice("each key", name, ("layer", "readout", *_OWN_SETTINGS))
         if not isinstance(spec.get("readout", {}), dict):

@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rcsim import ESN, Identity, Regressor, Ridge
-from rcsim.simulate import stepper
 
 
 def test_a_streams_state_can_be_read_set_copied_and_reset(fitted, narma):
@@ -69,7 +68,7 @@ def test_a_step_takes_named_values_in_any_order(plant):
 
 
 def test_a_forecast_feeds_back_by_name_and_reads_the_rest_from_future(plant, monkeypatch):
-    monkeypatch.setattr(stepper, "_BURST", 16)
+    monkeypatch.setattr("rcsim.progress.piece_length", lambda *effort: 16)
     frame, model = plant
     forecast = model.forecast(frame[:800], 50, future=frame[["pump"]][800:])
     assert_array_equal(forecast[0], model.predict(frame[:800])[-1])

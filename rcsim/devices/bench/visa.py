@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rcsim import checks, toolchains
+from rcsim.devices.bench.commands import filled, require_commands, sample_type
 from rcsim.devices.bench.driver import Bench, require_no_model
 from rcsim.devices.bench.sampling import Capture
 from rcsim.devices.bench.scpi import Instrument
@@ -33,6 +34,7 @@ def opened(
     name: str, generator: str, scope: str, plan: Plan, settings: dict[str, Any], stack: ExitStack, *hidden: str
 ) -> Bench:
     """`hidden` are further settings that the captures depend on."""
+    require_commands(settings)
     toolchains.require("pyvisa", *["pyvisa_py"] * (settings["library"] == "@py"))
     rig = _Rig(generator, scope, settings, stack)
     info: dict[str, Any] = {"name": name, "generator": rig.generator.identity, "scope": rig.scope.identity}
@@ -46,7 +48,7 @@ class _Rig:
         self._plays, self._takes = settings["generator_commands"], settings["scope_commands"]
         self._latency = checks.number("max_latency", settings["max_latency"], 0)
         self._range = pair("scope_range", settings["scope_range"])
-        self._played, self._taken = (_sample_type(table["type"]) for table in (self._plays, self._takes))
+        self._played, self._taken = (sample_type(table["type"]) for table in (self._plays, self._takes))
         self.generator = Instrument("generator", generator, settings["library"], timeout, self._plays["errors"])
         stack.callback(self.generator.close)
         self.scope = Instrument("scope", scope, settings["library"], timeout, self._takes["errors"])
@@ -63,14 +65,14 @@ class _Rig:
         samples = np.clip((volts - values["middle"]) / (values["span"] / 2), -1, 1) * plays["full_scale"]
         block = (samples if self._played.kind == "f" else np.rint(samples)).astype(self._played)
 
-        self.generator.send(_filled(plays["prepare"], values))
-        self.generator.send(_filled([plays["load"]], values), block)
-        self.generator.send(_filled(plays["select"], values))
-        self.scope.send(_filled(takes["arm"], values))
+        self.generator.send(filled(plays["prepare"], values))
+        self.generator.send(filled([plays["load"]], values), block)
+        self.generator.send(filled(plays["select"], values))
+        self.scope.send(filled(takes["arm"], values))
         self.scope.wait_for(takes["armed"], "get ready")
-        self.generator.send(_filled(plays["start"], values))
+        self.generator.send(filled(plays["start"], values))
         self.scope.wait_for(takes["done"], "trigger on the generator's sync output, and finish,")
-        self.scope.send(_filled(takes["transfer"], values))
+        self.scope.send(filled(takes["transfer"], values))
         self.scope.require(takes["confirm"])
         points, interval, scale, origin, zero = (
             self.scope.number(takes[key]) for key in ("points", "interval", "scale", "origin", "zero")
@@ -82,19 +84,6 @@ class _Rig:
         return Capture((codes.astype(float) - zero) * scale + origin, 1 / interval, (limits[0], limits[1]))
 
 
-def _filled(commands: Sequence[str], values: dict[str, Any]) -> list[str]:
-    texts = {name: f"{value:.12g}" for name, value in values.items()}
-    try:
-        return [command.format(**texts) for command in ([commands] if isinstance(commands, str) else commands)]
-    except (AttributeError, IndexError, KeyError, ValueError):
-        raise ValueError(f"The commands {commands} may hold only these in braces: {', '.join(values)}.") from None
-
-
-def _sample_type(name: Any) -> np.dtype:
-    known = [f"{order}{kind}" for kind in ("i1", "u1", "i2", "u2", "i4", "f4") for order in "<>"]
-    return np.dtype(checks.choice("type", name, known))
-
-
 def _switch_off(generator: Instrument, commands: Sequence[str]) -> None:
     with suppress(DeviceError):
-        generator.send(_filled(commands, {}))
+        generator.send(filled(commands, {}))

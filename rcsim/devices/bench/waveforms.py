@@ -49,8 +49,8 @@ class Plan:
             gain=checks.number("gain", settings["gain"]),
             offset=checks.number("offset", settings["offset"]),
             marker=checks.number("marker", settings["marker"]),
-            history=checks.integer("history", settings["history"]),
-            hold=checks.integer("hold", settings["hold"]),
+            history=checks.integer("history", settings["history"], 1, MAX_SAMPLES),
+            hold=checks.integer("hold", settings["hold"], 1, MAX_SAMPLES),
             limits=limits,
             window=window,
         )
@@ -161,7 +161,7 @@ def pair(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> t
 
 def _mask(settings: dict[str, Any]) -> Array:
     if not isinstance(given := settings["mask"], str):
-        matrix = np.reshape(given, (-1, 1)) if np.ndim(given) < 2 else np.asarray(given)
+        matrix = np.reshape(given, (-1, 1)) if len(checks.shape_of("mask", given)) < 2 else np.asarray(given)
         return checks.array("mask", matrix, nodes=max(1, len(matrix)), inputs=max(1, matrix.shape[1]))
     kind = checks.choice("mask", given, ("binary", "uniform"), also="an array (nodes, inputs)")
     shape = [checks.integer(name, settings[name], 1, 10_000) for name in ("nodes", "inputs")]
