@@ -11,6 +11,8 @@ import numpy as np
 from rcsim import checks
 from rcsim.data.recordings import default_inputs
 from rcsim.data.sequences import as_sequences
+from rcsim.data.stored import Address
+from rcsim.data.table_files import read_table
 from rcsim.data.tables import load_table
 from rcsim.devices.bench import sampling
 from rcsim.devices.bench.alignment import Alignment
@@ -70,7 +72,7 @@ def states(
 
     Parameters
     ----------
-    capture : an array of volts, a .npy file, a scope's text file or workbook, or a DataFrame from `read_table`.
+    capture : an array of volts, a file that `read_table` reads, or a DataFrame from it.
     rate : its samples a second, unless the file gives them.
     column : of a table or an array with several channels.
     reference : from `bench.reference` on the training capture. By default, drift counts from this one's start.
@@ -95,6 +97,8 @@ def _capture(capture: Any, rate: float | None, column: Any) -> Capture:
     lack, is_file = "does not say how fast it was sampled.", isinstance(capture, str | os.PathLike)
     if is_file and Path(capture).suffix.lower() == ".npy":
         capture, is_file = np.load(capture, allow_pickle=False), False
+    elif is_file and Address.of(capture):
+        capture, is_file = read_table(capture), False
     if is_file:
         table = load_table(capture)
         interval = table.frame.attrs.get("sample_interval")

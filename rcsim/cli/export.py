@@ -55,6 +55,7 @@ def export(
     """Export a model, once it has run like the simulator."""
     from rcsim.cli.reading import for_model, read, require_output
     from rcsim.cli.working import working
+    from rcsim.data.recordings import with_known_targets, with_target_arrays
     from rcsim.estimators import load
     from rcsim.estimators.deployment import target_of
     from rcsim.estimators.export_report import ExportError
@@ -72,7 +73,10 @@ def export(
         probe = None
         if data is not None:
             sources = read(reading, [data], None if kind.is_folder else output)
-            targets = target or (_own_targets(model, sources) if kind.is_int8 else None)
+            sources, named = with_target_arrays(sources, target or ())
+            if kind.is_int8 and not named:
+                sources = with_known_targets(sources, model.signature_.targets or ())
+            targets = named or (_own_targets(model, sources) if kind.is_int8 else None)
             probe = _arguments(model, for_model(model, sources, inputs, sequence, reading.fill, targets))
         try:
             report = model.export(output, to, probe, **chosen)

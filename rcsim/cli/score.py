@@ -20,7 +20,7 @@ def score(
     """
     from rcsim.cli.reading import for_model, read
     from rcsim.cli.working import working
-    from rcsim.data.recordings import loaded, with_target_arrays
+    from rcsim.data.recordings import loaded, with_known_targets, with_target_arrays
     from rcsim.estimators import load, unlabelled
     from rcsim.studies.scoring import Exam
 
@@ -29,6 +29,7 @@ def score(
     with working("Scoring"):
         sources = read(reading, data, loaded_for=None)
         sources, targets = with_target_arrays(sources, target or ())
+        sources = sources if targets else with_known_targets(sources, signature.targets or ())
         targets, wanted = targets or list(signature.targets or ()), len(signature.target_names())
         if len(targets) != wanted and (targets or not signature.classes):
             raise ValueError(

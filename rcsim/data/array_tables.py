@@ -101,8 +101,10 @@ class ArrayTable(Table):
         """With the columns of another array, which are named after it and are no inputs by default; and their names."""
         array = stored.opened(str(address))
         stem = stem_of(array.name) or address.path.stem
-        if address.path == Path(str(self.path)) and stem in self._aliases:
-            return self, self._aliases[stem]
+        if address.path == Path(str(self.path)) and array.name and array.name in self._aliases:
+            return self, self._aliases[array.name]
+        if stem in self._aliases and array.name:
+            stem = array.name.strip("/")  # /out/v beside /in/v
         table = self._adding(array, stem, is_numbered=False, is_stack=len(self.steps) > 1 or array.ndim == 3)
         arrays = table.arrays if are_lazy(*self.arrays) else [each[:] for each in table.arrays]
         return table.holding(arrays), table._aliases[stem]
@@ -132,7 +134,8 @@ class ArrayTable(Table):
         for name in set(names) & set(self._columns):
             raise ValueError(f"{self.path} would have a second column {name!r}. Rename it, or give it once.")
         columns = self._columns | {name: (len(self.arrays), key) for name, key in zip(names, keys, strict=True)}
-        aliases = self._aliases | {alias: [name] for alias, name in zip(named, names, strict=True)} | {stem: names}
+        aliases = self._aliases | {alias: [name] for alias, name in zip(named, names, strict=True)}
+        aliases |= dict.fromkeys(filter(None, (stem, array.name)), names)
         return replace(self, arrays=[*self.arrays, values], _columns=columns, _aliases=aliases)
 
     def holding(self, arrays: list[Array]) -> ArrayTable:

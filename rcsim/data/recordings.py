@@ -149,6 +149,14 @@ def with_target_arrays(sources: Sequence[Source], targets: Sequence[str]) -> tup
     return sources, names
 
 
+def with_known_targets(sources: Sequence[Source], names: Sequence[str]) -> list[Source]:
+    """With those of a model's targets that lie beside the array that was read."""
+    table, address = sources[0].table, Address.of(sources[0].table.path)
+    if address is None or address.dataset is None:
+        return list(sources)
+    return with_target_arrays(sources, [name for name in names if _is_sibling(name, table, address)])[0]
+
+
 def _is_sibling(target: str, table: Table, address: Address) -> bool:
     """Whether the target is none of the table's columns, but a variable in its file."""
     try:

@@ -192,10 +192,13 @@ def _in_hdf5(path: Path, name: str) -> Variables:
             found[name] = _matlab_shaped(array.permuted([*range(array.ndim)][::-1])) if kind else array
 
     with _reading(path), h5py.File(path, "r") as file:
+        is_model = str(file.attrs.get("format")) == "rcsim"
         is_matlab = path.suffix.lower() == ".mat"
         top = "/" + (name.replace(".", "/") if is_matlab else name).strip("/")
         if isinstance(item := file.get(top), h5py.Group):
             item.visititems(lambda below, member: visit(f"{top.rstrip('/')}/{below}", member))
         elif item is not None:
             visit(top, item)
+    if is_model and not name:
+        raise ValueError(f"{path} is an rcsim model, and no table. Give a data file in its place.")
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from rcsim import progress
 from rcsim.data.results import delivered
 from rcsim.data.stored import on_disk
-from rcsim.estimators import bench_effects, hardware, quantizing, running
+from rcsim.estimators import bench_effects, hardware, overflows, quantizing, running
 from rcsim.estimators.washouts import require_rows
 from rcsim.files import PathLike
 from rcsim.fixed.settings import Fixed, require_fixed
@@ -76,7 +77,11 @@ class Estimator(Fitting):
         """
         inputs, new = self._inputs(X, in_blocks=self._in_blocks(X, y)), self._twin()
         new.network_ = quantizing.without_readout(self.network_)
-        quantizing.warn_of_outputs(new._with_new_readout(inputs, y).network_, self.washout_, inputs)
+        # The outputs keep their format, which other targets may not fit. So the overflows are counted afterwards.
+        with warnings.catch_warnings(action="ignore", category=overflows.OverflowWarning):
+            network = new._with_new_readout(inputs, y).network_
+        if isinstance(network, IntegerNetwork):
+            overflows.warn_of(network, overflows.counted(network, self.washout_, inputs))
         return new
 
     # Hardware.

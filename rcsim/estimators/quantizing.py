@@ -65,12 +65,6 @@ def without_readout(network: AnyNetwork) -> AnyNetwork:
     )
 
 
-def warn_of_outputs(network: AnyNetwork, washout: int, inputs: Sequences) -> None:
-    """A refit keeps the outputs' format, which other targets may not fit."""
-    if isinstance(network, IntegerNetwork):
-        overflows.warn_of(network, {"outputs": overflows.counted(network, washout, inputs)["outputs"]})
-
-
 def encode(network: IntegerNetwork, inputs: Sequences) -> Any:
     with np.errstate(over="ignore"):
         codes, count = codes_of(network.input_coding.apply(inputs.values), network.input_format)

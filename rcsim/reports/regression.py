@@ -36,13 +36,16 @@ class Regression:
 def section(result: Regression) -> dict[str, Any]:
     names, scores = list(result.scores), list(result.scores.values())
 
+    is_known = ~np.isnan(result.truth)
+
     def row(output: int) -> dict[str, Any]:
-        residuals = result.answers[:, output] - result.truth[:, output]
+        residuals = (result.answers[:, output] - result.truth[:, output])[is_known[:, output]]
         return {"name": names[output], "bias": residuals.mean(), "worst": np.abs(residuals).max(), **scores[output]}
 
     def figures(output: int) -> dict[str, Any]:
-        truth, answers = result.truth[:, output], result.answers[:, output]
-        steps = None if result.steps is None else result.steps + result.horizons[output % len(result.horizons)]
+        rows = is_known[:, output]
+        truth, answers = result.truth[rows, output], result.answers[rows, output]
+        steps = None if result.steps is None else result.steps[rows] + result.horizons[output % len(result.horizons)]
         course = None if steps is None else _course(steps, truth, answers)
         return {"name": names[output], "course": course, "residuals": _residuals(steps, truth, answers)}
 

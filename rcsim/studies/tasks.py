@@ -85,6 +85,9 @@ class Task:
         """On the held-out part."""
         exam = Exam.held_out(model, self.used)
         truth, answers = exam.truth, exam.answers(model)
+        if truth.ndim == 2 and np.isnan(truth).any():
+            is_known = ~np.isnan(truth).any(axis=1)
+            truth, answers = truth[is_known], answers[is_known]
         if self.metric is None:
             return float(np.mean(truth != answers)) if truth.ndim == 1 else metrics.nmse(truth, answers)
         if truth.ndim == 2:

@@ -118,6 +118,8 @@ def test_options_that_need_all_rows_load_them_or_refuse(rcsim_, data):
         ("train data.h5:/all --target 1 -o data.h5", "would overwrite data.h5"),
         ("train u.npy --target data.h5:/run/y -o data.h5", "would overwrite data.h5"),
         ("train data.h5 --target 1 -o model.h5", "Its datasets are: /all, /labels"),
+        ("train all.csv --variable u --target 1 -o model.h5", "--variable is for .npy"),
+        (f"train {Path(__file__).parents[1]}/store/version-5/text.h5 --target 1 -o model.h5", "is an rcsim model"),
         ("train all.npy --target 4 -o model.h5", "has no column '4'"),
         ("train u.npy --target data.h5:/stack -o model.h5", "has the shape (50, 100, 1)"),
         ("train all.csv --target y.npy -o model.h5", "the inputs must be one too"),
@@ -167,6 +169,20 @@ def test_a_variable_is_chosen_in_each_file_of_a_folder(rcsim_, data):
     result = rcsim_("train takes --variable X --target y --units 20 -o model.h5")
     assert "Left out takes/model.h5" in result.stderr
     assert rcsim.load("model.h5").signature_.targets == ("y",)
+    assert rcsim_.json("score model.h5 takes --variable X") == rcsim_.json(
+        "score model.h5 takes --variable X --target y"
+    )
+
+
+def test_a_target_of_the_same_name_in_another_group_is_its_own_array(rcsim_, data):
+    with h5py.File("two.h5", "w") as file:
+        file["in/v"], file["out/v"] = data[:, 0], data[:, 1]
+    expected = rcsim_.json(f"train u.npy --target y.npy {SMALL} -o model.h5")["test_nmse"]
+    for source in ("two.h5 --variable in/v", "two.h5:/in", "two.h5"):
+        report = rcsim_.json(f"train {source} --target /out/v {SMALL} -o model.h5")
+        assert report["test_nmse"] == pytest.approx(expected)
+    line = "export model.h5 --to onnx-int8 --set tolerance=9 -o m.onnx --data"
+    assert "its NMSE is" in rcsim_(f"{line} two.h5:/in --input v --target /out/v").stdout
 
 
 def test_a_matrix_and_its_labels_in_one_file(rcsim_, data):

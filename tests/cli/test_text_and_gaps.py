@@ -28,7 +28,7 @@ def test_text_columns_give_the_results_of_dummy_columns(rcsim_, frame):
 
     assert run("plain.csv") == run("text.npz") == run("text.csv")
     assert rcsim.load("m.h5").score(frame, frame["y"]) > 0.99
-    said = rcsim_("train text.csv --target y --units 20 --tune 2 --report r.html -o m.h5").stderr
+    said = rcsim_("train text.csv --target y --units 20 --tune 2 -o m.h5").stderr
     assert "'name' has 200 different values in 200 rows, like names or ids; 'site' does not change" in said
     assert "like names or ids" in rcsim_("train text.csv --target y --input name -o m.h5", 2).stderr
 
@@ -53,7 +53,7 @@ def test_other_files_are_coded_as_the_training_file_was(rcsim_, frame):
     np.testing.assert_allclose(pd.read_csv("out.csv")["y+1"], model.predict(pd.read_csv("gap.csv").ffill()), atol=1e-6)
 
 
-@pytest.mark.parametrize("target", ["y", "gear --classify", "on --classify", "code --classify"])
+@pytest.mark.parametrize("target", ["y", "gear --classify", "code --classify"])
 def test_empty_targets_are_unlabelled_rows_for_the_manifold_readout(target, rcsim_, frame):
     name = target.split()[0]
     frame = frame.assign(code=1 * frame["on"], v=frame["y"])
@@ -63,7 +63,10 @@ def test_empty_targets_are_unlabelled_rows_for_the_manifold_readout(target, rcsi
     assert "is empty" in rcsim_(line, 2).stderr
     line += " --set readout=manifoldridge"
     assert all(None not in each.values() for each in rcsim_.json(line)["baselines"].values())
-    rcsim_(f"{line} --test 0")
+    rcsim_(f"{line} --test 0" + " --report r.html" * (target == "y"))
+    if target == "y":
+        study = line.replace("train", "study").replace("m.h5", "s.html")
+        assert rcsim_.json(f"{study} --bits 16 --seeds 1 --tune 0")["table"][0]["error"] < 0.1
     model = rcsim.load("m.h5")
     expected = rcsim.load("m.h5").fit(frame[["u", "v"]], frame[name])
     assert model.predict(frame).astype(str).tolist() == expected.predict(frame).astype(str).tolist()

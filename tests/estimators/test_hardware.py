@@ -184,3 +184,6 @@ def test_a_refit_warns_only_of_its_own_overflows(narma):
     model.refit(u[:3000], y[:3000])
     with pytest.warns(rcsim.OverflowWarning, match="outputs saturated"):
         model.refit(u, 10 * y)
+    with pytest.warns(rcsim.OverflowWarning, match="inputs saturated.*outputs saturated") as said:
+        model.refit(10 * u, 10 * y)
+    assert len(said) == 1
