@@ -56,22 +56,22 @@ class Verification:
         return self.max_error == 0 and self.passed
 
     @property
-    def length(self) -> str:
+    def _length(self) -> str:
         return f"{self.steps:,} step{'s' * (self.steps != 1)}"
 
     @property
     def verdict(self) -> str:
         """A sentence without its subject."""
         if self.exact:
-            return f"equals the simulator exactly over {self.length}"
+            return f"equals the simulator exactly over {self._length}"
         if self.is_rms:
             return (
-                f"{'follows' if self.passed else 'strays from'} the simulator over {self.length}, with an RMS "
+                f"{'follows' if self.passed else 'strays from'} the simulator over {self._length}, with an RMS "
                 f"error of {self.relative_error:.2g} of the target's standard deviation "
                 f"(tolerance {self.tolerance:.2g})"
             )
         start = (
-            f"agrees with the simulator over {self.length}"
+            f"agrees with the simulator over {self._length}"
             if self.passed
             else f"differs from the simulator from step {self.first_mismatch} of {self.steps:,}, first in {self.signal}"
         )
