@@ -80,10 +80,14 @@ def test_weights_that_the_machine_cannot_hold(layer, monkeypatch):
         Regressor(layer(1000)).fit(U.repeat(1000, axis=1), U)
 
 
-def test_a_forecast_that_the_machine_cannot_hold(fitted, monkeypatch):
+def test_results_that_the_machine_cannot_hold(fitted, monkeypatch):
+    fixed = fitted.quantize(rcsim.Fixed(12), U.repeat(10, axis=0))
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=10**7))
     with pytest.raises(ValueError, match="forecast of 1,000,000 steps would take"):
         fitted.forecast(U, 10**6)
+    for action in (fitted.transform, fixed.transform, fixed.trace):
+        with pytest.raises(ValueError, match=r"The (result|trace) would take"):
+            action(np.zeros(10**5))
 
 
 def test_the_deepest_model_can_be_saved_and_loaded(tmp_path):

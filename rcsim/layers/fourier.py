@@ -101,6 +101,7 @@ def _frequencies(features: int) -> int:
 def _quantiles(count: int, columns: int, sampling: str, random: np.random.Generator) -> Array:
     """Strictly between 0 and 1."""
     if sampling == "sobol":
+        limits.require(columns - 1, stats.qmc.Sobol.MAXDIM - 1, "sampling='sobol' has {} inputs", "Use 'orthogonal'.")
         points = stats.qmc.Sobol(columns, seed=random).random_base2((count - 1).bit_length())[:count]
     else:
         points = random.random((count, columns))

@@ -5,13 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, csr_array
 
-from rcsim import checks
+from rcsim import checks, progress
 from rcsim.network import Array, Dense
 from rcsim.readouts import solvers
 from rcsim.readouts.readout import Problem, Readout, Solution
 from rcsim.readouts.states import States, require_room, solved
+
+# The rows that scikit-learn searches for together.
+_QUERIES = 256
 
 
 class ManifoldRidge(Readout):
@@ -78,9 +81,20 @@ class ManifoldRidge(Readout):
 
 def _roughness(features: Array, neighbours: int) -> Array:
     """The matrix R for which w R w is the mean of (w h_i - w h_j)^2 over the rows and their neighbours."""
-    from sklearn.neighbors import kneighbors_graph
-
     if not neighbours:
         return np.zeros((features.shape[1],) * 2)
-    graph = kneighbors_graph(features, neighbours)
+    graph = _graph(features, neighbours)
     return features.T @ (csgraph.laplacian(graph + graph.T).tocsr() @ features) / graph.nnz
+
+
+def _graph(features: Array, neighbours: int) -> csr_array:
+    """From each row to its nearest others. scikit-learn's own takes all rows in one call, deaf to Ctrl-C."""
+    from sklearn.neighbors import NearestNeighbors
+
+    count, search = len(features), NearestNeighbors(n_neighbors=neighbours + 1).fit(features)
+    pieces = progress.pieces(count, features.size // 16, _QUERIES)
+    nearest = np.vstack([search.kneighbors(features[rows], return_distance=False) for rows in pieces])
+    is_own = nearest == np.arange(count)[:, None]
+    is_own[:, 0] |= ~is_own.any(axis=1)  # Among many equal rows, any one stands for it.
+    starts = np.arange(count + 1) * neighbours
+    return csr_array((np.ones(starts[-1]), nearest[~is_own], starts), shape=(count, count))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rcsim import progress
+from rcsim import checks, progress
 from rcsim.kernels import integer_steps as steps
 from rcsim.kernels.vector import aligned_zeros
 from rcsim.network import FEEDBACK, AnyNetwork, Array, Coding, IntegerNetwork, names
@@ -108,6 +108,7 @@ class IntegerStepper:
     def trace(self, inputs: Array, bounds: Array) -> dict[str, Array]:
         """Every signal's codes, by name."""
         places = np.array(list(self._places.values()))
+        checks.require_memory(8.0 * len(inputs) * places[:, 1].sum(), "The trace", "Give fewer steps.")
         codes = np.empty((len(inputs), places[:, 1].sum()), np.int64)
         for rows in _slices(len(inputs), self._burst):
             self._run(steps.Recorder(places, _NO_VALUES, _NO_VALUES, codes[rows]), inputs, rows, bounds, None)

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from rcsim import progress
+from rcsim import checks, progress
 from rcsim.kernels import dense
 from rcsim.network import INPUT, AnyNetwork, Array, IntegerNetwork, Network
 from rcsim.simulate import faults
@@ -86,6 +86,8 @@ def signals(network: AnyNetwork, inputs: Array, bounds: Array, count: int, tally
     """The first `count` signals that the readout reads, side by side, from the zero state."""
     wanted = network.wiring[-1][:count]
     edges = list(accumulate(map(network.width, wanted), initial=0))
+    size = len(inputs) * edges[-1] * (4 if network.precision == "float32" else 8)
+    checks.require_memory(size, "The result", "Give out= the path of a .npy file, or an HDF5 dataset.")
     if isinstance(network, IntegerNetwork):
         result = np.empty((len(inputs), edges[-1]))
         list(IntegerStepper(network, tally).values(wanted, inputs, bounds, None, into=result))
