@@ -21,7 +21,8 @@ from tests.devices import boards
 
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES = [page for page in MANUAL if "```python" in page.read_text()]
+# The page on C and Verilog has a test of its own.
+PAGES = [page for page in MANUAL if "```python" in page.read_text() and page.name != "c-and-verilog.md"]
 JOURNEYS = {"sensor_log_to_firmware.py", "experiment_on_a_bench.py", "fewest_bits_to_verilog.py"}
 COMMANDS = typer.main.get_command(app)
 
