@@ -15,7 +15,7 @@ from rcsim import progress
 
 
 def table(result):
-    return pd.read_csv(io.StringIO(result.stdout))
+    return pd.read_csv(io.StringIO(result.stdout), converters={"y": float})  # Older pandas drops the last digits.
 
 
 def test_the_demo_and_what_it_says_to_try_next(rcsim_):
