@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test edge check benchmark
+.PHONY: demo test edge check wheel oldest benchmark
 
 demo: $(VENV)/.base
 	$(BIN)/rcsim demo
@@ -19,6 +19,29 @@ check: $(VENV)/.checks
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The wheel is built from the sdist, so a file that either lacks is missed.
+wheel: $(VENV)/.checks
+	rm -f dist/rcsim-*
+	$(BIN)/python -m build
+	PYTHON=$(PYTHON) .ci/installed dist/rcsim-*.whl
+
+# Needs Python 3.11. Each dependency is at exactly its lower bound, and these tests use them all.
+OLDEST := $(VENV)/oldest
+TESTS ?= tests/data/test_tables.py tests/cli/test_commands.py tests/cli/test_export.py tests/store/test_model_file.py \
+	tests/estimators/test_scikit_learn.py tests/devices/test_board.py tests/simulate/test_reservoirpy.py \
+	tests/fixed/test_bit_true.py::test_inputs_on_and_beside_ties_and_limits \
+	tests/estimators/test_fit_on_a_cluster.py::test_dask_arrays_that_lie_on_the_cluster \
+	tests/devices/test_bench.py::test_a_drive_out_of_range_plays_nothing_and_closing_switches_off
+
+oldest: $(OLDEST)/.installed
+	NUMBA_CACHE_DIR=$(abspath $(OLDEST))/kernels $(OLDEST)/bin/python -m pytest $(TESTS)
+
+$(OLDEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	grep -oE '"[a-z][^"]*>=[0-9.]+' pyproject.toml | sed -E 's/^"|\[.*\]//g; s/>=/==/' > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/bounds.txt --editable ".[edge,test]"
+	touch $@
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python benchmarks/speed.py $(ARGS)
