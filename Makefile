@@ -28,7 +28,7 @@ wheel: $(VENV)/.checks
 
 # Needs Python 3.11. Each dependency is at exactly its lower bound, and these tests use them all.
 OLDEST := $(VENV)/oldest
-TESTS ?= tests/data/test_tables.py tests/cli/test_commands.py tests/cli/test_export.py tests/store/test_model_file.py \
+TESTS ?= tests/data tests/cli/test_commands.py tests/cli/test_export.py tests/store/test_model_file.py \
 	tests/estimators/test_scikit_learn.py tests/devices/test_board.py tests/simulate/test_reservoirpy.py \
 	tests/fixed/test_bit_true.py::test_inputs_on_and_beside_ties_and_limits \
 	tests/estimators/test_fit_on_a_cluster.py::test_dask_arrays_that_lie_on_the_cluster \

@@ -47,6 +47,7 @@ class Link:
     """`was_quick` says whether the latest request was answered at its first try, with time to spare."""
 
     def __init__(self, url: str, title: str, baud: int, timeout: float) -> None:
+        toolchains.require("serial", "cobs")
         serial, self._cobs = toolchains.package("serial"), toolchains.package("cobs.cobs")
         self._timeout = checks.number("timeout", timeout, 0, _LONGEST_TIMEOUT, above=True)
         baud = checks.integer("baud", baud, 1, _HIGHEST_BAUD)
