@@ -20,6 +20,8 @@ def require_declared(kind: Any, values: Mapping[str, Any]) -> None:
 
 def _is_of(hint: Any, value: Any) -> bool:
     origin, members = get_origin(hint) or hint, get_args(hint)
+    if hasattr(origin, "__value__"):  # An alias from a `type` statement, as NDArray is from NumPy 2.5 on.
+        return _is_of(origin.__value__, value)
     if origin in (Union, UnionType):
         return any(_is_of(member, value) for member in members)
     if origin is tuple and isinstance(value, tuple):
