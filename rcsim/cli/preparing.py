@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from rcsim import limits
 from rcsim.cli import terminal
 from rcsim.cli.columns import categories_in, input_names
 from rcsim.cli.options import Reading
@@ -23,8 +24,6 @@ from rcsim.studies.holdout import Holdout, why_order_matters
 from rcsim.studies.scoring import Model
 from rcsim.studies.splits import Split, are_sorted
 from rcsim.studies.tasks import Task
-
-_MOST_HORIZONS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,8 +113,8 @@ def _horizons(text: str) -> list[int]:
         ends = [end.strip() for end in part.split(":")]
         if len(ends) > 2 or not all(end.isdecimal() for end in ends) or int(ends[0]) > int(ends[-1]):
             raise ValueError(f"--horizon takes steps ahead such as 24, 1:24 or 1,6,24, but got {text!r}.")
-        if len(horizons) + int(ends[-1]) - int(ends[0]) >= _MOST_HORIZONS:
-            raise ValueError(f"--horizon {text} asks for more than {_MOST_HORIZONS:,} horizons.")
+        if len(horizons) + int(ends[-1]) - int(ends[0]) >= limits.HORIZONS:
+            raise ValueError(f"--horizon {text} asks for more than {limits.HORIZONS:,} horizons.")
         horizons += range(int(ends[0]), int(ends[-1]) + 1)
     return horizons
 
