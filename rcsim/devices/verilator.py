@@ -108,7 +108,10 @@ def _build(folder: Path, name: str, build: Path) -> str:
     for source in (*folder.glob(f"{name}_*.v"), *(assets("devices") / "verilator").iterdir()):
         shutil.copy(source, build)
     options = ["--cc", "--exe", "--prefix", "Vcore", "--Mdir", ".", "-Wno-fatal", "-y", "."]
-    toolchains.run("Verilator", [*verilator, *options, f"-DCORE={name}_core", "probe.v", "clock.cpp"], build)
+    toolchains.run("Verilator", [*verilator, *options, f"-DCORE={name}_core", "probe.v"], build)
+    # As part of the core's own source, since reading Verilator's headers is most of a compiler's work.
+    with (build / "Vcore.cpp").open("a") as core:
+        core.write('#include "clock.cpp"\n')
     library = _libraries.setdefault(version, {})
     write_all(build, library)
     ready = [f"--old-file={file}" for file in library]
