@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import rcsim
 from tests.toolchains import needs
@@ -14,6 +15,16 @@ from tests.toolchains import needs
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("needs"):
         needs(*mark.args)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread():
+    """Side by side, the tests fill every core, and BLAS's threads would spin while they wait for one."""
+    import scipy.linalg  # noqa: F401  It brings a BLAS of its own.
+
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        threadpool_limits(1, "blas")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """The layers that every back end must handle."""
 
+import pytest
+
 from rcsim import (
     ESN,
     NVAR,
@@ -69,3 +71,12 @@ FLOATS_ONLY = [
 
 def name_of(layer):
     return "".join(repr(layer).split())
+
+
+def at_each_word_length(layers):
+    """Parameters of (layer, bits). The word lengths take turns in being the one that is not marked slow."""
+    return [
+        pytest.param((layer, bits), id=f"{bits}-{name_of(layer)}", marks=[pytest.mark.slow] * (turn != place % 3))
+        for place, layer in enumerate(layers)
+        for turn, bits in enumerate((8, 12, 16))
+    ]

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rcsim
 from tests.bit_true import assert_equals_apytypes, assert_graph_is_exact, with_extremes
-from tests.every_layer import EVERY_LAYER, MULTIPLYING, name_of
+from tests.every_layer import EVERY_LAYER, MULTIPLYING, at_each_word_length, name_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning")
 
@@ -18,14 +18,19 @@ Y = np.column_stack([np.roll(U[:, 0], 2) * U[:, 1], 50 + U[:, 0] ** 2])
 HARD = with_extremes(U[:40])
 
 
+def trained(layer):
+    return rcsim.Regressor(layer, rcsim.Ridge(0.1), precision="float64", random_state=1).fit(U, Y)
+
+
 @pytest.fixture(scope="module", params=EVERY_LAYER + MULTIPLYING, ids=name_of)
 def exact(request):
-    return rcsim.Regressor(request.param, rcsim.Ridge(0.1), precision="float64", random_state=1).fit(U, Y)
+    return trained(request.param)
 
 
-@pytest.fixture(scope="module", params=[8, 12, 16])
-def model(request, exact):
-    return exact.quantize(rcsim.Fixed(request.param, centre=request.param == 12), U, Y)
+@pytest.fixture(scope="module", params=at_each_word_length(EVERY_LAYER + MULTIPLYING))
+def model(request):
+    layer, bits = request.param
+    return trained(layer).quantize(rcsim.Fixed(bits, centre=bits == 12), U, Y)
 
 
 def test_every_signal_equals_apytypes(model):

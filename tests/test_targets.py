@@ -12,7 +12,7 @@ from rcsim import layers
 from rcsim.network.formats import ROUNDINGS
 from tests import toolchains
 from tests.bit_true import with_extremes
-from tests.every_layer import EVERY_LAYER, FLOATS_ONLY, MULTIPLYING, name_of
+from tests.every_layer import EVERY_LAYER, FLOATS_ONLY, MULTIPLYING, at_each_word_length, name_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning")
 
@@ -44,14 +44,19 @@ def case(to, *tools, **settings):
 RUNTIMES = [case("onnx"), case("onnx", "openvino", runtime="openvino"), case("onnx", "tract", runtime="tract")]
 
 
+def trained(layer):
+    return rcsim.Regressor(layer, rcsim.Ridge(0.1), random_state=1).fit(U, Y)
+
+
 @pytest.fixture(scope="module", params=EVERY_LAYER, ids=name_of)
 def model(request):
-    return rcsim.Regressor(request.param, rcsim.Ridge(0.1), random_state=1).fit(U, Y)
+    return trained(request.param)
 
 
-@pytest.fixture(scope="module", params=[8, 12, 16])
-def fixed(request, model):
-    return model.quantize(rcsim.Fixed(request.param, centre=request.param == 12), U, Y)
+@pytest.fixture(scope="module", params=at_each_word_length(EVERY_LAYER))
+def fixed(request):
+    layer, bits = request.param
+    return trained(layer).quantize(rcsim.Fixed(bits, centre=bits == 12), U, Y)
 
 
 @pytest.mark.parametrize("target", RUNTIMES)
@@ -106,7 +111,7 @@ def test_integer_products_are_exact(layer, target, tmp_path):
 @pytest.mark.parametrize("target", [*RUNTIMES, case("c", "cc", "gcc")])
 @pytest.mark.parametrize("layer", EVERY_LAYER + MULTIPLYING + FLOATS_ONLY, ids=name_of)
 def test_floats_agree_within_a_thousandth_of_a_standard_deviation(layer, target, tmp_path):
-    (to, settings), model = target, rcsim.Regressor(layer, rcsim.Ridge(0.1), random_state=1).fit(U, Y)
+    (to, settings), model = target, trained(layer)
     report = model.export(tmp_path / "model", to, U, tolerance=1e-3, **settings)
     assert (report.passed, report.steps) == (True, 1000)
     if to == "c":

@@ -306,6 +306,7 @@ def test_an_instrument_that_is_not_there():
 
 
 @pytest.mark.needs("ngspice")
+@pytest.mark.slow
 def test_the_circuit_is_near_its_equation_and_beats_a_linear_filter():
     u, y = rcsim.datasets.parity(1500, order=2, random_state=0)
     with devices.connect("ngspice", gain=0.8) as circuit:

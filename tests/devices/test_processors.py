@@ -81,6 +81,7 @@ def test_a_wrong_state_fails_even_where_the_outputs_hide_it(narma, tmp_path):
 
 
 @NEEDS_M4
+@pytest.mark.slow
 def test_the_vowels_get_the_same_labels_on_the_cortex_m4(vowels):
     (X, y), (tests, truth) = vowels
     model = rcsim.Classifier(ESN(100), pool="mean", precision=Fixed(16), random_state=0).fit(X, y)
@@ -186,6 +187,7 @@ def marked(mark):
 
 @pytest.mark.skipif(not Path("/proc/self/environ").exists(), reason="It looks for processes in /proc")
 @pytest.mark.needs("arm-none-eabi-gcc", "qemu-system-arm", "verilator", "ngspice")
+@pytest.mark.slow
 def test_no_process_is_left_even_if_python_is_killed(narma, tmp_path):
     trained(ESN(5), narma).save(tmp_path / "m.h5")
     code = """if True:

@@ -20,6 +20,7 @@ def model(narma):
     return trained(ESN(32, density=1.0, leak=0.7), narma)
 
 
+@pytest.mark.slow
 def test_more_multipliers_take_fewer_cycles_and_the_report_has_those_of_verilator(model, narma, tmp_path):
     cycles = []
     for multipliers in (1, 4, 32):
@@ -38,6 +39,7 @@ def test_more_multipliers_take_fewer_cycles_and_the_report_has_those_of_verilato
     [(ESN(20, leak=0.5), 8, 2), (DelayLine(20), 12, 3), (RandomLayer(20), 16, 1), (NVAR(3), 12, 1)],
     ids=repr,
 )
+@pytest.mark.slow
 def test_it_synthesizes_without_latches_and_the_weights_survive(layer, bits, multipliers, narma, tmp_path):
     trained(layer, narma, bits).export(tmp_path, "verilog", name="m", multipliers=multipliers)
     script = "read_verilog m_*.v; synth_ice40 -dsp -top m_core; check -assert; tee -q -o cells.json stat -json"

@@ -46,6 +46,7 @@ def test_a_second_process_compiles_nothing(python):
     assert python(WORK, PYTHONPATH=ROOT).split() == ["0"]
 
 
+@pytest.mark.slow
 def test_the_kernels_are_right_without_wide_vectors_or_fused_multiply_add(python, tmp_path):
     assert int(python(WORK, PYTHONPATH=ROOT, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))) > 0
 

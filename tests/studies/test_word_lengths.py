@@ -49,6 +49,7 @@ def test_a_row_is_what_one_gets_by_hand():
 
 
 @pytest.mark.filterwarnings("ignore:The smallest model")
+@pytest.mark.slow
 def test_no_choice_depends_on_the_test_part_or_the_threads(study):
     with rcsim.options(threads=1):
         other = run(np.concatenate([SERIES[:1200], SERIES[:1199:-1] / 2]))
@@ -153,6 +154,7 @@ def test_bad_arguments(options, message):
         run(**options)
 
 
+@pytest.mark.slow
 def test_the_laser_at_8_12_and_16_bits(real_data):
     x = rcsim.read_table(real_data / "series" / "laser.csv")["intensity"].to_numpy()
     study = rcsim.word_length_study(Regressor(ESN(200), horizon=1, random_state=0), x, x, bits=(8, 12, 16))
