@@ -2,14 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test edge check wheel oldest benchmark
+.PHONY: demo test slow edge check wheel oldest benchmark
 
 demo: $(VENV)/.base
 	$(BIN)/rcsim demo
 	@echo "To have rcsim on your path: . $(BIN)/activate"
 
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
 test: $(VENV)/.test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+slow: $(VENV)/.test
+	$(PYTEST) -m slow
 
 # The Python packages of the edge targets. Without them, or without the programs in .ci/run, their tests are skipped.
 edge: $(VENV)/.edge

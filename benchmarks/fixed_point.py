@@ -97,7 +97,6 @@ def main():
     arguments = parser.parse_args()
     u, y = rcsim.datasets.narma(STEPS, random_state=0)
     layers = {
-        "ESN, 128 dense units": ESN(128, density=1, input_scaling=0.5),
         "ESN, 512 dense units": ESN(512, density=1, input_scaling=0.5),
         "ESN, 200 units of 10 connections": ESN(200, input_scaling=0.5),
         "Delay line, 200 nodes": DelayLine(200),

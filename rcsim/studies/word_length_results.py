@@ -56,9 +56,9 @@ class WordLengthStudy:
         self.table[["overflows", "bytes"]] = np.ceil(self.table[["overflows", "bytes"]]).astype(int)
 
     def __repr__(self) -> str:
-        return (
-            f"Test {self.metric}, medians over {self.runs['seed'].nunique()} seeds\n{self.table.to_string(index=False)}"
-        )
+        seeds = self.runs["seed"].nunique()
+        medians = f", medians over {seeds} seeds" * (seeds > 1)
+        return f"Test {self.metric}{medians}\n{self.table.to_string(index=False)}"
 
     def smallest(self, max_error: float | None = None) -> Model:
         """The model of fewest bytes that keeps within `max_error`, fitted on the training part.
