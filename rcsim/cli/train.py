@@ -90,7 +90,7 @@ def train(
     verdict = None if outcome is None else _verdict(outcome, min(estimator.signature_.horizons))
     if verdict:
         terminal.note(verdict)
-    if isinstance(fixed := estimator.precision, Fixed) and fixed.word("states") < _SHORT_WORD and not tune:
+    if isinstance(fixed := estimator.precision, Fixed) and fixed._word("states") < _SHORT_WORD and not tune:
         terminal.note(
             "Short words want other settings than floats, above all a larger input gain. --tune 50 finds them."
         )

@@ -50,7 +50,7 @@ def rounded(network: Network, signature: Signature, fixed: Fixed, inputs: Sequen
         coding.offset.any() for signal, coding in result.codings.items() if signal > 0
     ):
         # Centred states start elsewhere, which this readout was not trained on and a short washout does not hide.
-        _, result = min((error, result), attempt(fixed.changed(centre=False)), key=lambda tried: tried[0])
+        _, result = min((error, result), attempt(fixed._changed(centre=False)), key=lambda tried: tried[0])
     overflows.warn_of(result, overflows.counted(result, washout, inputs))
     return result
 

@@ -171,7 +171,7 @@ class Training:
         if not (solution and self.fixed and isinstance(asked := self.fixed.readout, Format)):
             return
         if solution.unrounded is None:
-            grid = replace(self, fixed=self.fixed.changed(readout=asked.word))._precision()
+            grid = replace(self, fixed=self.fixed._changed(readout=asked.word))._precision()
             free = min((each.residual for each in readouts.stiffer(solution, grid, first=1)), default=1.0)
             other = f"with readout={asked.word}, which leaves the fraction free"
         else:

@@ -17,7 +17,7 @@ def too_wide(network: IntegerNetwork) -> dict[str, tuple[Format, Format]]:
     for name, held_in in names.named_formats(network).items():
         excess = held_in.word - held_in.signed - (LARGEST_CODE.bit_length() - 1)
         if excess > 0 and name.split(".", name.startswith("stage"))[-1] in _WHOLE:
-            plain = held_in.without_modes()
+            plain = held_in._without_modes()
             found[name] = plain, replace(plain, word=plain.word - excess, fraction=plain.fraction - excess)
     return found
 

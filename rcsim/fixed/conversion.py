@@ -123,7 +123,7 @@ class _Converter:
         self.washout = ranges.washout
 
     def converted(self, stage: Dense | Recurrent | DelayLoop) -> IntegerDense | IntegerRecurrent | IntegerDelayLoop:
-        asked = self.fixed.asked("weights")
+        asked = self.fixed._asked("weights")
         match stage:
             case Dense():
                 self._choose(Activation(stage.activation, stage.gain), self.settled, 1.0, has_state=False)
@@ -138,7 +138,7 @@ class _Converter:
                 self._choose(activation, self.settled.whole(), 1 - stage.decay)
                 # Rounded so that the two shares still add up to one.
                 newer, held_in = _share(
-                    stage.blend, self.fixed.word("weights") - 1, min(16, self.fixed.word("weights") - 1)
+                    stage.blend, self.fixed._word("weights") - 1, min(16, self.fixed._word("weights") - 1)
                 )
                 shares = np.tile([1 - newer * held_in.step, newer * held_in.step], (stage.width, 1))
                 line = sums.Product(
@@ -154,7 +154,7 @@ class _Converter:
         fixed = self.fixed
         if activation.name == "log":
             # Its argument has no finer steps, and the float stage's own floor would take two bits of the states.
-            activation = replace(activation, floor=max(LOG_FLOOR, self.sums.peak / 2 ** (fixed.word("states") + 2)))
+            activation = replace(activation, floor=max(LOG_FLOOR, self.sums.peak / 2 ** (fixed._word("states") + 2)))
             least = activation(np.zeros(1))
             self.whole, settled = self.whole.at_least(least), settled.at_least(least)
         states, middle = state_format(
@@ -178,16 +178,16 @@ class _Converter:
 
         common = max(operand.fraction, states.fraction)
         room = MAX_SUM - 3 - max(each.word + common - each.fraction for each in (operand, states))
-        code, held_in = _share(rate, fixed.word("weights"), max(room, 0))
+        code, held_in = _share(rate, fixed._word("weights"), max(room, 0))
         if room < 0 or not code:
             raise ValueError(
-                f"A leak of {rate:.3g} from {operand.without_modes()} into states of {states.without_modes()} "
+                f"A leak of {rate:.3g} from {operand._without_modes()} into states of {states._without_modes()} "
                 f"takes more than {MAX_SUM} bits. Shorten these words, or bring their fractions closer."
             )
         self.mix = Mix(code, held_in, (self.offset / operand.step).astype(np.int64), operand, states)
 
     def _sum(self, weights: Array, bias: Array, *loop: sums.Product) -> Sum:
-        products, added = sums.folded(weights, self.sources, "weights", self.fixed.asked("weights"))
+        products, added = sums.folded(weights, self.sources, "weights", self.fixed._asked("weights"))
         products += loop
         return sums.exact_sum(products, sums.weight_formats(products, self.address), bias + added, self.address)
 

@@ -18,9 +18,9 @@ def affine(fixed: Fixed, name: str, span: Span, scaling: Scaling, *, keeps_zero:
     Given a word length, each channel fills it. One that `keeps_zero` has it at code 0, where that lies in its range:
     a run then starts as the float model's does, and the root of zero is zero.
     """
-    asked, overflow = fixed.asked(name), "saturate" if name == "inputs" else None
+    asked, overflow = fixed._asked(name), "saturate" if name == "inputs" else None
     if isinstance(asked, Format):
-        held_in = fixed.completed(asked, overflow)
+        held_in = fixed._completed(asked, overflow)
         require_resolved(name, held_in, span)
         return held_in, Scaling(scaling.offset, scaling.scale * asked.step)
     middle, reach = span.middle, span.reach * (1 + fixed.headroom)
@@ -31,7 +31,7 @@ def affine(fixed: Fixed, name: str, span: Span, scaling: Scaling, *, keeps_zero:
     # The fraction for which what is left of the step, folded into the weights, makes them no larger.
     fraction = math.floor(-math.log2(step.max())) if name == "inputs" else math.ceil(-math.log2(step.min()))
     held_in = Format(asked, max(-MAX_FRACTION, min(fraction, MAX_FRACTION)))
-    return fixed.completed(held_in, overflow), Scaling(scaling.invert(middle), scaling.scale * step)
+    return fixed._completed(held_in, overflow), Scaling(scaling.invert(middle), scaling.scale * step)
 
 
 def for_scores(fixed: Fixed, span: Span, scaling: Scaling, *, keeps_zero: bool) -> tuple[Format, Scaling]:
@@ -39,12 +39,12 @@ def for_scores(fixed: Fixed, span: Span, scaling: Scaling, *, keeps_zero: bool) 
 
     Its step is a power of two, so a readout that was rounded for one such coding is exact in any other.
     """
-    asked, span = fixed.asked("outputs"), span.whole()
+    asked, span = fixed._asked("outputs"), span.whole()
     if isinstance(asked, Format):
         return affine(fixed, "outputs", span, scaling, keeps_zero=keeps_zero)
     middle = 0.0 if keeps_zero else float(span.middle[0])
     reach = float(span.reach[0] * (1 + fixed.headroom) + abs(span.middle[0] - middle))
-    held_in = fixed.completed(fitting(reach, asked))
+    held_in = fixed._completed(fitting(reach, asked))
     return held_in, Scaling(scaling.invert(np.full(len(scaling), middle)), scaling.scale * held_in.step)
 
 
@@ -55,6 +55,6 @@ def require_resolved(name: str, held_in: Format, span: Span) -> None:
     (low, high), _ = codes_of(np.clip(ends, held_in.lowest, held_in.highest), held_in)
     if low == high and span.reach[0] > 0:
         raise ValueError(
-            f"{name}={held_in.without_modes()} turns all the {name}, from {span.low[0]:.4g} to {span.high[0]:.4g}, "
+            f"{name}={held_in._without_modes()} turns all the {name}, from {span.low[0]:.4g} to {span.high[0]:.4g}, "
             f"into the code {low}. Give {fitting(span.peak, held_in.word)}, or only a word length."
         )

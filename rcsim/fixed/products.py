@@ -35,7 +35,7 @@ def integer_product(
     while True:
         left, right = factors
         fraction = finest - left.shift - right.shift
-        if states.fraction > fraction and not isinstance(fixed.asked("states"), Format):
+        if states.fraction > fraction and not isinstance(fixed._asked("states"), Format):
             states = replace(states, fraction=fraction)
         held = max(fraction, states.fraction)
         bias = np.array([-round(value) for value in np.ldexp(np.broadcast_to(middle, stage.width), held)], object)
@@ -46,7 +46,7 @@ def integer_product(
             )
         if states.fraction > fraction:
             raise ValueError(
-                f"An exact product into states={states.without_modes()} needs an accumulator of {word} bits, and "
+                f"An exact product into states={states._without_modes()} needs an accumulator of {word} bits, and "
                 f"{MAX_SUM} is the most. Give a word length in place of the format."
             )
         side = int(right.word > left.word)

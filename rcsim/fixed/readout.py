@@ -33,7 +33,7 @@ def with_readout(network: IntegerNetwork, fixed: Fixed, readout: Dense, scores: 
 
 def readout_grid(network: IntegerNetwork, fixed: Fixed, least_alpha: float = 0.0) -> readouts.Grid:
     """The real weights that `with_readout` keeps exactly."""
-    output, asked = network.codings[FEEDBACK], fixed.asked("readout")
+    output, asked = network.codings[FEEDBACK], fixed._asked("readout")
     sources = [network.codings[signal] for signal in network.wiring[-1]]
 
     def steps(weights: Array, finer: int) -> Array:
@@ -53,7 +53,7 @@ def _products(
 ) -> tuple[list[sums.Product], Array]:
     sources = [network.codings[signal] for signal in network.wiring[-1]]
     return sums.folded(
-        weights * (output.format.step / output.scale)[:, None], sources, "readout", fixed.asked("readout")
+        weights * (output.format.step / output.scale)[:, None], sources, "readout", fixed._asked("readout")
     )
 
 

@@ -72,7 +72,7 @@ class Fixed(Component):
         self.interpolate = interpolate
         self.headroom = headroom
         self.centre = centre
-        self.check()
+        self._check()
 
     def __repr__(self) -> str:
         defaults = signature(Fixed.__init__).parameters
@@ -85,7 +85,7 @@ class Fixed(Component):
     def __hash__(self) -> int:
         return hash(tuple(self.get_params().items()))
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """Also when it is used, since `set_params` may have come between."""
         checks.integer("bits", self.bits, 2, MAX_WORD)
         for name in (*SIGNALS, "preactivation", "table", "accumulator"):
@@ -110,27 +110,27 @@ class Fixed(Component):
         if not checks.is_auto(self.centre):
             checks.flag("centre", self.centre, also="'auto'")
 
-    def asked(self, signal: str) -> Asked:
+    def _asked(self, signal: str) -> Asked:
         """The word length or format of one of `SIGNALS`."""
         value = getattr(self, signal) or self.bits
         return value if isinstance(value, Format) else int(value)
 
-    def word(self, signal: str) -> int:
-        asked = self.asked(signal)
+    def _word(self, signal: str) -> int:
+        asked = self._asked(signal)
         return asked.word if isinstance(asked, Format) else asked
 
-    def completed(self, given: Format, overflow: str | None = None) -> Format:
+    def _completed(self, given: Format, overflow: str | None = None) -> Format:
         """With the modes that it leaves open."""
         return replace(
             given, rounding=given.rounding or self.rounding, overflow=given.overflow or overflow or self.overflow
         )
 
-    def changed(self, **settings: Any) -> Fixed:
+    def _changed(self, **settings: Any) -> Fixed:
         return Fixed(**self.get_params() | settings)
 
 
 def require_fixed(name: str, value: Any) -> Fixed:
     if not isinstance(value, Fixed):
         raise ValueError(f"{name}={value!r} is no fixed-point arithmetic. Give one such as rcsim.Fixed(12).")
-    value.check()
+    value._check()
     return value

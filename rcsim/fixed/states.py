@@ -21,16 +21,16 @@ def state_format(
     fixed: Fixed, whole: Span, settled: Span, *, signed: bool, is_start_hidden: bool, bound: float = math.inf
 ) -> tuple[Format, Array]:
     """The format, and the values that code 0 stands for. `bound` is a size that the states never pass."""
-    asked, zero, is_auto = fixed.asked("states"), np.zeros(1), checks.is_auto(fixed.centre)
+    asked, zero, is_auto = fixed._asked("states"), np.zeros(1), checks.is_auto(fixed.centre)
     if isinstance(asked, Format):
         middle = settled.middle if fixed.centre and not is_auto else zero
-        ends.require_resolved("states", fixed.completed(asked), Span(whole.low - middle, whole.high - middle))
-        return fixed.completed(asked), middle
+        ends.require_resolved("states", fixed._completed(asked), Span(whole.low - middle, whole.high - middle))
+        return fixed._completed(asked), middle
     fraction = fraction_for(whole.peak * (1 + fixed.headroom), asked, signed)
     if 0 < bound < math.inf:
         fraction = max(fraction, asked - signed - math.ceil(math.log2(bound)))
     centred = fraction_for(float(settled.reach.max()) * (1 + fixed.headroom), asked)
     may_centre = is_start_hidden if is_auto else fixed.centre
     if may_centre and settled.reach.any() and centred - fraction >= (_WORTH_CENTRING if is_auto else 1):
-        return fixed.completed(Format(asked, min(centred, fraction + _MOST_SAVED))), settled.middle
-    return fixed.completed(Format(asked, fraction, signed)), zero
+        return fixed._completed(Format(asked, min(centred, fraction + _MOST_SAVED))), settled.middle
+    return fixed._completed(Format(asked, fraction, signed)), zero

@@ -43,7 +43,7 @@ class Product:
     def term(self, held_in: Format, beside: Sequence[Product]) -> Term:
         real = self.weights.data if isinstance(self.weights, csr_array) else self.weights
         codes = rounded(np.clip(real / held_in.step, -(2.0**40), 2.0**40), held_in.rounding).astype(np.int64)
-        if isinstance(self.asked, Format) and not held_in.holds(codes):
+        if isinstance(self.asked, Format) and not held_in._holds(codes):
             raise ValueError(
                 f"{self.name}={held_in} cannot hold weights from {real.min():.4g} to {real.max():.4g}. "
                 f"{_way_out(self, beside)}"
@@ -96,9 +96,9 @@ def exact_sum(products: Sequence[Product], formats: Sequence[Format], bias: Arra
             _require_something_left(products, terms)
             return Sum(terms, codes.astype(np.int64), Format(word, fraction), result)
         if fraction > finest or finest <= result.fraction:
-            listed = " and ".join(f"{term.format} times {term.operand.without_modes()}" for term in terms)
+            listed = " and ".join(f"{term.format} times {term.operand._without_modes()}" for term in terms)
             raise ValueError(
-                f"An exact sum of {listed} into {result.without_modes()} needs an accumulator of {word} bits, and "
+                f"An exact sum of {listed} into {result._without_modes()} needs an accumulator of {word} bits, and "
                 f"{MAX_SUM} is the most. Shorten these words, or give word lengths in place of formats."
             )
         finest -= 1

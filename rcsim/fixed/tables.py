@@ -83,11 +83,11 @@ def finer_format(fixed: Fixed, name: str, peak: float, states: Format) -> Format
     """Of the "preactivation" or the "table"."""
     asked = getattr(fixed, name)
     if isinstance(asked, Format):
-        return fixed.completed(asked)
+        return fixed._completed(asked)
     word = asked or min(MAX_WORD, max(_PORTABLE, states.word + _GUARD + 1))
     fraction = fraction_for(peak, word)
     spare = 0 if asked else max(0, min(fraction - states.fraction - _GUARD, word - states.word - _GUARD))
-    return fixed.completed(Format(word - spare, fraction - spare))
+    return fixed._completed(Format(word - spare, fraction - spare))
 
 
 def table_for(

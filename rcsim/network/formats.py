@@ -70,16 +70,16 @@ class Format:
         """The value of code 1."""
         return math.ldexp(1, -self.fraction)
 
-    def holds(self, codes: Array) -> bool:
+    def _holds(self, codes: Array) -> bool:
         return not codes.size or self.lowest <= int(codes.min()) <= int(codes.max()) <= self.highest
 
-    def without_modes(self) -> Format:
+    def _without_modes(self) -> Format:
         return replace(self, rounding=None, overflow=None)
 
 
 def require_codes(name: str, codes: Any, held_in: Format, *shape: int | None) -> None:
     require_array(name, codes, *shape, dtype=np.int64)
-    if not held_in.holds(codes):
+    if not held_in._holds(codes):
         raise ValueError(f"{name} does not fit into {held_in}.")
 
 

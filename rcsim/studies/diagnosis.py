@@ -35,8 +35,8 @@ def sensitivity(task: Task, models: Sequence[Model]) -> pd.DataFrame:
         fixed = model.precision
         assert isinstance(fixed, Fixed)
         long = dict.fromkeys(SIGNALS, max(_LONG_WORD, *map(fixed.word, SIGNALS))) | {"accumulator": None}
-        arithmetics = {"none": fixed.changed(**long)}
-        arithmetics |= {signal: fixed.changed(**long | {signal: fixed.asked(signal)}) for signal in SIGNALS}
+        arithmetics = {"none": fixed._changed(**long)}
+        arithmetics |= {signal: fixed._changed(**long | {signal: fixed._asked(signal)}) for signal in SIGNALS}
         return {name: _error(task, model, each) for name, each in (arithmetics | {"all": fixed}).items()}
 
     with quietly():
@@ -45,7 +45,7 @@ def sensitivity(task: Task, models: Sequence[Model]) -> pd.DataFrame:
 
 def label(fixed: Any) -> str:
     """Centring is the search's doing, and the same for all."""
-    plain = fixed.changed(centre="auto")
+    plain = fixed._changed(centre="auto")
     return f"{fixed.bits} bits" if plain == Fixed(fixed.bits) else one_line(plain)
 
 

@@ -52,20 +52,20 @@ def _shortened(task: Task, model: Model, limit: float) -> Model:
     """By bisection, signal after signal. A whole `Format` of the user's stays."""
     for signal in _ORDER:
         fixed = _fixed(model)
-        if isinstance(fixed.asked(signal), Format):
+        if isinstance(fixed._asked(signal), Format):
             continue
-        failed, passed = 1, fixed.word(signal)
+        failed, passed = 1, fixed._word(signal)
         while passed - failed > 1:
             word = (failed + passed) // 2
-            candidate = clone(model).set_params(precision=fixed.changed(**{signal: word}))._choosing_alpha()
+            candidate = clone(model).set_params(precision=fixed._changed(**{signal: word}))._choosing_alpha()
             if _validated(task, candidate) <= limit:
                 model, passed = candidate, word
             else:
                 failed = word
     fixed = _fixed(model)
-    bits = fixed.word("states")
-    others = {signal: None if fixed.asked(signal) == bits else fixed.asked(signal) for signal in _ORDER}
-    return task.fit(clone(model).set_params(precision=fixed.changed(bits=bits, **others)))
+    bits = fixed._word("states")
+    others = {signal: None if fixed._asked(signal) == bits else fixed._asked(signal) for signal in _ORDER}
+    return task.fit(clone(model).set_params(precision=fixed._changed(bits=bits, **others)))
 
 
 def _validated(task: Task, model: Model) -> float:
@@ -86,7 +86,7 @@ def _validated(task: Task, model: Model) -> float:
 
 
 def _cost(model: Model) -> tuple[int, int]:
-    return sum(bytes_by_part(model.network_).values()), sum(map(_fixed(model).word, _ORDER))
+    return sum(bytes_by_part(model.network_).values()), sum(map(_fixed(model)._word, _ORDER))
 
 
 def _fixed(model: Model) -> Fixed:

@@ -31,7 +31,7 @@ def build(
         estimator.set_params(readout=readouts.Ridge(), **MODELS[name]())
     if bits is not None:
         template = estimator.precision if isinstance(estimator.precision, Fixed) else Fixed()
-        estimator.set_params(precision=template.changed(bits=bits))
+        estimator.set_params(precision=template._changed(bits=bits))
     settings = _after_readout(estimator, settings)
     names = _setting_names(estimator)
     if units is not None:
@@ -44,7 +44,7 @@ def build(
             **{names[name]: _as_format(name, value) if names[name].startswith("precision__") else value}
         )
     if isinstance(estimator.precision, Fixed):
-        estimator.precision.check()
+        estimator.precision._check()
 
 
 def space_of(estimator: Regressor | Classifier, ranges: Sequence[str] | None) -> dict[str, Any] | None:

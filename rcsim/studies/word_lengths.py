@@ -159,6 +159,7 @@ def _arithmetics(bits: Any, template: Fixed) -> list[Fixed]:
     if not given:
         raise ValueError("bits is empty. Give word lengths such as (8, 12, 16).")
     found = [
-        clone(require_fixed("bits", each)) if isinstance(each, Fixed) else template.changed(bits=each) for each in given
+        clone(require_fixed("bits", each)) if isinstance(each, Fixed) else template._changed(bits=each)
+        for each in given
     ]
     return sorted(dict.fromkeys(found), key=lambda fixed: fixed.bits)

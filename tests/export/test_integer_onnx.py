@@ -57,7 +57,7 @@ def test_a_format_that_is_too_wide_is_refused_with_the_nearest(fitted, narma, fi
         fitted.quantize(fixed, u, y).export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
     nearest = dict(re.findall(r"(\w+) Format\([^)]*\), where the nearest is (Format\([^)]*\))", str(refusal.value)))
-    mended = fixed.changed(**{name: eval(text) for name, text in nearest.items()})
+    mended = fixed._changed(**{name: eval(text) for name, text in nearest.items()})
     assert fitted.quantize(mended, u, y).export(tmp_path / "model.onnx").exact
 
 
