@@ -34,7 +34,7 @@ def sensitivity(task: Task, models: Sequence[Model]) -> pd.DataFrame:
     def errors(model: Model) -> dict[str, float]:
         fixed = model.precision
         assert isinstance(fixed, Fixed)
-        long = dict.fromkeys(SIGNALS, max(_LONG_WORD, *map(fixed.word, SIGNALS))) | {"accumulator": None}
+        long = dict.fromkeys(SIGNALS, max(_LONG_WORD, *map(fixed._word, SIGNALS))) | {"accumulator": None}
         arithmetics = {"none": fixed._changed(**long)}
         arithmetics |= {signal: fixed._changed(**long | {signal: fixed._asked(signal)}) for signal in SIGNALS}
         return {name: _error(task, model, each) for name, each in (arithmetics | {"all": fixed}).items()}
