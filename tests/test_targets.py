@@ -129,6 +129,7 @@ def test_int8_loses_little_of_the_accuracy(model, target, tmp_path):
         assert all(re.search(r"\((sine|mackey|measured)", operator) for operator in report.cpu_operators)
 
 
+@pytest.mark.slow
 def test_the_manuals_table_of_layers_and_targets(tmp_path):
     toolchains.needs("litert", "vela")
     page = (Path(__file__).parents[1] / "docs" / "export.md").read_text()

@@ -42,6 +42,7 @@ def test_5000_steps_are_exact(layer, profile, narma):
     assert (result.exact, result.steps, result.signal) == (True, 5000, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profile", PROCESSORS)
 def test_one_changed_weight_is_found_at_its_step_and_unit(profile, narma, tmp_path):
     """The second input is at code 0 until step 3210, so a weight on it shows only from there."""

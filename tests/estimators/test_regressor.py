@@ -149,6 +149,7 @@ def test_another_number_of_channels_is_named_with_both_numbers(fitted):
         fitted.predict(np.ones((9, 3)))
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_model_in_another_process_with_other_threads(python, tmp_path):
     code = """
         import sys, numpy as np, rcsim

@@ -92,6 +92,7 @@ ARITHMETIC = st.builds(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.needs("gcc", "iverilog", "verilator")
 @settings(SEEDED, max_examples=30)
 @given(fixed=ARITHMETIC, which=st.integers(0, len(LAYERS) - 1), multipliers=st.sampled_from([1, 2, 3, 16]))
@@ -103,6 +104,7 @@ def test_any_formats_are_exact_in_c_and_verilog(models, fixed, which, multiplier
     assert_sources_are_exact(model, with_extremes(U[:40]), multipliers)
 
 
+@pytest.mark.slow
 @pytest.mark.needs("gcc", "iverilog", "verilator")
 @pytest.mark.parametrize("overflow", OVERFLOWS)
 @pytest.mark.parametrize("rounding", ROUNDINGS)

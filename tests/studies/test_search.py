@@ -12,6 +12,7 @@ from rcsim.studies.default_spaces import default_space
 POOR = ESN(50, spectral_radius=0.2, input_scaling=2.0)
 
 
+@pytest.mark.filterwarnings("ignore:alpha=10.0 is not kept")
 def test_the_search_beats_poor_settings_on_data_that_it_never_saw(narma):
     u, y = narma
     model = Regressor(POOR, rcsim.Ridge(10.0), random_state=0)
