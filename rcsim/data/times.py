@@ -15,6 +15,11 @@ from rcsim.network.rows import bounds_of
 
 _DAY_AND_MONTH = re.compile(r"\A(\d\d?)[-/.](\d\d?)[-/.](\d\d(?:\d\d)?)\b")
 _CLOCK = re.compile(r"\d\d?:\d\d")
+_HOUR = re.compile(r"(?<![^ T])(\d\d?)(:\d\d[\d:.]*)(?: ?([ap])m)", re.I)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NAMED_MONTH = re.compile(
+    rf"\A(?:(\d\d?)[ -])?({'|'.join(_MONTHS)})[a-z]*\.?[ -](?:(\d\d?),? )?(\d\d(?:\d\d)?)(?![\d:])", re.I
+)
 # A step that is off the usual one by half of it is uneven. Months, of 28 to 31 days, are not.
 _SLACK = 0.5
 
@@ -40,6 +45,10 @@ def as_times(column: pd.Series) -> Array:
         return np.where(np.isfinite(times), times, np.nan)
     text = column.astype(str).str.replace(r"(?<=:\d\d),", ".", regex=True)
     first = str(column.dropna().iloc[0])
+    if first[-1] in "mM":
+        text = text.str.replace(_HOUR, _of_24_hours, regex=True)
+    if _NAMED_MONTH.match(first):
+        return _seconds(text.str.replace(_NAMED_MONTH, _in_digits, regex=True))
     if _CLOCK.match(first):
         seconds = _seconds("2000-01-01 " + text.str.replace(r"\A(?=\d:)", "0", regex=True))
         return seconds + 86400 * np.cumsum(np.diff(seconds, prepend=seconds[0]) < -43200)  # Past midnight.
@@ -54,6 +63,18 @@ def as_times(column: pd.Series) -> Array:
 
     # 01/02 has two meanings. The one that reads more dates, and then runs more evenly, gives no false alarm.
     return min(read(1, 2), read(2, 1), key=lambda times: (np.isnan(times).sum(), np.abs(np.diff(times, 2)).sum()))
+
+
+def _of_24_hours(clock: re.Match[str]) -> str:
+    hour, rest, half = clock.groups()
+    return f"{int(hour) % 12 + 12 * (half in 'pP'):02}{rest}"
+
+
+def _in_digits(date: re.Match[str]) -> str:
+    day, month, year = date[1] or date[3], _MONTHS.index(date[2].lower()) + 1, date[4]
+    if not day and len(year) == 2:  # Jan 24 is a day or a month.
+        return ""
+    return f"{'20' * (len(year) == 2)}{year}-{month:02}-{day or 1:0>2}"
 
 
 def _seconds(text: pd.Series) -> Array:

@@ -27,6 +27,14 @@ EVEN = {
     "day first": DAYS.strftime("%d.%m.%Y"),
     "month first": HOURS.strftime("%m/%d/%y %H:%M"),
     "past midnight": HOURS.strftime("%H:%M:%S"),
+    "twelve hours": HOURS.strftime("%m/%d/%y %I:%M:%S %p"),
+    "twelve hours without zeros": HOURS.strftime("%-m/%-d/%Y %-I:%M %p"),
+    "twelve hours without a date": HOURS.strftime("%-I:%M%p").str.lower(),
+    "24 hours without zeros": HOURS.strftime("%-m/%-d/%Y %-H:%M"),
+    "MATLAB": HOURS.strftime("%d-%b-%Y %H:%M:%S"),
+    "a spreadsheet's month names": DAYS.strftime("%-d-%b-%y"),
+    "month name first": HOURS.strftime("%B %-d, %Y %-I:%M %p"),
+    "month names without days": pd.date_range("2000-01-01", periods=400, freq="MS").strftime("%b %Y"),
     "summer time": pd.date_range("2024-03-25", periods=400, freq="h", tz="Europe/Berlin"),
 }
 
@@ -50,6 +58,11 @@ def test_even_stamps_give_no_alarm_until_rows_are_missing(kind, tmp_path):
 @pytest.mark.parametrize("stamps", [STEPS / 4, HOURS, DAYS.strftime("%d/%m/%Y")], ids=["numbers", "ISO", "day first"])
 def test_the_first_odd_step_is_named(stamps, rows, message, tmp_path):
     assert notes(tmp_path, stamps[rows]) == [message]
+
+
+@pytest.mark.parametrize("stamps", [DAYS.strftime("%b %d"), EVEN["months"].strftime("%b-%y")], ids=["days", "months"])
+def test_a_month_and_two_digits_give_no_false_alarm(stamps, tmp_path):
+    assert notes(tmp_path, stamps) == []
 
 
 def test_each_sequence_has_its_own_time():

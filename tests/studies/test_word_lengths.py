@@ -114,6 +114,7 @@ def test_the_textbook_limit_cycle(weight, rounding, period, swing):
     assert (rest.period, rest.swing) == (period, swing)
 
 
+@pytest.mark.filterwarnings("ignore:The smallest model keeps within")
 def test_sequences_and_tables_are_classified(tones, tmp_path):
     X = np.random.default_rng(0).normal(size=(300, 2))
     for model, data in (
