@@ -31,7 +31,7 @@ SPACE = {
     "layer__input_scaling": (1e-3, 1.0, "log"),
     "layer__bias_scaling": (0.02, 2.0, "log"),
 }
-UNTUNED = {
+PRESET = {
     "ESN": ESN(200, spectral_radius=0.8, input_scaling=0.2, bias_scaling=0.5),
     "sine node": DelayLine(200, feedback_gain=0.8, input_gain=0.1, phase=0.2),
 }
@@ -102,8 +102,8 @@ def delay_lines():
 
 def narma_models():
     task, (u, y) = "NARMA10, NMSE", narma(8000, random_state=SEARCH_SEED)
-    for (name, layer), goal in zip(UNTUNED.items(), (0.11, 0.085), strict=True):
-        yield Figure(task, f"Untuned {name}, 200", over_seeds(narma_nmse, regressor(layer)), goal)
+    for (name, layer), goal in zip(PRESET.items(), (0.11, 0.085), strict=True):
+        yield Figure(task, f"Preset {name}, 200", over_seeds(narma_nmse, regressor(layer)), goal)
     for name, topology, goals in (
         ("ESN", "random", {100: 0.05, 200: 0.015}),
         ("ring", "ring", {100: 0.08, 200: 0.03}),
@@ -118,8 +118,8 @@ def laser(path):
     x = rcsim.read_table(path)["intensity"].to_numpy()
     task, train = "Santa Fe laser, NMSE", len(x) * 4 // 5
     measure = partial(nmse, X=x, y=x, train=train)
-    for (name, layer), goal in zip(UNTUNED.items(), (0.0033, 0.0051), strict=True):
-        yield Figure(task, f"Untuned {name}, 200", over_seeds(measure, regressor(layer, horizon=1)), goal)
+    for (name, layer), goal in zip(PRESET.items(), (0.0033, 0.0051), strict=True):
+        yield Figure(task, f"Preset {name}, 200", over_seeds(measure, regressor(layer, horizon=1)), goal)
     model = tune(regressor(ESN(200), horizon=1), x[:train], x[:train], space=SPACE)
     yield Figure(task, "Tuned ESN, 200", over_seeds(measure, chosen(task, model)), 0.005)
 

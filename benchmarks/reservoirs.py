@@ -47,7 +47,7 @@ def against_peers(sizes):
         [f"by {name}", *(f"{took['fit', 'float32'] / took[name]:.2f}x ({took[name]:.2f})" for took in times)]
         for name in ("BLAS", "rcsim")
     ]
-    table(["A float32 `fit` over the Gram sum alone (its µs a step)", *header], rows)
+    table(["A float32 `fit`'s time, over that of the Gram sum alone (the sum's µs a step)", *header], rows)
     rows = [[name, *(f"{peaks[name]:.0f}" for peaks in memory)] for name in memory[0]]
     table(["Peak memory of a process that fits, MB", *header], rows)
     rows = [[what, *(f"{found[what]:.0e}" for found in errors)] for what in errors[0]]

@@ -35,7 +35,7 @@ def signature(thing: Any) -> str:
         return "()"
     found = inspect.signature(thing.__init__ if inspect.isclass(thing) else thing).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in found if each.name != "self"]
-    return re.sub(r"(\.\d{4})\d+", r"\1", str(inspect.Signature(bare))).replace("'", '"')
+    return str(inspect.Signature(bare)).replace("'", '"')
 
 
 @cache

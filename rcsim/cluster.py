@@ -147,5 +147,7 @@ def _distributed() -> ModuleType:
     try:
         import distributed
     except ImportError:
-        raise ValueError('A cluster needs Dask. Install it with: pip install "dask[distributed]"') from None
+        raise ValueError(
+            'A cluster needs Dask (in rcsim\'s extra cluster). Run: pip install "dask[distributed]"'
+        ) from None
     return distributed

@@ -20,17 +20,12 @@ import psutil
 
 from rcsim.network import DeviceError
 
-# By module, the distribution on PyPI.
-_PACKAGES = {
-    "ai_edge_litert": "ai-edge-litert",
-    "cobs": "cobs",
-    "ethosu": "ethos-u-vela",
-    "openvino": "openvino",
-    "pyvisa": "pyvisa",
-    "pyvisa_py": "pyvisa-py",
-    "serial": "pyserial",
-    "tract": "tract",
+# By rcsim's extra and by module, the distribution on PyPI.
+_EXTRAS = {
+    "edge": {"ai_edge_litert": "ai-edge-litert", "ethosu": "ethos-u-vela", "openvino": "openvino", "tract": "tract"},
+    "hardware": {"cobs": "cobs", "pyvisa": "pyvisa", "pyvisa_py": "pyvisa-py", "serial": "pyserial"},
 }
+_PACKAGES = {module: name for extra in _EXTRAS.values() for module, name in extra.items()}
 # By program, Debian's package where that has another name, and the variable that may give another command.
 _DEBIAN = {"cc": "gcc", "arm-none-eabi-gcc": "gcc-arm-none-eabi", "arm-none-eabi-size": "binutils-arm-none-eabi"}
 _VARIABLES = {"cc": "CC", "g++": "CXX"}
@@ -66,8 +61,9 @@ def require(*tools: str) -> None:
     if absent := missing(*tools):
         names = [_PACKAGES.get(tool) or _command(tool)[0] for tool in tools if missing(tool)]
         where = "On Debian or Ubuntu" if "apt install" in absent else "Run"
+        extras = "".join(f" (in rcsim's extra {extra})" for extra, has in _EXTRAS.items() if {*has.values()} & {*names})
         raise MissingToolchain(
-            f"{', '.join(names)} {'are' if names[1:] else 'is'} not installed. {where}: {advice(absent)}"
+            f"{', '.join(names)} {'are' if names[1:] else 'is'} not installed{extras}. {where}: {advice(absent)}"
         )
 
 

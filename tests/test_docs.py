@@ -117,7 +117,7 @@ def test_from_a_sensor_log_to_the_cortex_m4(monkeypatch):
     assert len(names["log"]) == 3000
     assert names["check"].exact
     assert max(names["errors"].values()) < 0.03
-    with pytest.raises(rcsim.devices.DeviceError, match='Export with to="verilog"'):
+    with pytest.raises(ValueError, match="Export the model to verilog"):
         folders.described(Path("sensor"), "verilog", None)
 
 

@@ -73,7 +73,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
         ["Layer", terminal.described(model.layer or ESN())],
         ["Readout", terminal.readout_of(model)],
         ["Washout", f"{signature.washout} steps"],
-        ["State", f"{network.state_size:,} values of {one_line(model.precision)}"],
+        ["State", f"{network.state_size:,} value{'s' * (network.state_size != 1)} of {one_line(model.precision)}"],
         [
             "Memory",
             f"{sum(memory.values()):,} bytes: {', '.join(f'{part} {size:,}' for part, size in memory.items() if size)}",

@@ -48,7 +48,6 @@ Settings = Annotated[
         help="Such as leak=0.3, alpha=1e-6, readout=rls or, in fixed point, states=12. May repeat.",
     ),
 ]
-Test = Annotated[float, Option(metavar="SHARE", help="The share to hold out; 0 trains on everything.")]
 Split = Annotated[
     str | None, Option(metavar="last|random", help="By default the last part of a series, else a random one.")
 ]

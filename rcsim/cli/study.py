@@ -43,7 +43,7 @@ def study(
         float | None,
         Option(metavar="E", min=0, help="NMSE, or share misclassified. By default 1.5 times the float model's."),
     ] = None,
-    test: options.Test = 0.2,
+    test: Annotated[float, Option(metavar="SHARE", help="The share to hold out, above 0.")] = 0.2,
     split: options.Split = None,
     seed: options.Seed = 0,
     *,

@@ -41,7 +41,7 @@ def train(
     journal: options.Journal = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a page with plots too.")] = None,
     cluster: options.Cluster = None,
-    test: options.Test = 0.2,
+    test: Annotated[float, Option(metavar="SHARE", help="The share to hold out; 0 trains on everything.")] = 0.2,
     split: options.Split = None,
     seed: options.Seed = 0,
     *,

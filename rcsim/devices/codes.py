@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rcsim.network import Array, DeviceError, Format, Scaling
+from rcsim.network import Array, Format, Scaling
 from rcsim.network.formats import codes_of
 
 
@@ -32,4 +32,4 @@ def ends_in(description: Mapping[str, Any], address: object) -> tuple[End, End]:
     try:
         return end(dict(description["input_coding"])), end(dict(description["output_coding"]))
     except (KeyError, TypeError, ValueError) as error:
-        raise DeviceError(f"{address} takes codes, but its metadata does not say what they mean: {error}") from None
+        raise ValueError(f"{address} takes codes, but its metadata does not say what they mean: {error}") from None

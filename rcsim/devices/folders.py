@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from rcsim import checks
-from rcsim.network import DeviceError
 
 
 def described(folder: Path, language: str, name: str | None) -> tuple[str, dict[str, Any]]:
@@ -16,9 +15,11 @@ def described(folder: Path, language: str, name: str | None) -> tuple[str, dict[
     exports = exports_in(folder)
     found = {require_name(name): held for name, held in exports.items() if language in _kinds(held)}
     if exports and not found:
-        raise DeviceError(f'{folder} has no export to {language}, which this device runs. Export with to="{language}".')
+        raise ValueError(
+            f"{folder} has no export to {language}, which this device runs. Export the model to {language}."
+        )
     if not found:
-        raise DeviceError(f"{folder} is not a folder with an export to {language}, and its NAME.json.")
+        raise ValueError(f"{folder} is not a folder with an export to {language}, and its NAME.json.")
     if name is None and len(found) > 1:
         raise ValueError(f"{folder} holds the models {', '.join(found)}. Choose one with the setting name.")
     name = next(iter(found)) if name is None else checks.choice("name", name, found)

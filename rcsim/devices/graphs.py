@@ -56,4 +56,4 @@ class GraphDriver(Driver):
 def require_signature(shapes: Mapping[str, Sequence[int]], address: str | None) -> None:
     is_ours = list(shapes) in (["input", "output"], ["input", "state", "output", "next_state"])
     if not is_ours or any(len(shape) != 2 for shape in shapes.values()):
-        raise DeviceError(f"{address} is not a graph that rcsim exports: its inputs and outputs are {dict(shapes)}.")
+        raise ValueError(f"{address} is not a graph that rcsim exports: its inputs and outputs are {dict(shapes)}.")

@@ -11,11 +11,11 @@ import numpy as np
 
 from rcsim import checks, progress
 from rcsim.data.pooling import pooling
-from rcsim.data.sequences import Sequences, as_inputs
+from rcsim.data.sequences import as_inputs
 from rcsim.devices import probing
 from rcsim.devices.driver import Model, deployed, require_fitted
 from rcsim.devices.simulator import Simulator
-from rcsim.network import BENCH_NOTE, Array, Device, DeviceError, IntegerNetwork, Signature, has_bench
+from rcsim.network import BENCH_NOTE, Array, Device, DeviceError, IntegerNetwork, has_bench
 from rcsim.network.device import info_of
 
 # A sequence goes to a device in several blocks, so that the state that it carries over is tested too.
@@ -31,8 +31,9 @@ class Verification:
 
     `first_mismatch` is the first step beyond the tolerance, counted through all sequences, or None. `signal` is the
     first that differs there, such as "states[17]": an inner one if the device must be exact and shows them.
-    With `is_rms`, as for an int8 device, `relative_error` is the root mean square, and only that must keep within it.
-    The last four are what the device reports: `instructions` or `cycles` a step, and bytes of `flash` and `ram`.
+    With `is_rms`, as for an int8 device, `relative_error` is the root mean square, and only that must keep within it;
+    both errors then leave out each sequence's first `washout` steps, and are of the scores that `pool` gives, if any.
+    The device reports `instructions` or `cycles` a step, and bytes of `flash` and `ram`.
     """
 
     steps: int
@@ -46,6 +47,8 @@ class Verification:
     cycles: int | None = None
     flash: int | None = None
     ram: int | None = None
+    washout: int = 0
+    pool: str | None = None
 
     @property
     def passed(self) -> bool:
@@ -65,9 +68,12 @@ class Verification:
         if self.exact:
             return f"equals the simulator exactly over {self._length}"
         if self.is_rms:
+            where = " in the pooled scores" * bool(self.pool) + f" after a washout of {self.washout:,}" * bool(
+                self.washout
+            )
             return (
                 f"{'follows' if self.passed else 'strays from'} the simulator over {self._length}, with an RMS "
-                f"error of {self.relative_error:.2g} of the target's standard deviation "
+                f"error of {self.relative_error:.2g} of the target's standard deviation{where} "
                 f"(tolerance {self.tolerance:.2g})"
             )
         start = (
@@ -102,6 +108,7 @@ def verify(device: Device, model: Model, X: Any, *, tolerance: float | None = No
         progress.warn(RuntimeWarning(BENCH_NOTE))
         model = deployed(model)
     network, signature = model.network_, model.signature_
+    _require_same_sizes(device, model)
     inputs = as_inputs(X, network.inputs, signature)
     probed = network if isinstance(network, IntegerNetwork) and not tolerance and hasattr(device, "signals") else None
     errors, first, signal = [], None, None
@@ -117,18 +124,29 @@ def verify(device: Device, model: Model, X: Any, *, tolerance: float | None = No
             if probed and (found := probing.first_difference(device, probed, sequence, bool(len(beyond)))):
                 first, signal = start + found[0], found[1]
     error = np.vstack(errors)
+    facts: dict[str, Any] = {name: info_of(device).get(name) for name in (*_TIMES, "flash", "ram")}
+    if is_rms:
+        washout, pool = min(signature.washout, int(inputs.lengths.min()) - 1), signature.pool
+        error = pooling(inputs, pool, washout) @ error if pool else error[inputs.inner_rows(washout)]
+        facts |= {"washout": washout, "pool": pool}
     scaled = error / signature.spread
-    relative = _rms(scaled, inputs, signature) if is_rms else float(np.abs(scaled).max())
+    relative = float(np.sqrt(np.mean(np.square(scaled))) if is_rms else np.abs(scaled).max())
     if is_rms and relative <= tolerance:
         first = signal = None
-    costs = {name: info_of(device).get(name) for name in (*_TIMES, "flash", "ram")}
-    return Verification(len(error), float(np.abs(error).max()), relative, tolerance, first, is_rms, signal, **costs)
+    largest = float(np.abs(error).max())
+    return Verification(len(inputs.values), largest, relative, tolerance, first, is_rms, signal, **facts)
 
 
 def allowed_error(model: Model, tolerance: float | None, is_rms: bool = False) -> float:
     if tolerance is None:
         return _INT8_TOLERANCE if is_rms else model.signature_.tolerance
     return checks.number("tolerance", tolerance, 0)
+
+
+def _require_same_sizes(device: Device, model: Model) -> None:
+    for side, own in (("inputs", model.network_.inputs), ("outputs", len(model.signature_.output_names()))):
+        if (held := info_of(device).get(side, own)) != own:
+            raise DeviceError(f"The device holds another model: its number of {side} is {held}, and this one's {own}.")
 
 
 def _errors(device: Device, model: Model, sequence: Array, advance: Callable[[int], None]) -> Array:
@@ -141,11 +159,3 @@ def _errors(device: Device, model: Model, sequence: Array, advance: Callable[[in
         errors.append(np.where(np.isfinite(answer), answer - expected, np.inf))
         advance(len(block))
     return np.vstack(errors)
-
-
-def _rms(errors: Array, inputs: Sequences, signature: Signature) -> float:
-    washout = min(signature.washout, int(inputs.lengths.min()) - 1)
-    counted = (
-        pooling(inputs, signature.pool, washout) @ errors if signature.pool else errors[inputs.inner_rows(washout)]
-    )
-    return float(np.sqrt(np.mean(np.square(counted))))

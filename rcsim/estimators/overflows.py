@@ -38,7 +38,8 @@ def resumed(state: Array, tally: Tally, inputs: Sequences, rows: slice) -> Array
 def described(network: IntegerNetwork, counts: dict[str, int]) -> str:
     formats = names.named_formats(network)
     return ", ".join(
-        f"{count:,} of the {name} {'wrapped' if formats[name].overflow == 'wrap' else 'saturated'}"
+        f"{count:,} value{'s' * (count > 1)} of the {name} "
+        f"{'wrapped' if formats[name].overflow == 'wrap' else 'saturated'}"
         for name, count in counts.items()
         if count
     )

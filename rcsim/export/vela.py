@@ -44,7 +44,7 @@ def load_profile(profile: PathLike, macs: int | None) -> Profile:
         )
     if (own := path.parent / str(document["config"])).is_file():
         document["config"] = str(own.resolve())
-    toolchains.require("ethosu")
+    toolchains.require("ai_edge_litert", "ethosu")
     document["macs"] = int(document["macs"])
     return Profile(**document)
 

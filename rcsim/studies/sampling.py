@@ -14,7 +14,7 @@ def require_optuna() -> Any:
     try:
         import optuna
     except ImportError:
-        raise ValueError("A search needs Optuna. Install it with: pip install optuna") from None
+        raise ValueError("A search needs Optuna (in rcsim's extra tune). Run: pip install optuna") from None
     return optuna
 
 

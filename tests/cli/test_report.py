@@ -104,7 +104,9 @@ def test_the_confusion_matrix_is_scikit_learns(rcsim_, tones, more):
         truth, answers = np.repeat(truth, list(map(len, takes))), np.concatenate(answers)
     assert list(page.numbers("confusion")) == page.tables["confusion"][0][1:] == ["high", "low", "middle"]
     assert_array_equal(list(page.numbers("confusion").values()), metrics.confusion_matrix(truth, answers))
-    precision, recall, _, true = metrics.precision_recall_fscore_support(truth, answers, zero_division=np.nan)
+    precision, recall, _, true = metrics.precision_recall_fscore_support(
+        truth, answers, average=None, zero_division=np.nan
+    )
     shown = np.array(list(page.numbers("classes").values()))
     assert_allclose(shown[:, [0, 2, 3]], np.c_[true, 100 * recall, 100 * precision], atol=0.051)
     assert page.numbers("scores")["model"] == pytest.approx([100 * metrics.accuracy_score(truth, answers)], abs=0.051)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import rcsim
 from rcsim import devices
 
 
@@ -68,3 +69,34 @@ def test_what_cannot_be_opened_says_why(fitted, tmp_path):
     (tmp_path / "m.onnx").write_text("no graph")
     with pytest.raises(devices.DeviceError, match="cannot load"):
         devices.connect("onnxruntime", address=tmp_path / "m.onnx")
+
+
+def test_an_int8_devices_errors_are_both_of_the_steps_after_the_washout(fitted, narma, tmp_path):
+    u = narma[0][:600]
+    fitted.export(tmp_path / "m.onnx", "onnx-int8", narma)
+    with devices.connect("onnxruntime", address=tmp_path / "m.onnx") as device:
+        errors = (device.run(u).ravel() - fitted.predict(u).ravel())[fitted.washout_ :]
+        result = devices.verify(device, fitted, u)
+    assert (result.steps, result.washout) == (600, fitted.washout_)
+    assert result.max_error == pytest.approx(np.abs(errors).max(), rel=1e-3)
+    assert result.relative_error == pytest.approx(
+        np.sqrt(np.mean(errors**2)) / narma[1][fitted.washout_ :].std(), rel=0.02
+    )
+    assert f"after a washout of {fitted.washout_}" in str(result)
+
+
+@pytest.mark.parametrize(("side", "inputs", "outputs"), [("inputs", 3, 1), ("outputs", 1, 3)])
+def test_another_models_export_is_named_as_the_cause(side, inputs, outputs, fitted, narma):
+    rows = np.random.default_rng(0).normal(size=(300, 3))
+    other = rcsim.Regressor(rcsim.ESN(5)).fit(rows[:, :inputs], rows[:, :outputs])
+    with (
+        devices.connect("onnxruntime", other) as device,
+        pytest.raises(devices.DeviceError, match=f"another.*{side} is 3"),
+    ):
+        devices.verify(device, fitted, narma[0])
+
+
+@pytest.mark.needs("cc")
+def test_a_folder_without_an_export_is_bad_input_and_no_fault_of_a_device(fitted, tmp_path):
+    with pytest.raises(ValueError, match="not a folder with an export to c"):
+        devices.connect("host-c", fitted, address=tmp_path / "mistyped")

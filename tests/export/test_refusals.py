@@ -61,7 +61,7 @@ def test_another_export_or_a_model_is_not_written_over(fitted, fixed, tmp_path, 
 
 
 def test_overflows_on_the_data_are_in_the_report(fixed, narma, tmp_path):
-    assert "3 of the inputs saturated" in str(fixed.export(tmp_path / "m.onnx", data=[*narma[0][:50], 9, -9, 9]))
+    assert "3 values of the inputs saturated" in str(fixed.export(tmp_path / "m.onnx", data=[*narma[0][:50], 9, -9, 9]))
 
 
 def test_the_users_own_files_are_not_written_over(fitted, tmp_path):

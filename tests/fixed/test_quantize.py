@@ -175,7 +175,7 @@ def test_inputs_far_beyond_the_range_saturate_and_are_reported(exact, narma, ove
         model.predict(u)
     u[300:303] = 1e300, -50, 50
     for run in (model.predict, model.transform, model.encode, model.stream().run, lambda u: model.forecast(u, 2)):
-        with pytest.warns(OverflowWarning, match=r"[34] of the inputs saturated") as caught:
+        with pytest.warns(OverflowWarning, match=r"[34] values of the inputs saturated") as caught:
             run(u)
         assert caught[0].filename == __file__
     trace = model.trace(u)
