@@ -26,6 +26,12 @@ def input_names(
         names = [name for name in table.names if name in taken]
         if others := [f"{name!r} {reason}" for name, reason in reasons.items() if reason]:
             terminal.note(f"Not inputs: {'; '.join(others[:8])}{'; ...' * (len(others) > 8)}.")
+        ramps = [name for name in numeric if roles.is_ramp(roles.as_floats(table.column(name).iloc[:1000]))]
+        if ramps and len(names) > 1:
+            terminal.warn(
+                f"The input {ramps[0]!r} rises in even steps. If it is the time or a counter, the model will fail on "
+                "later data: name the other inputs with --input."
+            )
     if not names:
         raise ValueError(
             f"{table.path} has no other numeric column to predict from. To predict the target from its own past, "

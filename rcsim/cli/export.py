@@ -53,7 +53,7 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Export a model, once it has run like the simulator."""
-    from rcsim.cli.reading import for_model, read, require_output
+    from rcsim.cli.reading import for_model, read, require_no_data, require_output
     from rcsim.cli.working import working
     from rcsim.data.recordings import with_known_targets, with_target_arrays
     from rcsim.estimators import load
@@ -69,6 +69,7 @@ def export(
     chosen = parse_settings(settings or [], ["tolerance", *kind.settings], f"an export to {to}")
     if not kind.is_folder:
         require_output(output, model_file, data)
+        require_no_data(output)
     with working("Checking"):
         probe = None
         if data is not None:

@@ -42,12 +42,13 @@ def measure(
     import warnings
 
     from rcsim import analysis
-    from rcsim.cli.reading import require_output
+    from rcsim.cli.reading import require_no_data, require_output
     from rcsim.files import install
 
     collector.resume()
     if output is not None:
         require_output(output, data)
+        require_no_data(output)
     if _is_recording(data):
         drive, u, names, states, left = _recorded(data, drive, patterns)
     else:

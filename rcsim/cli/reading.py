@@ -12,11 +12,12 @@ import numpy as np
 
 from rcsim.cli import terminal
 from rcsim.cli.options import Reading
-from rcsim.data.recordings import Recordings, Source, collect, default_inputs, loaded, read_sources
+from rcsim.data.recordings import SUFFIXES, Recordings, Source, collect, default_inputs, loaded, read_sources
 from rcsim.data.stored import Address
 from rcsim.data.times import time_fault
 from rcsim.estimators import Estimator, unlabelled
 from rcsim.files import require_writable
+from rcsim.store.container import is_model_file
 
 
 def read(
@@ -54,6 +55,13 @@ def require_output(output: Path, *read: Path | None) -> None:
         path = address.path if (address := Address.of(given)) else given
         if target.exists() and path.exists() and target.samefile(path):
             raise ValueError(f"Writing {output} would overwrite {path}, which this command reads. Choose another name.")
+
+
+def require_no_data(output: Path, *, replaces_models: bool = False) -> None:
+    """For what is no table itself. After `-o *.csv`, the first file would be lost."""
+    is_data = output.suffix.lower() in SUFFIXES and output.is_file() and output.stat().st_size
+    if is_data and not (replaces_models and is_model_file(output)):
+        raise ValueError(f"Writing {output} would overwrite what may be data. Choose another name, or remove it first.")
 
 
 def check_time(sources: Sequence[Source], data: Recordings) -> None:
@@ -94,6 +102,12 @@ def for_model(
                 f"{error} The model's inputs are {terminal.listing(signature.columns)}; "
                 "--input maps them onto other columns."
             ) from None
+        known = [sequence, *inputs, *(signature.targets or ()), *(targets or ())]
+        if not table.has_header and (others := default_inputs(table, known)):
+            terminal.note(
+                f"{table.path} has no header, so the inputs are taken by place: columns {terminal.listing(inputs)}, "
+                f"and not {terminal.listing(others)}. If it is laid out unlike the training file, give --input."
+            )
     elif inputs:
         inputs = table.find_all(inputs)
     else:

@@ -53,6 +53,7 @@ def study(
     """Find how few bits a fixed-point model needs."""
     from rcsim.cli import searching
     from rcsim.cli.preparing import Request
+    from rcsim.cli.reading import require_no_data
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.component import one_line
@@ -75,6 +76,8 @@ def study(
         raise ValueError("A study compares test errors, so --test must be above 0.")
     searching.require_trials(trials, {"--space": space, "--time-limit": time_limit, "--journal": journal})
     task = request.task(words[0], *searching.with_journal(journal, files))
+    if smallest is not None:
+        require_no_data(smallest, replaces_models=True)
     with connected(cluster) as client, working("Studying", "models"):
         means = Means.checked(client, time_limit, journal)
         result = run_study(task, words, seeds, trials, specs.space_of(task.model, space), means)

@@ -51,6 +51,7 @@ def train(
     """Train a model, test it beside two baselines, and save it."""
     from rcsim.cli import searching, train_report
     from rcsim.cli.preparing import Request
+    from rcsim.cli.reading import require_no_data
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.fixed import Fixed
@@ -64,6 +65,7 @@ def train(
     )
     loaded_for = "--tune" if tune else "--report" if report else None
     task = request.task(bits, *searching.with_journal(journal, files), loaded_for=loaded_for)
+    require_no_data(output, replaces_models=True)
     with connected(cluster) as client:
         if tune:
             with working("Tuning", "trials"):

@@ -78,12 +78,8 @@ class ArrayTable(Table):
         numeric = [name for name, column in columns.items() if column.dtype.kind in "if"]
         if not table.has_header:
             return replace(table, numeric=numeric)
-        return replace(
-            table,
-            numeric=numeric,
-            time_column=next((name for name, column in columns.items() if roles.time_scale(name, "", column)), None),
-            index_columns=[name for name, column in columns.items() if roles.is_counter(name, "", column)],
-        )
+        time_column, _, counters = roles.time_and_counters(columns, {})
+        return replace(table, numeric=numeric, time_column=time_column, index_columns=counters)
 
     @property
     def _where_else(self) -> str:

@@ -5,18 +5,15 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 
-from rcsim.data.cells import GAPS, GROUPED, ONE_COLUMN, PLAIN, VALUES, each_line, kind, records, split
+from rcsim.data import summaries
+from rcsim.data.cells import GAPS, GROUPED, PLAIN, VALUES, each_line, kind, records
 from rcsim.data.layout import Layout
-
-_SUMMARY = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|mean|average|avg|median|std|min|max):?", re.I)
-# Lines of text below the data. More than these are reported as its bad cells.
-_MOST_REMARKS = 300
 
 # Before 3.1 pandas' default parser could miss the last digit. From 3.1 it is exact, and the option warns.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
@@ -29,13 +26,14 @@ class Block:
     first_line: int
     delimiter: str
     keep_empty_lines: bool
+    left_out: frozenset[int] = frozenset()  # Lines that were parsed, and are no rows of the frame.
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The line number and the cells of each row of the frame. Slow, so only for finding a fault."""
         lines = self.text.split("\n")
         skipped = re.compile(self.skipped)
         for line, cells in records(self.text, self.delimiter, self.first_line):
-            if not skipped.fullmatch(lines[line - self.first_line]):
+            if line not in self.left_out and not skipped.fullmatch(lines[line - self.first_line]):
                 yield line, cells
 
     def cell(self, row: int, column: int) -> tuple[int, str]:
@@ -51,7 +49,7 @@ class Block:
 def parse_block(text: str, layout: Layout, delimiter: str, notes: list[str]) -> tuple[pd.DataFrame, Block]:
     """The data under the file's own column numbers, and the block that it came from."""
     begin = sum(map(len, islice(each_line(text), layout.start)))
-    text = text[begin : _end_of_data(text, begin, layout, delimiter, notes)]
+    text = text[begin : summaries.end_of_data(text, begin, layout, delimiter, notes)]
     # In one column an empty line is a missing sample, unless the whole file is double-spaced.
     single = sum(each != "empty" for each in layout.kinds) == 1
     block = Block(text, layout.start + 1, delimiter, single and text.count("\n") != 2 * text.count("\n\n"))
@@ -67,14 +65,35 @@ def parse_block(text: str, layout: Layout, delimiter: str, notes: list[str]) -> 
     ragged = delimiter == " " and frame[named - 1].isna().any()
     if ragged or len(frame) != text.count("\n") + 1 or frame.iloc[:, named:].notna().any(axis=None):
         _check_rows(block, layout)
+    frame, block = _without_summaries(frame, block, layout, notes)
     for column in frame.columns:
         dates = layout.kinds[column : column + 1] == ["date"]
         if frame[column].dtype.kind not in "iuf" and not dates:
             frame[column] = _tidy(frame[column], layout)
-    if _ends_in_totals(frame):
-        notes.append("Left out the last row, which holds the sums of the rows above it.")
-        frame = frame.iloc[:-1]
+    if count := summaries.rows_from_the_sums_on(frame):
+        which = "row, which holds" if count == 1 else f"{count} rows, which start with"
+        notes.append(f"Left out the last {which} the sums of the rows above.")
+        frame = frame.iloc[:-count]
     return frame.iloc[:, :named], block
+
+
+def _without_summaries(
+    frame: pd.DataFrame, block: Block, layout: Layout, notes: list[str]
+) -> tuple[pd.DataFrame, Block]:
+    sure, doubtful = summaries.worded_rows(frame, layout)
+    lines = {row: line for row, (line, _) in enumerate(block.rows())} if sure or doubtful else {}
+
+    def named(words: dict[int, str]) -> str:
+        more = f" and {len(words) - 1} more like it" * (len(words) > 1)
+        return f"line {lines.get(min(words))} ({words[min(words)][:40]!r}){more}"
+
+    if doubtful:
+        notes.append(f"Took {named(doubtful)} for data. Remove any that is a summary.")
+    if not sure:
+        return frame, block
+    notes.append(f"Left out {named(sure)}, as no row of data.")
+    left_out = frozenset(line for row, line in lines.items() if row in sure)
+    return frame.drop(index=list(sure)).reset_index(drop=True), replace(block, left_out=left_out)
 
 
 def _parse(text: str, layout: Layout, delimiter: str) -> pd.DataFrame:
@@ -95,28 +114,6 @@ def _parse(text: str, layout: Layout, delimiter: str) -> pd.DataFrame:
             skipinitialspace=True,
             **_EXACT_FLOATS,
         )
-
-
-def _end_of_data(text: str, begin: int, layout: Layout, delimiter: str, notes: list[str]) -> int:
-    """Where the text ends without the empty lines, summaries and remarks below the data."""
-    # Empty lines need no closer look.
-    end, most_notes = max(begin, len(text.rstrip("\n"))), len(notes) + _MOST_REMARKS
-    while len(notes) < most_notes and (previous := text.rfind("\n", begin, end)) >= 0:
-        line = text[previous + 1 : end].replace("\x1a", "")  # DOS ends a file with Ctrl-Z.
-        cells = split(line, delimiter)
-        word = next((cell for cell in cells if kind(cell) == "text"), "")
-        held = {kind(cell) for cell, usual in zip(cells, layout.kinds, strict=False) if usual in VALUES}
-        summary = _SUMMARY.fullmatch(word) and ("text" in held or word == cells[0])
-        remark = word and not held & {*VALUES, "gap"} and ("text" in held or len(cells) == 1)
-        # A word that stands higher up too is a label, and a lone quotation mark ends a cell of several lines.
-        footer = (summary or remark) and text.find(word, begin, previous) < 0 and line.count('"') % 2 == 0
-        if footer or line.startswith("# "):
-            number = text.count("\n", 0, end) + 1
-            notes.append(f"Left out line {number}, {line[:40]!r}, as a summary or remark below the data.")
-        elif any(cells) or (delimiter == ONE_COLUMN and line == '""'):
-            break
-        end = previous
-    return end
 
 
 def _check_rows(block: Block, layout: Layout) -> None:
@@ -161,16 +158,3 @@ def _number(cell: str, layout: Layout) -> float | str:
     if PLAIN[decimal].fullmatch(plain):
         return float(plain.replace(",", "."))
     return np.nan if not cell or cell in GAPS else cell
-
-
-def _ends_in_totals(frame: pd.DataFrame) -> bool:
-    """Whether the last row is the sum of the others in each of its numbers, beyond what chance would give."""
-    terms = 0
-    for _, column in frame.select_dtypes("number").items():
-        if np.isfinite(last := float(column.iloc[-1])):
-            rest = column.iloc[:-1].dropna().to_numpy(float)
-            if not np.isfinite(rest).all() or not np.isclose(rest.sum(), last, rtol=1e-4, atol=0):
-                return False
-            if abs(last) > 1.1 * np.abs(rest).max(initial=0):
-                terms += int(np.count_nonzero(rest))
-    return terms > 4

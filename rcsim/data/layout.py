@@ -17,6 +17,8 @@ _UNIT = re.compile(
     r"|(?i:(?:milli|micro)?(?:sec(?:ond)?|volt|amp(?:ere)?|watt|ohm)s?|deg(?:rees)? ?[cf]?|rad|rpm|ppm|psi"
     r"|dbm?|min|h|units?|counts?|sequence|eur|usd)"
 )
+# NumPy and MATLAB write the header as a comment, but # alone can be a column's name.
+_COMMENT_MARK = re.compile(r"^(?:# *|% +)(?=[\w\"(\[°%])")
 _HOLDS_NUMBER = re.compile(r"\d[.,]\d|^[a-z~<>.]* ?\b\d+\b")
 
 
@@ -33,8 +35,17 @@ class Layout:
     preamble: list[list[str]]
 
 
+def stated_header(lines: list[str]) -> int | None:
+    """The header's line in the formats that name themselves, whose other lines look like names or like data."""
+    if lines[0].lstrip('"').startswith("TOA5"):  # Campbell Scientific's loggers.
+        return 2
+    if lines[0].startswith("LabVIEW Measurement"):
+        return next((number for number, line in enumerate(lines, 1) if line.startswith("X_Value")), None)
+    return None
+
+
 def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: int | None, notes: list[str]) -> Layout:
-    rows = [split(line, delimiter) for line in lines]
+    rows = [split(_COMMENT_MARK.sub("", line) if line.startswith("# ") else line, delimiter) for line in lines]
     width = max(map(len, rows), default=0)
     if width > MOST_COLUMNS:
         raise ValueError(
@@ -113,12 +124,15 @@ def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: i
     if header is None and not (above and names_all(above[-1])):
         first, rest = numbers(start), [cell for row in run if row != start for cell in numbers(row)]
         if all(map(INTEGER.fullmatch, first)) and 2 * sum(not INTEGER.fullmatch(c) for c in rest) >= len(rest) > 0:
-            if len(first) > 2 and first[0] != "0" and all(int(a) < int(b) for a, b in pairwise(first)):
+            rises = first[:1] != ["0"] and all(int(a) < int(b) for a, b in pairwise(first))
+            if rises and (len(first) > 2 or _names_classes(rows, start, run, usual)):
                 raise _ambiguous(start, lines)
             if first[:1] == ["0"] and _count_up(first) and (len(first) > 2 or not rows[start][0]):
                 notes.append(f"Took line {start + 1} for column numbers; give --header none if it is data.")
                 above.append(start)
                 start += 1
+            elif first[:1] == ["0"] and _count_up(first) and not above:
+                notes.append(f"Took line {start + 1} for data; give --header {start + 1} if it numbers the columns.")
 
     names_row = units_row = None
     if header:
@@ -139,6 +153,8 @@ def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: i
     names = [] if names_row is None else _names(lines[names_row], delimiter)
     if lines[names_row or 0].startswith("#") and len(names) != len(filled) and delimiter == " " and not header:
         names, names_row, units_row = [], None, None  # A comment in prose.
+    if names and units_row is None and _lack_a_name([rows[row] for row in body], lines[body[0]], names, delimiter):
+        names = ["", *names]
     if names_row is not None:
         names = _distinct(names, rows[:names_row], notes)
     if units_row is not None:
@@ -154,7 +170,7 @@ def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: i
         width=len(names) or median_high(len(rows[row]) for row in body),
         units=[] if units_row is None else rows[units_row],
         kinds=usual[: max(map(len, rows[start:]))],
-        decimal=decimal or find_decimal([c for row in range(start, len(rows)) for c in numbers(row)], delimiter),
+        decimal=decimal or find_decimal(_numbers_by_column(rows[start:], kinds[start:]), delimiter),
         is_decimal_given=decimal is not None,
         preamble=rows[:start],
     )
@@ -165,6 +181,35 @@ def _usual(column: list[Kind]) -> Kind:
     if set(column) <= {"empty", "gap"}:
         return "gap" if "gap" in column else "empty"
     return max(order[1:], key=column.count)
+
+
+def _numbers_by_column(rows: list[list[str]], kinds: list[list[Kind]]) -> list[list[str]]:
+    columns: list[list[str]] = [[] for _ in kinds[0]]
+    for cells, held in zip(rows, kinds, strict=True):
+        for column, cell, each in zip(columns, cells, held, strict=False):
+            if each == "number":
+                column.append(cell)
+    return columns
+
+
+def _names_classes(rows: list[list[str]], top: int, run: list[int], usual: list[Kind]) -> bool:
+    """Whether the top row has a word of its own above a column of a few words that repeat."""
+    for column in (column for column, each in enumerate(usual) if each == "text" and rows[top][column : column + 1]):
+        below = [cell for row in run if row > top for cell in rows[row][column : column + 1]]
+        if rows[top][column] not in below and 0 < 4 * len(set(below)) <= len(below):
+            return True
+    return False
+
+
+def _lack_a_name(rows: list[list[str]], line: str, names: list[str], delimiter: str) -> bool:
+    """Whether the rows start with a cell that the header leaves out: R's row name, or the date before a clock time."""
+    if len(rows) < 2 or not all(len(row) == len(names) + 1 and row[-1] for row in rows):
+        return False
+    first = [row[0] for row in rows]
+    if delimiter == " " and all(kind(cell) == "date" for cell in rows[0][:2]):
+        return True
+    is_quoted = line.startswith('"') and not line.rstrip().endswith('"')
+    return (is_quoted and len(set(first)) == len(first)) or (delimiter != "," and _count_up(first))
 
 
 def _count_up(cells: list[str]) -> bool:
@@ -179,8 +224,7 @@ def _ambiguous(row: int, lines: list[str], otherwise: int | str = "none") -> Val
 
 
 def _names(line: str, delimiter: str) -> list[str]:
-    # NumPy and MATLAB write the header as a comment, but # alone can be a column's name.
-    line = re.sub(r"^(?:# *|% +)(?=[\w\"])", "", unicodedata.normalize("NFC", line))
+    line = _COMMENT_MARK.sub("", unicodedata.normalize("NFC", line))
     names: list[str] = []
     for cell in split(line, delimiter):
         if delimiter == " " and names and cell.startswith(("(", "[")):

@@ -23,7 +23,7 @@ from rcsim.network import Array
 from rcsim.network.rows import are_lazy, block_length, bounds_of, joined, made, slices, spans, taken, within
 from rcsim.network.signature import Categories, channels_of
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", *ARRAY_SUFFIXES)
+SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", *ARRAY_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -102,24 +102,19 @@ def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
         if not path.is_dir():
             sources.append(Source(open_table(path, **options), None))
             continue
-        passed: list[Path] = []
-        inside = (
-            file.relative_to(path)
-            for file in sorted(path.rglob("*"), key=_as_counted)
-            if file.suffix.lower() in _SUFFIXES
-        )
+        inside = (file.relative_to(path) for file in sorted(path.rglob("*"), key=_as_counted) if not file.is_dir())
         # Hidden files, and the lock files of an open workbook, are not data.
-        files = [file for file in inside if not any(part.startswith((".", "~$")) for part in file.parts)]
+        shown = [file for file in inside if not any(part.startswith((".", "~$")) for part in file.parts)]
+        files = [file for file in shown if file.suffix.lower() in SUFFIXES]
         # Arrays beside text tables, and HDF5 beside other arrays, are more likely results and models than data.
         for spare in (ARRAY_SUFFIXES, ARRAY_SUFFIXES[3:]):
-            kept = [file for file in files if file.suffix.lower() not in spare] or files
-            passed, files = passed + [file for file in files if file not in kept], kept
+            files = [file for file in files if file.suffix.lower() not in spare] or files
         if not files:
-            raise ValueError(f"The folder {path} holds no file that ends in {', '.join(_SUFFIXES)}.")
+            raise ValueError(f"The folder {path} holds no file that ends in {', '.join(SUFFIXES)}.")
         own = None if any(file.parent.parts for file in files) else path.resolve().name
         for file in files:
             sources.append(Source(open_table(path / file, **options), file.parts[0] if file.parent.parts else own))
-        if passed:
+        if passed := sorted({*shown} - {*files}, key=_as_counted):
             more = f" and {len(passed) - 1} more" * (len(passed) > 1)
             sources[-len(files)].table.notes.append(f"Left out {path / passed[0]}{more}, as files of another kind.")
     return sources

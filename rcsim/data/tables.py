@@ -19,7 +19,7 @@ from rcsim.data import categories, roles
 from rcsim.data.block import Block, parse_block
 from rcsim.data.cells import each_line, kind
 from rcsim.data.dialect import find_delimiter
-from rcsim.data.layout import find_layout
+from rcsim.data.layout import find_layout, stated_header
 from rcsim.data.source import read_source
 from rcsim.data.times import as_times
 
@@ -120,13 +120,14 @@ class Table:
         if text.all():
             raise ValueError(
                 f"{self._describe(name, text, 'a number')} If these are the classes to predict, give --classify. "
-                "If they are numbers, write them plainly or give --decimal."
+                "If they are numbers, write them plainly or give --decimal. --input chooses other inputs."
             )
         if text.any():
             raise ValueError(
                 f"{self._describe(name, text, 'a number')} Write a plain number, with no unit or "
                 "thousands separator, or empty the cell and give --fill previous|linear. "
-                "If the file is misread, give --delimiter or --header, or --decimal for numbers such as 1,234."
+                "If the file is misread, give --delimiter or --header, or --decimal for numbers such as 1,234. "
+                "--input chooses other inputs."
             )
         return values
 
@@ -228,6 +229,7 @@ def load_table(
         lines = [line.removesuffix("\n") for line in islice(each_line(text), count)]
         if from_workbook:
             delimiter = "\t"
+        header = stated_header(lines) if header is None else header
         delimiter = delimiter or find_delimiter(lines, decimal, header)
         layout = find_layout(lines, delimiter, decimal, header, notes)
         frame, block = parse_block(text, layout, delimiter, notes)
@@ -241,13 +243,16 @@ def load_table(
     if empty := [name for name in empty if layout.header or places[name] < len(given) - 1]:
         notes.append(f"Left out the empty column{'s' * (len(empty) > 1)} {', '.join(map(repr, empty))}.")
     units = dict.fromkeys(places, "") | dict(zip(places, layout.units, strict=False))
-    scales = ((name, roles.time_scale(name, units[name], column)) for name, column in columns.items())
-    time_column, scale = next(((name, scale) for name, scale in scales if scale), (None, 1.0))
+    time_column, scale, counters = roles.time_and_counters(columns, units)
     settings = {name: str(column.iloc[0]) for name, column in columns.items() if roles.is_setting(column)}
     stated = [*layout.preamble, *map(list, units.items()), *map(list, settings.items())]
     interval = roles.stated_interval(stated, layout.decimal)
     if interval is None and time_column is not None:
         interval = roles.measured_interval(columns[time_column], scale)
+
+    # A few cells without a name beside the data, such as a spreadsheet's formulas or a scope's settings.
+    unnamed = (name for name in columns if not (layout.header and given[places[name]]))
+    aside = {*settings, *(name for name in unnamed if 10 * columns[name].count() < len(frame))}
 
     frame = frame[[places[name] for name in columns]]
     frame.columns = list(columns) if layout.header else [places[name] for name in columns]
@@ -257,10 +262,10 @@ def load_table(
         frame=frame,
         notes=notes,
         has_header=layout.header is not None,
-        numeric=[name for name, column in columns.items() if name not in settings and roles.holds(column, "number")],
+        numeric=[name for name, column in columns.items() if name not in aside and roles.holds(column, "number")],
         time_column=time_column,
         units=units,
-        index_columns=[name for name, column in columns.items() if roles.is_counter(name, units[name], column)],
+        index_columns=counters,
         _places=places,
         _block=block,
     )

@@ -100,6 +100,15 @@ def read(path: PathLike, newest: int) -> tuple[Contents, int]:
     return contents, version
 
 
+def is_model_file(path: PathLike) -> bool:
+    """By the names of its attributes alone, so an edited or later one counts too."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return "sha256" in file.attrs and "format_version" in file.attrs
+    except (OSError, RuntimeError):
+        return False
+
+
 def _require_sound_heaps(path: PathLike) -> None:
     """The attribute `format` lies in a heap without a checksum, where one wrong size makes HDF5 loop forever."""
     with Path(path).open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as image:

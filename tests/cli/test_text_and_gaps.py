@@ -1,5 +1,10 @@
 """Columns of text as inputs, targets that are missing, and time stamps."""
 
+import json
+import shutil
+from pathlib import Path
+
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +97,39 @@ def test_uneven_time_is_judged_within_each_sequence(rcsim_, frame):
     assert "Time jumps after row 50 of 1" in rcsim_(f"train gap.csv {line}").stderr
     assert "Time jumps" in rcsim_("predict m.h5 gap.csv").stderr
     assert "Time" not in rcsim_(f"train gap.csv {line} --model rvfl").stderr
+
+
+def test_an_input_that_rises_in_even_steps_is_named(rcsim_):
+    frame = pd.read_csv("series.csv")
+    frame.assign(date=np.arange(1000) / 50).rename(columns={"date": "aika"}).to_csv("ramp.csv", index=False)
+    assert "'aika' rises in even steps" in rcsim_("train ramp.csv --target y --units 10 -o m.h5").stderr
+    assert "rises" not in rcsim_("train series.csv --target y --units 10 -o m.h5").stderr
+
+
+def test_a_wider_file_without_a_header_is_not_read_in_silence(rcsim_):
+    frame = pd.read_csv("series.csv")
+    frame[["y", "u"]].to_csv("two.csv", index=False, header=False)
+    frame[["u", "y", "u"]].to_csv("three.csv", index=False, header=False)
+    rcsim_("train two.csv --target 0 --units 10 -o m.h5")
+    assert "by place" not in rcsim_("predict m.h5 two.csv").stderr
+    assert "by place: columns 1, and not 2" in rcsim_("predict m.h5 three.csv").stderr
+
+
+def test_a_folders_other_files_are_named(rcsim_):
+    Path("runs").mkdir()
+    for name in ("a.csv", "b.lvm", "c.log", ".hidden"):
+        shutil.copy("series.csv", Path("runs", name))
+    result = rcsim_("train runs --target y --units 10 --test 0 -o m.h5 --json")
+    assert "Left out runs/c.log, as" in result.stderr
+    assert json.loads(result.stdout)["train_rows"] == 2000
+
+
+@pytest.mark.parametrize("name", ["tones.csv", "data.h5"])
+@pytest.mark.parametrize("command", ["train series.csv --target y --units 10", "export m.h5 --to onnx"])
+def test_no_model_takes_the_place_of_a_data_file(rcsim_, command, name):
+    with h5py.File("data.h5", "w") as file:
+        file["u"] = np.arange(9.0)
+    rcsim_("train series.csv --target y --units 10 -o m.h5")
+    before = Path(name).read_bytes()
+    assert "what may be data" in rcsim_(f"{command} -o {name}", status=2).stderr
+    assert Path(name).read_bytes() == before

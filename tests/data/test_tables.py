@@ -64,6 +64,12 @@ SAME = {
     "margin": ",u,y\n,1.5,10\n,-2.25,20.5\n,3,0.125\n",
     "totals": "u,y\n" + ROWS + "\nTotal,30.625\n",
     "code fence": "```csv\nu,y\n" + ROWS + "```\n",
+    "means": "u,y,\n" + ROWS + "0.75,10.2,Mittelwert\n",
+    "the header again": "u,y\n1.5,10\nu,y\n-2.25,20.5\n3,0.125\n",
+    "numpy with units": "# u y\n# V V\n" + ROWS.replace(",", " "),
+    "LabVIEW": "LabVIEW Measurement\nSamples\t3\t3\nX0\t0.0\t0.0\nX_Value\tu\ty\tComment\n"
+    + "\t1.5\t10\n\t-2.25\t20.5\n\t3\t0.125\n",
+    "Campbell": '"TOA5","Station"\n"u","y"\n"mV","Deg C"\n"Avg","Smp"\n' + ROWS,
     "typographic minus": "u,y\n" + ROWS.replace("-", "\u2212"),
     "workbook": workbook(About=[["Notes"]], Data=[["Run"], [], ["u", "y"], *zip(*CLEAN.values(), strict=True)]),
 }
@@ -110,8 +116,13 @@ def test_floats_round_trip(load, values, mark, bad_cell):
         ("a\tb\n1\t2\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, [1, 2]),
         (workbook(A=[[1], [2]], B=[[3], [4]]), "'A', 'B' with --sheet", {"sheet": "b"}, [3]),
         (workbook(A=[[1], [2]], B=[[3], [4]]), "--sheet", {"sheet": 1}, [1]),
+        ("a;b\n1.165;58\n2.500;47\n", "point in '1.165'.*--decimal , if it is not", {"decimal": ","}, [1165, 58]),
+        ("a\tb\n1.165\t58\n955\t47\n", r"--decimal \. if it is a", {"decimal": "."}, [1.165, 58]),
+        ("Level, V\n1,25\n2,5\n", "--decimal , for one", {"decimal": ","}, [1.25]),
+        ("Level,V\n1,025\n2,5\n", "--decimal , for one", {"decimal": ","}, [1.025]),
+        ("400,410,label\n" + "0.5,0.25,a\n0.1,0.7,b\n" * 4, "--header 1", {"header": 1}, [0.5, 0.25, "a"]),
     ],
-    ids=range(11),
+    ids=range(16),
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(load, content, message, options, first_row):
     with pytest.raises(ValueError, match=message):
@@ -133,7 +144,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(load, content, messa
         ("y\nabout 1.5\n2\n3\n", {}, "--header 1 if it is data"),
         ("y\nabout 86\n2\n3\n", {}, "--header 1 if it is data"),
         ("# Created by Octave\n# name: u\n1\n2\n\n# name: y\n3\n4\n", {}, "Octave"),
-        ("1," * 100_001, {"delimiter": ","}, "100,002 cells, and the limit is 100,000"),
+        ("1," * 100_001, {}, "100,002 cells, and the limit is 100,000"),
         (b"\x93NUMPY\x01\x00", {}, "NumPy file"),
         (b"\x89HDF\r\n\x1a\n", {}, "HDF5 file"),
         (workbook(A=[[1]])[:200], {}, "damaged workbook"),
@@ -234,6 +245,72 @@ def test_a_row_of_sums_is_left_out_even_without_a_label(load):
     assert len(load("kind,y\nmax,1\nmin,2\nmax,7\n")) == 3
 
 
+DATED = [f"2024-01-{day:02},{day % 7 + 0.25}" for day in range(1, 31)]
+TIMED = [f"{day / 4},{day % 7 + 0.25}" for day in range(1, 31)]
+
+
+@pytest.mark.parametrize("rows", [DATED, TIMED], ids=["dates", "numbers"])
+@pytest.mark.parametrize(
+    ("place", "row"),
+    [(0, "Total,97.5"), (0, "UTC,1"), (15, "Subtotal,48"), (15, "Jan Total,48"), (30, "Keskiarvo,3.2")],
+)
+def test_a_word_in_the_place_of_the_time_tells_a_row_that_is_no_data(load, rows, place, row):
+    clean = load("\n".join(["time,y", *rows])).frame
+    lines = ["time,y", *rows[:place], row, *rows[place:]]
+    table = load("\n".join(lines))
+    pd.testing.assert_frame_equal(table.frame, clean)
+    assert f"line {place + 2}" in table.notes[0]
+    lines[25] = lines[25].partition(",")[0] + ",oops"
+    with pytest.raises(ValueError, match="line 26, column 'y' holds 'oops'"):
+        load("\n".join(lines)).numbers(["y"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "row"), [(DATED, "unknown,3"), (["north,1.5", "south,2"] * 15, "north Total,9")], ids=["dates", "labels"]
+)
+def test_a_doubtful_row_within_the_data_stays_and_is_named(load, rows, row):
+    table = load("\n".join(["when,y", *rows[:15], row, *rows[15:]]))
+    assert len(table) == 31
+    assert table.notes[0].startswith("Took line 17")
+
+
+@pytest.mark.parametrize("below", ["{:.1f},{:.0f}", "{},{}\n0.1,1.2\n-1,0.5"], ids=["rounded", "with statistics"])
+def test_sums_are_found_to_the_digits_that_they_show(load, below):
+    values = (np.random.default_rng(0).uniform(0, 1, (200, 2)) + np.array([-0.4, 1])).round(4)
+    table = load("u,y\n" + "".join(f"{u},{y}\n" for u, y in values) + below.format(*values.sum(axis=0)))
+    assert np.array_equal(table.numbers(["u", "y"]), values)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"u" "y"\n"1" 1.5 10\n"2" -2.25 20.5\n"3" 3 0.125\n',
+        '"u","y"\n"ann",1.5,10\n"bob",-2.25,20.5\n"cy",3,0.125\n',
+        pd.DataFrame(CLEAN).to_string(),
+        "time u y\n"
+        + "".join(f"2024-01-05 12:00:0{at} {row.replace(',', ' ')}\n" for at, row in enumerate(ROWS.split())),
+    ],
+    ids=["R", "R with commas", "pandas", "date and clock"],
+)
+def test_a_header_may_leave_out_the_first_column(load, content):
+    table = load(content)
+    assert table.names[0] == "Unnamed: 0"
+    assert table.frame[["u", "y"]].to_dict("list") == CLEAN
+
+
+def test_a_first_line_that_may_number_the_columns_is_named(load):
+    assert "--header 1" in load("0,1\n" + ROWS).notes[0]
+
+
+def test_a_few_cells_beside_the_data_are_no_signal(load):
+    assert load("u,y,\n1.5,2,\n1.5,3,7\n" + "2.5,4,\n" * 30).numeric == ["u", "y"]
+
+
+def test_a_line_may_be_longer_than_any_cell(load):
+    values = np.random.default_rng(0).normal(size=(3, 7000))
+    assert np.array_equal(load(pd.DataFrame(values).to_csv(index=False, header=False)).frame, values)
+
+
 def test_a_last_row_with_only_its_label_is_a_row(load):
     assert len(load("name,x\nann,1\nbob,2\ncy,\n")) == 3
 
@@ -303,6 +380,11 @@ def test_a_frame_saved_by_pandas_with_numbered_columns_keeps_its_rows(load, inde
         ("id", "7 7 8 8", "index", None),
         ("sample", "1 2 3 4", "index", None),
         ("sample", "12 -4 7 9", None, None),
+        ("X_Value", "0 0.5 1 1.5", "time", 0.5),
+        ("timeMs", " ".join(map(str, range(0, 300, 10))), "time", None),
+        ("cycle time", " ".join(str(at * 7 % 30) for at in range(30)), None, None),
+        ("t", " ".join(str(at * 7 % 30) for at in range(30)), "time", None),
+        ("n", "2% 19% 7% 9%", None, None),
         ("index", "101.5 99.25 100 98", None, None),
     ],
 )

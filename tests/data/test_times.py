@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 from rcsim import read_table
+from rcsim.data.recordings import default_inputs
+from rcsim.data.tables import load_table
 from rcsim.data.times import time_fault
 
 STEPS = np.arange(400)
@@ -63,6 +65,14 @@ def test_the_first_odd_step_is_named(stamps, rows, message, tmp_path):
 @pytest.mark.parametrize("stamps", [DAYS.strftime("%b %d"), EVEN["months"].strftime("%b-%y")], ids=["days", "months"])
 def test_a_month_and_two_digits_give_no_false_alarm(stamps, tmp_path):
     assert notes(tmp_path, stamps) == []
+
+
+def test_of_several_columns_of_time_the_finest_is_checked_and_none_is_a_signal(tmp_path):
+    stamps = {"Date": HOURS.strftime("%d.%m.%Y"), "Time": HOURS.strftime("%H:%M")}
+    pd.DataFrame(stamps | {"y": np.sin(STEPS)}).to_csv(tmp_path / "a.csv", index=False)
+    assert read_table(tmp_path / "a.csv").attrs["notes"] == []
+    pd.DataFrame({"time": STEPS * 10**7, "seconds_elapsed": STEPS / 100, "y": 1}).to_csv(tmp_path / "a.csv")
+    assert default_inputs(load_table(tmp_path / "a.csv"), []) == ["y"]
 
 
 def test_each_sequence_has_its_own_time():
