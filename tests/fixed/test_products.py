@@ -65,7 +65,7 @@ def test_formats_that_are_given_mean_what_they_say():
 def test_overflows_are_counted_and_named():
     fixed = Fixed(8, inputs=Format(8, 4), states=Format(8, 6))
     model = Regressor(NVAR(1), scale=False, precision=fixed).fit(U, Y)
-    with pytest.warns(rcsim.OverflowWarning, match="2 of the stage1.states saturated"):
+    with pytest.warns(rcsim.OverflowWarning, match="2 values of the stage1.states saturated"):
         model.predict([[3, -1]])
 
 
