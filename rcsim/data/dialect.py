@@ -37,21 +37,19 @@ def find_delimiter(lines: list[str], decimal: str | None, header: int | None) ->
     rows = [split(line, ",") for line in lines]
     first = densest_run([[kind(cell) for cell in row] for row in rows])[0]
     first = 1 if header and len(rows) > 1 else first
-    are_fractions = best == ONE_COLUMN and decimal is None and all(PLAIN[","].fullmatch(line.strip()) for line in body)
+    data = [line for line in lines[first:] if re.search(r"\d", line)]
     if first:
         if not len(rows[first - 1]) == len(rows[first]) > 1:
             return best
         # But it may be one name with its unit, as in "Level, V".
-        if not (
-            are_fractions and (", " in lines[first - 1] or any(re.search(r",0\d|^-0,", each) for each in lines[first:]))
-        ):
+        if ", " not in lines[first - 1] and not any(re.search(r",0\d|^-0,", line) for line in data):
             return ","
-    if are_fractions:
+    if best == ONE_COLUMN and decimal is None and all(PLAIN[","].fullmatch(line.strip()) for line in data):
         raise ValueError(
             f"A line such as {commas[0]!r} may be two whole numbers or one number with a decimal comma. "
             "Give --delimiter , for two columns or --decimal , for one."
         )
-    return "," if best == ONE_COLUMN else best
+    return "," if first or best == ONE_COLUMN else best
 
 
 def find_decimal(columns: list[list[str]], delimiter: str) -> str:

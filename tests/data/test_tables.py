@@ -174,6 +174,11 @@ def test_a_header_tells_a_decimal_comma_from_a_delimiter(load):
     assert load("run,b\nrun 1,5\nrun 2,25\n").frame["b"].tolist() == [5, 25]
 
 
+@pytest.mark.parametrize("header", ["", "a, b\n"])
+def test_one_decimal_point_shows_the_commas_to_be_delimiters(load, header):
+    assert load(header + "0.5,1\n1,2\n2,3\n3,4\n").frame.to_numpy().tolist() == [[0.5, 1], [1, 2], [2, 3], [3, 4]]
+
+
 @pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "#DIV/0!", "about 3", "1.234,5", "5 V"])
 @pytest.mark.parametrize("row", [0, 2, 4])
 def test_a_bad_cell_is_reported_with_its_line(load, cell, row):
