@@ -81,7 +81,8 @@ def _without_summaries(
     frame: pd.DataFrame, block: Block, layout: Layout, notes: list[str]
 ) -> tuple[pd.DataFrame, Block]:
     sure, doubtful = summaries.worded_rows(frame, layout)
-    lines = {row: line for row, (line, _) in enumerate(block.rows())} if sure or doubtful else {}
+    walked = islice(block.rows(), max([*sure, *doubtful], default=-1) + 1)
+    lines = {row: line for row, (line, _) in enumerate(walked)}
 
     def named(words: dict[int, str]) -> str:
         more = f" and {len(words) - 1} more like it" * (len(words) > 1)

@@ -127,11 +127,12 @@ def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: i
             rises = first[:1] != ["0"] and all(int(a) < int(b) for a, b in pairwise(first))
             if rises and (len(first) > 2 or _names_classes(rows, start, run, usual)):
                 raise _ambiguous(start, lines)
-            if first[:1] == ["0"] and _count_up(first) and (len(first) > 2 or not rows[start][0]):
+            counts_from_zero = first[:1] == ["0"] and _count_up(first)
+            if counts_from_zero and (len(first) > 2 or not rows[start][0]):
                 notes.append(f"Took line {start + 1} for column numbers; give --header none if it is data.")
                 above.append(start)
                 start += 1
-            elif first[:1] == ["0"] and _count_up(first) and not above:
+            elif counts_from_zero and not above:
                 notes.append(f"Took line {start + 1} for data; give --header {start + 1} if it numbers the columns.")
 
     names_row = units_row = None

@@ -22,9 +22,9 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 _THOUSANDS_SPACE = re.compile(r"(?<=\d) (?=\d{3}\b)")
 _COUNTER = re.compile(r"idx|row|#|n|k|no\.?|nr\.?|samples?|step|record|scan|frame")
 _INTERVAL = re.compile(r"(?:ts|dt|increment|sampl(?:e|ing)[ _](?:interval|period|time))(?: ?\(s\))? ?[:=]?", re.I)
+_RATE = re.compile(r"(?:fs|sampl(?:e|ing)[ _](?:rate|frequency))(?: ?\(hz\))? ?[:=]?", re.I)
 # So few rows can fall into a pattern by chance.
 _FEW = 20
-_RATE = re.compile(r"(?:fs|sampl(?:e|ing)[ _](?:rate|frequency))(?: ?\(hz\))? ?[:=]?", re.I)
 
 
 def as_floats(column: pd.Series) -> NDArray[np.float64]:
@@ -72,12 +72,12 @@ def time_scale(name: str, unit: str, column: pd.Series) -> float | None:
     unit = (match and match[2]) or unit.strip("()[]").casefold()
     if not (match or (name.casefold() == "x" and unit in _SECONDS)):
         is_hinted = _TIMELIKE.search(name.casefold()) and len(column) > _FEW and holds(column, "number")
-        return np.nan if is_hinted and (_steps(column) > 0).mean() > 0.95 else None
+        return np.nan if is_hinted and _rises(column) else None
     # T is a temperature, and a reaction time is a signal. Time runs one way, but for restarts.
     if match and match[1] == "t" and unit not in _SECONDS and name != "t":
         return None
     # Even stamps show in any order.
-    if len(column) > _FEW and is_ramp(np.sort(as_floats(column))):
+    if is_ramp(np.sort(as_floats(column))):
         return _SECONDS.get(unit, 1.0)
     steps = _steps(column)
     forward, back = (steps > 0).sum(), (steps < 0).sum()
@@ -108,16 +108,17 @@ def time_and_counters(
     times = {name: scale for name, scale in scales.items() if scale}
     # Of a date and a clock time side by side, the clock tells the steps apart.
     finest = max(times, key=lambda name: (times[name] > 0, columns[name].iloc[:1000].nunique()), default=None)
+    rising = {name for name in times.keys() - {finest} if columns[name].dtype.kind in "iuf" and _rises(columns[name])}
     counters = [
         name
         for name, column in columns.items()
-        if name != finest and (is_counter(name, units.get(name, ""), column) or (name in times and _rises(column)))
+        if name in rising or (name != finest and is_counter(name, units.get(name, ""), column))
     ]
     return finest, times.get(finest or "", 1.0), counters
 
 
 def _rises(column: pd.Series) -> bool:
-    return column.dtype.kind in "iuf" and bool((_steps(column) > 0).mean() > 0.95)
+    return bool((_steps(column) > 0).sum() > 0.95 * (len(column) - 1))
 
 
 def _steps(column: pd.Series) -> NDArray[np.float64]:

@@ -66,9 +66,10 @@ def worded_rows(frame: pd.DataFrame, layout: Layout) -> tuple[dict[int, str], di
     sure |= totals | {row: word for row, word in words.items() if _SUMMARY.fullmatch(word)}
     for rows in (range(len(column)), reversed(range(len(column)))):
         for row in rows:
-            if row not in words and row not in sure:
+            if row in words:
+                sure[row] = words[row]
+            elif row not in sure:
                 break
-            sure.setdefault(row, words.get(row, ""))
     return ({}, {}) if len(sure) == len(column) else (sure, {row: words[row] for row in words.keys() - sure.keys()})
 
 

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from rcsim.data import roles
+from rcsim.data.cells import MONTHS
 from rcsim.network import Array
 from rcsim.network.rows import bounds_of
 
 _DAY_AND_MONTH = re.compile(r"\A(\d\d?)[-/.](\d\d?)[-/.](\d\d(?:\d\d)?)\b")
 _CLOCK = re.compile(r"\d\d?:\d\d")
-_HOUR = re.compile(r"(?<![^ T])(\d\d?)(:\d\d[\d:.]*)(?: ?([ap])m)", re.I)
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_HOUR = re.compile(r"(?<![^ T])(\d\d?)(:\d\d[\d:.]*) ?([ap])m", re.I)
 _NAMED_MONTH = re.compile(
-    rf"\A(?:(\d\d?)[ -])?({'|'.join(_MONTHS)})[a-z]*\.?[ -](?:(\d\d?),? )?(\d\d(?:\d\d)?)(?![\d:])", re.I
+    rf"\A(?:(\d\d?)[ -])?({'|'.join(MONTHS)})[a-z]*\.?[ -](?:(\d\d?),? )?(\d\d(?:\d\d)?)(?![\d:])", re.I
 )
 # A step that is off the usual one by half of it is uneven. Months, of 28 to 31 days, are not.
 _SLACK = 0.5
@@ -57,7 +57,7 @@ def as_times(column: pd.Series) -> Array:
 
     def read(day: int, month: int) -> Array:
         def in_order(date: re.Match[str]) -> str:
-            return f"{'20' * (len(date[3]) == 2)}{date[3]}-{date[month]:0>2}-{date[day]:0>2}"
+            return _iso(date[3], date[month], date[day])
 
         return _seconds(text.str.replace(_DAY_AND_MONTH, in_order, regex=True))
 
@@ -71,10 +71,14 @@ def _of_24_hours(clock: re.Match[str]) -> str:
 
 
 def _in_digits(date: re.Match[str]) -> str:
-    day, month, year = date[1] or date[3], _MONTHS.index(date[2].lower()) + 1, date[4]
+    day, month, year = date[1] or date[3], MONTHS.index(date[2].lower()) + 1, date[4]
     if not day and len(year) == 2:  # Jan 24 is a day or a month.
         return ""
-    return f"{'20' * (len(year) == 2)}{year}-{month:02}-{day or 1:0>2}"
+    return _iso(year, str(month), day or "1")
+
+
+def _iso(year: str, month: str, day: str) -> str:
+    return f"{'20' * (len(year) == 2)}{year}-{month:0>2}-{day:0>2}"
 
 
 def _seconds(text: pd.Series) -> Array:

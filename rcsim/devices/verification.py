@@ -68,9 +68,8 @@ class Verification:
         if self.exact:
             return f"equals the simulator exactly over {self._length}"
         if self.is_rms:
-            where = " in the pooled scores" * bool(self.pool) + f" after a washout of {self.washout:,}" * bool(
-                self.washout
-            )
+            where = " in the pooled scores" if self.pool else ""
+            where += f" after a washout of {self.washout:,}" if self.washout else ""
             return (
                 f"{'follows' if self.passed else 'strays from'} the simulator over {self._length}, with an RMS "
                 f"error of {self.relative_error:.2g} of the target's standard deviation{where} "
@@ -144,7 +143,7 @@ def allowed_error(model: Model, tolerance: float | None, is_rms: bool = False) -
 
 
 def _require_same_sizes(device: Device, model: Model) -> None:
-    for side, own in (("inputs", model.network_.inputs), ("outputs", len(model.signature_.output_names()))):
+    for side, own in (("inputs", model.network_.inputs), ("outputs", model.network_.outputs)):
         if (held := info_of(device).get(side, own)) != own:
             raise DeviceError(f"The device holds another model: its number of {side} is {held}, and this one's {own}.")
 
