@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Callable, Collection
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,6 +15,8 @@ import psutil
 from numpy.typing import NDArray
 
 from rcsim import limits
+
+_in_command = threading.Event()
 
 
 class ArgumentError(ValueError, TypeError):
@@ -104,6 +108,27 @@ def require_memory(nbytes: float, what: str, advice: str) -> None:
         raise ValueError(
             f"{what} would take {nbytes / 1e9:,.1f} GB of memory, and this machine has {total / 1e9:,.1f} GB. {advice}"
         )
+
+
+def option(name: str, value: Any = None, *, flag: str = "") -> str:
+    """An argument as the user would type it: `header=3` in Python, and `--header 3` while a command runs.
+
+    Without a value it is `header=` or `--header`. `flag` is the command's spelling, where that is another word.
+    """
+    if not _in_command.is_set():
+        return f"{name}={'' if value is None else repr(value)}"
+    flag = flag or f"--{name.replace('_', '-')}"
+    return flag if value is None or value is True else f"{flag} {'none' if value is False else value}"
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Messages name the command line's flags, in every thread."""
+    _in_command.set()
+    try:
+        yield
+    finally:
+        _in_command.clear()
 
 
 def is_auto(value: Any) -> bool:

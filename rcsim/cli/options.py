@@ -17,6 +17,7 @@ DataFiles = Annotated[
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Force = Annotated[bool, Option("--force", help="Replace the output even if it is another kind of file, or was edited.")]
 
 Targets = Annotated[
     list[str] | None,

@@ -67,11 +67,12 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def guarded(*args: Any, **kwargs: Any) -> None:
+        from rcsim.checks import naming_flags
         from rcsim.network import DeviceError
         from rcsim.toolchains import MissingToolchain
 
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), naming_flags():
                 warnings.showwarning = warn
                 return command(*args, **kwargs)
         except BrokenPipeError:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
 from typing import Any, Generic, Protocol, TypeVar
@@ -112,12 +112,16 @@ class Wired(Generic[Kind]):
 
     `wiring[i]` lists the earlier signals that stage i reads side by side. The state is one flat vector:
     the stages' states in order, then the previous scaled output if a stage reads `FEEDBACK`.
+
+    A run begins in the state `start`, or at zero without one. Streams and exports show the state less `start`, so that
+    zeros are the beginning for whoever feeds them.
     """
 
     stages: tuple[Kind, ...]
     wiring: tuple[tuple[int, ...], ...]
     input_scaling: Scaling
     output_scaling: Scaling
+    start: Array | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         require_ends(self.inputs, self.outputs)

@@ -47,6 +47,10 @@ class Signature:
     window: tuple[int, int] | None = None
     # The columns of text that some of the `inputs` are coded from.
     categories: Categories = field(default_factory=dict, hash=False)
+    # The unit of each input and target column that had one.
+    units: dict[str, str] = field(default_factory=dict, hash=False)
+    # "previous" where the model repeats an input's last value in a gap. Before any value, it takes the training mean.
+    fill: str | None = None
 
     def __post_init__(self) -> None:
         known, inputs = self.categories, list(self.inputs or ())
