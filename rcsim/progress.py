@@ -9,7 +9,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from itertools import takewhile
 from typing import TypeVar
@@ -23,6 +23,7 @@ _PIECE_NANOSECONDS = 100_000_000
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 _stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
+_withheld: ContextVar[tuple[tuple[type[Warning], list[Warning]], ...]] = ContextVar("withheld", default=())
 
 
 def pieces(count: int, effort: int, multiple: int = 1) -> Iterator[slice]:
@@ -45,15 +46,15 @@ def checkpoint() -> None:
 
 
 def stopped_by(stop: threading.Event, work: Callable[[Item], Result]) -> Callable[[Item], Result]:
-    """`work` for another thread, which ends at a checkpoint once `stop` is set or the calling thread is stopped."""
-    stops = (*_stops.get(), stop)
+    """`work` for another thread, which ends at a checkpoint once `stop` is set or the calling thread is stopped.
+
+    It withholds the warnings that the calling thread does.
+    """
+    stops, withheld = (*_stops.get(), stop), _withheld.get()
 
     def stoppable(item: Item) -> Result:
-        token = _stops.set(stops)
-        try:
+        with _set(_stops, stops), _set(_withheld, withheld):
             return work(item)
-        finally:
-            _stops.reset(token)
 
     return stoppable
 
@@ -67,6 +68,10 @@ def report(done: int, total: int) -> None:
 
 def warn(warning: Warning) -> None:
     """At the line that called into rcsim, however deep the work has gone since."""
+    for category, caught in _withheld.get():
+        if isinstance(warning, category):
+            caught.append(warning)
+            return
     packages = (
         frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in traceback.walk_stack(sys._getframe())
     )
@@ -75,12 +80,27 @@ def warn(warning: Warning) -> None:
 
 
 @contextmanager
-def listening(listener: Listener | None) -> Iterator[None]:
-    token = _listener.set(listener)
+def withholding(category: type[Warning] = Warning) -> Iterator[list[Warning]]:
+    """What this thread and its helpers `warn` of goes into the list instead. Other threads are heard as before.
+
+    Python's own filters belong to the whole process, so two threads that change and restore them can mute it for good.
+    """
+    caught: list[Warning] = []
+    with _set(_withheld, ((category, caught), *_withheld.get())):
+        yield caught
+
+
+def listening(listener: Listener | None) -> AbstractContextManager[None]:
+    return _set(_listener, listener)
+
+
+@contextmanager
+def _set(variable: ContextVar[Item], value: Item) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _listener.reset(token)
+        variable.reset(token)
 
 
 @contextmanager
