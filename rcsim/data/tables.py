@@ -19,6 +19,7 @@ from rcsim.data import categories, roles
 from rcsim.data.block import Block, parse_block
 from rcsim.data.cells import each_line, kind
 from rcsim.data.dialect import find_delimiter
+from rcsim.data.gaps import Missing
 from rcsim.data.layout import find_layout, stated_header
 from rcsim.data.source import read_source
 from rcsim.data.times import as_times
@@ -207,8 +208,9 @@ def load_table(
     delimiter: str | None = None,
     decimal: str | None = None,
     header: int | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str | None = None,
     sheet: str | int | None = None,
+    missing: Missing = None,
 ) -> Table:
     """A text file or a workbook, with the options of `read_table`."""
     if delimiter is not None:
@@ -222,7 +224,7 @@ def load_table(
 
     notes: list[str] = []
     try:
-        text, from_workbook = read_source(Path(path), encoding, sheet, notes)
+        text, from_workbook = read_source(Path(path), encoding or "utf-8-sig", sheet, notes)
         if not text or text.isspace():
             raise ValueError("The file is empty. Export the data again.")
         count = _SAMPLE_LINES + (header or 0)

@@ -1,0 +1,65 @@
+"""The numbers that loggers and instruments write in the place of a missing sample."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rcsim.checks import option
+from rcsim.data.notes import Repair
+
+# None for the usual codes, False for no code, or the codes themselves, which may be words.
+Missing = float | str | Sequence[float | str] | None
+
+# With SCPI's overflow and not-a-number.
+_USUAL = (-99.9, -200, -999, -999.9, -999.99, -9999, -99999, 999.9, 9999, 9999.9, 9.9e37, -9.9e37, 9.91e37)
+_FEW_LEVELS = 8
+
+
+def named(missing: Missing) -> tuple[list[float], list[str]]:
+    """The numbers and the words among the codes that the user gave."""
+    numbers, words = [], []
+    for code in () if missing is None or missing is False else np.array(missing, object).ravel():
+        if isinstance(code, bool) or not isinstance(code, Real | str):
+            raise ValueError(f"{option('missing')} takes numbers or words, or is {option('missing', False)}.")
+        try:
+            numbers.append(float(code))
+        except ValueError:
+            words.append(str(code))
+    return numbers, words
+
+
+def coded(values: NDArray[Any], missing: Missing = None) -> NDArray[np.bool_]:
+    """Which of the numbers, (rows,) or (rows, columns), stand for gaps.
+
+    A code that the user names always does. A usual one does where it lies far from its column's other values,
+    and those are more than a few levels.
+    """
+    codes = np.array(_USUAL if missing is None else named(missing)[0], float)
+    with np.errstate(over="ignore"):
+        found = np.isin(values, np.r_[codes, codes.astype(np.float32)], kind="sort")
+    if missing is None and len(values):
+        columns, marks = values.reshape(len(values), -1), found.reshape(len(values), -1)
+        for place in np.flatnonzero(marks.any(axis=0)):
+            column, rows = columns[:, place].astype(float), marks[:, place].copy()
+            others = np.unique(column[~rows & np.isfinite(column)])
+            marks[rows, place] = len(others) > _FEW_LEVELS and _is_far(column[rows], others[0], others[-1])
+        found = marks.reshape(values.shape)
+    return found
+
+
+def _is_far(codes: NDArray[np.float64], low: float, high: float) -> NDArray[np.bool_]:
+    """By half the range of the others. A negative code is also far from any that hardly go below zero."""
+    return (np.maximum(low - codes, codes - high) > high / 2 - low / 2) | ((codes < 0) & (low > codes / 10))
+
+
+def note(names: Sequence[str], codes: NDArray[Any]) -> Repair:
+    """Of the values that `coded` found, and the columns that they are in."""
+    values = " and ".join(f"{code:g}" for code in np.unique(codes)[:5])
+    columns = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
+    return Repair(
+        f"Took {values} for a gap in {len(codes):,} of the cells of {columns}. "
+        f"If these are measured values, give {option('missing', False)}."
+    )
