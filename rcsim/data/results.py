@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,15 @@ import numpy as np
 from rcsim import checks
 from rcsim.data import stored
 from rcsim.data.sequences import Sequences
-from rcsim.files import replacing
+from rcsim.files import PathLike, replacing
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, block_length, blocks, cut, slices
+from rcsim.overwriting import Kind, require_replaceable
 
 
-def delivered(result: Array, inputs: Sequences, out: Any, read: Sequence[Any], *, per_sequence: bool = False) -> Any:
+def delivered(
+    result: Array, inputs: Sequences, out: Any, read: Sequence[Any], *, per_sequence: bool = False, force: bool = False
+) -> Any:
     """`out` once it holds the result, or without one the result itself. It must not be among what is `read`."""
     if out is None:
         if are_lazy(result):
@@ -35,9 +39,12 @@ def delivered(result: Array, inputs: Sequences, out: Any, read: Sequence[Any], *
     heads: list[Any] = [(len(inputs), inputs.lengths[0])] if form == "stack" else [(length,) for length in lengths]
     shapes = [tuple(map(int, head + result.shape[1:])) for head in heads]
     sources = [part for each in read for part in (each if isinstance(each, list | tuple) else [each])]
-    _require_apart(targets, sources)
+    _require_apart(targets, sources, checks.flag("force", force))
+    files = {place[0] for source in sources if (place := _place(source))}
     for target, shape in zip(targets, shapes, strict=True):
         _require_fitting(target, shape, result.dtype)
+        if isinstance(target, str | os.PathLike):
+            require_npy(target, shape, result.dtype, force, files)
     if not all(isinstance(target, str | os.PathLike) for target in targets):
         # An array cannot be put back as it was, so a gap in the inputs must show before the first write.
         for _ in blocks(inputs.values):
@@ -50,6 +57,28 @@ def delivered(result: Array, inputs: Sequences, out: Any, read: Sequence[Any], *
             else:
                 write(part, target)
     return out
+
+
+def require_npy(
+    path: PathLike, shape: Sequence[int], dtype: Any, force: bool = False, inputs: Iterable[PathLike] = ()
+) -> None:
+    """The file may be replaced by an array of this shape and type. The number of rows does not count."""
+    kind, inputs = np.dtype(dtype), list(inputs)
+
+    def holds(file: Path) -> bool:
+        try:
+            old = np.lib.format.open_memmap(file, mode="r")
+        except (ValueError, OSError, SyntaxError):
+            return False
+        is_same_type = old.dtype == kind or old.dtype.kind == kind.kind == "U"
+        return is_same_type and old.ndim == len(shape) and old.shape[1:][-1:] == tuple(shape[1:][-1:])
+
+    columns = f"{shape[-1]:,} column{'s' * (shape[-1] > 1)}" if len(shape) > 1 else "one axis"
+    result = Kind(f"an array of {'text' if kind.kind == 'U' else kind} with {columns}, as the result is", holds)
+    # A result often has the form of its input, so only a name such as day1 beside day2 marks a file as data.
+    family = re.sub(r"\d+", "0", Path(path).name)
+    kin = [each for each in inputs if re.sub(r"\d+", "0", Path(each).name) == family]
+    require_replaceable(path, result, force, inputs, alike=kin)
 
 
 def write(result: Array, array: Any) -> None:
@@ -90,17 +119,20 @@ def _require_fitting(target: Any, shape: tuple[int, ...], kind: np.dtype[Any]) -
         raise ValueError("out is read-only. Open it for writing.")
 
 
-def _require_apart(targets: Sequence[Any], sources: Sequence[Any]) -> None:
-    places = {place for source in sources if (place := _place(source))}
+def _require_apart(targets: Sequence[Any], sources: Sequence[Any], force: bool) -> None:
+    read, written = {place for source in sources if (place := _place(source))}, set()
     in_memory = [source for source in sources if isinstance(source, np.ndarray)]
     for target in targets:
         place = _place(target)
         is_shared = isinstance(target, np.ndarray) and any(np.may_share_memory(target, each) for each in in_memory)
-        if is_shared or place in places:
-            raise ValueError(
-                "out is an input too, or is given twice, so data would be lost. Give another array or file."
-            )
-        places.update([place] if place else [])
+        # A file is replaced only when the result is whole, but an array is written while it is still read.
+        is_file = isinstance(target, str | os.PathLike)
+        if is_shared or (place in read and not (is_file and force)):
+            advice = f"file, or {checks.option('force', True)} to replace it" if is_file else "array"
+            raise ValueError(f"out is an input too, so data would be lost. Give another {advice}.")
+        if place in written:
+            raise ValueError("out has an array or file that is given twice. Give one for each sequence.")
+        written.update([place] if place else [])
 
 
 def _place(data: Any) -> tuple[Any, ...] | None:
