@@ -127,7 +127,9 @@ def _merged(networks: Sequence[Network], direct: Sequence[bool]) -> Network:
         columns.append(links)
     readout = Dense(np.hstack(columns) / len(networks), bias / len(networks))
     precision = "float64" if any(each.precision == "float64" for each in networks) else "float32"
-    return Network((*stages, readout), (*wiring, tuple(read)), inputs, outputs, precision)
+    start = np.concatenate([each.start_state() for each in networks], dtype=np.float64)
+    start = start if start.any() else None
+    return Network((*stages, readout), (*wiring, tuple(read)), inputs, outputs, precision, start=start)
 
 
 def _between(source: Scaling, target: Scaling) -> tuple[Array, Array]:

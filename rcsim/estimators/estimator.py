@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -30,26 +29,36 @@ from rcsim.estimators.fitting import Fitting
 class Estimator(Fitting):
     """The base of `Regressor` and `Classifier`. It leaves the work to the packages below."""
 
-    def transform(self, X: Any, *, out: Any = None) -> Any:
-        """The layer's output, (steps, width), from the zero state and without the direct links. `out` takes it."""
+    def transform(self, X: Any, *, out: Any = None, force: bool = False) -> Any:
+        """The layer's output, (steps, width), from the start and without the direct links. `out` takes it."""
         inputs = self._inputs(X, in_blocks=out is not None or on_disk(X))
         count = len(self.network_.wiring[-1]) - self.direct_
-        return delivered(running.signals(self.network_, inputs, count, self.washout_), inputs, out, [X])
+        return delivered(running.signals(self.network_, inputs, count, self.washout_), inputs, out, [X], force=force)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Names for the columns of `transform`."""
         width = self.coef_.shape[1] - self.direct_ * self.network_.inputs
         return np.array([f"unit{column}" for column in range(width)], dtype=object)
 
-    def save(self, path: PathLike) -> None:
-        """Writes the model to an HDF5 file. If that fails, a file that was there is left as it was."""
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Writes the model to an HDF5 file. If that fails, a file that was there is left as it was.
+
+        A file that is no model is replaced only with `force`.
+        """
         from rcsim.estimators.saving import save
 
         self._require_fitted()
-        save(self, path)
+        save(self, path, force)
 
     def export(
-        self, path: PathLike, to: str = "onnx", data: Any = None, *, tolerance: float | None = None, **settings: Any
+        self,
+        path: PathLike,
+        to: str = "onnx",
+        data: Any = None,
+        *,
+        tolerance: float | None = None,
+        force: bool = False,
+        **settings: Any,
     ) -> ExportReport:
         """Writes the model for another runtime, once that has run it like the simulator. docs/export.md has more.
 
@@ -61,6 +70,7 @@ class Estimator(Fitting):
             their scales from it, and fit their readout on it.
         tolerance : in standard deviations of the target, as in `devices.verify`. Beyond it, `ExportError` is raised
             and nothing is written. A fixed-point model must equal the simulator bit for bit.
+        force : whether to replace a file of another kind, or one that was edited.
         settings : `runtime` for "onnx" and "onnx-int8", `profile` and `macs` for "ethos-u", `name` for a folder, and
             `multipliers` for "verilog".
         """
@@ -68,7 +78,7 @@ class Estimator(Fitting):
 
         self._require_fitted()
         model = self.over_states() if self.network_.externals else self
-        return export(model, path, to, data, tolerance, settings)
+        return export(model, path, to, data, tolerance, settings | ({"force": True} if force else {}))
 
     def refit(self, X: Any, y: Any) -> Self:
         """A new estimator with the same layer, scaling and formats, and a readout trained on this data alone.
@@ -78,7 +88,7 @@ class Estimator(Fitting):
         inputs, new = self._inputs(X, in_blocks=self._in_blocks(X, y)), self._twin()
         new.network_ = quantizing.without_readout(self.network_)
         # The outputs keep their format, which other targets may not fit. So the overflows are counted afterwards.
-        with warnings.catch_warnings(action="ignore", category=overflows.OverflowWarning):
+        with progress.withholding(overflows.OverflowWarning):
             network = new._with_new_readout(inputs, y).network_
         if isinstance(network, IntegerNetwork):
             overflows.warn_of(network, overflows.counted(network, self.washout_, inputs))
@@ -145,7 +155,7 @@ class Estimator(Fitting):
         return quantizing.decode(self._integers("decode"), self.signature_, codes)
 
     def trace(self, X: Any) -> quantizing.Trace:
-        """The codes of every signal at every step from the zero state, by the names of `formats_`."""
+        """The codes of every signal at every step from the start, by the names of `formats_`."""
         return quantizing.trace(self._integers("trace"), self._inputs(X))
 
     @property

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rcsim import checks, simulate
+from rcsim import checks, progress, simulate
 from rcsim.data.sequences import Sequences, as_inputs, bounds_of
 from rcsim.estimators.overflows import warn_of
 from rcsim.network import AnyNetwork, Array, Signature
@@ -28,7 +27,7 @@ def forecast(network: AnyNetwork, signature: Signature, inputs: Sequences, steps
     stepper = simulate.stepper_for(network, tally)
     results = []
     for index, (past, known) in enumerate(zip(inputs.parts(), futures, strict=True)):
-        stepper.state[:] = 0
+        stepper.state[:] = network.start_state()
         tally.start_sequence()
         first = simulate.outputs(network, past, bounds_of([len(past)]), stepper.state, tally=tally)[-1]
         rows = np.zeros((steps - 1, network.inputs))
@@ -36,11 +35,8 @@ def forecast(network: AnyNetwork, signature: Signature, inputs: Sequences, steps
         name = " of the forecast" + (f" for sequence {index}" if len(inputs) > 1 else "")
         result = np.vstack([first, stepper.run(rows, loop=loop, first=1, name=name)])
         for step in np.flatnonzero((np.abs(result - first) > _RUNAWAY * np.array(signature.spread)).any(axis=1))[:1]:
-            warnings.warn(
-                f"The closed loop runs away at step {step}{name}. A larger alpha or direct=False makes it more stable.",
-                RuntimeWarning,
-                stacklevel=3,
-            )
+            advice = "A larger alpha or direct=False makes it more stable."
+            progress.warn(RuntimeWarning(f"The closed loop runs away at step {step}{name}. {advice}"))
         results.append(signature.shaped(result))
     warn_of(network, tally.counts)
     return {"one": results[0], "stack": np.stack(results), "list": results}[inputs.form]

@@ -19,18 +19,18 @@ class OverflowWarning(RuntimeWarning):
 
 
 def counted(network: AnyNetwork, washout: int, inputs: Sequences) -> dict[str, int]:
-    """The overflows of a run from the zero state, by signal."""
+    """The overflows of a run from the start, by signal."""
     tally = Tally(network, washout)
     state = zero_state(network)
     for rows in slices(len(inputs.values), block_length(inputs.values)):
-        outputs(network, *inputs.block(rows), resumed(state, tally, inputs, rows), tally=tally)
+        outputs(network, *inputs.block(rows), resumed(network, state, tally, inputs, rows), tally=tally)
     return tally.counts
 
 
-def resumed(state: Array, tally: Tally, inputs: Sequences, rows: slice) -> Array:
-    """The state that a run over these rows goes on from, which is zero if they start a sequence."""
+def resumed(network: AnyNetwork, state: Array, tally: Tally, inputs: Sequences, rows: slice) -> Array:
+    """The state that a run over these rows goes on from, which is the start if they begin a sequence."""
     if inputs.bounds[within(inputs.bounds, rows)[0]] == rows.start:
-        state[:] = 0
+        state[:] = network.start_state()
         tally.start_sequence()
     return state
 

@@ -47,7 +47,7 @@ def _features(
         return np.vstack([np.hstack(parts)[:, :width] for _, parts in blocks])
     stepper, result = simulate.Stepper(network), np.empty((len(inputs), network.readout.inputs), network.precision)
     for start, stop in pairwise(bounds):
-        stepper.state[:] = 0 if start else state
+        stepper.state[:] = network.start_state() if start else state
         stepper.run(inputs[start:stop], result[start:stop])
     state[:] = stepper.state
     return result[:, :width]
@@ -69,7 +69,7 @@ def _in_blocks(run: Run, network: AnyNetwork, inputs: Sequences, washout: int, w
             values, bounds = inputs.block(rows)
             try:
                 with progress.listening(None):
-                    result = run(values, bounds, overflows.resumed(state, tally, inputs, rows), tally=tally)
+                    result = run(values, bounds, overflows.resumed(network, state, tally, inputs, rows), tally=tally)
             except ValueError as error:
                 raise ValueError(f"{error} That is counted from row {done:,} of the data.") if done else error from None
             done = rows.stop

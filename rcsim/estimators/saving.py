@@ -10,9 +10,11 @@ from sklearn.base import is_classifier
 from rcsim import store
 from rcsim.estimators.parameters import encode_all
 from rcsim.files import PathLike
+from rcsim.overwriting import require_replaceable
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: Any, path: PathLike, force: bool) -> None:
+    require_replaceable(path, store.MODEL, force)
     arrays = {"probe": model.probe_} | ({"measured": model.measured_} if model.network_.externals else {})
     if model.learner_ is not None:
         arrays |= {f"learner.{name}": array for name, array in model.learner_.arrays().items()}

@@ -43,8 +43,8 @@ class Stream(ABC):
 
     @property
     def state(self) -> Array:
-        """A copy of the flat state, laid out as in the ONNX graph."""
-        return self._stepper.state.copy()
+        """A copy of the flat state, laid out as in the ONNX graph. Zeros are the start."""
+        return self._stepper.state - self._network.start_state()
 
     @state.setter
     def state(self, value: Any) -> None:
@@ -52,13 +52,13 @@ class Stream(ABC):
         self.reset()
         self._stepper.state[:] = checked
         if self._tracker:
-            self._tracker.restart(is_warm=bool(checked.any()))
+            self._tracker.restart(is_warm=bool(np.any(value)))
 
     def reset(self) -> None:
-        """Returns to the zero state. What an online readout has learnt stays."""
+        """Returns to the start. What an online readout has learnt stays."""
         if self._tracker:
             self._tracker.restart(is_warm=False)
-        self._stepper.state[:] = 0
+        self._stepper.state[:] = self._network.start_state()
         self._steps = 0
         self._tally.clear()
         self._may_warn = isinstance(self._network, IntegerNetwork)
@@ -91,7 +91,7 @@ class Stream(ABC):
         An online readout learns from `y`, which lines up with the block as in `fit`: with a horizon, a step is learnt
         once its last target has come. With output feedback, `y` has each step's true outputs, which are fed back.
         """
-        inputs, state = self._as_inputs(block), self.state
+        inputs, state = self._as_inputs(block), self._stepper.state.copy()
         if y is not None and not (self._tracker or self._network.has_feedback):
             raise ValueError(f"This model has no use for y: it has no output feedback, and {self._why_frozen()}")
         targets = None if y is None else self._teacher(y, inputs)

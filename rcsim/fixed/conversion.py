@@ -111,7 +111,19 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
         input_format,
         input_coding,
         output_coding,
+        start=_start_codes(network, codings),
     )
+
+
+def _start_codes(network: Network, codings: dict[int, Coding]) -> Array | None:
+    """A stage that starts at zero starts at the code 0, whatever that stands for."""
+    parts, readout = [], len(network.stages)
+    for signal, start in enumerate(np.split(network.start_state(), network.state_offsets[1:]), 1):
+        coding = codings[signal if signal < readout else FEEDBACK]
+        codes = np.rint((start - np.resize(coding.offset, len(start))) / np.resize(coding.scale, len(start)))
+        parts.append(np.clip(codes, coding.format.lowest, coding.format.highest) * start.any())
+    start = np.concatenate(parts).astype(np.int64)
+    return start if start.any() else None
 
 
 class _Converter:
@@ -120,7 +132,7 @@ class _Converter:
     def __init__(self, fixed: Fixed, ranges: Ranges, signal: int, sources: Sequence[Coding]) -> None:
         self.fixed, self.sources = fixed, sources
         self.whole, self.settled, self.sums = ranges.whole[signal], ranges.settled[signal], ranges.sums[signal]
-        self.washout = ranges.washout
+        self.may_centre = signal in ranges.may_centre
 
     def converted(self, stage: Dense | Recurrent | DelayLoop) -> IntegerDense | IntegerRecurrent | IntegerDelayLoop:
         asked = self.fixed._asked("weights")
@@ -162,7 +174,7 @@ class _Converter:
             self.whole,
             settled,
             signed=activation.is_signed,
-            is_start_hidden=bool(self.washout) or not has_state,
+            is_start_hidden=self.may_centre or not has_state,
             bound=activation.bound,
         )
         seen = self.sums.widened(fixed.headroom)

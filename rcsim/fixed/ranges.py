@@ -78,22 +78,25 @@ class Ranges:
     whole: dict[int, Span] = field(default_factory=dict)
     settled: dict[int, Span] = field(default_factory=dict)
     sums: dict[int, Span] = field(default_factory=dict)
-    washout: int = 0
+    # The signals whose first steps a centred format need not hold, or holds anyway.
+    may_centre: set[int] = field(default_factory=set)
 
 
 def measure(network: Network, inputs: Array, bounds: Array, teacher: Array | None, washout: int) -> Ranges:
     """The arguments are those of `simulate.run_blocks`."""
-    ranges = Ranges(washout=washout)
+    starts = dict(enumerate(np.split(network.start_state(), network.state_offsets[1:]), 1))
+    ranges = Ranges(may_centre={signal for signal, start in starts.items() if washout or start.any()})
     latest: dict[int, Array] = {}
     for block in simulate.run_blocks(network, inputs, bounds, simulate.zero_state(network), teacher):
         age = ages(bounds, block.rows)
         for signal, (stage, reads) in enumerate(zip(network.stages[:-1], network.wiring, strict=False), 1):
             values, drive = block.signals[signal], side_by_side([block.signals[source] for source in reads])
-            for spans, rows in ((ranges.settled, age >= washout), (ranges.whole, age < washout)):
+            is_settled = (age >= washout) | starts[signal].any()
+            for spans, rows in ((ranges.settled, is_settled), (ranges.whole, ~is_settled)):
                 if rows.any():
                     spans[signal] = Span.of(values if rows.all() else values[rows]) | spans.get(signal)
             before = latest.get(signal, values[0])
-            if (sums := _sums(stage, drive, values, before, age == 0)) is not None:
+            if (sums := _sums(stage, drive, values, before, age == 0, starts[signal])) is not None:
                 ranges.sums[signal] = sums | ranges.sums.get(signal)
             latest[signal] = values[-1].copy()
     ranges.settled = ranges.whole | ranges.settled
@@ -103,7 +106,7 @@ def measure(network: Network, inputs: Array, bounds: Array, teacher: Array | Non
     return ranges
 
 
-def _sums(stage: Stage, drive: Array, values: Array, before: Array, resets: Array) -> Span | None:
+def _sums(stage: Stage, drive: Array, values: Array, before: Array, resets: Array, start: Array) -> Span | None:
     kind = values.dtype
     match stage:
         case Dense():
@@ -112,7 +115,7 @@ def _sums(stage: Stage, drive: Array, values: Array, before: Array, resets: Arra
         case Recurrent():
             read = np.empty((len(values), stage.width + stage.inputs), kind)
             read[0, : stage.width], read[1:, : stage.width], read[:, stage.width :] = before, values[:-1], drive
-            read[resets, : stage.width] = 0
+            read[resets, : stage.width] = start
             weights = sparse.hstack([stage.weights, stage.input_weights], "csr", kind).T
             span = Span.of(read @ (weights.toarray() if 50 * weights.nnz > stage.width**2 else weights))
             return Span(span.low + stage.bias, span.high + stage.bias).whole()

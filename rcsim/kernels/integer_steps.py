@@ -41,9 +41,10 @@ class Machine(NamedTuple):
     # Rows of offset and scale, from codes to raw units.
     input_map: Array
     output_map: Array
-    # Overflows by counter; then the steps since the zero state, and how many of those leave the outputs' uncounted.
+    # Overflows by counter; then the steps since the start, and how many of those leave the outputs' uncounted.
     tally: Array
-    state_size: int
+    # The state in which a sequence begins.
+    start: Array
     # The outputs that are fed back, at the end of the state.
     fed_back: int
 
@@ -184,7 +185,7 @@ def run_codes(
 ) -> int:
     """Raw inputs to raw outputs. Returns the steps done, which end before an input that is not finite.
 
-    A row whose `resets` is set starts from the zero state. Where `teacher` has rows, its codes are fed back in place
+    A row whose `resets` is set begins a sequence. Where `teacher` has rows, its codes are fed back in place
     of the outputs. Each row (input, output) of `loop` copies that output into the next row of `inputs`.
     """
     work, tally = machine.work, machine.tally
@@ -199,8 +200,8 @@ def run_codes(
             quarters = 1 + int(steps >= below + 0.5) + int(steps > below + 0.5) if steps > below else 0
             work[entry.source + channel] = (np.int64(below) << INPUT_BITS) + quarters
         if len(resets) and resets[row]:
-            for at in range(machine.state_size):
-                work[at] = 0
+            for at in range(len(machine.start)):
+                work[at] = machine.start[at]
             tally[-2] = 0
         counted = tally[result.counter]
         _walk(machine)
@@ -212,7 +213,7 @@ def run_codes(
             code = work[result.target + output]
             outputs[row, output] = code * machine.output_map[1, output] + machine.output_map[0, output]
             if machine.fed_back:
-                work[machine.state_size - machine.fed_back + output] = teacher[row, output] if len(teacher) else code
+                work[len(machine.start) - machine.fed_back + output] = teacher[row, output] if len(teacher) else code
         if row + 1 < len(inputs):
             for pair in range(len(loop)):
                 inputs[row + 1, loop[pair, 0]] = outputs[row, loop[pair, 1]]

@@ -39,7 +39,7 @@ _LINES = VECTOR_BYTES // 64
 
 
 class Runs(NamedTuple):
-    """The lanes' share of a block. A row whose `resets` is set starts from the zero state."""
+    """The lanes' share of a block. A row whose `resets` is set starts from its lane's `origins`."""
 
     inputs: Array
     resets: Array
@@ -48,7 +48,8 @@ class Runs(NamedTuple):
     lengths: Array
     # Where each lane's output row starts at this step, or -1 once the lane has ended.
     cursors: Array
-    # (state, lanes): the state in which each lane ended.
+    # (state, lanes): the state in which a sequence begins in each lane, and the one in which the lane ended.
+    origins: Array
     ends: Array
     memory: Array
     # For each lane, since the candidates of a search differ in them: a factor on what goes round the loop, and
@@ -69,7 +70,7 @@ def _read_step(runs: Runs, step: int) -> None:
                 memory[1 + channel, lane] = runs.inputs[row, channel]
             if runs.resets[row]:
                 for value in range(len(runs.ends)):
-                    memory[1 + channels + value, lane] = 0
+                    memory[1 + channels + value, lane] = runs.origins[value, lane]
 
 
 @kernel

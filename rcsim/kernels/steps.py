@@ -199,16 +199,17 @@ def run_stage(
     integers: Array,
     reals: Array,
     work: Array,
+    start: Array,
     inputs: Array,
     resets: Array,
     outputs: Array,
 ) -> None:
-    """Runs a table of one stage over the rows in order."""
+    """Runs a table of one stage over the rows in order. A reset returns it to the state `start`."""
     op = operations[0]
     for row in range(len(inputs)):
         if resets[row]:
             for value in range(op.state_size):
-                work[op.state + value] = 0
+                work[op.state + value] = start[value]
         copy(work, integers[op.reads], inputs, row * op.inputs, op.inputs)
         _walk(operations, integers, reals, work)
         copy(outputs, row * op.width, work, op.output, op.width)

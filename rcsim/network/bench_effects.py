@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from rcsim.network.integer_network import AnyNetwork
 from rcsim.network.network import FEEDBACK, INPUT, Network
 from rcsim.network.scope import Scope
@@ -32,7 +34,11 @@ def without_bench(network: AnyNetwork) -> AnyNetwork:
         stages.append(replace(stage, dac_bits=0, dac_low=0.0, dac_high=0.0) if isinstance(stage, DelayLoop) else stage)
         wiring.append(tuple(renumbered[source] for source in reads))
         renumbered[signal] = len(stages)
-    return replace(network, stages=tuple(stages), wiring=tuple(wiring))
+    start = network.start
+    if start is not None:
+        is_kept = [not isinstance(stage, Scope) for stage in network.stages] + [True]
+        start = start[np.repeat(is_kept, np.diff([*network.state_offsets, len(start)]))]
+    return replace(network, stages=tuple(stages), wiring=tuple(wiring), start=start)
 
 
 def _has_dac(stage: object) -> bool:

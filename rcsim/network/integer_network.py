@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rcsim.network.arrays import Array
+from rcsim.network.arrays import Array, require_array
 from rcsim.network.formats import Cast, Format, word_for
 from rcsim.network.integer_products import IntegerProduct
 from rcsim.network.integer_stages import IntegerStage, Sum, Term, Units
@@ -96,6 +96,13 @@ class IntegerNetwork(Wired[IntegerStage]):
                 wired = [(Coding.holding(sources, factor.columns), stage.width) for factor in stage.factors]
             if not isinstance(stage, Taps) and taken != wired:
                 raise ValueError(f"Stage {index} takes {taken}, but is wired to {wired}.")
+        if self.start is not None:
+            require_array("start", self.start, self.state_size, dtype=np.int64)
+            self.checked_state(np.zeros(self.state_size))
+
+    def start_state(self) -> Array:
+        """A new array of codes."""
+        return np.zeros(self.state_size, np.int64) if self.start is None else self.start.copy()
 
     @property
     def readout(self) -> Sum:
@@ -133,9 +140,8 @@ class IntegerNetwork(Wired[IntegerStage]):
     def checked_state(self, value: Any) -> Array:
         state, (low, high) = super().checked_state(value), self.state_limits()
         for at in np.flatnonzero((state != np.rint(state)) | (state < low) | (state > high))[:1]:
-            raise ValueError(
-                f"state[{at}] is {state[at]:.10g}, but must be a whole number from {low[at]} to {high[at]}."
-            )
+            given, least, most = np.array([state[at], low[at], high[at]]) - self.start_state()[at]
+            raise ValueError(f"state[{at}] is {given:.10g}, but must be a whole number from {least:.0f} to {most:.0f}.")
         return state
 
     def float_readout(self) -> Dense:

@@ -162,7 +162,9 @@ class Wired(Generic[Kind]):
         return {index: stage for index, stage in enumerate(self.stages) if isinstance(stage, External)}
 
     def checked_state(self, value: Any) -> Array:
-        return checks.array("state", np.ravel(value), values=self.state_size)
+        """The state that a user's vector stands for, which counts from `start`."""
+        shown = checks.array("state", np.ravel(value), values=self.state_size)
+        return shown if self.start is None else shown + self.start
 
     def width(self, signal: int) -> int:
         if signal == FEEDBACK:
@@ -184,6 +186,12 @@ class Network(Wired[Stage]):
         if not all(isinstance(stage, Stage) for stage in self.stages):
             raise ValueError("A network's stages are all float or all integer.")
         super().__post_init__()
+        if self.start is not None:
+            require_array("start", self.start, self.state_size)
+
+    def start_state(self) -> Array:
+        """A new array, in the precision of the states."""
+        return np.zeros(self.state_size, self.precision) if self.start is None else self.start.astype(self.precision)
 
     @property
     def readout(self) -> Dense:

@@ -7,6 +7,7 @@ from rcsim.simulate.integer_stepper import IntegerStepper, Tally
 from rcsim.simulate.noise import Noise
 from rcsim.simulate.resources import may_split_time, options, run_threads, thread_count
 from rcsim.simulate.runs import features, outputs, signals, stepper_for, zero_state
+from rcsim.simulate.settling import with_start
 from rcsim.simulate.stepper import Stepper
 
 __all__ = [
@@ -27,5 +28,6 @@ __all__ = [
     "stepper_for",
     "suits_lanes",
     "thread_count",
+    "with_start",
     "zero_state",
 ]

@@ -65,17 +65,19 @@ def run_blocks(
     teacher: Array | None = None,
     into: Mapping[int, Array] | None = None,
     noise: Noise | None = None,
+    in_order: bool = False,
 ) -> Iterator[Block]:
     """Runs over raw `inputs`, in which sequence i has the rows from bounds[i] up to bounds[i + 1].
 
-    The first sequence starts from `state`, the others from zero, and `state` follows the run. A network with
-    feedback needs the `teacher`, its scaled targets. Signals that are in `into` are written straight there.
-    With `noise`, the stages that ask for it get theirs.
+    The first sequence starts from `state`, the others from the network's start, and `state` follows the run. A
+    network with feedback needs the `teacher`, its scaled targets. Signals that are in `into` are written straight
+    there. With `noise`, the stages that ask for it get theirs. `in_order` cuts no sequence into pieces.
     """
     precision, total, into = network.precision, len(inputs), into or {}
     stages, offsets = network.stages[:-1], network.state_offsets
     stages = tuple(map(with_noise_inputs, stages)) if noise else stages
-    runners = [_runner(stage, precision) for stage in stages]
+    *starts, fed_back = np.split(network.start_state(), offsets[1:])
+    runners = [_runner(stage, start, in_order) for stage, start in zip(stages, starts, strict=False)]
     length = _block_length(network, stages, total)
     buffers = {
         signal: np.empty((length, stage.width), precision)
@@ -94,7 +96,7 @@ def run_blocks(
             assert teacher is not None
             signals[FEEDBACK] = np.empty((len(resets), network.outputs), precision)
             signals[FEEDBACK][0], signals[FEEDBACK][1:] = state[offsets[-1] :], teacher[rows][:-1]
-            signals[FEEDBACK][resets] = 0
+            signals[FEEDBACK][resets] = fed_back
             state[offsets[-1] :] = teacher[rows.stop - 1]
         for index, (stage, runner) in enumerate(zip(stages, runners, strict=True)):
             signal = index + 1
@@ -125,18 +127,18 @@ def _block_length(network: Network, stages: Sequence[Stage], total: int) -> int:
     return max(1, -(-total // count))
 
 
-def _runner(stage: Stage, precision: str) -> Runner:
+def _runner(stage: Stage, start: Array, in_order: bool) -> Runner:
     match stage:
         case Dense():
             return partial(_run_dense, stage)
         case Product() | Distance() | Hadamard() | Conv():
             return partial(_run_map, stage)
         case Recurrent() | DelayLoop():
-            return LaneRunner(stage, precision).run
+            return LaneRunner(stage, start, in_order).run
         case Scope() | Spiking():
-            return partial(_run_sequences, stage)
+            return partial(_run_sequences, stage, start)
         case Taps():
-            return partial(_run_taps, stage)
+            return partial(_run_taps, stage, start)
         case External():
             return partial(run_external, stage)
         case _:
@@ -164,12 +166,14 @@ def _run_map(stage: Stage, inputs: Array, resets: Array, state: Array, outputs: 
     program = stage_program(stage, outputs.dtype.name)
 
     def work(rows: slice) -> None:
-        program.run_stage(program.new_work(), inputs[rows], resets[rows], outputs[rows])
+        program.run_stage(program.new_work(), state, inputs[rows], resets[rows], outputs[rows])
 
     share_rows(work, len(inputs), program.reals.size + 20 * stage.width)
 
 
-def _run_sequences(stage: Scope | Spiking, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+def _run_sequences(
+    stage: Scope | Spiking, start: Array, inputs: Array, resets: Array, state: Array, outputs: Array
+) -> None:
     """Each sequence runs in order, since such a stage need never forget its start. Threads take whole sequences."""
     program, before = stage_program(stage, outputs.dtype.name), state.copy()
     starts = np.concatenate([[0], np.flatnonzero(resets), [len(inputs)]])
@@ -177,14 +181,14 @@ def _run_sequences(stage: Scope | Spiking, inputs: Array, resets: Array, state: 
     def work(share: slice) -> None:
         rows, memory = slice(*starts[np.searchsorted(starts, [share.start, share.stop])]), program.new_work()
         memory[: len(state)] = before
-        program.run_stage(memory, inputs[rows], resets[rows], outputs[rows])
+        program.run_stage(memory, start, inputs[rows], resets[rows], outputs[rows])
         if rows.start < rows.stop == len(inputs):
             state[:] = memory[: len(state)]
 
     share_rows(work, len(inputs), 200 * stage.width)
 
 
-def _run_taps(stage: Taps, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+def _run_taps(stage: Taps, start: Array, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
     history = np.vstack([state.reshape(-1, stage.inputs), inputs])
     past = len(history) - len(inputs)
     rows = np.arange(len(inputs))
@@ -192,7 +196,7 @@ def _run_taps(stage: Taps, inputs: Array, resets: Array, state: Array, outputs: 
     taps = outputs.reshape(len(inputs), stage.delays, stage.inputs)
     taps[:] = np.lib.stride_tricks.sliding_window_view(history, past + 1, axis=0)[..., :: -stage.stride].mT
     young = np.flatnonzero(age < past)
-    is_seen = np.arange(stage.delays) * stage.stride <= age[young, None]
-    taps[young] = np.where(is_seen[..., None], taps[young], 0)
-    history[: max(0, len(history) - 1 - age[-1])] = 0
-    state[:] = history[len(inputs) :].ravel()
+    # Counted from the first row of its sequence, a tap at -1 is the start state's newest row.
+    places, before = age[young, None] - np.arange(stage.delays) * stage.stride, start.reshape(-1, stage.inputs)
+    taps[young] = np.where(places[..., None] < 0, before[np.minimum(places, -1)], taps[young])
+    state[:] = np.vstack([before, history[max(0, len(history) - 1 - age[-1]) :]])[-past:].ravel() if past else ()

@@ -53,7 +53,8 @@ def features_together(networks: Sequence[Network], inputs: Array, bounds: Array)
         return features
     with np.errstate(all="ignore"):
         scaled = first.input_scaling.apply(inputs)
-        states = _run(common, first.precision, np.array(list(members.values())), scaled, bounds)
+        starts = np.array([networks[at].start_state() for at in members])
+        states = _run(common, starts, np.array(list(members.values())), scaled, bounds)
         scaled = scaled.astype(first.precision)
     for at, own in zip(members, states, strict=False):
         if np.isfinite(own.sum()) and np.isfinite(scaled).all():  # Alone, a run says where it diverges.
@@ -61,17 +62,18 @@ def features_together(networks: Sequence[Network], inputs: Array, bounds: Array)
     return features
 
 
-def _run(common: Recurrent | DelayLoop, precision: str, factors: Array, scaled: Array, bounds: Array) -> Array:
+def _run(common: Recurrent | DelayLoop, starts: Array, factors: Array, scaled: Array, bounds: Array) -> Array:
     """As one series, in which each candidate's rows follow the last one's. Returns the states that are proved."""
-    count, rows = len(factors), len(scaled)
+    count, rows, precision = len(factors), len(scaled), starts.dtype
     pieces = max(1, min(lanes_of(precision) // count, rows // _SHORTEST_PIECE)) if may_split_time() else 1
     inputs = np.ascontiguousarray(factors[:, 0, None, None] * scaled, precision).reshape(count * rows, -1)
     resets = np.tile(np.isin(np.arange(rows), bounds), count)
     cuts = np.arange(count * pieces + 1) * rows // pieces
-    states, state = np.empty((count * rows, common.width), precision), np.zeros(common.state_size, precision)
-    gains = Gains(*np.repeat(factors[:, 1:].T, pieces, axis=1))
+    states, state = np.empty((count * rows, common.width), precision), starts[0].copy()
+    bias, loop, leak = np.repeat(factors[:, 1:].T, pieces, axis=1)
+    gains = Gains(bias, loop, leak, np.repeat(starts.T, pieces, axis=1))
     # With a repair for each piece, even a candidate that never forgets comes out right.
-    proved = LaneRunner(common, precision).run_pieces(inputs, resets, state, states, cuts, gains, pieces)
+    proved = LaneRunner(common, starts[0]).run_pieces(inputs, resets, state, states, cuts, gains, pieces)
     return states.reshape(count, rows, -1)[: proved // rows]
 
 

@@ -26,7 +26,7 @@ _NOTHING = steps.Recorder(_NO_CODES, _NO_VALUES, _NO_VALUES, _NO_CODES)
 class Tally:
     """Overflows by signal, over all the runs that it is given to. A float network has none.
 
-    The outputs' are not counted in the `washout` after a zero state, where the readout was never meant to work.
+    The outputs' are not counted in the `washout` after the start, where the readout was never meant to work.
     """
 
     def __init__(self, network: AnyNetwork, washout: int = 0) -> None:
@@ -55,6 +55,7 @@ class IntegerStepper:
         self._burst = min(_BURST, progress.piece_length(self._effort))
         work = aligned_zeros((program.work_size,), np.int64)
         self.state = work[: network.state_size]
+        self.state[:] = network.start_state()
         self._machine = steps.Machine(
             *program.tables,
             shorts=aligned_zeros((2 * program.work_size,), np.int16),
@@ -62,7 +63,7 @@ class IntegerStepper:
             input_map=np.array([network.input_coding.offset, network.input_coding.scale]),
             output_map=np.array([network.output_coding.offset, network.output_coding.scale]),
             tally=self.tally.array,
-            state_size=network.state_size,
+            start=network.start_state(),
             fed_back=network.has_feedback * network.outputs,
         )
         self.input, self.output = np.empty((1, network.inputs)), np.empty((1, network.outputs))

@@ -1,6 +1,6 @@
 """Puts a block of steps into the lanes of vectors: separate sequences, or pieces of one, seam by seam.
 
-A reservoir forgets, so every piece first runs from the zero state. Then each piece whose seam is open starts
+A reservoir forgets, so every piece first runs from the start state. Then each piece whose seam is open starts
 again from the state in which the piece before it ended, and overwrites its rows until it meets its own first
 run. That costs one forgetting time, whatever that is. A block is handed on only when, at every seam, the
 state in which a piece began equals the one in which its predecessor ended, to rounding error. Where that does
@@ -42,11 +42,13 @@ _FEWEST_LANES = 4
 
 
 class Gains(NamedTuple):
-    """How each piece's reservoir differs from the stage: factors on its bias and on its loop, and its own leak."""
+    """How each piece's reservoir differs from the stage: factors on its bias and on its loop, its leak and start."""
 
     bias: Array
     loop: Array
     leak: Array
+    # (state, pieces)
+    start: Array
 
 
 @dataclass(frozen=True)
@@ -99,10 +101,10 @@ def _plan(stage: Recurrent | DelayLoop, precision: str) -> _Plan:
 class LaneRunner:
     """Runs one stage over the successive blocks of a run."""
 
-    def __init__(self, stage: Recurrent | DelayLoop, precision: str) -> None:
-        self.stage = stage
-        self.precision = precision
-        self.splits_time = may_split_time()
+    def __init__(self, stage: Recurrent | DelayLoop, start: Array, in_order: bool = False) -> None:
+        self.stage, self.start = stage, start
+        self.precision = start.dtype.name
+        self.splits_time = may_split_time() and not in_order
 
     def run(self, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
         """Fills `outputs`, and leaves in `state` the state after the last row."""
@@ -111,7 +113,7 @@ class LaneRunner:
             program = stage_program(self.stage, self.precision)
             work = program.new_work()
             work[: len(state)] = state
-            program.run_stage(work, inputs, resets, outputs)
+            program.run_stage(work, self.start, inputs, resets, outputs)
             state[:] = work[: len(state)]
         elif (done := self.run_pieces(inputs, resets, state, outputs, cuts)) < len(inputs):
             self.splits_time = False
@@ -141,11 +143,12 @@ class LaneRunner:
     ) -> int:
         """Returns how many rows are proved right, and leaves the state after them in `state`."""
         plan, width = _plan(self.stage, self.precision), lanes_of(self.precision)
-        own = np.array([[1], [1], [self.stage.leak if isinstance(self.stage, Recurrent) else 1]])
-        table = np.ones((3, len(cuts) - 1)) * (own if gains is None else gains)
+        alike = np.array([[1], [1], [self.stage.leak if isinstance(self.stage, Recurrent) else 1]])
+        table = np.ones((3, len(cuts) - 1)) * (alike if gains is None else gains[:3])
+        starts = np.broadcast_to(self.start[:, None] if gains is None else gains.start, (len(state), len(cuts) - 1))
         groups = [
-            _Group(plan, len(state), inputs, resets, outputs, cuts[at : at + width + 1], table[:, at : at + width])
-            for at in range(0, len(cuts) - 1, width)
+            _Group(plan, starts[:, own], inputs, resets, outputs, cuts[own.start : own.stop + 1], table[:, own])
+            for own in (slice(at, at + width) for at in range(0, len(cuts) - 1, width))
         ]
         groups[0].begins[:, 0], groups[0].is_seam[0] = state, False
         run_threads(_Group.run, groups)
@@ -167,20 +170,21 @@ class _Group:
     """One vector of lanes. It keeps its states at a few steps, at which a repair can see that it is done."""
 
     def __init__(
-        self, plan: _Plan, size: int, inputs: Array, resets: Array, outputs: Array, cuts: Array, gains: Array
+        self, plan: _Plan, origins: Array, inputs: Array, resets: Array, outputs: Array, cuts: Array, gains: Array
     ) -> None:
         self.plan = plan
-        self.count = len(cuts) - 1
+        size, self.count = origins.shape
         width, first = lanes_of(outputs.dtype), 1 + inputs.shape[1]
         memory = aligned_zeros((first + size + plan.scratch_rows, width), outputs.dtype)
         by_lane = np.ones((3, width), outputs.dtype)
         by_lane[:, : self.count] = gains
         memory[0] = by_lane[0]
         self.state = memory[first : first + size]
-        self.begins, ends = np.zeros((2, size, width), outputs.dtype)
+        self.begins, own, ends = np.zeros((3, size, width), outputs.dtype)
+        self.begins[:, : self.count] = own[:, : self.count] = origins
         starts, self.lengths, lengths, cursors = np.zeros((4, width), np.int64)
         starts[: self.count], self.lengths[: self.count] = cuts[:-1], np.diff(cuts)
-        self.runs = lanes.Runs(inputs, resets, outputs, starts, lengths, cursors, ends, memory, by_lane[1], by_lane[2])
+        self.runs = lanes.Runs(inputs, resets, outputs, starts, lengths, cursors, own, ends, memory, *by_lane[1:])
         self.is_open = self.lengths > 0
         self.is_seam = self.is_open & ~resets[starts]
         self.seen: dict[int, Array] = {}

@@ -67,10 +67,11 @@ class Program:
         """Working memory, which starts with the state."""
         return aligned_zeros((self.work_size,), self.reals.dtype)
 
-    def run_stage(self, work: Array, inputs: Array, resets: Array, outputs: Array) -> None:
-        """A program of one stage, over the rows in order."""
+    def run_stage(self, work: Array, start: Array, inputs: Array, resets: Array, outputs: Array) -> None:
+        """A program of one stage, over the rows in order. A reset returns it to the state `start`."""
+        machine = self.operations, self.integers, self.reals, work, start
         for rows in progress.pieces(len(inputs), self.effort):
-            steps.run_stage(self.operations, self.integers, self.reals, work, inputs[rows], resets[rows], outputs[rows])
+            steps.run_stage(*machine, inputs[rows], resets[rows], outputs[rows])
 
 
 def filter_constants(stage: DelayLoop, precision: str) -> tuple[float, float]:

@@ -21,7 +21,7 @@ from rcsim.simulate.stepper import Stepper
 
 
 def zero_state(network: AnyNetwork) -> Array:
-    return np.zeros(network.state_size, np.int64 if isinstance(network, IntegerNetwork) else network.precision)
+    return network.start_state()
 
 
 def stepper_for(network: AnyNetwork, tally: Tally | None = None) -> Stepper | IntegerStepper | BlockStepper:
@@ -83,7 +83,7 @@ def features(
 
 
 def signals(network: AnyNetwork, inputs: Array, bounds: Array, count: int, tally: Tally | None = None) -> Array:
-    """The first `count` signals that the readout reads, side by side, from the zero state."""
+    """The first `count` signals that the readout reads, side by side, from the start."""
     wanted = network.wiring[-1][:count]
     edges = list(accumulate(map(network.width, wanted), initial=0))
     size = len(inputs) * edges[-1] * (4 if network.precision == "float32" else 8)
@@ -124,7 +124,7 @@ def _run_free(network: Network, inputs: Array, bounds: Array, state: Array, kept
     stepper = Stepper(network)
     result = np.empty((len(inputs), network.outputs))
     for index, (start, stop) in enumerate(pairwise(bounds)):
-        stepper.state[:] = 0 if index else state
+        stepper.state[:] = network.start_state() if index else state
         name = f" of sequence {index}" if len(bounds) > 2 else ""
         result[start:stop] = stepper.run(inputs[start:stop], None if kept is None else kept[start:stop], name=name)
     state[:] = stepper.state

@@ -23,6 +23,7 @@ class Stepper:
         program = network_program(network, network.precision)
         work = program.new_work()
         self.state = work[: network.state_size]
+        self.state[:] = network.start_state()
         maps = (network.output_scaling, network.input_scaling)
         parts = [network.readout.weights.ravel(), network.readout.bias]
         doubles = np.concatenate(parts + [part for m in maps for part in (m.offset, m.scale)])

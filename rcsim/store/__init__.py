@@ -1,6 +1,6 @@
 """Model files and recordings. Of a model, the store sees a network, one JSON document and some named arrays."""
 
-from rcsim.store.container import ModelFileError
+from rcsim.store.container import MODEL, ModelFileError
 from rcsim.store.model_file import FORMAT_VERSION, read, write
 
-__all__ = ["FORMAT_VERSION", "ModelFileError", "read", "write"]
+__all__ = ["FORMAT_VERSION", "MODEL", "ModelFileError", "read", "write"]

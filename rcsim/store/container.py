@@ -19,6 +19,7 @@ import numpy as np
 from rcsim import limits
 from rcsim.files import PathLike, replacing
 from rcsim.network import Array
+from rcsim.overwriting import Kind
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
@@ -107,6 +108,9 @@ def is_model_file(path: PathLike) -> bool:
             return "sha256" in file.attrs and "format_version" in file.attrs
     except (OSError, RuntimeError):
         return False
+
+
+MODEL = Kind("an rcsim model", is_model_file)
 
 
 def _require_sound_heaps(path: PathLike) -> None:

@@ -58,6 +58,8 @@ def write(path: PathLike, network: AnyNetwork, settings: dict[str, Any], arrays:
     contents.attributes["network@precision"] = _scalar(network.precision)
     for name in _SCALINGS:
         _put(contents, f"network/{name}", getattr(network, name))
+    if network.start is not None:
+        contents.datasets["network/start"] = network.start
     groups = [*(f"network/stages/{index}" for index in range(len(network.stages) - 1)), "network/readout"]
     for group, stage, reads in zip(groups, network.stages, network.wiring, strict=True):
         contents.datasets[f"{group}/reads"] = np.array(reads, np.int64)
@@ -78,6 +80,7 @@ def read(path: PathLike) -> tuple[AnyNetwork, dict[str, Any], dict[str, Array]]:
         parts = {name: _get(contents, f"network/{name}", Scaling) for name in _SCALINGS}
         parts["stages"] = tuple(_get_record(contents, group) for group in groups)
         parts["wiring"] = tuple(_reads(contents, group) for group in groups)
+        parts["start"] = contents.datasets.get("network/start")
         if (precision := _plain(contents.attributes["network@precision"])) == IntegerNetwork.precision:
             codings = {name: _get_record(contents, f"network/{name}") for name in _CODINGS}
             require_declared(IntegerNetwork, codings)
