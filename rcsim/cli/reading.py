@@ -6,17 +6,19 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from zipfile import is_zipfile
 
 import numpy as np
 
 from rcsim.cli import terminal
 from rcsim.cli.options import Reading
-from rcsim.data.recordings import SUFFIXES, Recordings, Source, collect, default_inputs, loaded, read_sources
+from rcsim.data.recordings import SUFFIXES, Recordings, Source, collect, default_inputs, files_in, loaded, read_sources
 from rcsim.data.stored import Address
 from rcsim.data.times import time_fault
 from rcsim.estimators import Estimator, unlabelled
 from rcsim.files import require_writable
+from rcsim.overwriting import Kind, require_replaceable
 from rcsim.store.container import is_model_file
 
 
@@ -44,6 +46,35 @@ def for_file(reading: Reading, path: Path) -> Reading:
     if (address := Address.of(path)) is not None:
         return replace(reading, variable=reading.variable if address.dataset == "" else None)
     return replace(reading, variable=None, transpose=False, sheet=reading.sheet if is_zipfile(path) else None)
+
+
+def require_free(output: Path, kind: Kind, force: bool, *given: Path | None) -> None:
+    """The rule for replacing a file, for a command that is `given` these files, arrays and folders to read."""
+    require_replaceable(output, kind, force, files_read(output, *given))
+
+
+def files_read(output: Path, *given: Path | None) -> list[Path]:
+    """The files behind these arguments, once it is clear that the `output` is a file too."""
+    if str(output) == "-" or (output.exists() and os.path.samestat(output.stat(), os.fstat(1))):
+        raise ValueError(f"-o {output} is standard output, and -o needs a file. predict prints its CSV without -o.")
+    paths = [address.path if (address := Address.of(path)) else path for path in given if path is not None]
+    return [file for path in paths for file in (files_in(path)[0] if path.is_dir() else [path])]
+
+
+def gather(
+    sources: Sequence[Source],
+    inputs: Sequence[str],
+    targets: Sequence[str] | None,
+    *,
+    horizon: int,
+    order_matters: bool,
+    **options: Any,
+) -> Recordings:
+    """`collect`, with its notes shown."""
+    data = collect(sources, inputs, targets, **options)
+    if order_matters:
+        check_time(sources, data)
+    return data
 
 
 def require_output(output: Path, *read: Path | None) -> None:

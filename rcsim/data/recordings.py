@@ -23,7 +23,9 @@ from rcsim.network import Array
 from rcsim.network.rows import are_lazy, block_length, bounds_of, joined, made, slices, spans, taken, within
 from rcsim.network.signature import Categories, channels_of
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", *ARRAY_SUFFIXES)
+_LOGS = (".log",)
+SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", ".ts", ".parquet", *_LOGS, *ARRAY_SUFFIXES)
+_PACKED = re.compile(r"\.(gz|bz2|xz)\Z", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Recordings:
     keys: Array
     rows: Array
     is_flat: bool = True
+    # "previous" if a model that is trained on these is to fill the gaps in its inputs so.
+    fill: str | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -102,22 +106,32 @@ def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
         if not path.is_dir():
             sources.append(Source(open_table(path, **options), None))
             continue
-        inside = (file.relative_to(path) for file in sorted(path.rglob("*"), key=_as_counted) if not file.is_dir())
-        # Hidden files, and the lock files of an open workbook, are not data.
-        shown = [file for file in inside if not any(part.startswith((".", "~$")) for part in file.parts)]
-        files = [file for file in shown if file.suffix.lower() in SUFFIXES]
-        # Arrays beside text tables, and HDF5 beside other arrays, are more likely results and models than data.
-        for spare in (ARRAY_SUFFIXES, ARRAY_SUFFIXES[3:]):
-            files = [file for file in files if file.suffix.lower() not in spare] or files
+        files, passed = files_in(path)
         if not files:
             raise ValueError(f"The folder {path} holds no file that ends in {', '.join(SUFFIXES)}.")
-        own = None if any(file.parent.parts for file in files) else path.resolve().name
+        own = path.resolve().name if all(file.parent == path for file in files) else None
         for file in files:
-            sources.append(Source(open_table(path / file, **options), file.parts[0] if file.parent.parts else own))
-        if passed := sorted({*shown} - {*files}, key=_as_counted):
+            subfolder = own if file.parent == path else file.relative_to(path).parts[0]
+            sources.append(Source(open_table(file, **options), subfolder))
+        if passed:
             more = f" and {len(passed) - 1} more" * (len(passed) > 1)
-            sources[-len(files)].table.notes.append(f"Left out {path / passed[0]}{more}, as files of another kind.")
+            sources[-len(files)].table.notes.append(f"Left out {passed[0]}{more}, as files of another kind.")
     return sources
+
+
+def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The data files in or below a folder, and its other files."""
+    inside = (file for file in sorted(folder.rglob("*"), key=_as_counted) if not file.is_dir())
+    # Hidden files, and the lock files of an open workbook, are not data.
+    shown = [
+        file for file in inside if not any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
+    ]
+    suffixes = {file: Path(_PACKED.sub("", file.name)).suffix.lower() for file in shown}
+    files = [file for file in shown if suffixes[file] in SUFFIXES]
+    # Beside other data, arrays are more likely results, HDF5 files models, and logs a program's messages.
+    for spare in (_LOGS, ARRAY_SUFFIXES, ARRAY_SUFFIXES[3:]):
+        files = [file for file in files if suffixes[file] not in spare] or files
+    return files, sorted({*shown} - {*files}, key=_as_counted)
 
 
 def with_target_arrays(sources: Sequence[Source], targets: Sequence[str]) -> tuple[list[Source], list[str]]:

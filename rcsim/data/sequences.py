@@ -32,6 +32,10 @@ class Sequences:
     names: tuple[str, ...] | None
     is_flat: bool
     categories: Categories = field(default_factory=dict)
+    # Of the columns that have one. Those of the inputs may have their targets' too.
+    units: dict[str, str] = field(default_factory=dict)
+    # The fold of each sequence, where the caller has dealt them, as for overlapping windows.
+    folds: Array | None = None
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
