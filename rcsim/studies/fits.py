@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -53,19 +51,14 @@ def require_few(fits: int, work: str, advice: str) -> None:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Bad trials overflow and run away, and nobody needs to hear of it."""
-    logger = logging.getLogger("optuna.storages._in_memory")
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        with warnings.catch_warnings(action="ignore"), progress.listening(None):
-            yield
-    finally:
-        logger.disabled = was_disabled
+    with progress.withholding(), np.errstate(all="ignore"), progress.listening(None):
+        yield
 
 
 def attempt(work: Callable[..., Result], *arguments: Any) -> Result | str:
     """The result, or why these settings give none. A fault of a device or of the machine is still raised."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # `quietly` does not reach a cluster's workers.
+        with quietly():  # The caller's does not reach a cluster's workers.
             return work(*arguments)
     except (ValueError, ArithmeticError) as refusal:
         return str(refusal) or type(refusal).__name__
@@ -74,4 +67,4 @@ def attempt(work: Callable[..., Result], *arguments: Any) -> Result | str:
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """A thread for each item, which is faster than sharing each small fit among the threads."""
     with cluster.workers(None, work) as spread:
-        return list(spread(lambda shared, item: shared(item), items))
+        return list(spread(quietly()(lambda shared, item: shared(item)), items))

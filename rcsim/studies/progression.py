@@ -13,7 +13,7 @@ from rcsim import checks
 from rcsim.fixed import Fixed
 from rcsim.studies import spaces
 from rcsim.studies.default_spaces import default_space
-from rcsim.studies.fits import quietly, with_settings
+from rcsim.studies.fits import with_settings
 from rcsim.studies.journal import Journal
 from rcsim.studies.sampling import Sampler, points_in
 from rcsim.studies.scoring import Model
@@ -39,8 +39,7 @@ class Search:
         self.trials = int(min(trials, points_in(self.space) + is_own_outside))
         self._recorded: list[Verdict] = []
         self._journal: tuple[Journal, str] | None = None
-        with quietly():
-            self._sampler = Sampler(self.space, model.random_state)
+        self._sampler = Sampler(self.space, model.random_state)
 
     def keep_in(self, journal: Journal, key: str) -> None:
         """Before the first proposal. The trials that the journal has are proposed again, and not run."""
@@ -62,7 +61,7 @@ class Search:
     def record(self, verdicts: Sequence[Verdict]) -> None:
         """Of the next trials, in the order of their proposal."""
         for number, verdict in enumerate(verdicts, len(self.verdicts)):
-            self._sampler.tell(number, verdict.error)
+            self._sampler.tell(verdict.error)
             self.verdicts.append(verdict)
             if self._journal and number >= len(self._recorded):
                 self._journal[0].add(self._journal[1], number, self.points[number], verdict)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import logging
 import math
+from bisect import insort
 from typing import Any
 
 import numpy as np
 
 from rcsim.studies.spaces import Between, Point, Space
+
+# Optuna looks near the best tenth of the trials that have a value. The errors here have few valleys, so three will do.
+_BEST, _OTHERS = 3, 60
+_STUDY = "rcsim's own study"
 
 
 def require_optuna() -> Any:
@@ -23,54 +29,63 @@ class Sampler:
 
     def __init__(self, space: Space, seed: int) -> None:
         self._optuna, self._seed = require_optuna(), seed
+        logging.getLogger("optuna.storages._in_memory").addFilter(_is_about_another_study)
         self._distributions = {name: self._distribution(limits) for name, limits in space.items()}
-        self._study = self._optuna.create_study(sampler=self._optuna.samplers.RandomSampler())
-        self._asked: list[Any] = []
         self._axes = {name: axis for name, limits in space.items() if (axis := _axis(limits)) is not None}
+        self._asked: list[Point] = []
         self._tried: set[frozenset[tuple[str, Any]]] = set()
+        # The logarithm of the error, and the number, of each trial within the space that has ended. The best is first.
+        self._ranked: list[tuple[float, int]] = []
+        self._told, self._shown = 0, 0
+        self._study: Any = None
 
     def ask(self, given: Point | None) -> Point:
         """A new point, or else the `given` one. An empty one stands for settings outside the space."""
-        if given == {}:
-            self._asked.append(None)
-            return given
-        random = np.random.default_rng([self._seed, len(self._asked)])
-        if given is None:
-            self._study.sampler = self._parzen(int(random.integers(2**32)))
-        else:
-            self._study.enqueue_trial(given)
-        trial = self._study.ask(self._distributions)
-        if given is None and len(self._axes) == len(self._distributions) and self._was_tried(trial.params):
-            self._study.tell(trial, state=self._optuna.trial.TrialState.FAIL)
-            return self.ask(self._untried(random))
-        self._asked.append(trial)
-        self._tried.add(frozenset(trial.params.items()))
-        return dict(trial.params)
+        point = self._new(np.random.default_rng([self._seed, len(self._asked)])) if given is None else given
+        self._asked.append(point)
+        self._tried.add(frozenset(point.items()))
+        return point
 
-    def _was_tried(self, point: Point) -> bool:
-        return frozenset(point.items()) in self._tried
+    def tell(self, error: float) -> None:
+        """Of the earliest point that has none yet."""
+        if self._asked[self._told]:
+            insort(self._ranked, (math.log(min(max(error, 1e-300), 1e300)), self._told))
+        self._told, self._study = self._told + 1, None
 
-    def _untried(self, random: np.random.Generator) -> Point:
-        """A search has no more trials than its space has points, so there is one."""
-        while True:
-            point = {name: int(random.integers(axis.start, axis.stop)) for name, axis in self._axes.items()}
-            if not self._was_tried(point):
-                return point
-
-    def tell(self, number: int, error: float) -> None:
-        if self._asked[number] is not None:
-            self._study.tell(self._asked[number], math.log(min(max(error, 1e-300), 1e300)))
-
-    def _parzen(self, seed: int) -> Any:
-        """Greedier than Optuna's defaults, which are for many more trials: the errors here have few valleys."""
-        return self._optuna.samplers.TPESampler(
-            seed=seed,
+    def _new(self, random: np.random.Generator) -> Point:
+        if self._study is None:
+            self._study, self._shown = self._summary(), self._told
+        self._study.add_trials(self._trial(point) for point in self._asked[self._shown :] if point)
+        self._study.sampler = self._optuna.samplers.TPESampler(
+            seed=int(random.integers(2**32)),
             multivariate=True,
             constant_liar=True,
             n_startup_trials=8,
             n_ei_candidates=100,
-            gamma=lambda done: min(math.ceil(done / 10), 3),
         )
+        trial = self._study.ask(self._distributions)
+        self._study.tell(trial, state=self._optuna.trial.TrialState.FAIL)
+        point, self._shown = dict(trial.params), len(self._asked)
+        # A search has no more trials than its space has points, so one is left.
+        while len(self._axes) == len(self._distributions) and frozenset(point.items()) in self._tried:
+            point = {name: int(random.integers(axis.start, axis.stop)) for name, axis in self._axes.items()}
+        return point
+
+    def _summary(self) -> Any:
+        """A study of the best trials and a sample of the others, so that the last point costs what an early one does."""
+        others = range(_BEST, len(self._ranked))
+        random = np.random.default_rng([self._seed, self._told, 1])
+        places = _BEST + random.choice(len(others), min(len(others), _OTHERS), replace=False)
+        study = self._optuna.create_study(study_name=_STUDY, sampler=self._optuna.samplers.RandomSampler())
+        for place, (value, number) in enumerate([*self._ranked[:_BEST], *(self._ranked[each] for each in places)]):
+            study.add_trial(self._trial(self._asked[number], value if place < 10 * _BEST else None))
+        return study
+
+    def _trial(self, point: Point, value: float | None = None) -> Any:
+        """Without a value, it counts as one that is under way, which the estimator keeps away from."""
+        trials = self._optuna.trial
+        state = trials.TrialState.RUNNING if value is None else trials.TrialState.COMPLETE
+        return trials.create_trial(state=state, value=value, params=point, distributions=self._distributions)
 
     def _distribution(self, limits: Between | list[Any]) -> Any:
         kinds = self._optuna.distributions
@@ -90,3 +105,7 @@ def _axis(limits: Between | list[Any]) -> range | None:
     if isinstance(limits, list):
         return range(len(limits))
     return range(int(limits.low), int(limits.high) + 1) if limits.is_whole else None
+
+
+def _is_about_another_study(record: logging.LogRecord) -> bool:
+    return _STUDY not in record.getMessage()
