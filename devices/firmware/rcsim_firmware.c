@@ -21,8 +21,7 @@ enum { NO_FAULT, OTHER_VERSION, UNKNOWN_COMMAND, NOT_GREETED, BAD_REQUEST, OTHER
 #define OUTPUT_BYTES ((uint32_t)sizeof(RCSIM_MODEL(value)) * RCSIM_OUTPUTS)
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define PAYLOAD LARGER(256u, WORD + LARGER(INPUT_BYTES, OUTPUT_BYTES))
-#define READOUT_BYTES \
-    (uint32_t)((const uint8_t *)(readout.weights + RCSIM_OUTPUTS * RCSIM_FEATURES) - (const uint8_t *)&readout)
+#define READOUT_BYTES (uint32_t)((const uint8_t *)(readout.weights + WEIGHTS) - (const uint8_t *)&readout)
 
 #if RCSIM_STATE_SIZE
 #define STATE_VALUES state.values
@@ -70,12 +69,8 @@ static int run(uint32_t first, const uint8_t *inputs, uint32_t count)
     for (uint32_t done = 0; done < count; done += INPUT_BYTES, ++next_step) {
         copy_bytes(input, inputs + done, INPUT_BYTES);
         cycles -= rcsim_cycles();
-        if (uses_loaded) {
-            RCSIM_MODEL(advance)(&state, input);
-            read_out(&readout, &state, output);
-        } else {
-            RCSIM_MODEL(step)(&state, input, output);
-        }
+        if (uses_loaded) step_with(&readout, &state, input, output);
+        else RCSIM_MODEL(step)(&state, input, output);
         cycles += rcsim_cycles();
         answer(output, OUTPUT_BYTES);
     }
@@ -151,6 +146,7 @@ static int obey(uint32_t length)
 
 void rcsim_serve(void)
 {
+    RCSIM_MODEL(reset)(&state);
     for (;;) {
         const uint32_t length = receive_frame(request, sizeof request);
         if (length < HEAD || request[1] & REPLY) continue;

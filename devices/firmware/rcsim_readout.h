@@ -4,6 +4,8 @@
 #ifndef RCSIM_READOUT_H
 #define RCSIM_READOUT_H
 
+#define WEIGHTS ((uint32_t)RCSIM_OUTPUTS * RCSIM_FEATURES)
+
 #if RCSIM_FIXED
 
 /* The sums of the model's own readout may be too narrow for another. */
@@ -17,7 +19,7 @@ typedef struct {
     int64_t shift, always, if_negative, if_odd, lowest, highest, wraps; /* As in rc_cast. */
     int64_t shifts[RCSIM_TERMS];
     int64_t bias[RCSIM_OUTPUTS];
-    rcsim_weight weights[RCSIM_OUTPUTS * RCSIM_FEATURES];
+    rcsim_weight weights[WEIGHTS];
 } rcsim_readout;
 
 #define LARGEST_SUM ((int64_t)1 << 62)
@@ -39,9 +41,8 @@ static int fits_state(uint32_t index, int64_t code)
 
 static int readout_is_sound(const rcsim_readout *readout)
 {
-#if RCSIM_FEEDBACK
-    const uint32_t fed_back = RCSIM_STATE_SIZE - 1;
-    if (!fits_state(fed_back, readout->lowest) || !fits_state(fed_back, readout->highest)) return 0;
+#ifdef RCSIM_FED_BACK
+    if (!fits_state(RCSIM_FED_BACK, readout->lowest) || !fits_state(RCSIM_FED_BACK, readout->highest)) return 0;
 #endif
     for (uint32_t term = 0; term < RCSIM_TERMS; ++term) {
         if (!is_within(readout->shifts[term], 0, 62)) return 0;
@@ -73,7 +74,7 @@ static RCSIM_MODEL(value) readout_result(const rcsim_readout *readout, rcsim_sum
 
 typedef struct {
     float scale[RCSIM_OUTPUTS], offset[RCSIM_OUTPUTS], bias[RCSIM_OUTPUTS];
-    rcsim_weight weights[RCSIM_OUTPUTS * RCSIM_FEATURES];
+    rcsim_weight weights[WEIGHTS];
 } rcsim_readout;
 
 typedef float rcsim_sum;
@@ -93,11 +94,16 @@ static float readout_result(const rcsim_readout *readout, float sum) { return (v
 
 #endif
 
-/* After the model's `advance`. */
-static void read_out(const rcsim_readout *readout, RCSIM_MODEL(state) *state, RCSIM_MODEL(value) *output)
+/* The model's step, with this readout. */
+static void step_with(const rcsim_readout *readout, RCSIM_MODEL(state) *state, const RCSIM_MODEL(value) *input,
+                      RCSIM_MODEL(value) *output)
 {
     static const uint32_t reads[RCSIM_TERMS] = RCSIM_READS;
     const rcsim_weight *weights = readout->weights;
+    if (RCSIM_MODEL(advance)(state, input) && !RCSIM_FILLS) {
+        RCSIM_MODEL(step)(state, input, output); /* It leaves the step out too, and gives the outputs for that. */
+        return;
+    }
     for (uint32_t row = 0; row < RCSIM_OUTPUTS; ++row) {
         rcsim_sum sum = (rcsim_sum)readout->bias[row];
         for (uint32_t term = 0, count; term < RCSIM_TERMS; ++term, weights += count) {
@@ -105,8 +111,8 @@ static void read_out(const rcsim_readout *readout, RCSIM_MODEL(state) *state, RC
             sum += readout_term(readout, term, weights, values, count);
         }
         output[row] = readout_result(readout, sum);
-#if RCSIM_FEEDBACK
-        state->values[RCSIM_STATE_SIZE - RCSIM_OUTPUTS + row] = (RCSIM_MODEL(signal))output[row];
+#ifdef RCSIM_FED_BACK
+        state->values[RCSIM_FED_BACK + row] = (RCSIM_MODEL(signal))output[row];
 #endif
 #if !RCSIM_FIXED
         output[row] = output[row] * readout->scale[row] + readout->offset[row];

@@ -80,7 +80,27 @@ RC_INLINE rc_signal rc_next(const rc_unit *unit, uint32_t index, rc_sum sum, con
 
 typedef enum { RC_FLOOR, RC_TOWARD_ZERO, RC_TIES_UP, RC_TIES_AWAY, RC_TIES_EVEN } rc_rounding;
 
-/* The code of a value that is counted in steps of its format. NaN counts as far below the range. */
+/* By its bits, since -ffast-math assumes that it is. A double has 32 of them on some processors. */
+RC_INLINE int rc_is_finite(const double *value)
+{
+    volatile union {
+        double value;
+        uint32_t narrow;
+        uint64_t wide;
+    } number;
+    number.value = *value;
+    if (sizeof *value == sizeof number.narrow) return (~number.narrow & 0x7f800000u) != 0;
+    return (~number.wide >> 52 & 0x7ffu) != 0;
+}
+
+/* A true quotient, as in the simulator, even where the compiler would multiply by a reciprocal. */
+RC_INLINE double rc_steps(double raw, double offset, double scale)
+{
+    const volatile double divisor = scale;
+    return (raw - offset) / divisor;
+}
+
+/* The code of a value that is counted in steps of its format. */
 RC_INLINE int64_t rc_encode(double steps, rc_rounding rounding, int64_t lowest, int64_t highest, int wraps)
 {
     const double limit = 1152921504606846976.0; /* 2^60 */

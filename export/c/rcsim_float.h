@@ -1,7 +1,7 @@
 /* An rcsim export: float32 arithmetic, with activations that need no maths library.
  *
- * They are accurate to a few units in the last place, and pass NaN on. They assume IEEE 754 floats, and must be
- * compiled without -ffast-math. The model defines rc_index first.
+ * They are accurate to a few units in the last place, and pass NaN on. They assume IEEE 754 floats.
+ * The model defines rc_index first.
  */
 #ifndef RCSIM_FLOAT_H
 #define RCSIM_FLOAT_H
@@ -36,6 +36,31 @@ RC_INLINE float rc_from_bits(uint32_t bits)
     return number.value;
 }
 
+/* These two go through memory, since -ffast-math assumes that every number is finite. */
+RC_INLINE int rc_is_finite(float x)
+{
+    volatile rc_float number;
+    number.value = x;
+    return (~number.bits & 0x7f800000u) != 0;
+}
+
+RC_INLINE float rc_not_a_number(void)
+{
+    volatile rc_float number = {0x7fc00000u};
+    return number.value;
+}
+
+/* Rounded here, even if the compiler may regroup sums, as under -ffast-math. Only GCC from 12 on says when it may. */
+RC_INLINE float rc_kept(float x)
+{
+#if defined(__GNUC__) && __GNUC__ >= 12 && !defined(__ASSOCIATIVE_MATH__)
+    return x;
+#else
+    const volatile float kept = x;
+    return kept;
+#endif
+}
+
 RC_INLINE float rc_clip(float x, float lowest, float highest)
 {
     return x < lowest ? lowest : x > highest ? highest : x;
@@ -53,11 +78,11 @@ RC_INLINE float rc_exp_minus(float x, float minus)
     const float bounded = rc_clip(x, -87.0f, 87.0f);
     const int32_t exponent = rc_nearest(bounded * 1.44269504f);
     /* The first part of log 2 is short, so that its product is exact. */
-    const float r = bounded - (float)exponent * 0.693145751953125f - (float)exponent * 1.42860682e-6f;
+    const float r = rc_kept(bounded - (float)exponent * 0.693145751953125f) - (float)exponent * 1.42860682e-6f;
     const float tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));
     const float excess = r + r * r * (1.0f / 2 + r * (1.0f / 6 + r * tail));
     const float power = rc_from_bits((uint32_t)(exponent + 127) << 23);
-    return power * excess + (power - minus);
+    return power * excess + rc_kept(power - minus);
 }
 
 RC_INLINE float rc_tanh(float x)
@@ -71,7 +96,8 @@ RC_INLINE float rc_sine(float x)
     const int32_t turns = rc_nearest(rc_clip(x * 0.318309886f, -1e9f, 1e9f));
     const float k = (float)turns;
     /* Pi in parts, whose products are exact up to |x| = 200,000. Beyond that, the error is that of x itself. */
-    const float rest = x - k * 3.140625f - k * 9.65118408e-4f - k * 2.5331974e-6f - k * 1.98418716e-9f;
+    const float rest = rc_kept(rc_kept(x - k * 3.140625f) - k * 9.65118408e-4f) - k * 2.5331974e-6f -
+                       k * 1.98418716e-9f;
     const float r = rc_clip(rest, -1.6f, 1.6f), s = r * r;
     const float tail = 1.0f / 362880 - s * (1.0f / 39916800.0f - s * (1.0f / 6227020800.0f));
     const float sine = r - r * s * (1.0f / 6 - s * (1.0f / 120 - s * (1.0f / 5040 - s * tail)));
@@ -94,7 +120,7 @@ RC_INLINE float rc_sqrt(float x)
 {
     rc_float number;
     number.value = x;
-    float root = rc_from_bits((number.bits >> 1) + (127u << 22));
+    float root = rc_from_bits((number.bits >> 1) + ((uint32_t)127 << 22));
     for (int step = 0; step < 3; ++step) root = 0.5f * (root + x / root);
     return x < 1.17549435e-38f ? 0.0f : root;
 }
@@ -102,14 +128,13 @@ RC_INLINE float rc_sqrt(float x)
 /* z / (1 + z^exponent). NaN at the pole and beyond it, and for a root of a negative z, as in the simulator. */
 RC_INLINE float rc_mackey_glass(float z, float exponent)
 {
-    const float not_a_number = rc_from_bits(0x7fc00000u);
     float raised = 1.0f;
     if ((float)(int32_t)exponent < exponent) {
-        raised = z > 0.0f ? rc_exp_minus(exponent * rc_log(z), 0.0f) : z < 0.0f ? not_a_number : z;
+        raised = z > 0.0f ? rc_exp_minus(exponent * rc_log(z), 0.0f) : z < 0.0f ? rc_not_a_number() : z;
     } else {
         for (int32_t i = 0; i < (int32_t)exponent; ++i) raised *= z;
     }
-    return raised > -1.0f ? z / (1.0f + raised) : not_a_number;
+    return raised > -1.0f ? z / (1.0f + raised) : rc_not_a_number();
 }
 
 /* Straight between the points, and flat beyond them. */

@@ -7,6 +7,9 @@
 //   - A dense term reads from TERM_FIRST on; its last cycle starts at TERM_FINAL.
 //   - A sparse term has its addresses in the memory of columns, whose words are {last of the row, addresses}.
 //
+// In the first step, the step before reads as zeros, and each row's sum begins at what the start state adds to it.
+// START_SUM is that of the first row, and the memory of starts has, for each row, that of the next.
+//
 // The tables have 32 bits for each pass or term, the first one lowest.
 module rcsim_engine #(
     parameter MULTIPLIERS = 1,
@@ -27,7 +30,12 @@ module rcsim_engine #(
     parameter WEIGHT_WORDS = 2,
     parameter WEIGHT_FILE = "",
     parameter COLUMN_WORDS = 0,
-    parameter COLUMN_FILE = ""
+    parameter COLUMN_FILE = "",
+    parameter [127:0] START_SUM = 0,
+    parameter START_ROWS = 1,
+    parameter START_WIDTH = 2,
+    parameter [127:0] START_VALUE = 0,
+    parameter START_FILE = ""
 ) (
     input  wire              clk,
     input  wire              rst,
@@ -165,6 +173,10 @@ module rcsim_engine #(
     reg [4:1] is_last;
     reg [3*TERM-1:0] terms;
     reg [SUM-1:0] next_total, total, shifted;
+    wire [SUM-1:0] start;
+    rcsim_constants #(.ROWS(START_ROWS), .WIDTH(START_WIDTH), .OUT(SUM), .VALUE(START_VALUE), .FILE(START_FILE)) starts (
+        .clk(clk), .rst(rst), .advance(is_last[3]), .constant(start)
+    );
     integer addend, option;
     always @* begin
         next_total = {SUM{1'b0}};
@@ -183,7 +195,7 @@ module rcsim_engine #(
         terms <= {terms[2*TERM-1:0], term};
         // Cleared here and not below, as yosys 0.23 crashes on two plain registers behind an iCE40 multiplier.
         total <= is_valid[2] && !rst ? next_total : {SUM{1'b0}};
-        sum <= rst ? {SUM{1'b0}} : (is_last[4] ? {SUM{1'b0}} : sum) + shifted;
+        sum <= rst ? START_SUM[SUM-1:0] : (!is_last[4] ? sum : first_step ? start : {SUM{1'b0}}) + shifted;
     end
     assign sum_valid = is_last[4] ? pass : {PASSES{1'b0}};
 endmodule

@@ -34,6 +34,11 @@ module rcsim_unit #(
     parameter [127:0] KEEP = 0,
     parameter [127:0] TAKE = 1,
     parameter CHAINED = 0,
+    // `previous` in the first step.
+    parameter START_ROWS = 1,
+    parameter START_WIDTH = 2,
+    parameter [127:0] START_VALUE = 0,
+    parameter START_FILE = "",
     parameter RESULT_SHIFT = 0,
     parameter [12:0] RESULT_FORMAT = {8'd2, 1'b1, 1'b0, 3'd0}
 ) (
@@ -95,13 +100,17 @@ module rcsim_unit #(
             wire [ROW-1:0] read_row, write_row;
             (* no_rw_check *) reg [SIGNAL-1:0] results[0:ROWS-1];
             reg [SIGNAL-1:0] stored;
+            wire [SIGNAL-1:0] start;
+            rcsim_constants #(
+                .ROWS(START_ROWS), .WIDTH(START_WIDTH), .OUT(SIGNAL), .VALUE(START_VALUE), .FILE(START_FILE)
+            ) starts (.clk(clk), .rst(rst), .advance(valid[4]), .constant(start));
             rcsim_counter #(.ROWS(ROWS), .BITS(ROW)) reads (.clk(clk), .rst(rst), .advance(valid[4]), .row(read_row));
             rcsim_counter #(.ROWS(ROWS), .BITS(ROW)) writes (.clk(clk), .rst(rst), .advance(valid[6]), .row(write_row));
             always @(posedge clk) begin
                 stored <= results[read_row];
                 if (valid[6]) results[write_row] <= result;
             end
-            assign previous = first_step ? {SIGNAL{1'b0}} : stored;
+            assign previous = first_step ? start : stored;
         end
     endgenerate
 
@@ -115,6 +124,6 @@ module rcsim_unit #(
         .value(kept + taken), .result(next_result)
     );
     always @(posedge clk)
-        if (rst) result <= {SIGNAL{1'b0}};
+        if (rst) result <= START_VALUE[SIGNAL-1:0];
         else if (valid[5]) result <= next_result;
 endmodule

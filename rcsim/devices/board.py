@@ -79,14 +79,16 @@ class Board(Driver):
 
     @property
     def state(self) -> Array:
-        """Laid out as a stream's."""
-        return self._read(Command.GET_STATE, self.info["state"])
+        """As a stream's, so zeros are the start."""
+        return self._read(Command.GET_STATE, self.info["state"]) - self._start
 
     @state.setter
     def state(self, value: Any) -> None:
         self._require_greeted()
-        checked = require_fitted(self._model).network_.checked_state(value)
-        self._write(Command.SET_STATE, checked.astype(self._signal).tobytes())
+        network = require_fitted(self._model).network_
+        state = checks.array("state", np.ravel(value), values=self.info["state"])
+        network.checked_state(state[: network.state_size])
+        self._write(Command.SET_STATE, (state + self._start).astype(self._signal).tobytes())
 
     def signals(self) -> dict[int, Array]:
         width = (lambda signal: None) if self._model is None else self._model.network_.width
@@ -140,6 +142,7 @@ class Board(Driver):
     def _expect(self, held: dict[str, Any], model: Model | None) -> None:
         self._held, self._model, self._timed = held, model, np.zeros(2)
         self._ends = ends_in(held, self._link.title) if "input_coding" in held else None
+        self._start = np.array(held.get("start", 0), np.int64 if self._ends else np.float32)
         self.info["settings"] = {part: held[part] for part in ("layers_hash", "readout_hash")}
 
     def _greet(self) -> None:

@@ -7,12 +7,12 @@ import numpy as np
 from rcsim.export import c_text, sources
 from rcsim.export.artifact import Artifact, Costs
 from rcsim.export.c_integer_stages import IntegerProgram
-from rcsim.export.c_program import Program, enumerator, pointer
+from rcsim.export.c_program import enumerator, pointer
 from rcsim.export.c_stages import FloatProgram
 from rcsim.export.description import describe
 from rcsim.files import assets
 from rcsim.network import AnyNetwork, Array, Format, IntegerNetwork, IntegerProduct, Network, Signature, Taps, Units
-from rcsim.network.formats import word_for
+from rcsim.network.formats import codes_of, word_for
 from rcsim.network.integer_stages import needed_word
 
 
@@ -21,10 +21,15 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
     sources.require_name(name)
     description, is_fixed = describe(network, signature), isinstance(network, IntegerNetwork)
     floats = dict.fromkeys(("value", "signal", "sum", "entry", "score"), np.dtype(np.float32))
-    types = _integer_types(network) if isinstance(network, IntegerNetwork) else floats
+    fills, start = signature.fill is not None, start_of(network, signature)
+    types = _integer_types(network, fills) if isinstance(network, IntegerNetwork) else floats
     program = IntegerProgram(network, types["entry"]) if isinstance(network, IntegerNetwork) else FloatProgram(network)
-    for part, values in _ends(network).items():
+    for part, values in _ends(network, types["signal"]).items():
         program.constant(part, values)
+    if start.any():
+        program.constant("start", start.astype(types["signal"]))
+    # Where a reset gives other values than zeros, the struct has a flag by which its first step makes up for one.
+    needs_reset = bool(start.any()) or (is_fixed and fills)
 
     inputs, outputs = sources.vectors(network, sequence)
     vectors = {"inputs": inputs, "outputs": outputs}
@@ -39,12 +44,17 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
         NAME=name.upper(),
         fixed=is_fixed,
         feedback=network.has_feedback,
+        fed_back=network.state_offsets[-1],
+        fills=fills,
+        last_inputs=network.state_size,
+        has_start=start.any(),
+        needs_reset=needs_reset,
         types={role: c_text.type_name(kind) for role, kind in (types | {"index": program.index_type}).items()},
         input_names=c_text.strings(description["inputs"]),
         output_names=c_text.strings(description["outputs"]),
         inputs=network.inputs,
         outputs=network.outputs,
-        state_size=network.state_size,
+        state_size=len(start),
         washout=signature.washout,
         classes=bool(signature.classes),
         pool=signature.pool,
@@ -60,13 +70,19 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
     arithmetic = ["rcsim_fixed.h", "rcsim_products.h"] if is_fixed else ["rcsim_float.h"]
     for runtime in ("rcsim_stages.h", *arithmetic, *["rcsim_maps.h"] * program.has_maps):
         files[runtime] = (assets("export") / "c" / runtime).read_bytes()
-    files |= sources.manifest(name, "c", description | {"state": network.state_size})
-    return Artifact(
-        files, Costs(program.constant_bytes, _memory(network, signature, program, types), program.multiplications)
-    )
+    files |= sources.manifest(name, "c", description | {"state": len(start)})
+    memory = _memory(network, signature, program.sums, program.signals + needs_reset + len(start), types)
+    return Artifact(files, Costs(program.constant_bytes, memory, program.multiplications))
 
 
-def _ends(network: AnyNetwork) -> dict[str, Array]:
+def start_of(network: AnyNetwork, signature: Signature) -> Array:
+    """The struct's `values` after a reset. A float model that fills gaps keeps its last inputs behind the state."""
+    if isinstance(network, IntegerNetwork):
+        return network.start_state()
+    return np.pad(network.start_state(), (0, network.inputs if signature.fill else 0)).astype(np.float32)
+
+
+def _ends(network: AnyNetwork, signal: np.dtype) -> dict[str, Array]:
     """The constants of the maps from raw units and back."""
     inputs, outputs = network.input_scaling, network.output_scaling
     if isinstance(network, IntegerNetwork):
@@ -75,11 +91,15 @@ def _ends(network: AnyNetwork) -> dict[str, Array]:
     ends |= {"output_offset": outputs.offset, "output_scale": outputs.scale}
     if isinstance(network, Network):
         ends = {part: c_text.narrowed(values, f"the {part.replace('_', ' ')}s") for part, values in ends.items()}
-        ends["input_rest"] = inputs.float32_rest.astype(np.float32)
+        ends["input_rest"] = (ends["input_offset"] - inputs.offset).astype(np.float32)
+    else:
+        ends["input_mean"] = codes_of(inputs.apply(network.input_scaling.offset), network.input_format)[0].astype(
+            signal
+        )
     return ends
 
 
-def _integer_types(network: IntegerNetwork) -> dict[str, np.dtype]:
+def _integer_types(network: IntegerNetwork, fills: bool) -> dict[str, np.dtype]:
     def holding(*formats: Format) -> np.dtype:
         return c_text.integer_type(min(each.lowest for each in formats), max(each.highest for each in formats))
 
@@ -90,8 +110,10 @@ def _integer_types(network: IntegerNetwork) -> dict[str, np.dtype]:
         if isinstance(stage, IntegerProduct):
             bits = max(bits, stage.needed_word, stage.lift + 2, *(factor.operand.word + 1 for factor in stage.factors))
             entries += [Format(word_for(int(each.zero.min()), int(each.zero.max())), 0) for each in stage.factors]
+    value = holding(Format(32, 0), network.input_format, network.readout.result)
     return {
-        "value": holding(Format(32, 0), network.input_format, network.readout.result),
+        # The code for a gap lies below those of the inputs.
+        "value": np.promote_types(value, c_text.integer_type(network.input_format.lowest - fills, 0)),
         "signal": holding(*(coding.format for coding in network.codings.values())),
         "entry": holding(Format(8, 0), *entries),
         # One bit is spare for what rounding adds.
@@ -114,9 +136,9 @@ def _bits(stage: Units) -> int:
     return max(bits)
 
 
-def _memory(network: AnyNetwork, signature: Signature, program: Program, types: dict[str, np.dtype]) -> int:
+def _memory(network: AnyNetwork, signature: Signature, sums: int, signals: int, types: dict[str, np.dtype]) -> int:
     """The size of the caller's struct, whose members lie in the order of their sizes."""
-    members = [(types["sum"], program.sums), (types["signal"], program.signals + network.state_size)]
+    members = [(types["sum"], sums), (types["signal"], signals)]
     if signature.classes:
         is_compensated = signature.pool == "mean" and isinstance(network, Network)
         members = [(np.dtype(np.uint64), 1), (types["score"], network.outputs * (1 + is_compensated)), *members]

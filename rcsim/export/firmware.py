@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from rcsim.export import c_text, sources
 from rcsim.export.artifact import Artifact
-from rcsim.export.c_library import c_library
+from rcsim.export.c_library import c_library, start_of
 from rcsim.export.description import describe
 from rcsim.files import assets
 from rcsim.network import AnyNetwork, Array, IntegerNetwork, Network, Signature
@@ -31,6 +31,7 @@ def firmware(network: AnyNetwork, signature: Signature, name: str, sequence: Arr
         name,
         fixed=isinstance(network, IntegerNetwork),
         feedback=network.has_feedback,
+        fills=signature.fill is not None,
         reads=network.wiring[-1],
         features=network.readout.inputs,
         state_parts=_state_parts(network) if isinstance(network, IntegerNetwork) else None,
@@ -47,10 +48,15 @@ def identity(network: AnyNetwork, signature: Signature) -> dict[str, Any]:
         if isinstance(network, IntegerNetwork)
         else (network.input_scaling, network.output_scaling)
     )
+    layers: tuple[Any, ...] = (network.stages[:-1], network.wiring, network.inputs, network.outputs, first)
+    start = start_of(network, signature)
+    if start.any() or signature.fill:
+        layers += (start, signature.fill)
     return describe(network, signature) | {
-        "state": network.state_size,
+        "state": len(start),
+        **({"start": start.tolist()} if start.any() else {}),
         "signals": len(network.stages),
-        "layers_hash": _hash((network.stages[:-1], network.wiring, network.inputs, network.outputs, first)),
+        "layers_hash": _hash(layers),
         "readout_hash": _hash((network.readout, last)),
     }
 

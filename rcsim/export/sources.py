@@ -93,7 +93,7 @@ def vectors(network: AnyNetwork, sequence: Array) -> tuple[Array, Array]:
     """The first inputs and the simulator's outputs: codes in fixed point, and else raw units."""
     rows = sequence[: max(2, min(_VECTOR_STEPS, _VECTOR_VALUES // (network.inputs + network.outputs)))]
     if not isinstance(network, IntegerNetwork):
-        return rows, simulate.outputs(network, rows, bounds_of([len(rows)]), simulate.zero_state(network))
+        return rows, simulate.outputs(network, rows, bounds_of([len(rows)]), network.start_state())
     with np.errstate(over="ignore"):
         inputs, _ = codes_of(network.input_coding.apply(rows), network.input_format)
     return inputs, simulate.IntegerStepper(network).trace(rows, bounds_of([len(rows)]))["outputs"]

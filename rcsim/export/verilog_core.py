@@ -98,6 +98,10 @@ class _Core:
         if len(ends):
             fields = (_padded(self._banked(addresses)), self._address + 1), (_padded(ends), 1)
             self.engine |= {"COLUMN_WORDS": len(ends) + 1, "COLUMN_FILE": self._memory("columns", *fields)}
+        if (starts := schedule.start_sums()).any():
+            starts = (starts + (1 << self.sum - 1)) % (1 << self.sum) - (1 << self.sum - 1)
+            self.engine["START_SUM"] = _constant(starts[0])
+            self.engine |= self._constants("sums", "start", np.append(starts[1:], 0), len(starts))
         self.units = [
             (step.name, self._unit(step), step.product and self._product(step, step.product))
             for step in schedule.passes
@@ -130,17 +134,22 @@ class _Core:
         self.ram_bits += step.rows * signal * bool(mix.keep and not is_chained)
         return {
             "ROWS": step.rows,
-            **self._constants(step, "bias", total.bias),
+            **self._constants(step.name, "bias", total.bias, step.rows),
             "CODE": _signed_bits(total.result),
             "CODE_SHIFT": total.cast.shift,
             "CODE_FORMAT": _format(total.result),
             "VALUE": _signed_bits(mix.operand),
             **(self._table(step, stage.table) if stage.table else {}),
-            **self._constants(step, "offset", mix.offset),
+            **self._constants(step.name, "offset", mix.offset, step.rows),
             "FACTOR": word_for(0, max(mix.keep, mix.take)),
             "KEEP": _constant(mix.keep),
             "TAKE": _constant(mix.take),
             "CHAINED": int(is_chained),
+            **(
+                self._constants(step.name, "start", step.start, step.rows)
+                if mix.keep and step.start is not None
+                else {}
+            ),
             "RESULT_SHIFT": mix.cast.shift,
             "RESULT_FORMAT": _format(mix.result),
         }
@@ -150,15 +159,15 @@ class _Core:
         parameters: dict[str, Any] = {"LIFT": stage.lift}
         for side, factor in zip(("left", "right"), stage.factors, strict=True):
             parameters |= {side.upper(): factor.word, f"{side.upper()}_SHIFT": factor.shift}
-            parameters |= self._constants(step, side, -factor.zero)
+            parameters |= self._constants(step.name, side, -factor.zero, step.rows)
         return parameters
 
-    def _constants(self, step: Pass, kind: str, codes: Array) -> dict[str, Any]:
-        if not np.ptp(codes):
+    def _constants(self, owner: str, kind: str, codes: Array, rows: int) -> dict[str, Any]:
+        if (codes == codes[0]).all():
             parameters: dict[str, Any] = {"VALUE": _constant(int(codes[0]))}
         else:
-            file = self._memory(f"{step.name}_{kind}", (codes.repeat(step.rows // len(codes)), bits_of(codes)))
-            parameters = {"ROWS": step.rows, "WIDTH": bits_of(codes), "FILE": file}
+            file = self._memory(f"{owner}_{kind}", (codes.repeat(rows // len(codes)), bits_of(codes)))
+            parameters = {"ROWS": rows, "WIDTH": bits_of(codes), "FILE": file}
         return {f"{kind.upper()}_{key}": value for key, value in parameters.items()}
 
     def _table(self, step: Pass, table: Table) -> dict[str, Any]:

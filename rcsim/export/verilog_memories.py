@@ -54,7 +54,7 @@ def words(terms: Sequence[Chunks]) -> tuple[Array, Array, Array]:
 
 def hex_file(*fields: tuple[Array, int]) -> bytes:
     """For $readmemh. Each field is (codes, bits), with a row for each word; the first lies lowest."""
-    columns = [codes.reshape(len(codes), -1, 1).astype(np.int64) >> np.arange(bits) & 1 for codes, bits in fields]
+    columns = [codes.reshape(len(codes), -1, 1) >> np.arange(bits) & 1 for codes, bits in fields]
     bits = np.hstack([column.astype(np.uint8).reshape(len(column), -1) for column in columns])
     digits = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 4))).reshape(len(bits), -1, 4) @ np.array(
         [1, 2, 4, 8], np.uint8

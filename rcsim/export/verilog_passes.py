@@ -43,12 +43,14 @@ class Pass:
     """Rows whose results go to the next addresses. Without `units`, a row's sum is its result.
 
     With `product`, a row's sum is two codes side by side, which are multiplied before the units get them.
+    `start` is what a leak keeps in the first step: a code for each row, or one for a chain of rows.
     """
 
     name: str
     units: Units | None
     operands: list[Operand]
     product: IntegerProduct | None = None
+    start: Array | None = None
 
     @property
     def rows(self) -> int:
@@ -68,10 +70,15 @@ class Schedule:
         self.passes: list[Pass] = []
         self.results: dict[int, tuple[int, int, int]] = {}
         self._next = network.inputs
+        # What the first step reads of the step before, by address.
+        self._before = np.zeros(2 * self.size, np.int64)
+        *states, fed_back = np.split(network.start_state(), network.state_offsets[1:])
+        self._before[2 * self.size - len(fed_back) :] = fed_back
         signals = {INPUT: np.arange(network.inputs), FEEDBACK: 2 * self.size + np.arange(-network.outputs, 0)}
         for index, (stage, reads) in enumerate(zip(network.stages, network.wiring, strict=True)):
             name = "readout" if stage is network.readout else f"stage{index}"
             own = self._next + np.arange(_stored(stage))
+            self._before[self.size + own[: stage.state_size]] = states[index]
             signals[index + 1] = self._stage(name, stage, [signals[signal] for signal in reads], own)
             self._next += len(own)
             if isinstance(stage, Units | IntegerProduct):
@@ -82,13 +89,22 @@ class Schedule:
                     stride,
                 )
 
+    def start_sums(self) -> Array:
+        """What the start state adds to each row of the first step. Those of products can have more than 64 bits."""
+
+        def added(operand: Operand) -> Array:
+            return (operand.weights @ self._before[operand.addresses]).astype(object) << operand.shift
+
+        return np.concatenate([sum(map(added, step.operands)) for step in self.passes])
+
     def _stage(self, name: str, stage: IntegerStage, sources: list[Array], own: Array) -> Array:
         """Adds the passes that fill `own`, and gives the addresses of the stage's output."""
         before = own + self.size
         match stage:
             case Sum() | IntegerDense() | IntegerRecurrent():
                 units = as_units(stage)
-                self.passes.append(Pass(name, units, _operands(units.sum, [*sources, before], 1)))
+                operands = _operands(units.sum, [*sources, before], 1)
+                self.passes.append(Pass(name, units, operands, start=self._before[before]))
                 return own
             case IntegerProduct():
                 left, right = (np.concatenate(sources)[factor.columns] for factor in stage.factors)
@@ -100,7 +116,7 @@ class Schedule:
                 taps = [eye_array(fresh, fresh + 1, k=k, dtype=np.int64) * c for k, c in enumerate(stage.loop.codes[0])]
                 line = Operand(csr_array(taps[0] + taps[1]), before[: fresh + 1], stage.sum.shift(stage.loop))
                 operands = [*_operands(stage.sum, sources, stage.substeps), line]
-                self.passes.append(Pass(name, stage, operands))
+                self.passes.append(Pass(name, stage, operands, start=self._before[before[-1:]]))
                 return own[len(own) - fresh + stage.substeps - 1 :: stage.substeps]
             case Taps():
                 history = np.concatenate([before, *sources])
