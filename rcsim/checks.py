@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import difflib
 import math
+import resource
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 
 from rcsim import limits
 
+_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _in_command = threading.Event()
 
 
@@ -103,11 +106,38 @@ def document(parse: Callable[[str], Any], text: str) -> Any:
 
 
 def require_memory(nbytes: float, what: str, advice: str) -> None:
-    """Refuses what the machine could not hold even with nothing else running."""
-    if nbytes > (total := psutil.virtual_memory().total):
-        raise ValueError(
-            f"{what} would take {nbytes / 1e9:,.1f} GB of memory, and this machine has {total / 1e9:,.1f} GB. {advice}"
-        )
+    """Refuses what this process could not hold even with nothing else running."""
+    if nbytes < 2**20:  # Asking takes longer than a small job.
+        return
+    room, source = min([(psutil.virtual_memory().total, "this machine has"), *_memory_under_limits()])
+    if nbytes > room:
+        raise ValueError(f"{what} would take {_gigabytes(nbytes)} of memory, and {source} {_gigabytes(room)}. {advice}")
+
+
+def available_memory() -> int:
+    """The bytes that this process can take now."""
+    return min([psutil.virtual_memory().available, *(room for room, _ in _memory_under_limits())])
+
+
+def _memory_under_limits() -> Iterator[tuple[int, str]]:
+    """What is left to this process under ulimit -v, and under each control group that it lies in."""
+    used = psutil.Process().memory_info()
+    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        yield max(0, limit - used.vms), "the limit on this process (ulimit -v) leaves"
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name, group = "memory.limit_in_bytes" if controllers else "memory.max", Path(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            # A container may see only its own group, at the top; and a group without a limit holds "max".
+            with suppress(OSError, ValueError):
+                limit = int((_GROUPS / controllers / folder / name).read_text())
+                yield max(0, limit - used.rss + used.shared), "the limit of this container or job leaves"
+
+
+def _gigabytes(nbytes: float) -> str:
+    return f"{nbytes / 1e9:,.{1 if nbytes >= 1e9 else 2}f} GB"
 
 
 def option(name: str, value: Any = None, *, flag: str = "") -> str:

@@ -5,10 +5,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
 import rcsim
-from rcsim import ESN, Identity, Parallel, Regressor, Stack, Taps, datasets, limits
+from rcsim import ESN, Identity, Parallel, Regressor, Stack, Taps, checks, datasets, limits
 
 U = np.random.default_rng(0).uniform(0, 1, (30, 1))
 
@@ -97,3 +98,31 @@ def test_the_deepest_model_can_be_saved_and_loaded(tmp_path):
     assert repr(model).startswith("Regressor(layer=Stack(")
     model.save(tmp_path / "model.h5")
     assert np.array_equal(rcsim.load(tmp_path / "model.h5").predict(U), model.predict(U))
+
+
+@pytest.mark.parametrize(
+    ("own", "files"),
+    [
+        ("0::/\n", {"memory.max": "LIMIT"}),
+        ("0::/jobs/7/task\n", {"jobs/7/task/memory.max": "max", "jobs/7/memory.max": "LIMIT"}),
+        ("5:cpu,cpuacct:/docker/1\n4:memory:/docker/1\n0::/\n", {"memory/memory.limit_in_bytes": "LIMIT"}),
+    ],
+)
+def test_the_limit_of_a_container_is_seen(own, files, tmp_path, monkeypatch):
+    monkeypatch.setattr(checks, "_GROUPS", tmp_path), monkeypatch.setattr(checks, "_OWN_GROUPS", tmp_path / "own")
+    used = psutil.Process().memory_info()
+    for name, text in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text.replace("LIMIT", f"{used.rss - used.shared + 10**8}\n"))
+    assert checks.available_memory() < 1.5e8
+    assert len(rcsim.datasets.mackey_glass(1000)) == 1000
+    checks.require_memory(5e7, "This", "")
+    with pytest.raises(ValueError, match=r"0\.80 GB of memory, and the limit of this container or job leaves 0\.\d"):
+        checks.require_memory(8e8, "This", "")
+
+
+def test_a_limit_on_the_address_space_is_seen(monkeypatch):
+    limit = psutil.Process().memory_info().vms + 10**8
+    monkeypatch.setattr("resource.getrlimit", lambda _: (limit, limit))
+    with pytest.raises(ValueError, match=r"weights from 10,000 inputs .* \(ulimit -v\) leaves"):
+        Regressor(rcsim.RandomLayer(10_000)).fit(U.repeat(10_000, axis=1), U)
