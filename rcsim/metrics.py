@@ -1,4 +1,7 @@
-"""Errors of a prediction. Several columns are judged one by one and averaged; a list of sequences as one."""
+"""Errors of a prediction. Several columns are judged one by one and averaged; a list of sequences as one.
+
+A value that is masked in either array does not count.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +17,14 @@ __all__ = ["nmse", "nrmse", "rmse", "symbol_error_rate"]
 
 def nmse(y: Any, prediction: Any) -> float:
     """The mean squared error over the variance of `y`. Always predicting the mean gives 1."""
-    truth, guess = _paired(y, prediction)
-    if not np.ptp(truth, axis=0).all():
+    truth, guess, counted = _paired(y, prediction)
+    if not (has_values := counted.any(axis=0)).all():
+        truth, guess, counted = (each[:, has_values] for each in (truth, guess, counted))
+    if (truth.min(axis=0, where=counted, initial=np.inf) == truth.max(axis=0, where=counted, initial=-np.inf)).any():
         raise ValueError("y is constant, so it has no variance to divide the error by. Use rmse.")
-    return float((np.square(guess - truth).mean(axis=0) / truth.var(axis=0)).mean())
+    unit = _unit(np.abs(truth).max(axis=0))
+    errors = np.square(guess / unit - truth / unit).mean(axis=0, where=counted)
+    return float((errors / (truth / unit).var(axis=0, where=counted)).mean())
 
 
 def nrmse(y: Any, prediction: Any) -> float:
@@ -27,31 +34,42 @@ def nrmse(y: Any, prediction: Any) -> float:
 
 def rmse(y: Any, prediction: Any) -> float:
     """The root of the mean squared error, in the units of `y`."""
-    truth, guess = _paired(y, prediction)
-    return math.sqrt(np.square(guess - truth).mean())
+    truth, guess, counted = _paired(y, prediction)
+    errors = (guess - truth)[counted]
+    unit = _unit(np.abs(errors).max())
+    return float(unit) * math.sqrt(np.square(errors / unit).mean())
 
 
 def symbol_error_rate(y: Any, prediction: Any) -> float:
     """The share of wrong symbols, once each prediction is moved to the nearest value that occurs in `y`."""
-    truth, guess = _paired(y, prediction)
-    symbols = np.unique(truth)
+    truth, guess, counted = _paired(y, prediction)
+    symbols, truth, guess = np.unique(_rows(y).compressed()), truth[counted], guess[counted]
     nearest = symbols[np.searchsorted((symbols[:-1] + symbols[1:]) / 2, guess)]
     return float(np.mean((nearest != truth) | np.isnan(guess)))
 
 
-def _paired(y: Any, prediction: Any) -> tuple[Array, Array]:
+def _unit(largest: Array) -> Array:
+    """A power of two near it, which divides without rounding and keeps squares within the range of floats."""
+    return np.ldexp(0.5, np.frexp(largest)[1])
+
+
+def _paired(y: Any, prediction: Any) -> tuple[Array, Array, Array]:
+    """Both, with 0 where either is masked; and which values count."""
     truth, guess = _rows(y), _rows(prediction)
     if truth.shape != guess.shape or not truth.size:
         raise ValueError(
             f"y has {truth.shape} rows and columns, and the prediction {guess.shape}. They must be equal and not 0."
         )
-    if not np.isfinite(truth).all():
-        raise ValueError(f"y has NaN or infinity in row {np.argwhere(~np.isfinite(truth))[0, 0]}.")
-    return truth, guess
+    counted = ~(np.ma.getmaskarray(truth) | np.ma.getmaskarray(guess))
+    if not counted.any():
+        raise ValueError("Every value is masked in y or in the prediction, so there is nothing to compare.")
+    for row, _ in np.argwhere(counted & ~np.isfinite(truth.data))[:1]:
+        raise ValueError(f"y has NaN or infinity in row {row}. To leave such values out, give np.ma.masked_invalid(y).")
+    return np.where(counted, truth.data, 0), np.where(counted, guess.data, 0), counted
 
 
-def _rows(values: Any) -> Array:
-    if isinstance(values, list | tuple) and values and isinstance(values[0], np.ndarray):
-        values = np.concatenate(values)
-    array = np.asarray(values, np.float64)
+def _rows(values: Any) -> np.ma.MaskedArray[Any, Any]:
+    if isinstance(values, list | tuple) and values and isinstance(values[0], np.ndarray) and values[0].ndim:
+        values = np.ma.concatenate(values)
+    array = np.ma.masked_array(np.asarray(values, np.float64), np.ma.getmask(values) if np.ma.isMA(values) else False)
     return array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)

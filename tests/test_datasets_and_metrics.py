@@ -66,3 +66,32 @@ def test_metrics():
     for y, prediction, message in (([1, 2], [1], r"\(2, 1\).*\(1, 1\)"), ([1, 1], [1, 2], "constant")):
         with pytest.raises(ValueError, match=message):
             metrics.nmse(y, prediction)
+
+
+@pytest.mark.parametrize("metric", [metrics.nmse, metrics.nrmse, metrics.rmse, metrics.symbol_error_rate])
+def test_masked_values_do_not_count(metric):
+    random = np.random.default_rng(0)
+    y = random.integers(4, size=60).astype(float)
+    guess, hidden = y + random.normal(scale=0.5, size=60), np.arange(60) % 4 == 1
+    expected = pytest.approx(metric(y[~hidden], guess[~hidden]))
+    for junk in (-999, np.nan):
+        masked = np.ma.masked_array(np.where(hidden, junk, y), hidden)
+        assert metric(masked, guess) == expected
+        assert metric([masked[:25], masked[25:]], [guess[:25], guess[25:]]) == expected
+        assert metric(y, np.ma.masked_array(np.where(hidden, junk, guess), hidden)) == expected
+    with pytest.raises(ValueError, match="Every value is masked"):
+        metric(np.ma.masked_all(60), guess)
+
+
+def test_each_column_has_its_own_mask():
+    y, guess = np.random.default_rng(0).normal(size=(2, 40, 3))
+    hidden = np.arange(40)[:, None] < [0, 10, 40]
+    apart = [np.mean((guess - y)[start:, at] ** 2) / y[start:, at].var() for at, start in enumerate([0, 10])]
+    assert metrics.nmse(np.ma.masked_array(y, hidden), guess) == pytest.approx(np.mean(apart))
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_errors_of_values_whose_squares_no_float_holds(unit):
+    y, guess = np.array([1.0, 2, 3]), np.array([1.0, 2, 6])
+    assert metrics.nmse(unit * y, unit * guess) == pytest.approx(4.5)
+    assert metrics.rmse(unit * y, unit * guess) / unit == pytest.approx(3**0.5)
