@@ -19,7 +19,7 @@ class Simulator(Driver):
         self.reset()
 
     def reset(self) -> None:
-        self._state = simulate.zero_state(self._network)
+        self._state = self._network.start_state()
 
     def _run(self, rows: Array) -> Array:
         return simulate.outputs(self._network, rows, bounds_of([len(rows)]), self._state)

@@ -95,7 +95,7 @@ class Verification:
 
 
 def verify(device: Device, model: Model, X: Any, *, tolerance: float | None = None) -> Verification:
-    """Runs each sequence of `X` from the zero state on the device and in the simulator, and compares.
+    """Runs each sequence of `X` from the start on the device and in the simulator, and compares.
 
     An output may differ by `tolerance` times the standard deviation of its training target. The default is
     5% of the model's own NRMSE, within 0.002 and 0.01; in fixed point it is 0. An int8 device has a readout of its

@@ -24,7 +24,7 @@ def layer_without(layer: Layer) -> Layer:
 def note(network: AnyNetwork, signature: Signature, inputs: Sequences) -> str:
     """What leaving the bench out does to the outputs for these inputs."""
     with_it, without = (
-        simulate.outputs(each, inputs.values, inputs.bounds, simulate.zero_state(each))
+        simulate.outputs(each, inputs.values, inputs.bounds, each.start_state())
         for each in (network, without_bench(network))
     )
     rows = inputs.inner_rows(min(signature.washout, int(inputs.lengths.min()) - 1))

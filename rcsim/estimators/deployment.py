@@ -24,7 +24,6 @@ from rcsim.estimators.training import Examples
 from rcsim.export import (
     Artifact,
     c_library,
-    describe,
     firmware,
     onnx_file,
     qdq_file,
@@ -172,7 +171,7 @@ def _written(
         return onnx_file(network, signature, to)
 
     def write(step: Int8Step) -> Artifact:
-        return (qdq_file if to == "onnx-int8" else tflite_file)(step, describe(network, signature))
+        return (qdq_file if to == "onnx-int8" else tflite_file)(step, require_int8(network), signature)
 
     return write(int8_step(model, inputs, examples, lambda step: _opened(device, write(step), None)))
 

@@ -57,7 +57,7 @@ def cause(model: Model, inputs: Sequences, check: devices.Verification, simulato
     nudge = np.random.default_rng(0).normal(0, 1e-9, network.state_size)
     exact = replace(network, precision="float64")
     sequence = max(inputs.parts(), key=len)[:2000]
-    ends = [np.zeros(network.state_size), nudge.copy()]
+    ends = [exact.start_state(), exact.start_state() + nudge]
     for state in ends:
         simulate.outputs(exact, sequence, bounds_of([len(sequence)]), state)
     if np.linalg.norm(ends[0] - ends[1]) > 10 * np.linalg.norm(nudge):
@@ -74,4 +74,4 @@ def cause(model: Model, inputs: Sequences, check: devices.Verification, simulato
 
 
 def _outputs(model: Model, inputs: Sequences) -> Array:
-    return simulate.outputs(model.network_, inputs.values, inputs.bounds, simulate.zero_state(model.network_))
+    return simulate.outputs(model.network_, inputs.values, inputs.bounds, model.network_.start_state())

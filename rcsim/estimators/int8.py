@@ -37,7 +37,7 @@ def int8_step(model: Estimator, inputs: Sequences, examples: Examples | None, op
     network, signature = require_int8(model.network_), model.signature_
     require_rows(inputs, signature.washout, 0, "fit the int8 readout on", "Give more steps as data")
     if examples is None or model.solver_ not in DIRECT_SOLVERS:
-        outputs = simulate.outputs(network, inputs.values, inputs.bounds, simulate.zero_state(network))
+        outputs = simulate.outputs(network, inputs.values, inputs.bounds, network.start_state())
         examples, signature = Examples(inputs, outputs, np.zeros(len(outputs), np.int8)), replace(signature, pool=None)
     rows = slice(None) if signature.pool else examples.inputs.inner_rows(signature.washout)
     span = Span.of(network.output_scaling.apply(examples.targets[rows]))
@@ -77,7 +77,8 @@ class _Int8Training(Training):
         values, size = inputs.values, max(1, _BLOCK_VALUES // self.network.readout.inputs)
         if self.network.has_feedback:
             previous = np.roll(teacher, 1, axis=0)
-            previous[inputs.bounds[:-1]] = self.layers.output_coding.offset
+            start, middle = self.network.start, self.layers.output_coding.offset
+            previous[inputs.bounds[:-1]] = middle if start is None else start[-len(middle) :]
             values = np.hstack([values, self.network.output_scaling.invert(previous)])
         starts = set(inputs.bounds.tolist())
         for first in range(0, len(values), size):

@@ -61,7 +61,7 @@ def _lack(model: Model, inputs: Sequences) -> str | None:
     for channel in np.flatnonzero(is_off & (network.input_scaling.scale != 1))[:1]:
         return f"the input {signature.input_names(network.inputs)[channel]!r} has another range than in training"
     if signature.classes and not signature.pool:
-        scores = simulate.outputs(network, inputs.values, inputs.bounds, simulate.zero_state(network))
+        scores = simulate.outputs(network, inputs.values, inputs.bounds, network.start_state())
         if len(np.unique(scores.argmax(axis=1))) < len(signature.classes):
             return "some classes never occur"
     return None

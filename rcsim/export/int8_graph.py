@@ -159,6 +159,15 @@ class Builder:
         factor = Tensor(source.width, scale / source.scale / HIGHEST, np.full(source.width, HIGHEST, np.int8))
         return self.added(Multiply((source, factor), Tensor(source.width, scale)))
 
+    def added_at_zero(self, source: Tensor, codes: Array, result: Tensor) -> Tensor:
+        """The source, plus these codes if its first code is 0."""
+        first = self.part(source, 0, 1)
+        # The square saturates, so its code is 0 or HIGHEST.
+        square = self.added(Multiply((first, first), Tensor(1, UNIT**2 / (HIGHEST + 1))))
+        is_zero = self.products(square, -np.ones((1, 1)), np.array([HIGHEST]), 1, 1 / HIGHEST)
+        term = self.added(Multiply((is_zero, Tensor(source.width, UNIT, codes.astype(np.int8))), Tensor(source.width)))
+        return self.added(Add((source, term), result))
+
 
 def joined_coding(codings: Sequence[Scaling]) -> Scaling:
     return Scaling(*(np.concatenate([getattr(coding, part) for coding in codings]) for part in ("offset", "scale")))

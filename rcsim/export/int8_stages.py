@@ -13,6 +13,7 @@ from rcsim import readouts, simulate
 from rcsim.data.sequences import Sequences
 from rcsim.export import int8_activations as activations
 from rcsim.export.int8_graph import (
+    HIGHEST,
     HIGHEST_WEIGHT,
     UNIT,
     Add,
@@ -71,8 +72,10 @@ def require_int8(network: AnyNetwork) -> Network:
 class Int8Layers:
     """Everything but the readout, which is to be fitted on `features`: the values of the tensor that it reads.
 
-    `outputs` is the range of the scaled outputs. The state is laid out as the network's, and code 0 is where each
-    value starts: not at zero, but in the middle of its range, if that saves bits.
+    `outputs` is the range of the scaled outputs. The state is laid out as the network's, and code 0 is not zero
+    but the middle of each value's range, if that saves bits. Counting the codes from the network's start would cost up
+    to a bit, so a first code of 0 stands for the start instead: a step adds the start's codes to such a state, and
+    never gives one.
     """
 
     def __init__(self, network: Network, inputs: Sequences, washout: int, outputs: Span) -> None:
@@ -84,6 +87,7 @@ class Int8Layers:
         self._input, self._feedback = Tensor(network.inputs), Tensor(network.outputs)
         self._states = [Tensor(stage.state_size) for stage in network.stages[:-1]]
         self._next_states: list[Tensor] = []
+        self._state_codings: list[Scaling] = []
         signals = {
             INPUT: Signal(self._input, self._input_coding, drive),
             FEEDBACK: Signal(self._feedback, self.output_coding, states[:, offsets[-1] :]),
@@ -100,23 +104,21 @@ class Int8Layers:
         if self._network.has_feedback:
             taken.append(self._feedback)
             coding = joined_coding([coding, self._raw(self.output_coding, self._network.output_scaling)])
-        ends = {"input": _split(builder, taken)} | self._layers(builder, self._states)
+        ends = {"input": _split(builder, taken)} | self._layers(builder, with_feedback=False)
         ends["output"] = builder.rescaled(self._features, UNIT)
-        if self._next_states:
-            ends["next_state"] = builder.joined(self._next_states)
+        ends |= self._next_state(builder, [])
         width = self._features.width
         return Int8Step(builder.operations, ends, coding, Scaling(np.zeros(width), np.full(width, UNIT)))
 
     def step(self, readout: Dense, outputs: Scaling | None = None) -> Int8Step:
         """`readout` maps the features to scaled outputs. `outputs` replaces a coding that nothing reads back."""
         builder, coding, is_fed_back = Builder(), outputs or self.output_coding, self._network.has_feedback
-        ends = {"input": self._input} | self._layers(builder, [*self._states, *[self._feedback] * is_fed_back])
+        ends = {"input": self._input} | self._layers(builder, with_feedback=is_fed_back)
         in_codes = UNIT / coding.scale[:, None]
         step = float((self._steps(readout.weights, 0) * in_codes).max())
         output = builder.products(self._features, readout.weights * in_codes, coding.apply(readout.bias), step)
         ends["output"] = output
-        if "state" in ends:
-            ends["next_state"] = builder.joined([*self._next_states, *[output] * is_fed_back])
+        ends |= self._next_state(builder, [output] if is_fed_back else [])
         input_coding = self._raw(self._input_coding, self._network.input_scaling)
         return Int8Step(builder.operations, ends, input_coding, self._raw(coding, self._network.output_scaling))
 
@@ -130,11 +132,30 @@ class Int8Layers:
         peak = max(np.abs(weights / shares).max() / HIGHEST_WEIGHT, 2.0**-40)
         return np.broadcast_to(shares * 2.0 ** (np.ceil(np.log2(peak) - 1e-9) - finer), weights.shape)
 
-    def _layers(self, builder: Builder, states: Sequence[Tensor]) -> dict[str, Tensor]:
-        states = [state for state in states if state.width]
-        ends = {"state": _split(builder, states)} if states else {}
-        builder.operations += self._builder.operations
+    def _layers(self, builder: Builder, with_feedback: bool) -> dict[str, Tensor]:
+        states = [state for state in self._states if state.width] + ([self._feedback] if with_feedback else [])
+        cuts, ends = Builder(), {}
+        if states:
+            ends["state"] = whole = _split(cuts, states)
+            if (start := self._start_codes()[: whole.width]).any():
+                ends["state"] = Tensor(whole.width)
+                builder.added_at_zero(ends["state"], start, whole)
+        builder.operations += cuts.operations + self._builder.operations
         return ends
+
+    def _next_state(self, builder: Builder, fed_back: list[Tensor]) -> dict[str, Tensor]:
+        if not self._next_states:
+            return {}
+        state = builder.joined([*self._next_states, *fed_back])
+        if self._start_codes()[: state.width].any():
+            state = builder.added_at_zero(state, np.eye(1, state.width)[0], Tensor(state.width))
+        return {"next_state": state}
+
+    def _start_codes(self) -> Array:
+        if (start := self._network.start) is None:
+            return np.zeros(1)
+        coding = joined_coding([*self._state_codings, self.output_coding])
+        return np.rint(columns_of(coding, np.arange(len(start))).apply(start)).clip(-HIGHEST, HIGHEST)
 
     @staticmethod
     def _raw(coding: Scaling, scaling: Scaling) -> Scaling:
@@ -158,6 +179,7 @@ class Int8Layers:
                 history = Signal(self._builder.joined(tensors), coding, np.hstack([before, drive]))
                 if stage.state_size:
                     self._next_states.append(self._builder.part(history.tensor, stage.inputs, history.tensor.width))
+                    self._state_codings.append(columns_of(coding, np.arange(stage.state_size)))
                 return self._builder.picked(history, stage.places)
             case External() | Product() | Distance() | Hadamard() | Conv() | Scope() | Spiking():
                 raise stage.refusal("int8")
@@ -180,6 +202,7 @@ class Int8Layers:
             taken = self._builder.rescaled(result, UNIT * stage.leak / share)
             result = self._builder.added(Add((kept, taken), Tensor(stage.width)))
         self._next_states.append(result)
+        self._state_codings.append(coding)
         return Signal(result, coding, after)
 
     def _delay_loop(
@@ -210,6 +233,7 @@ class Int8Layers:
             taken = [self._builder.picked(past, np.array([size - 1])), Signal(result, plan.value, values)]
             result = self._builder.affine(taken, mixing, np.zeros(fresh), coding)
         self._next_states.append(self._builder.joined([self._builder.part(state, fresh, size), result]))
+        self._state_codings.append(past.coding)
         return self._builder.picked(
             Signal(result, coding, points), np.arange(stage.substeps - 1, fresh, stage.substeps)
         )
@@ -234,7 +258,7 @@ def _samples(network: Network, inputs: Sequences, washout: int) -> tuple[Array, 
     stepper, states, done = simulate.Stepper(replace(network, precision="float64")), [], 0
     for row, start in zip(rows, inputs.bounds[np.searchsorted(inputs.bounds, rows, side="right") - 1], strict=True):
         if start >= done:
-            stepper.state[:], done = 0, start
+            stepper.state[:], done = network.start_state(), start
         stepper.run(inputs.values[done:row], first=done - start)
         states.append(stepper.state.copy())
         done = row

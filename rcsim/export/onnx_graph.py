@@ -33,7 +33,11 @@ def sparse_rows(weights: csr_array) -> tuple[Array, Array] | None:
     return sources, values
 
 
-def checked_model(body: GraphProto, metadata: dict[str, Any], opset: int, ir_version: int) -> ModelProto:
+def checked_model(
+    body: GraphProto, constants: Sequence[TensorProto], metadata: dict[str, Any], opset: int, ir_version: int
+) -> ModelProto:
+    used = _pruned(body)
+    body.initializer.extend(constant for constant in constants if constant.name in used)
     model = helper.make_model(
         body,
         opset_imports=[helper.make_opsetid("", opset)],
@@ -44,6 +48,17 @@ def checked_model(body: GraphProto, metadata: dict[str, Any], opset: int, ir_ver
     helper.set_model_props(model, {key: json.dumps(value, ensure_ascii=False) for key, value in metadata.items()})
     checker.check_model(model, full_check=True)
     return model
+
+
+def _pruned(graph: GraphProto) -> set[str]:
+    """Takes out the nodes that no output needs, and gives the names that the others read."""
+    used = {value.name for value in graph.output}
+    for place in reversed(range(len(graph.node))):
+        if used.isdisjoint((node := graph.node[place]).output):
+            del graph.node[place]
+        else:
+            used.update(node.input, *(_pruned(each.g) for each in node.attribute if each.name == "body"))
+    return used
 
 
 class Graph:
@@ -85,10 +100,13 @@ class Graph:
     def picked(self, value: str, columns: ArrayLike) -> str:
         return self.node("Gather", value, self.integers(columns), axis=1)
 
-    def from_raw(self, value: str, scaling: Scaling) -> str:
+    def centred(self, raw: str, scaling: Scaling) -> str:
+        return raw if scaling.is_identity else self.node("Sub", raw, self.floats(scaling.offset, "offset"))
+
+    def divided(self, value: str, scaling: Scaling) -> str:
+        """The scaled value of one that is `centred`."""
         if not scaling.is_identity:
-            centred = self.node("Sub", value, self.floats(scaling.offset, "offset"))
-            value = self.node("Div", centred, self.floats(scaling.scale, "scale"))
+            value = self.node("Div", value, self.floats(scaling.scale, "scale"))
             if np.abs(scaling.float32_rest).max() > np.finfo(np.float32).eps:
                 value = self.node("Add", value, self.floats(scaling.float32_rest, "offset_rest"))
         return value

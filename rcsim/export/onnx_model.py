@@ -8,6 +8,7 @@ from rcsim import checks
 from rcsim.export.artifact import Artifact
 from rcsim.export.description import describe
 from rcsim.export.onnx_costs import costs_of
+from rcsim.export.onnx_gate import Gate, gate_state
 from rcsim.export.onnx_graph import Graph, checked_model
 from rcsim.export.onnx_integer_stages import add_integer_stage
 from rcsim.export.onnx_integers import Arithmetic
@@ -28,13 +29,11 @@ def onnx_model(network: AnyNetwork, signature: Signature, to: str) -> ModelProto
         require_exact(network)
     graph = Graph()
     # A Distance stage would hold the differences of all steps at once.
-    if is_sequence and (network.state_size or any(isinstance(stage, Distance) for stage in network.stages)):
-        _add_scan(graph, network)
+    if is_sequence and (_state_size(network, signature) or any(isinstance(each, Distance) for each in network.stages)):
+        body = _scan(graph, network, signature)
     else:
-        _add_step(graph, network, "")
-    body = _finish(graph, network, "", "steps" if is_sequence else 1)
-    body.initializer.extend(graph.constants)
-    return checked_model(body, describe(network, signature), _OPSET, _IR_VERSION)
+        body = _step(graph, network, signature, "", "steps" if is_sequence else 1)
+    return checked_model(body, graph.constants, describe(network, signature), _OPSET, _IR_VERSION)
 
 
 def onnx_file(network: AnyNetwork, signature: Signature, to: str) -> Artifact:
@@ -43,19 +42,38 @@ def onnx_file(network: AnyNetwork, signature: Signature, to: str) -> Artifact:
     return Artifact(model.SerializeToString(), costs_of(step), notes(network))
 
 
-def _add_step(graph: Graph, network: AnyNetwork, prefix: str) -> None:
+def _step(graph: Graph, network: AnyNetwork, signature: Signature, prefix: str, rows: int | str) -> GraphProto:
     """From `input` and `state` to `output` and `next_state`, each name behind the prefix."""
-    offsets, size = network.state_offsets, network.state_size
-
-    def state(start: int, stop: int) -> str:
-        if start == stop:
-            return ""
-        return f"{prefix}state" if stop - start == size else graph.columns(f"{prefix}state", start, stop)
-
     graph.scope = "scaling/"
-    signals = {INPUT: _entry(graph, network, f"{prefix}input"), FEEDBACK: state(offsets[-1], size)}
-    next_states = []
-    exact = Arithmetic(graph, signals[INPUT]) if isinstance(network, IntegerNetwork) else None
+    if isinstance(network, IntegerNetwork):
+        # Codes saturate, since the arithmetic is proved only for those of their format.
+        limits = map(graph.codes, (network.input_format.lowest, network.input_format.highest))
+        output, next_state = _add_stages(
+            graph, network, graph.node("Clip", f"{prefix}input", *limits), f"{prefix}state"
+        )
+        if next_state:
+            graph.node("Identity", next_state, output=f"{prefix}next_state")
+        graph.node("Identity", output, output=f"{prefix}output")
+    else:
+        gate = Gate(graph, signature, network.input_scaling, network.state_size, prefix)
+        output, next_state = _add_stages(graph, network, gate.value, gate.state)
+        gate.close(graph.to_raw(output, network.output_scaling), next_state, may_overflow=True)
+    return _finish(graph, network, signature, prefix, rows)
+
+
+def _add_stages(graph: Graph, network: AnyNetwork, value: str, shown: str) -> tuple[str, str]:
+    """The output and the next state, if there is one. `shown` and that are the network's state less its start."""
+    offsets, size = network.state_offsets, network.state_size
+    exact = Arithmetic(graph, value) if isinstance(network, IntegerNetwork) else None
+    start = None if network.start is None else (graph.codes if exact else graph.floats)(network.start[None], "start")
+    whole = graph.node("Add", shown, start) if start else shown
+
+    def state(first: int, stop: int) -> str:
+        if first == stop:
+            return ""
+        return whole if stop - first == size else graph.columns(whole, first, stop)
+
+    signals, next_states = {INPUT: value, FEEDBACK: state(offsets[-1], size)}, []
     for index, reads in enumerate(network.wiring):
         graph.scope = "readout/" if index + 1 == len(network.stages) else f"stage{index}/"
         sources, before = [signals[signal] for signal in reads], state(offsets[index], offsets[index + 1])
@@ -67,35 +85,30 @@ def _add_step(graph: Graph, network: AnyNetwork, prefix: str) -> None:
         next_states.append(next_state)
 
     graph.scope, output = "scaling/", signals[len(network.stages)]
-    if size:
-        parts = [*filter(None, next_states), *[output] * network.has_feedback]
-        graph.node("Identity", graph.joined(parts), output=f"{prefix}next_state")
-    if isinstance(network, Network):
-        output = graph.to_raw(output, network.output_scaling)
-    graph.node("Identity", output, output=f"{prefix}output")
+    if not size:
+        return output, ""
+    next_state = graph.joined([*filter(None, next_states), *([output] if network.has_feedback else [])])
+    return output, graph.node("Sub", next_state, start) if start else next_state
 
 
-def _entry(graph: Graph, network: AnyNetwork, value: str) -> str:
-    """Raw units are scaled. Codes saturate, since the arithmetic is proved only for those of their format."""
-    if isinstance(network, IntegerNetwork):
-        return graph.node("Clip", value, *map(graph.codes, (network.input_format.lowest, network.input_format.highest)))
-    return graph.from_raw(value, network.input_scaling)
-
-
-def _add_scan(graph: Graph, network: AnyNetwork) -> None:
-    _add_step(graph, network, "step_")
-    body = _finish(graph, network, "step_", 1)
+def _scan(graph: Graph, network: AnyNetwork, signature: Signature) -> GraphProto:
+    body = _step(graph, network, signature, "step_", 1)
     # Scan wants the state first.
     body.input.reverse()
     body.output.reverse()
     graph.nodes, graph.scope = [], "scan/"
     axis = graph.integers([1])
     rows = graph.node("Unsqueeze", "input", axis)
-    taken, given = (["state", rows], ["next_state", "rows"]) if network.state_size else ([rows], ["rows"])
+    taken, given = (["state", rows], ["next_state", "rows"]) if len(body.input) > 1 else ([rows], ["rows"])
     graph.nodes.append(helper.make_node("Scan", taken, given, body=body, num_scan_inputs=1))
     graph.node("Squeeze", "rows", axis, output="output")
+    return _finish(graph, network, signature, "", "steps")
 
 
-def _finish(graph: Graph, network: AnyNetwork, prefix: str, rows: int | str) -> GraphProto:
+def _finish(graph: Graph, network: AnyNetwork, signature: Signature, prefix: str, rows: int | str) -> GraphProto:
     kind = TensorProto.INT32 if isinstance(network, IntegerNetwork) else TensorProto.FLOAT
-    return graph.finished(kind, network.inputs, network.outputs, network.state_size, prefix, rows)
+    return graph.finished(kind, network.inputs, network.outputs, _state_size(network, signature), prefix, rows)
+
+
+def _state_size(network: AnyNetwork, signature: Signature) -> int:
+    return network.state_size + (gate_state(signature, network.inputs) if isinstance(network, Network) else 0)

@@ -3,38 +3,43 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, assert_never
+from typing import assert_never
 
 import numpy as np
 from onnx import TensorProto
 
 from rcsim.export.artifact import Artifact
+from rcsim.export.description import describe
 from rcsim.export.int8_activations import table_of
 from rcsim.export.int8_graph import UNIT, Add, Affine, AnyOperation, Function, Int8Step, Join, Multiply, Slice, Tensor
+from rcsim.export.onnx_gate import Gate, gate_state
 from rcsim.export.onnx_graph import Graph, checked_model
 from rcsim.export.onnx_stages import activate
-from rcsim.network import Array
+from rcsim.network import Array, Network, Signature
 
 _OPSET = 19
 _IR_VERSION = 9
 
 
-def qdq_file(step: Int8Step, description: dict[str, Any]) -> Artifact:
-    """The inputs and outputs are float32 in raw units. A value of the state is its code over 128."""
+def qdq_file(step: Int8Step, network: Network, signature: Signature) -> Artifact:
+    """The inputs and outputs are float32 in raw units. A value of the step's state is its code over 128."""
     graph, ends = _QdqGraph(), step.ends
     inputs, outputs = (replace(coding, scale=coding.scale / UNIT) for coding in (step.input_coding, step.output_coding))
-    graph.quantize(graph.from_raw("input", inputs), ends["input"])
-    if "state" in ends:
-        graph.quantize("state", ends["state"])
+    size, scaling = ends["state"].width if "state" in ends else 0, inputs
+    if signature.fill:  # It starts from the training mean, which is not the middle of the codes.
+        scaling = replace(inputs, offset=network.input_scaling.offset)
+    gate = Gate(graph, signature, scaling, size)
+    value = graph.node("Add", gate.value, graph.floats(inputs.apply(scaling.offset))) if signature.fill else gate.value
+    graph.quantize(value, ends["input"])
+    if size:
+        graph.quantize(gate.state, ends["state"])
     for operation in step.operations:
         graph.quantize(graph.computed(operation), operation.result)
-    graph.node("Identity", graph.to_raw(graph.values(ends["output"]), outputs), output="output")
-    if "state" in ends:
-        graph.values(ends["next_state"], output="next_state")
-    state = ends["state"].width if "state" in ends else 0
-    body = graph.finished(TensorProto.FLOAT, ends["input"].width, ends["output"].width, state)
-    body.initializer.extend(graph.constants)
-    model = checked_model(body, description | {"precision": "int8"}, _OPSET, _IR_VERSION)
+    output = graph.to_raw(graph.values(ends["output"]), outputs)
+    gate.close(output, graph.values(ends["next_state"]) if size else "", may_overflow=False)
+    body = graph.finished(TensorProto.FLOAT, len(inputs), len(outputs), size + gate_state(signature, len(inputs)))
+    description = describe(network, signature) | {"precision": "int8"}
+    model = checked_model(body, graph.constants, description, _OPSET, _IR_VERSION)
     return Artifact(model.SerializeToString(), step.costs)
 
 
@@ -48,11 +53,11 @@ class _QdqGraph(Graph):
     def quantize(self, value: str, tensor: Tensor) -> None:
         self._codes[tensor] = self.node("QuantizeLinear", value, *self._parameters(tensor.scale, np.dtype(np.int8)))
 
-    def values(self, tensor: Tensor, output: str | None = None) -> str:
+    def values(self, tensor: Tensor) -> str:
         if tensor.codes is not None:
             return self._constant_values(tensor.codes[None], tensor.scale)
         parameters = self._parameters(tensor.scale, np.dtype(np.int8))
-        return self.node("DequantizeLinear", self._codes[tensor], *parameters, output=output)
+        return self.node("DequantizeLinear", self._codes[tensor], *parameters)
 
     def computed(self, operation: AnyOperation) -> str:
         sources = [self.values(source) for source in operation.sources]

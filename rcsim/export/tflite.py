@@ -9,24 +9,25 @@ import numpy as np
 
 from rcsim import toolchains
 from rcsim.export.artifact import Artifact
-from rcsim.export.description import coding
+from rcsim.export.description import describe, describe_codes
 from rcsim.export.int8_activations import table_of
 from rcsim.export.int8_graph import Add, Affine, AnyOperation, Function, Int8Step, Join, Multiply, Slice, Tensor
-from rcsim.network import Array, Format
+from rcsim.network import Array, Format, Network, Signature
 
 _CODES = Format(8, 0, rounding="ties-even", overflow="saturate")
 # The version of each operator that first took int8.
 _VERSIONS = {"FULLY_CONNECTED": 4, "CAST": 1}
 
 
-def tflite_file(step: Int8Step, description: dict[str, Any]) -> Artifact:
+def tflite_file(step: Int8Step, network: Network, signature: Signature) -> Artifact:
     """The inputs and outputs are int8 codes, whose codings are in the metadata named rcsim."""
-    codings = {"input_coding": coding(_CODES, step.input_coding), "output_coding": coding(_CODES, step.output_coding)}
+    codes = describe_codes(network, signature, (_CODES, step.input_coding), (_CODES, step.output_coding))
     writer = _Writer(step.ends)
     for operation in step.operations:
         writer.add(operation)
-    content = writer.finished(json.dumps(description | {"precision": "int8"} | codings, ensure_ascii=False))
-    return Artifact(content, step.costs, details=codings)
+    description = describe(network, signature) | {"precision": "int8"} | codes
+    content = writer.finished(json.dumps(description, ensure_ascii=False))
+    return Artifact(content, step.costs, details={end: codes[end] for end in ("input_coding", "output_coding")})
 
 
 def operators_in(content: bytes) -> list[tuple[str, str]]:

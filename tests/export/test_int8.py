@@ -42,7 +42,8 @@ def test_the_graph_keeps_to_what_npus_and_older_x86_need(small, tmp_path):
     assert len(weights) >= 2
     assert all(codes.dtype == np.int8 and np.abs(codes.astype(int)).max() <= 63 for codes in weights)
     taker = next(node for node in pairs if node.input[0] == "state")
-    assert constants[taker.input[1]] == constants[makers["next_state"].input[1]]
+    giver = makers[makers["next_state"].input[1]]
+    assert constants[taker.input[1]] == constants[giver.input[1]]
 
 
 def test_a_classifier_keeps_its_accuracy(vowels, tmp_path):
