@@ -1,0 +1,111 @@
+"""Models of every layer and precision, with their answers. `python tests/store/keeping.py FILE.tar.xz` stores them.
+
+Run it with a release whose formats are new, and keep the archive: every later release must open it.
+"""
+
+import io
+import pickle
+import sys
+import tarfile
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import rcsim
+from rcsim import ESN, Classifier, DelayLine, Fixed, Regressor, Stack, Taps
+
+STEPS = np.arange(150)
+X = np.column_stack([np.sin(STEPS / 3) + np.cos(STEPS**2) / 4, 3 + np.cos(STEPS / 7)])
+Y = X[:, 0] * np.roll(X[:, 1], 1)
+LABELS = np.where(Y > 0, "up", "down")
+TABLE = pd.DataFrame({"a": X[:, 0], "kind": np.resize(["p", "q", "r"], len(X))})
+FIRST, LATER = slice(110), slice(110, None)
+
+FIXED_TOO = {
+    "esn": ESN(8, leak=0.5),
+    "feedback": ESN(6, feedback_scaling=0.05, spectral_radius=0.5),
+    "delay-line": DelayLine(5, spacing=0.5, high_pass=0.05),
+    "random-layer": rcsim.RandomLayer(5),
+    "chi2": Stack([rcsim.RandomLayer(2), rcsim.AdditiveChi2()], read="last"),
+    "nvar": rcsim.NVAR(2),
+    "autoencoder": rcsim.RandomAutoencoder(4),
+    "fourier": rcsim.RandomFourier(6),
+    "maclaurin": rcsim.RandomMaclaurin(5),
+    "parallel": rcsim.Parallel([rcsim.Identity(), Taps(3), rcsim.RandomProjection(2)]),
+}
+FLOATS_ONLY = {
+    "noisy": ESN(6, noise=0.01),
+    "bench": DelayLine(4, noise=0.01, dac_bits=8, scope_bits=10),
+    "liquid": rcsim.Liquid((2, 2, 3)),
+    "fastfood": rcsim.Fastfood(8),
+    "kernel": rcsim.Kernel(),
+    "nystroem": rcsim.Nystroem(6),
+    "radial-basis": rcsim.RadialBasis(6),
+    "conv": Stack([Taps(6), rcsim.RandomConv(2, image_shape=(4, 3), size=2)], read="last"),
+}
+
+
+def models():
+    for name, layer in (FIXED_TOO | FLOATS_ONLY).items():
+        for precision in ("float32", "float64", Fixed(12))[: 2 + (name in FIXED_TOO)]:
+            model = Regressor(layer, rcsim.Ridge(0.01), precision=precision, random_state=0)
+            yield f"{name}-{'fixed' if isinstance(precision, Fixed) else precision}", model.fit(X[FIRST], Y[FIRST])
+    yield "auto-alpha", Regressor(ESN(8), horizon=[1, 2], random_state=0).fit(X[FIRST], Y[FIRST])
+    yield "qr", Regressor(ESN(8), rcsim.Ridge(0.01, solver="qr"), random_state=0).fit(X[FIRST], Y[FIRST])
+    yield "pieces", Regressor(ESN(8), horizon=1, random_state=0).partial_fit(X[FIRST], Y[FIRST])
+    for rule in (rcsim.RLS, rcsim.LMS, rcsim.BPDC):
+        yield rule.__name__, Regressor(ESN(8), rule(), random_state=0).fit(X[FIRST], Y[FIRST])
+    yield "classes", Classifier(ESN(8), rcsim.Ridge(0.01), random_state=0).fit(X[FIRST], LABELS[FIRST])
+    yield "classes-fixed", Classifier(ESN(8), precision=Fixed(12), random_state=0).fit(X[FIRST], LABELS[FIRST])
+    yield "pooled", Classifier(ESN(8), pool="mean", random_state=0).fit(X.reshape(15, 10, 2), LABELS[::10])
+    yield "text", Regressor(ESN(8), rcsim.Ridge(0.01), random_state=0).fit(TABLE[FIRST], Y[FIRST])
+    members = [Regressor(ESN(4), random_state=seed).fit(X[seed:110], Y[seed:110]) for seed in range(2)]
+    yield "average", rcsim.average(members)
+    yield "quantized", members[0].quantize(Fixed(16), X)
+
+
+def inputs_of(name):
+    return TABLE[LATER] if name == "text" else X[LATER].reshape(4, 10, 2) if name == "pooled" else X[LATER]
+
+
+def answers(name, model):
+    """In fixed point, the codes."""
+    if isinstance(model.precision, Fixed):
+        return np.asarray(model.trace(inputs_of(name))["outputs"])
+    return getattr(model, "decision_function", model.predict)(inputs_of(name))
+
+
+def continued(name, model):
+    """The answers after further training, where a pickle can go on."""
+    if name in ("average", "quantized"):
+        return np.empty(0)
+    y = LABELS[LATER][::10] if name == "pooled" else LABELS[LATER] if isinstance(model, Classifier) else Y[LATER]
+    return answers(name, model.partial_fit(inputs_of(name), y))
+
+
+def stored(folder):
+    expected = {}
+    for name, model in models():
+        model.save(folder / f"{name}.h5")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+        if name in ("esn-float32", "esn-fixed", "RLS", "classes"):
+            stream = model.stream()
+            stream.run(X[FIRST])
+            (folder / f"{name}.stream").write_bytes(pickle.dumps(stream))
+            expected[f"{name}.stream"] = stream.run(X[LATER])
+        expected[name] = answers(name, model)
+        expected[f"{name}.continued"] = continued(name, model)
+    np.savez(folder / "expected.npz", **expected)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(sys.argv[1], "w:xz") as archive:
+        stored(Path(folder))
+        for path in sorted(Path(folder).iterdir()):
+            entry = tarfile.TarInfo(path.name)
+            entry.size = path.stat().st_size
+            archive.addfile(entry, io.BytesIO(path.read_bytes()))
