@@ -12,6 +12,7 @@ from rcsim import progress
 from rcsim.layers import Hardware, Layer
 from rcsim.network import INPUT, AnyNetwork, Array, Device, Network, Scaling, Signature
 from rcsim.network.device import info_of, require_alike, require_device
+from rcsim.network.rows import mapped
 
 
 def layers_in(layer: Layer) -> list[Hardware]:
@@ -62,9 +63,22 @@ def raw_features(network: AnyNetwork, features: Array | None) -> Array:
     return _scaling(network).invert(features)
 
 
+def as_measured(network: AnyNetwork, signals: Array) -> Array:
+    """The first columns of what the readout reads, in float64 with their offsets where a device has any."""
+    if all(stage.offset is None for stage in network.externals.values()):
+        return signals
+    offset = np.concatenate([_offset(network, signal) for signal in network.wiring[-1]])
+    return mapped(lambda rows: rows + offset[: rows.shape[1]], signals)
+
+
 def _scaling(network: AnyNetwork) -> Scaling:
     parts = [
-        network.input_scaling if signal == INPUT else Scaling.identity(network.width(signal))
+        network.input_scaling if signal == INPUT else Scaling(_offset(network, signal), np.ones(network.width(signal)))
         for signal in network.wiring[-1]
     ]
     return Scaling(np.concatenate([part.offset for part in parts]), np.concatenate([part.scale for part in parts]))
+
+
+def _offset(network: AnyNetwork, signal: int) -> Array:
+    stage = network.externals.get(signal - 1)
+    return np.zeros(network.width(signal)) if stage is None or stage.offset is None else stage.offset
