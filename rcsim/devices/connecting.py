@@ -43,7 +43,7 @@ def connect(
     model = model if model is None or name == "simulator" else deployed(require_fitted(model))
     device = _driver(name)(model, None if address is None else str(address), **settings)
     if "settings" not in device.info and name != "recording":
-        device.info["settings"] = {"model": str(address) if address else _fingerprint(require_fitted(model))}
+        device.info["settings"] = {"model": Path(address).name if address else _fingerprint(require_fitted(model))}
     return device
 
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +15,8 @@ from numpy.typing import NDArray
 
 # From here on, an instrument's number means an overload or no reading.
 OVERLOAD = 9.8e37
+# The folders of an absolute path, and the first of them.
+_FOLDERS = re.compile(r"(?<![^\s=])(~|/[^/\s]+)/(?:.*/)?(?=.)")
 
 
 class DeviceError(RuntimeError):
@@ -55,7 +60,8 @@ def info_of(device: Any) -> dict[str, Any]:
 
 
 def as_json(info: dict[str, Any]) -> str:
-    return json.dumps(info, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+    """For a file, which holds the names of other files but not where they lie on this machine."""
+    return json.dumps(_plain(info))
 
 
 def answer_of(device: Device, rows: NDArray[Any], width: int | None) -> NDArray[np.float64]:
@@ -82,7 +88,8 @@ def require_alike(stored: dict[str, Any], device: Device, subject: str, advice: 
     """The device must be of the kind and size that `stored` describes, and agree with it in these tables."""
     then, now = (_facts(info, tables) for info in (stored, json.loads(as_json(info_of(device)))))
     for key in then:
-        if key in now and then[key] != now[key]:
+        # An older file has a path where the device now has only its name.
+        if key in now and now[key] not in (then[key], Path(str(then[key])).name):
             values = (then[key], now[key])
             change = f"another {key}" if len(repr(values)) > 80 else f"{key}={values[0]}, and this one has {values[1]}"
             raise ValueError(f"{subject} is from a device with {change}. {advice}")
@@ -100,6 +107,35 @@ def judged_by(stored: dict[str, Any], device: Device) -> Iterator[None]:
         yield
     finally:
         reference[:] = own
+
+
+@contextmanager
+def acquiring_as(stored: dict[str, Any], device: Device) -> Iterator[None]:
+    """Meanwhile, what the user left open of the device's `acquisition` is as in `stored`. The table is shared too."""
+    info = info_of(device)
+    now, then = (table if isinstance(table := each.get("acquisition"), dict) else {} for each in (info, stored))
+    own = {name: now[name] for name in info.get("left_open", ()) if name in then}
+    now.update({name: then[name] for name in own})
+    try:
+        yield
+    finally:
+        now.update(own)
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case None | int() | float():
+            return value
+        case dict():
+            return {key: _plain(member) for key, member in value.items()}
+        case list() | tuple():
+            return [_plain(member) for member in value]
+        case os.PathLike():
+            return Path(value).name
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    # A channel such as /Dev1/ai0 is no path.
+    return _FOLDERS.sub(lambda found: "" if os.path.isdir(os.path.expanduser(found[1])) else found[0], str(value))
 
 
 def _facts(info: dict[str, Any], tables: tuple[str, ...]) -> dict[str, Any]:
