@@ -1,0 +1,107 @@
+"""What the order of a table's rows means: neighbours in time, a sort, or nothing."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rcsim.data.sequences import Sequences
+from rcsim.network import Array
+from rcsim.network.rows import blocks, slices
+
+# The stretch of the data that is judged, and the rows and columns that are looked at in it.
+_MOST_ROWS = 2**18
+_MOST_VALUES = 2**22
+_PLACES = 1000
+_COLUMNS = 32
+_FEWEST = 20
+# A first-order series with a correlation of 0.4 from row to row has about this much.
+_LEAST_SMOOTHNESS = 0.2
+
+
+def is_serial(inputs: Sequences, targets: Array | None = None, *, per_sequence: bool = False) -> bool:
+    """Whether neighbouring rows resemble each other, as those of a series do, so that one gives the next away.
+
+    `targets` are a matrix of numbers, or a vector of labels; rows are then compared within their class. With
+    `per_sequence` whole sequences are compared, such as overlapping windows, and `targets` has a row for each.
+
+    A row of a series lies nearer to the middle of its two neighbours than to that of two rows further off. In a table
+    that is only sorted it lies as near to both, since a trend cancels.
+    """
+    if per_sequence:
+        values = _summaries(inputs)
+    else:
+        values = inputs.values[: min(_MOST_ROWS, max(_PLACES, _MOST_VALUES // inputs.channels))]
+    are_labels = targets is not None and targets.ndim == 1
+    places = _places(targets[: len(values)] if targets is not None and are_labels else np.zeros(len(values), np.int8))
+    if places.shape[1] < _FEWEST:
+        return False
+    least = max(_LEAST_SMOOTHNESS, 4 / np.sqrt(places.shape[1]))
+    smoothness, has_sweep = _smoothness(values, places, len(values))
+    if smoothness > least or targets is None or are_labels or has_sweep:
+        return smoothness > least
+    return _smoothness(targets, places, len(values))[0] > least
+
+
+def is_sorted(targets: Array) -> bool:
+    """Whether labels come in a few runs of each class, or a column of numbers only rises or only falls."""
+    if len(targets) < _FEWEST:
+        return False
+    overlapping = (targets[rows.start : rows.stop + 1] for rows in slices(len(targets), _PLACES))
+    if targets.ndim == 1:
+        runs = 1 + sum(np.count_nonzero(block[1:] != block[:-1]) for block in overlapping)
+        classes = len(set().union(*(np.unique(block).tolist() for (block,) in blocks(targets))))
+        return bool(1 < runs <= min(5 * classes, len(targets) // 4 + classes // 2))
+    rises, falls = np.zeros((2, targets.shape[1]), bool)
+    for block in overlapping:
+        steps = np.diff(block[~np.isnan(block).all(axis=1)], axis=0)
+        rises, falls = rises | (steps > 0).any(axis=0), falls | (steps < 0).any(axis=0)
+        if (rises & falls).all():
+            return False
+    return bool((rises ^ falls).any())
+
+
+def _summaries(inputs: Sequences) -> Array:
+    """The mean of each channel, and its mean distance from that, in each of the first sequences."""
+    count = max(1, int(np.searchsorted(inputs.bounds, _MOST_VALUES // inputs.channels, side="right")) - 1)
+    if count < _FEWEST:
+        return np.empty((0, 1))
+    starts, lengths = inputs.bounds[:count], inputs.lengths[:count]
+    values = inputs.values[: inputs.bounds[count]][:, :: -(-2 * inputs.channels // _COLUMNS)]
+    means = np.add.reduceat(values, starts) / lengths[:, None]
+    return np.hstack(
+        [means, np.add.reduceat(np.abs(values - means.repeat(lengths, axis=0)), starts) / lengths[:, None]]
+    )
+
+
+def _places(labels: Array) -> Array:
+    """Five rows of one class in each column: one far before, the one before, a row, the one after, one far after."""
+    codes = np.unique(labels, return_inverse=True)[1] if labels.dtype != np.int8 else labels
+    order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
+    middle = np.arange(0, len(order), 1 + len(order) // _PLACES)
+    own = codes[order[middle]]
+    # The distance varies, so that it is no multiple of a period.
+    reach = np.maximum(counts[own] // 25, 6)
+    far = np.random.default_rng(0).integers(reach // 2, reach + 1)
+    stops = np.cumsum(counts)[own]
+    fits = (middle - far >= stops - counts[own]) & (middle + far < stops)
+    return order[np.stack([middle - far, middle - 1, middle, middle + 1, middle + far])[:, fits]]
+
+
+def _smoothness(values: Array, places: Array, rows: int) -> tuple[float, bool]:
+    """From 0 for independent rows to 1, over the columns that wander; and whether any other sweeps through its range.
+
+    A column that was sorted by, or is an axis of a grid, is smooth too. But it has few levels, or steps mostly one way.
+    """
+    step = -(-values.shape[1] // _COLUMNS)
+    first, before, middle, after, last = (values[each][:, ::step] / 4 for each in places)
+    near, far = np.abs(before + after - 2 * middle), np.abs(first + last - 2 * middle)
+    steps = np.vstack([middle - before, after - middle])
+    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    levels = 1 + (np.diff(np.sort(middle, axis=0), axis=0) > 0).sum(axis=0)
+    span = np.fmax.reduce(middle) - np.fmin.reduce(middle)
+    travel = np.nansum(np.abs(steps) / np.maximum((~np.isnan(steps)).sum(axis=0), 1), axis=0)
+    sweeps = (levels > 1) & ((4 * np.minimum(rises, falls) <= np.maximum(rises, falls)) | (travel < span / rows * 5))
+    nearer, further = (near < far).sum(axis=0), (near > far).sum(axis=0)
+    wanders = ~sweeps & (levels > 8) & (nearer + further >= _FEWEST)
+    shares = (nearer - further)[wanders] / (nearer + further)[wanders]
+    return float(shares.mean()) if len(shares) else 0.0, bool(sweeps.any())
