@@ -15,7 +15,7 @@ from rcsim import checks, limits
 
 PathLike = str | os.PathLike[str]
 
-# Every file in an exported folder starts with this, by which a later export knows that it may replace the file.
+# Every file in an exported folder starts with this, by which a later export tells it from the user's own.
 MARK = "An rcsim export"
 
 
@@ -31,19 +31,13 @@ def require_writable(path: PathLike) -> Path:
     return target
 
 
-def require_folder(path: PathLike, names: Iterable[str] = ()) -> None:
-    """It may be new, or hold anything but files of the user's own with these names."""
-    folder = Path(path)
-    if not folder.is_dir():
-        if folder.exists():
-            raise ValueError(f"{path} is a file, and this export is a folder. Name a folder.")
-        require_writable(path)
+def require_folder(path: PathLike) -> None:
+    """It may be new."""
+    if Path(path).is_dir():
         return
-    for name in names:
-        if require_writable(file := folder / name).exists():
-            with file.open("rb") as existing:
-                if MARK.encode() not in existing.read(64):
-                    raise ValueError(f"{file} is not from an export, and would be lost. Give another folder or name.")
+    if Path(path).exists():
+        raise ValueError(f"{path} is a file, and this export is a folder. Name a folder.")
+    require_writable(path)
 
 
 def write_all(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -25,14 +25,20 @@ _WIDEST_SIGNAL = 2**20
 
 
 def serial(
-    model: Model | None, address: str | None, *, baud: int = 115200, timeout: float = 5.0, load_readout: bool = False
+    model: Model | None,
+    address: str | None,
+    *,
+    baud: int = 115200,
+    timeout: float = 5.0,
+    boot_time: float = 2.0,
+    load_readout: bool = False,
 ) -> Board:
     if address is None:
         raise ValueError("serial needs the board's address, such as /dev/ttyACM0, COM3 or socket://localhost:4000.")
     model = require_fitted(model)
     held = identity(model.network_, model.signature_)
     with ExitStack() as stack:
-        link = Link(address, f"The board at {address}", baud, timeout)
+        link = Link(address, f"The board at {address}", baud, timeout, boot_time)
         stack.callback(link.close)
         return Board(
             {"name": "serial", "title": "a board", "version": f"at {address}"}, link, held, model, load_readout

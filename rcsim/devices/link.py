@@ -44,14 +44,20 @@ class Command(IntEnum):
 
 
 class Link:
-    """`was_quick` says whether the latest request was answered at its first try, with time to spare."""
+    """`was_quick` says whether the latest request was answered at its first try, with time to spare.
 
-    def __init__(self, url: str, title: str, baud: int, timeout: float) -> None:
+    Opening a port resets some boards, and any byte then holds them in their bootloader. So the link keeps silent for
+    `boot_time` seconds at first, and again after a board has stopped answering. A socket or a loop resets nothing.
+    """
+
+    def __init__(self, url: str, title: str, baud: int, timeout: float, boot_time: float = 0.0) -> None:
         toolchains.require("serial", "cobs")
         serial, self._cobs = toolchains.package("serial"), toolchains.package("cobs.cobs")
         self._timeout = checks.number("timeout", timeout, 0, _LONGEST_TIMEOUT, above=True)
         baud = checks.integer("baud", baud, 1, _HIGHEST_BAUD)
         self._byte_time = 0.0 if url.startswith("socket:") else 10 / baud
+        boot_time = checks.number("boot_time", boot_time, 0, _LONGEST_TIMEOUT)
+        self._boot_time = 0.0 if url.lower().startswith(("socket:", "loop:")) else boot_time
         self.title, self.was_quick = title, True
         if url.lower().startswith("hwgrep:"):
             raise ValueError(f"{url} searches for a port. Give the board's own, such as /dev/ttyACM0 or COM3.")
@@ -64,6 +70,7 @@ class Link:
         except OSError as error:
             raise DeviceError(f"{title} cannot be opened: {error}") from None
         self._number, self._patience, self._unread = secrets.randbits(16), 10 * _LEAST_PATIENCE, b""
+        self._silent_until = time.monotonic() + self._boot_time
 
     def ask(self, command: Command, payload: bytes, length: int | None) -> bytes:
         """The reply's payload, which must have this length if one is given."""
@@ -94,6 +101,8 @@ class Link:
 
     def _exchange(self, request: bytes) -> bytes:
         frame = b"\0" + self._cobs.encode(request + struct.pack("<I", zlib.crc32(request))) + b"\0"
+        while time.monotonic() < self._silent_until:
+            self._port.read(max(1, self._port.in_waiting))
         start = due = time.monotonic()
         tries = heard = 0
         while (now := time.monotonic()) < start + self._timeout:
@@ -109,6 +118,7 @@ class Link:
                     if tries == 1:
                         self._patience = _LEAST_PATIENCE + 2 * elapsed
                     return reply
+        self._silent_until = time.monotonic() + self._boot_time
         cause = (
             f"{heard:,} bytes came, but no sound reply. Check the baud rate, and that rcsim's firmware is running."
             if heard

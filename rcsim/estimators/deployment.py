@@ -27,6 +27,7 @@ from rcsim.export import (
     firmware,
     onnx_file,
     qdq_file,
+    renewal,
     sources,
     tflite_file,
     vela,
@@ -73,6 +74,7 @@ def export(
     model: Estimator, path: files.PathLike, to: str, data: Any, tolerance: float | None, settings: dict[str, Any]
 ) -> ExportReport:
     target = target_of(to)
+    force = settings.pop("force", False)
     settings = _completed(to, settings, path)
     device = checks.choice("runtime", settings["runtime"], RUNTIMES) if "runtime" in settings else target.device
     tolerance = allowed_error(model, tolerance, target.is_int8)
@@ -99,8 +101,7 @@ def export(
     profile = vela.load_profile(**settings) if to == "ethos-u" else None
     artifact = _written(model, to, device, settings, inputs, examples, tolerance)
     if target.is_folder:
-        files.require_folder(path, artifact.files)
-        sources.require_unclaimed(Path(path), settings["name"], to, artifact.files)
+        renewal.planned(path, settings["name"], artifact.files, force)
 
     check, title, scores = _UNCHECKED, None, {}
     notes += artifact.notes + export_findings.overflow_notes(model, inputs)
@@ -122,7 +123,10 @@ def export(
     if profile:
         artifact = vela.compiled(artifact, profile)
         notes += artifact.notes
-    files.install(path, artifact.content)
+    if target.is_folder:  # Planned again, since the user may have saved an edit during the check.
+        notes += renewal.planned(path, settings["name"], artifact.files, force).apply()
+    else:
+        files.install(path, artifact.content)
     figures = asdict(check) | asdict(artifact.costs) | artifact.details | scores
     return ExportReport(**figures, path=Path(path), to=to, size=artifact.size, device=title, notes=notes)
 

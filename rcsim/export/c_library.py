@@ -70,7 +70,7 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
     arithmetic = ["rcsim_fixed.h", "rcsim_products.h"] if is_fixed else ["rcsim_float.h"]
     for runtime in ("rcsim_stages.h", *arithmetic, *["rcsim_maps.h"] * program.has_maps):
         files[runtime] = (assets("export") / "c" / runtime).read_bytes()
-    files |= sources.manifest(name, "c", description | {"state": len(start)})
+    files = sources.with_manifest(files, name, "c", description | {"state": len(start)})
     memory = _memory(network, signature, program.sums, program.signals + needs_reset + len(start), types)
     return Artifact(files, Costs(program.constant_bytes, memory, program.multiplications))
 
@@ -93,9 +93,8 @@ def _ends(network: AnyNetwork, signal: np.dtype) -> dict[str, Array]:
         ends = {part: c_text.narrowed(values, f"the {part.replace('_', ' ')}s") for part, values in ends.items()}
         ends["input_rest"] = (ends["input_offset"] - inputs.offset).astype(np.float32)
     else:
-        ends["input_mean"] = codes_of(inputs.apply(network.input_scaling.offset), network.input_format)[0].astype(
-            signal
-        )
+        mean, _ = codes_of(inputs.apply(network.input_scaling.offset), network.input_format)
+        ends["input_mean"] = mean.astype(signal)
     return ends
 
 

@@ -38,7 +38,7 @@ def firmware(network: AnyNetwork, signature: Signature, name: str, sequence: Arr
         weight=c_text.type_name(_weight_type(network)),
         **{part: bytes.fromhex(held[part]) for part in ("layers_hash", "readout_hash")},
     )
-    return replace(library, content=files | sources.manifest(name, "firmware", held))
+    return replace(library, content=sources.with_manifest(files, name, "firmware", held))
 
 
 def identity(network: AnyNetwork, signature: Signature) -> dict[str, Any]:

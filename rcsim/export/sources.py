@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
+import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -60,9 +61,21 @@ def rendered(folder: Path, name: str, /, **values: Any) -> dict[str, bytes]:
     }
 
 
-def manifest(name: str, language: str, description: dict[str, Any]) -> dict[str, bytes]:
+def with_manifest(files: dict[str, bytes], name: str, language: str, description: dict[str, Any]) -> dict[str, bytes]:
+    """NAME.json describes the model, and records each file's digest, by which a later export tells edits."""
     document = {"about": MARK, "to": language} | description
-    return {f"{name}.json": (json.dumps(document, indent=1, ensure_ascii=False) + "\n").encode()}
+    files = files | {f"{name}.json": json.dumps(document).encode()}
+    document["files"] = {file: digest(file, content) for file, content in files.items()}
+    return files | {f"{name}.json": (json.dumps(document, indent=1, ensure_ascii=False) + "\n").encode()}
+
+
+def digest(file: str, content: bytes) -> str:
+    """Blind to what git and editors change unasked: the ends of lines, a byte order mark, and the layout of JSON."""
+    if file.endswith(".json"):
+        with suppress(ValueError, TypeError):
+            content = json.dumps(json.loads(content) | {"files": None}, sort_keys=True).encode()
+    lines = content.removeprefix(codecs.BOM_UTF8).rstrip().splitlines()
+    return hashlib.sha256(b"\n".join(map(bytes.rstrip, lines))).hexdigest()[:16]
 
 
 def exports_in(folder: Path) -> dict[str, dict[str, Any]]:
@@ -74,19 +87,6 @@ def exports_in(folder: Path) -> dict[str, dict[str, Any]]:
             if isinstance(document, dict) and document.get("about") == MARK:
                 found[path.stem] = document
     return found
-
-
-def require_unclaimed(folder: Path, name: str, to: str, files: Collection[str]) -> None:
-    """An export may replace an earlier one of its name and language, and no part of any other."""
-    ours = {file.casefold() for file in files if file.startswith(name)}
-    for other, document in exports_in(folder).items():
-        is_renewed = other == name and (document.get("to") == "verilog") == (to == "verilog")
-        theirs = {f"{other}{end}".casefold() for end in (".json", ".c", "_check.c", "_main.c")}
-        if ours & theirs and not is_renewed:
-            raise ValueError(
-                f"{folder} holds the model {other!r} for {document.get('to')}, whose {min(ours & theirs)} would be "
-                "lost. Give another name or folder."
-            )
 
 
 def vectors(network: AnyNetwork, sequence: Array) -> tuple[Array, Array]:

@@ -57,7 +57,7 @@ def verilog_core(network: AnyNetwork, signature: Signature, name: str, multiplie
         files[module.name.replace("rcsim", name)] = module.read_bytes().replace(b"rcsim_", f"{name}_".encode())
     figures: dict[str, Any] = {"state": network.state_size, "multipliers": multipliers, "cycles": core.cycles}
     figures |= {"results": core.schedule.size - network.inputs, "signals": core.schedule.results}
-    files |= sources.manifest(name, "verilog", describe(network, signature) | figures)
+    files = sources.with_manifest(files, name, "verilog", describe(network, signature) | figures)
     return Artifact(files, Costs(-(-core.rom_bits // 8), -(-core.ram_bits // 8), core.multiplications, core.cycles))
 
 
@@ -145,11 +145,7 @@ class _Core:
             "KEEP": _constant(mix.keep),
             "TAKE": _constant(mix.take),
             "CHAINED": int(is_chained),
-            **(
-                self._constants(step.name, "start", step.start, step.rows)
-                if mix.keep and step.start is not None
-                else {}
-            ),
+            **(self._constants(step.name, "start", step.start, step.rows) if mix.keep else {}),
             "RESULT_SHIFT": mix.cast.shift,
             "RESULT_FORMAT": _format(mix.result),
         }

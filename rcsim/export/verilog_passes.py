@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import assert_never
 
 import numpy as np
@@ -50,7 +50,7 @@ class Pass:
     units: Units | None
     operands: list[Operand]
     product: IntegerProduct | None = None
-    start: Array | None = None
+    start: Array = field(default_factory=lambda: np.zeros(1, np.int64))
 
     @property
     def rows(self) -> int:

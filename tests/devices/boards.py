@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from rcsim import devices
 from rcsim.export import firmware
 from rcsim.files import install
 from tests import toolchains
@@ -47,6 +48,10 @@ class Board:
         self.reboot()
         self.thread = threading.Thread(target=self.carry, daemon=True)
         self.thread.start()
+
+    def connect(self, model, **settings):
+        """It has no bootloader to wait for."""
+        return devices.connect("serial", model, address=self.address, boot_time=0, **settings)
 
     def reboot(self):
         self.stop()

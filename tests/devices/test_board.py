@@ -80,7 +80,7 @@ def connect(monkeypatch):
     def connected(model, port, **settings):
         monkeypatch.setattr("serial.serial_for_url", lambda *arguments, **options: port)
         monkeypatch.setattr("rcsim.devices.link.time", port)
-        return devices.connect("serial", model, address="memory", timeout=0.5, **settings)
+        return devices.connect("serial", model, address="memory", timeout=0.5, boot_time=0, **settings)
 
     return connected
 
@@ -169,6 +169,38 @@ def test_a_board_that_never_stops_talking_is_given_up(model, connect):
     port.read = lambda count: b"$GPGGA,123519\r\n"
     with pytest.raises(DeviceError, match="bytes came, but no sound reply"):
         connect(model, port)
+
+
+class Booting(Port):
+    """As an Arduino Mega: its bootloader waits a second after a reset, and ten more after any byte."""
+
+    awake = 1.0
+
+    def write(self, data):
+        if self.now < self.awake:
+            self.awake = self.now + 10
+        else:
+            super().write(data)
+
+
+def test_a_board_that_resets_when_its_port_opens_is_left_alone_until_it_has_booted(fitted, connect, monkeypatch):
+    with pytest.raises(DeviceError, match="nothing came"):
+        connect(fitted, Booting(fitted))
+    monkeypatch.setattr("serial.serial_for_url", lambda *arguments, **options: port)
+    monkeypatch.setattr("rcsim.devices.link.time", port := Booting(fitted))
+    device = devices.connect("serial", fitted, address="/dev/ttyACM0", timeout=0.5)
+    assert_array_equal(device.run(np.zeros(3)), counted(fitted, 0, 3))
+
+    port.awake = float("inf")
+    with pytest.raises(DeviceError, match="nothing came"):
+        device.run([0.1])
+    port.awake = port.now + 1  # Its reset button is pressed.
+    device.reset()
+    assert_array_equal(device.run(np.zeros(3)), counted(fitted, 0, 3))
+
+    monkeypatch.setattr("rcsim.devices.link.time", port := Port(fitted))
+    devices.connect("serial", fitted, address="socket://memory")
+    assert port.now < 0.1
 
 
 def test_a_board_that_was_flashed_with_another_model_is_neither_read_nor_written(model, connect):

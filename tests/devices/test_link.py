@@ -43,7 +43,7 @@ def test_a_noisy_link_changes_nothing(seed, model, program, narma):
     other = model.refit(narma[0], np.roll(narma[1], 1))
     with (
         Board(program, noise := Noise(seed, 0.001)) as board,
-        devices.connect("serial", other, address=board.address, load_readout=True) as device,
+        board.connect(other, load_readout=True) as device,
     ):
         assert devices.verify(device, other, narma[0][:1500]).exact
     assert noise.faults > 30
@@ -61,7 +61,7 @@ def test_a_noisy_link_changes_nothing(seed, model, program, narma):
 def test_a_lost_board_is_an_error_and_the_recorded_steps_are_kept(event, message, model, program, narma, tmp_path):
     u, expected = narma[0], model.predict(narma[0])
     with Board(program, cable := after(40, event)) as cable.board:
-        device = devices.connect("serial", model, address=cable.board.address, timeout=3)
+        device = cable.board.connect(model, timeout=3)
         with devices.record(device, tmp_path / "run.h5") as recorded:
             with pytest.raises(DeviceError, match=message) as caught:
                 recorded.run(u)
@@ -73,7 +73,7 @@ def test_a_lost_board_is_an_error_and_the_recorded_steps_are_kept(event, message
     assert_array_equal(caught.value.completed, kept)
 
     with Board(program) as board:
-        with devices.record(devices.connect("serial", model, address=board.address), tmp_path / "run.h5") as recorded:
+        with devices.record(board.connect(model), tmp_path / "run.h5") as recorded:
             assert_array_equal(recorded.run(u)[:, 0], expected)
     assert_array_equal(devices.read_recording(tmp_path / "run.h5").outputs[0][:, 0], expected)
 
@@ -81,7 +81,7 @@ def test_a_lost_board_is_an_error_and_the_recorded_steps_are_kept(event, message
 def test_after_a_reboot_a_reset_loads_the_readout_again(model, program, narma):
     other = model.refit(narma[0], np.roll(narma[1], 1))
     with Board(program, cable := after(20, Board.reboot)) as cable.board:
-        with devices.connect("serial", model, address=cable.board.address) as device:
+        with cable.board.connect(model) as device:
             device.load_readout(other)
             with pytest.raises(DeviceError, match="rebooted"):
                 device.run(narma[0])
@@ -90,14 +90,14 @@ def test_after_a_reboot_a_reset_loads_the_readout_again(model, program, narma):
 
 def test_a_reboot_between_runs_loses_nothing_and_is_told(model, program, narma):
     with Board(program, cable := after(3, Board.reboot)) as cable.board:
-        with devices.connect("serial", model, address=cable.board.address) as device:
+        with cable.board.connect(model) as device:
             with pytest.warns(RuntimeWarning, match="rebooted"):
                 assert devices.verify(device, model, narma[0][:50]).exact
 
 
 def test_the_state_can_be_read_and_set(model, program, narma):
     u, stream = narma[0], model.stream()
-    with Board(program) as board, devices.connect("serial", model, address=board.address) as device:
+    with Board(program) as board, board.connect(model) as device:
         device.run(u[:50]), stream.run(u[:50])
         assert_array_equal(device.state, stream.state)
         stream.run(u[50:90])
@@ -112,12 +112,12 @@ def test_another_model_or_readout_is_noticed(model, program, narma):
     with Board(program) as board:
         for other in (stranger, clone(model).fit(1024 * narma[0], narma[1])):
             with pytest.raises(DeviceError, match="holds another model"):
-                devices.connect("serial", other, address=board.address)
+                board.connect(other)
         with pytest.raises(DeviceError, match="another readout"):
-            devices.connect("serial", clone(model).fit(narma[0], 2 * narma[1]), address=board.address)
+            board.connect(clone(model).fit(narma[0], 2 * narma[1]))
         with pytest.raises(DeviceError, match=r"another readout.*load_readout=True"):
-            devices.connect("serial", model.refit(narma[0][:999], narma[1][:999]), address=board.address)
-        with devices.connect("serial", model, address=board.address) as device:
+            board.connect(model.refit(narma[0][:999], narma[1][:999]))
+        with board.connect(model) as device:
             with pytest.raises(ValueError, match=r"other layers.*refit"):
                 device.load_readout(stranger)
             assert devices.verify(device, model, narma[0][:50]).exact
@@ -127,7 +127,7 @@ def test_a_saved_model_is_still_known_to_its_board(model, program, tmp_path):
     model.save(tmp_path / "m.h5")
     with (
         Board(program) as board,
-        devices.connect("serial", rcsim.load(tmp_path / "m.h5"), address=board.address) as device,
+        board.connect(rcsim.load(tmp_path / "m.h5")) as device,
     ):
         assert_array_equal(device.run([0.1, 0.2])[:, 0], model.predict([0.1, 0.2]))
 

@@ -56,6 +56,18 @@ def test_clang_and_cpp_take_it_too(model, tmp_path):
     toolchains.run("./user", folder=tmp_path)
 
 
+@pytest.mark.needs("clang")
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_fast_math_changes_nothing_that_counts_and_hides_no_nan(compiler, narma, tmp_path):
+    layer = rcsim.Parallel([ESN(20, input_scaling=0.01), rcsim.DelayLine(5), rcsim.Fastfood(8), rcsim.RadialBasis(4)])
+    u, flags = np.float32(101_325 + 3 * narma[0][:500]), ["-O3", "-ffast-math"]
+    rcsim.Regressor(layer, random_state=0).fit(u, narma[1][:500]).export(tmp_path, "c", u, name="m", tolerance=1e-3)
+    assert toolchains.c_self_check(tmp_path, compiler=compiler, flags=flags).startswith("PASS")
+    source = (tmp_path / "m.c").read_text()
+    (tmp_path / "m.c").write_text(source.replace("* rc_output_scale[i]", "* rc_output_scale[i] + rc_not_a_number()"))
+    assert toolchains.c_self_check(tmp_path, compiler=compiler, flags=flags, status=1).startswith("FAIL")
+
+
 @pytest.mark.needs("arm-none-eabi-gcc")
 @pytest.mark.parametrize("processor", ["cortex-m0", "cortex-m4"])
 def test_it_links_for_a_microcontroller_without_a_library(model, processor, tmp_path):
@@ -107,11 +119,13 @@ def test_names_and_labels_stay_text(tmp_path):
     [
         ("rc_tanh(x)", np.tanh, 100),
         ("rc_sine(x)", np.sin, 1000),
+        ("rc_sqrt(x * x)", np.abs, 1e10),
         ("rc_exp_minus(x, 1.0f)", np.expm1, 80),
         ("rc_mackey_glass(x * x, 2.5f)", lambda x: x**2 / (1 + np.abs(x) ** 5), 10),
     ],
 )
-def test_the_float_activations_against_numpy(call, expected, reach, tmp_path):
+@pytest.mark.parametrize("flags", [toolchains.SANITIZED, ["-Ofast"]], ids=["strict", "fast-math"])
+def test_the_float_activations_against_numpy(call, expected, reach, flags, tmp_path):
     shutil.copy(assets("export") / "c" / "rcsim_float.h", tmp_path)
     x = np.float32(np.geomspace(1e-6, reach, 2000) * np.resize([1, -1], 2000))
     (tmp_path / "f.c").write_text(
@@ -119,7 +133,7 @@ def test_the_float_activations_against_numpy(call, expected, reach, tmp_path):
         f"static const float xs[] = {{{', '.join(f'{float(value).hex()}f' for value in x)}}};\n"
         f'int main(void) {{ for (int i = 0; i < 2000; ++i) {{ float x = xs[i]; printf("%.9g ", (double){call}); }} }}\n'
     )
-    given = np.array(toolchains.c_program(tmp_path, "f.c").split(), float)
+    given = np.array(toolchains.c_program(tmp_path, "f.c", flags=flags).split(), float)
     assert_allclose(given, expected(x.astype(float)), rtol=2e-6, atol=2e-7 * (expected is np.sin))
 
 

@@ -35,7 +35,7 @@ def test_a_boards_state_counts_from_there(model, tmp_path):
     stream, allowed = model.stream(), 1e-3 * (model.precision == "float32")
     with (
         Board(compiled(written(model, tmp_path))) as board,
-        devices.connect("serial", model, address=board.address) as device,
+        board.connect(model) as device,
     ):
         assert not device.state.any()
         device.run(U[:20]), stream.run(U[:20])
@@ -46,7 +46,7 @@ def test_a_boards_state_counts_from_there(model, tmp_path):
         assert_allclose(device.run(U[:5]), stream.run(U[:5]), atol=allowed)
         device.close()
         with pytest.raises(devices.DeviceError, match="holds another model"):
-            devices.connect("serial", trained(REMEMBERING, model.precision), address=board.address)
+            board.connect(trained(REMEMBERING, model.precision))
 
 
 @pytest.mark.needs("iverilog", "verilator")
@@ -69,7 +69,7 @@ def test_firmware_of_the_first_release_still_runs_its_model_and_loads_readouts(k
     retrained = model.refit(u, 0.8 - y)
     with (
         Board(compiled(tmp_path / f"{kind}-firmware")) as board,
-        devices.connect("serial", model, address=board.address) as device,
+        board.connect(model) as device,
     ):
         assert devices.verify(device, model, u).passed
         device.load_readout(retrained)
