@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+
+import numpy as np
 
 from rcsim.cli import terminal
 from rcsim.data import categories, roles
-from rcsim.data.recordings import Source, default_inputs, loaded
+from rcsim.data.recordings import Source, default_inputs, is_on_disk, loaded
+from rcsim.data.units import factor
+from rcsim.network import Array
 from rcsim.network.signature import Categories, channels_of
+
+# Fewer steps can be even by chance, and more rows tell no more about a counter.
+_FEWEST_STEPS, _ENOUGH_ROWS = 20, 10_000
 
 
 def input_names(
@@ -16,22 +24,24 @@ def input_names(
     table = sources[0].table
     if asked:
         names = table.find_all(asked)
-        for name in set(names) & set(targets) if horizon == 0 else ():
-            terminal.warn(f"{name!r} is an input and the target at once, so the model only copies it. Give --horizon.")
+        for name in sorted(set(names) & set(targets)) if horizon == 0 else ():
+            raise ValueError(
+                f"{name!r} is an input and the target at once, so the model would only copy it. Give --horizon 1 to "
+                "predict its next value, or choose other inputs."
+            )
     else:
         numeric = default_inputs(table, [sequence, *(targets if horizon == 0 else ())])
         known = {*table.numeric, *targets, sequence, table.time_column}
-        reasons = {name: _why_no_input(sources, name) for name in table.names if name not in known}
+        shared = set(table.names).intersection(*(source.table.names for source in sources[1:]))
+        reasons = {name: _why_no_input(sources, name, shared) for name in table.names if name not in known}
         taken = {*numeric, *(name for name, reason in reasons.items() if reason is None)}
+        counters = _counters(sources, (shared & set(numeric)) - set(targets), sequence)
+        if counters != taken:
+            taken -= counters
+            reasons |= {name: "counts the rows, or the time" for name in numeric if name in counters}
         names = [name for name in table.names if name in taken]
         if others := [f"{name!r} {reason}" for name, reason in reasons.items() if reason]:
             terminal.note(f"Not inputs: {'; '.join(others[:8])}{'; ...' * (len(others) > 8)}.")
-        ramps = [name for name in numeric if roles.is_ramp(roles.as_floats(table.column(name).iloc[:1000]))]
-        if ramps and len(names) > 1:
-            terminal.warn(
-                f"The input {ramps[0]!r} rises in even steps. If it is the time or a counter, the model will fail on "
-                "later data: name the other inputs with --input."
-            )
     if not names:
         raise ValueError(
             f"{table.path} has no other numeric column to predict from. To predict the target from its own past, "
@@ -39,29 +49,62 @@ def input_names(
         )
     for option, given in (("--input", names), ("--target", targets)):
         if len(set(given)) < len(given):
-            raise ValueError(f"{option} names {max(given, key=given.count)!r} more than once.")
+            raise ValueError(f"{option} names {Counter(given).most_common(1)[0][0]!r} more than once.")
     return names
 
 
 def categories_in(sources: Sequence[Source], names: Sequence[str]) -> Categories:
     """Of the inputs that are text, in all the files."""
     first, found = sources[0].table, Categories()
-    for name in (name for name in names if categories.is_text(first.column(name))):
-        sources = loaded(sources, "A column of text")
+    texts = [name for name in names if categories.is_text(first.column(name))]
+    sources = loaded(sources, "A column of text") if texts else sources
+    for name in texts:
         columns = [source.table.column(source.table.find(name)) for source in sources]
         if reason := categories.why_not_coded(columns):
             raise ValueError(f"{first.path}: Column {name!r} {reason}. Choose other inputs with --input.")
         found[name] = categories.values_of(columns)
         terminal.note(f"Column {name!r} is text, and is coded one-hot: {categories.listed(found[name])}.")
-        if doubt := categories.look_alike(found[name], name):
-            terminal.warn(doubt)
+        if merged := categories.slips(columns, found[name], name):
+            terminal.note(merged)
     categories.require_distinct(channels_of(names, found))
     return found
 
 
-def _why_no_input(sources: Sequence[Source], name: str) -> str | None:
+def _counters(sources: Sequence[Source], names: set[str], sequence: str | None) -> set[str]:
+    """The columns that go on in even steps, so that later data lies beyond their range.
+
+    A sweep that the runs repeat is none, nor is a cycle such as the hour of the day, nor a quantity with a unit.
+    """
+    first = sources[0].table
+    order = [name for name in names if not (unit := first.units.get(name)) or factor(unit, "s") is not None]
+    runs: list[Array] = []
+    for source in sources if order else ():
+        table = source.table
+        values = np.column_stack([roles.as_floats(table.column(name)) for name in order])
+        is_whole = not is_on_disk(table)
+        runs += [values[rows] for _, each in source.runs(sequence) for rows in each] if is_whole else [values]
+        if len(runs) > 1 and sum(map(len, runs)) > _ENOUGH_ROWS:
+            break
+    if sum(len(run) - 1 for run in runs) <= _FEWEST_STEPS:
+        return set()
+    with np.errstate(all="ignore"):
+        steps = np.concatenate([np.diff(run, axis=0) for run in runs])
+        usual = np.median(np.nan_to_num(steps), axis=0)
+        are_even = (np.abs(steps / usual - 1) < 0.25).mean(axis=0) > 0.8
+
+    def is_counter(at: int) -> bool:
+        columns = [run[:, at] for run in runs]
+        # Each run may count its own rows.
+        parts = columns if abs(usual[at]) == 1 else [np.concatenate(columns)]
+        spans = sum(np.ptp(part[np.isfinite(part)]) for part in parts if np.isfinite(part).any())
+        return bool(spans > 0.7 * len(steps) * abs(usual[at]))
+
+    return {order[at] for at in np.flatnonzero(are_even) if is_counter(at)}
+
+
+def _why_no_input(sources: Sequence[Source], name: str, shared: set[str]) -> str | None:
     """For a column that is not numeric. --input can overrule all but what keeps it from being coded."""
-    if any(name not in source.table.names for source in sources):
+    if name not in shared:
         return "is not in every file"
     columns = [source.table.column(name) for source in sources]
     if 2 * sum(column.count() for column in columns) < sum(map(len, columns)):

@@ -38,17 +38,19 @@ def predict(
     sequence: options.SequenceColumn = None,
     *,
     reading: options.Reading,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a model's predictions as CSV.
 
     There is a row for each row of DATA, for each sequence if the model pools, or for each forecast step.
     """
-    from rcsim.cli.reading import for_file, for_model, read, require_output
+    from rcsim.cli.reading import files_read, for_file, for_model, read
     from rcsim.cli.working import working
     from rcsim.data.stored import Address
     from rcsim.data.writing import save_csv, save_npy, write_csv
     from rcsim.estimators import load
+    from rcsim.overwriting import Kind, require_replaceable
 
     if future is not None and forecast is None:
         raise ValueError("--future holds the inputs of a forecast, so it needs --forecast STEPS.")
@@ -60,20 +62,21 @@ def predict(
         raise ValueError("--json reports on standard output, so the predictions need a file: give -o OUT.csv.")
     model = load(model_file)
     array = Address.of(output)
-    if output is not None:
-        require_output(output if array is None else array.path, model_file)
+    given = [] if output is None else files_read(output, model_file, data, future)
+    if output is not None:  # Its columns can be compared only once they are known.
+        require_replaceable(array.path if array else output, Kind("a result", lambda _: True), force, given)
     if array is not None and array.dataset is not None:
         raise ValueError(
             f"Predictions are written as CSV or .npy, and not into HDF5, .npz or .mat. Give -o {array.path.stem}.npy."
         )
     with working("Predicting"):
-        sources = read(reading, [data], output, loaded_for=None if forecast is None else "--forecast")
-        recordings = for_model(model, sources, inputs, sequence, reading.fill)
+        sources = read(reading, [data], loaded_for=None if forecast is None else "--forecast")
+        recordings = for_model(model, sources, inputs, sequence, reading.fill, only_newest=forecast is not None)
         sequence = sequence or model.signature_.sequence_column
         if forecast is None:
             columns = _predictions(model, recordings, sources, sequence)
         else:
-            coming = read(for_file(reading, future), [future], output) if future else []
+            coming = read(for_file(reading, future), [future]) if future else []
             columns = _forecast(model, recordings, forecast, coming, sequence, reading.fill)
 
     if forecast is None and model.washout_ and not model.signature_.pool:
@@ -86,7 +89,7 @@ def predict(
     with working("Writing"):
         if array is not None:
             columns = columns[-1 if model.signature_.classes else -model.network_.outputs :]
-        (save_csv if array is None else save_npy)(output, columns)
+        (save_csv if array is None else save_npy)(output, columns, force, given)
     names, rows = [name for name, _ in columns], len(columns[0][1])
     if as_json:
         terminal.say_json({"path": str(output), "rows": rows, "columns": names})
@@ -132,31 +135,42 @@ def _forecast(
 ) -> "Columns":
     import numpy as np
 
-    from rcsim.data.recordings import collect
+    from rcsim.cli.reading import gather
     from rcsim.estimators import Regressor
     from rcsim.estimators.forecasting import closed_loop
     from rcsim.network.signature import columns_of
 
     if not isinstance(model, Regressor):
         raise ValueError("--forecast feeds predictions back as inputs, which a classifier cannot do.")
-    fed_back = closed_loop(model.network_, model.signature_)[:, 0]
-    others = [name for channel, name in enumerate(data.inputs.names or ()) if channel not in fed_back]
-    others = columns_of(others, categories := data.inputs.categories)
+    fed_back, channels = set(closed_loop(model.network_, model.signature_)[:, 0]), data.inputs.names or ()
+    given = [channel for channel in range(len(channels)) if channel not in fed_back]
+    others = columns_of([channels[channel] for channel in given], data.inputs.categories)
     if not (model.signature_.inputs and model.signature_.targets):
-        names = [name for channel, name in enumerate(data.inputs.names or ()) if channel in fed_back]
+        names = [name for channel, name in enumerate(channels) if channel in fed_back]
         terminal.note(f"The model has no names, so its outputs are fed back by place, as {terminal.listing(names)}.")
     future = None
     if coming and not others:
         raise ValueError("Every input of this model is fed back from its outputs, so it takes no --future.")
     if coming:
         column = sequence if len(data) > len(coming) else None
-        known = collect(coming, others, None, sequence=column, fill=fill, categories=categories)
+        known = gather(
+            coming,
+            others,
+            None,
+            sequence=column,
+            fill=fill or model.signature_.fill,
+            before=np.full(len(given), np.nan),
+            categories=data.inputs.categories,
+            units=data.inputs.units,
+        )
         if len(data) > len(coming):
             places = {key: place for place, key in enumerate(known.keys)}
             for key in set(data.keys) - set(places):
                 raise ValueError(f"--future has no rows for the sequence {key}.")
             known = known.chosen(np.array([places[key] for key in data.keys]))
-        future = known.inputs.parts()
+        # A gap at the start takes the last value of the data.
+        lasts = data.inputs.values[np.resize(data.inputs.bounds[1:] - 1, len(known))][:, given]
+        future = [np.where(np.isnan(part), last, part) for part, last in zip(known.inputs.parts(), lasts, strict=True)]
     elif others and steps > 1:
         raise ValueError(
             f"The model does not predict its inputs {terminal.listing(others)}. Give their next {steps - 1} values "

@@ -13,10 +13,11 @@ import numpy as np
 
 from rcsim.cli import terminal
 from rcsim.cli.options import Reading
-from rcsim.data.recordings import SUFFIXES, Recordings, Source, collect, default_inputs, files_in, loaded, read_sources
+from rcsim.data.collecting import collect
+from rcsim.data.recordings import SUFFIXES, Recordings, Source, default_inputs, files_in, loaded, read_sources
 from rcsim.data.stored import Address
 from rcsim.data.times import time_fault
-from rcsim.estimators import Estimator, unlabelled
+from rcsim.estimators import Estimator
 from rcsim.files import require_writable
 from rcsim.overwriting import Kind, require_replaceable
 from rcsim.store.container import is_model_file
@@ -62,19 +63,10 @@ def files_read(output: Path, *given: Path | None) -> list[Path]:
 
 
 def gather(
-    sources: Sequence[Source],
-    inputs: Sequence[str],
-    targets: Sequence[str] | None,
-    *,
-    horizon: int,
-    order_matters: bool,
-    **options: Any,
+    sources: Sequence[Source], inputs: Sequence[str], targets: Sequence[str] | None, **options: Any
 ) -> Recordings:
     """`collect`, with its notes shown."""
-    data = collect(sources, inputs, targets, **options)
-    if order_matters:
-        check_time(sources, data)
-    return data
+    return collect(sources, inputs, targets, note=terminal.note, **options)
 
 
 def require_output(output: Path, *read: Path | None) -> None:
@@ -116,8 +108,10 @@ def for_model(
     sequence: str | None,
     fill: str | None,
     targets: Sequence[str] | None = None,
+    *,
+    only_newest: bool = False,
 ) -> Recordings:
-    """The model's inputs, cut into sequences as they were for training."""
+    """The model's inputs, cut into sequences and filled as they were for training, and in the same units."""
     table, signature, count = sources[0].table, model.signature_, model.n_features_in_
     if sequence is None and signature.sequence_column is not None:
         if signature.sequence_column.casefold() in (name.casefold() for name in table.names):
@@ -152,17 +146,21 @@ def for_model(
             f"The model has {count} inputs, but here are {len(inputs)}: {terminal.listing(inputs) or 'none'}. "
             "Give --input once for each."
         )
-    pairs = zip(inputs, signature.columns, strict=False)
-    data = collect(
+    pairs = list(zip(inputs, signature.columns, strict=False))
+    named = [*pairs, *zip(targets or (), signature.targets or (), strict=False)]
+    data = gather(
         sources,
         inputs,
         targets,
         are_labels=bool(signature.classes),
+        classes=signature.classes,
         sequence=sequence,
-        fill=fill,
+        fill=fill or signature.fill,
+        before=model.network_.input_scaling.offset,
         categories={name: signature.categories[own] for name, own in pairs if own in signature.categories},
-        unlabelled=unlabelled.marker(model.readout, bool(signature.classes)),
+        units={name: signature.units[own] for name, own in named if own in signature.units},
+        horizon=max(signature.horizons),
+        order_matters=bool(model.network_.state_size or any(signature.horizons) or signature.window),
+        only_newest=only_newest,
     )
-    if model.network_.state_size:
-        check_time(sources, data)
     return data.windows(*signature.window) if signature.window and signature.pool else data

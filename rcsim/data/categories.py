@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 
 from rcsim import checks, progress
 from rcsim.data import roles
+from rcsim.data.frames import bare, parts_of
 from rcsim.network import Array
 from rcsim.network.signature import Categories, channels_of, columns_of
 
@@ -30,9 +32,35 @@ def is_text(column: pd.Series) -> bool:
 
 
 def values_of(columns: Sequence[pd.Series]) -> list[str]:
-    """Of one column in several tables. A pandas categorical has those that it declares."""
-    cells = (each.cat.categories if hasattr(each, "cat") else each.dropna().unique() for each in columns)
-    return sorted({_as_text(cell) for own in cells for cell in own})
+    """Of one column in several tables, each in its most frequent spelling. A categorical has those that it declares."""
+    declared, counts = set[str](), Counter[str]()
+    for column in columns:
+        if hasattr(column, "cat"):
+            declared.update(map(_as_text, column.cat.categories))
+        else:
+            for cell, count in Counter(column.dropna().tolist()).items():
+                counts[_as_text(cell)] += count
+    spellings = {_folded(value): value for value in sorted(sorted(counts), key=counts.__getitem__)}
+    return sorted(declared | set(respelled(counts, sorted(declared) or list(spellings.values()))))
+
+
+def respelled(cells: Iterable[str], values: Sequence[str]) -> list[str]:
+    """Each cell as the one of the values that it differs from only as a typing slip does, or else as it is."""
+    exact, alike = set(values), {_folded(value): value for value in values}
+    return [cell if cell in exact else alike.get(_folded(cell), cell) for cell in cells]
+
+
+def _folded(value: str) -> str:
+    """LOW, Low and low. are one word. The case of a short code or within a word is meant, as in m and M, or mHz."""
+    word = unicodedata.normalize("NFKC", value).strip().removesuffix(".") or value
+    return word.casefold() if len(word) > 2 and word in (word.upper(), word.capitalize(), word.title()) else word
+
+
+def slips(columns: Sequence[pd.Series], values: Sequence[str], name: str) -> str | None:
+    """Says which cells are taken for one of the values, though they are spelled otherwise."""
+    cells = sorted({_as_text(cell) for column in columns for cell in column.dropna().unique()})
+    pairs = [f"{cell!r} as {own!r}" for cell, own in zip(cells, respelled(cells, values), strict=True) if cell != own]
+    return f"Column {name!r} has several spellings of a value, and takes {', '.join(pairs[:5])}." if pairs else None
 
 
 def why_not_coded(columns: Sequence[pd.Series]) -> str | None:
@@ -61,11 +89,12 @@ def places(column: pd.Series, values: Sequence[str]) -> Array:
     """Each cell's place among the values: NaN for a gap, and -1 for any other text."""
     codes, distinct = pd.factorize(column)
     known = {value: place for place, value in enumerate(values)}
-    return np.array([*(known.get(_as_text(cell), -1) for cell in distinct), np.nan])[codes]
+    return np.array([*(known.get(cell, -1) for cell in respelled(map(_as_text, distinct), values)), np.nan])[codes]
 
 
 def one_hot(places: Array, count: int) -> Array:
-    return 1.0 * (places[:, None] == np.arange(count))
+    """A gap is NaN in every channel."""
+    return np.where(np.isnan(places)[:, None], np.nan, places[:, None] == np.arange(count))
 
 
 def listed(values: Sequence[str]) -> str:
@@ -74,15 +103,19 @@ def listed(values: Sequence[str]) -> str:
 
 def found_in(X: Any) -> Categories:
     """The columns of text in a DataFrame, or in a list of them."""
-    frames = [frame for part in _parts(X) if (frame := _frame(part)) is not None]
+    frames = [frame for part in parts_of(X) if (frame := _frame(part)) is not None]
+    texts: dict[str, list[pd.Series]] = {name: [] for frame in frames for name in _text_columns(frame)}
+    for frame in frames if texts else ():
+        for place, name in enumerate(map(str, frame.columns)):
+            if name in texts:
+                texts[name].append(frame.iloc[:, place])
     categories: Categories = {}
-    for name in dict.fromkeys(name for frame in frames for name in _text_columns(frame)):
-        columns = [column for frame in frames for own, column in frame.items() if str(own) == name]
+    for name, columns in texts.items():
         if reason := why_not_coded(columns):
             raise checks.ArgumentError(f"Column {name!r} of X {reason}. Leave it out, or turn it into numbers.")
         categories[name] = values_of(columns)
-        if not hasattr(columns[0], "cat") and (doubt := look_alike(categories[name], name)):
-            progress.warn(UserWarning(doubt))
+        if merged := slips(columns, categories[name], name):
+            progress.warn(UserWarning(f"{merged} A pandas categorical keeps them apart."))
     if categories:
         require_distinct(channels_of([str(name) for name in frames[0].columns], categories))
     return categories
@@ -93,14 +126,14 @@ def require_distinct(channels: Sequence[str]) -> None:
         raise ValueError(f"With the text coded, two inputs would be named {name!r}. Rename a column.")
 
 
-def coded(X: Any, channels: Sequence[str] | None, categories: Categories, name: str) -> Any:
-    """With numbers in the place of the text that a model with these channels reads. Numbers pass as they are."""
-    parts, columns = _parts(X), None if channels is None else columns_of(channels, categories)
+def coded(X: Any, channels: Sequence[str] | None, categories: Categories, name: str, *, gaps: bool = False) -> Any:
+    """With numbers in the place of the text that a model with these channels reads. With `gaps`, some may be NaN."""
+    parts, columns = parts_of(X), None if channels is None else columns_of(channels, categories)
     if not categories and not isinstance(parts[0], pd.DataFrame | pd.Series):
         return X
     if parts is not X:
-        return _coded(X, columns, categories, name)
-    return [_coded(part, columns, categories, f"Sequence {at} of {name}") for at, part in enumerate(parts)]
+        return _coded(X, columns, categories, name, gaps)
+    return [_coded(part, columns, categories, f"Sequence {at} of {name}", gaps) for at, part in enumerate(parts)]
 
 
 def decoded(values: Array, channels: Sequence[str], categories: Categories) -> pd.DataFrame:
@@ -112,24 +145,24 @@ def decoded(values: Array, channels: Sequence[str], categories: Categories) -> p
     return frame[columns_of(channels, categories)] if categories else frame
 
 
-def _coded(part: Any, columns: list[str] | None, categories: Categories, label: str) -> Any:
+def _coded(part: Any, columns: list[str] | None, categories: Categories, label: str, gaps: bool) -> Any:
     frame = _frame(part)
     if frame is None and columns and isinstance(part, list | tuple | np.ndarray) and _has_text(part, len(columns)):
-        frame = pd.DataFrame(np.array(part, object).reshape(-1, len(columns)), columns=columns)
+        frame = pd.DataFrame(np.ma.array(part, object).reshape(-1, len(columns)).tolist(), columns=columns)
     if frame is None:
         return part
     own = [str(name) for name in frame.columns]
     if categories and columns and set(own) != set(columns) and list(frame.columns) == list(range(len(columns))):
         own = columns
-    wanted = [name for name in categories if columns is None or name in columns]
-    for name in (name for name in wanted if name not in own and not set(channels_of([name], categories)) <= set(own)):
+    held, wanted = set(own), categories.keys() & (categories if columns is None else columns)
+    for name in (name for name in sorted(wanted - held) if not held.issuperset(channels_of([name], categories))):
         raise ValueError(f"{label} has no column {name!r}.{checks.suggestion(name, own)} It has {', '.join(own)}.")
     if not wanted and all(kind.kind != "O" for kind in frame.dtypes):
         return part
     result = []
     for name, (_, column) in zip(own, frame.items(), strict=True):
         if name in wanted:
-            codes = _known_places(column, categories[name], label, name)
+            codes = _known_places(column, categories[name], label, name, gaps)
             channels = channels_of([name], categories)
             result.append(pd.DataFrame(one_hot(codes, len(channels)), frame.index, channels))
         elif column.dtype.kind == "O" and (truths := roles.as_truths(column)) is not None:
@@ -139,9 +172,9 @@ def _coded(part: Any, columns: list[str] | None, categories: Categories, label: 
     return result[0] if isinstance(part, pd.Series) else pd.concat(result, axis=1)
 
 
-def _known_places(column: pd.Series, values: Sequence[str], label: str, name: str) -> Array:
+def _known_places(column: pd.Series, values: Sequence[str], label: str, name: str, gaps: bool) -> Array:
     codes = places(column, values)
-    for row in np.flatnonzero(np.isnan(codes))[:1]:
+    for row in () if gaps else np.flatnonzero(np.isnan(codes))[:1]:
         raise ValueError(f"{label} has no value in row {row}, column {name!r}. Fill the gap, if need be with 'none'.")
     for row in np.flatnonzero(codes < 0)[:1]:
         raise ValueError(
@@ -162,15 +195,10 @@ def _has_text(rows: Any, width: int) -> bool:
     return first.size == width and any(isinstance(cell, str) for cell in first.flat)
 
 
-def _parts(X: Any) -> Any:
-    is_several = isinstance(X, list | tuple) and X and (isinstance(X[0], pd.Series) or getattr(X[0], "ndim", 0) == 2)
-    return X if is_several else [X]
-
-
 def _frame(part: Any) -> pd.DataFrame | None:
     if isinstance(part, pd.Series) and part.name is not None:
-        return part.to_frame()
-    return part if isinstance(part, pd.DataFrame) else None
+        return bare(part.to_frame())
+    return bare(part) if isinstance(part, pd.DataFrame) else None
 
 
 def _as_text(cell: Any) -> str:

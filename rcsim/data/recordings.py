@@ -1,4 +1,4 @@
-"""The chosen columns of data files, as sequences with their targets."""
+"""The data files of a command, and sequences with their targets."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rcsim.data import timeline
 from rcsim.data.array_tables import ArrayTable
 from rcsim.data.labels import label_counts, most_frequent
 from rcsim.data.sequences import Sequences
@@ -20,8 +22,7 @@ from rcsim.data.table_files import open_table
 from rcsim.data.tables import Table
 from rcsim.data.variables import variables
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, block_length, bounds_of, joined, made, slices, spans, taken, within
-from rcsim.network.signature import Categories, channels_of
+from rcsim.network.rows import are_lazy, block_length, bounds_of, slices, spans, taken, within
 
 _LOGS = (".log",)
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", ".ts", ".parquet", *_LOGS, *ARRAY_SUFFIXES)
@@ -35,10 +36,31 @@ class Source:
     table: Table
     subfolder: str | None
 
+    @cached_property
+    def times(self) -> Array | None:
+        """Of each row, if the file has them and they are in memory."""
+        table = self.table
+        if table.time_column is None or is_on_disk(table):
+            return None
+        texts = {*table.names} - {*table.numeric, table.time_column}
+        return timeline.stamps(table.column(table.time_column), map(table.column, sorted(texts)))
+
+    def runs(self, sequence: str | None) -> list[tuple[Any, list[Array]]]:
+        """For each sequence that the file or that column tells apart, its id and the rows of its runs, in time."""
+        if sequence is None:
+            counts, order = self.table.lengths, np.arange(len(self.table))
+            ids = np.arange(len(counts))
+        else:
+            codes, ids = pd.factorize(self.table.labels(sequence))
+            counts, order = np.bincount(codes), np.argsort(codes, kind="stable")
+        groups, times = np.split(order, np.cumsum(counts)[:-1]), self.times
+        each = ([rows] if times is None else [rows[run] for run in timeline.runs(times[rows])] for rows in groups)
+        return list(zip(ids, each, strict=True))
+
 
 @dataclass(frozen=True)
 class Recordings:
-    """`targets` has a row of numbers, or a label, for each row of the inputs.
+    """`targets` has a row of numbers, or a label, for each row of the inputs. A gap there is NaN or None.
 
     `keys` names each sequence, and `rows` says where each row stood among those of all the files. A single
     target that `is_flat` is given to a model without an axis of channels.
@@ -52,13 +74,15 @@ class Recordings:
     is_flat: bool = True
     # "previous" if a model that is trained on these is to fill the gaps in its inputs so.
     fill: str | None = None
+    # The number of columns of a file without a header.
+    width: int | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def taken(self, rows: Array, lengths: Array | list[int], keys: Any) -> Recordings:
         """New sequences of these lengths, made of the given rows."""
-        inputs = replace(self.inputs, values=taken(self.inputs.values, rows), bounds=bounds_of(lengths))
+        inputs = self.inputs.rearranged(taken(self.inputs.values, rows), bounds_of(lengths))
         targets = None if self.targets is None else taken(self.targets, rows)
         return replace(self, inputs=inputs, targets=targets, keys=np.asarray(keys), rows=taken(self.rows, rows))
 
@@ -80,7 +104,7 @@ class Recordings:
         return self.spanning(np.array(starts), np.full(len(starts), length), keys)
 
     def sequence_labels(self, may_be_mixed: bool) -> Array:
-        """One label a sequence; of several, the most frequent."""
+        """One label a sequence; of several, the most frequent, and None where it has none."""
         assert self.targets is not None
         labels, counts, bounds = [], Counter[Any](), self.inputs.bounds
         for rows in slices(len(self.targets), block_length(self.targets)):
@@ -92,11 +116,16 @@ class Recordings:
                 if len(counts) > 1 and not may_be_mixed:
                     raise ValueError(
                         f"Pooling needs one label a sequence, but {self.keys[index]} has {len(counts)}. Name the "
-                        "column that tells the sequences apart with --sequence, or cut the recording with --window."
+                        "column that tells the sequences apart with --sequence, or cut the recording with --window. "
+                        "If each row is a sequence, give --row-sequences with the column of its label."
                     )
-                labels.append(most_frequent(counts))
+                labels.append(most_frequent(counts) if counts else None)
                 counts.clear()
         return np.array(labels)
+
+
+def is_on_disk(table: Table) -> bool:
+    return isinstance(table, ArrayTable) and are_lazy(*table.arrays)
 
 
 def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
@@ -192,84 +221,11 @@ def _as_counted(path: Path) -> list[Any]:
 
 def default_inputs(table: Table, without: Sequence[str | None]) -> list[str]:
     """Every numeric column but those, and but time stamps and row counters."""
-    return [name for name in table.numeric if name not in (*without, table.time_column, *table.index_columns)]
+    others = {*without, table.time_column, *table.index_columns}
+    return [name for name in table.numeric if name not in others]
 
 
-def collect(
-    sources: Sequence[Source],
-    inputs: Sequence[str],
-    targets: Sequence[str] | None,
-    *,
-    are_labels: bool = False,
-    sequence: str | None = None,
-    fill: str | None = None,
-    categories: Categories | None = None,
-    unlabelled: Any = None,
-) -> Recordings:
-    """Each file is a sequence, or one for each value in the column `sequence`.
+def collect(*arguments: Any, unlabelled: Any = None, **options: Any) -> Recordings:
+    from rcsim.data import collecting
 
-    Labels without a column in `targets` are the names of the subfolders. The inputs among the `categories` are
-    coded one-hot. A gap in a target is `unlabelled`, if that is given.
-    """
-    categories = {name: known for name, known in (categories or {}).items() if name in inputs}
-    if categories:
-        sources = loaded(sources, "A column of text")
-    if sequence is not None or fill is not None:
-        sources = loaded(sources, "--fill" if sequence is None else "--sequence")
-    keys: list[Any] = []
-    values, answers, order, lengths = [], [], [], []
-    start = 0
-    for source in sources:
-        table, groups = source.table, []
-        if sequence is None:
-            counts, ids = table.lengths, np.arange(len(table.lengths))
-            groups = np.split(np.arange(len(table)), np.cumsum(counts)[:-1]) if fill else []
-        else:
-            codes, ids = pd.factorize(table.labels(sequence))
-            order.append(start + np.argsort(codes, kind="stable"))
-            counts = np.bincount(codes)
-            groups = np.split(order[-1] - start, np.cumsum(counts)[:-1])
-        if sequence is None and len(counts) == 1:
-            keys.append(str(table.path))
-        else:
-            keys += [f"{table.path}:{each}" if len(sources) > 1 else each for each in ids]
-        values.append(_inputs(table, inputs, categories, fill, groups))
-        if targets is not None and are_labels:
-            answers.append(_labels(source, targets, are_lazy(values[-1]), unlabelled))
-        elif targets is not None and unlabelled is not None:
-            answers.append(np.column_stack([table.with_gaps(table.find(name)) for name in targets]))
-        elif targets is not None:
-            answers.append(table.numbers(targets, fill, groups))
-        lengths += list(counts)
-        start += len(table)
-    names = tuple(channels_of(inputs, categories))
-    everything = Sequences(joined(values), bounds_of(lengths), "list", names, is_flat=False, categories=categories)
-    rows = spans(np.array([0]), np.array([start]), everything.is_lazy)
-    data = Recordings(everything, joined(answers) if answers else None, tuple(targets or ()), np.array(keys), rows)
-    return data.taken(np.concatenate(order), lengths, keys) if order else data
-
-
-def _inputs(table: Table, names: Sequence[str], categories: Categories, fill: str | None, groups: list[Array]) -> Array:
-    if not categories:
-        return table.numbers(names, fill, groups)
-    return np.hstack(
-        [
-            table.one_hot(name, categories[name], fill, groups)
-            if name in categories
-            else table.numbers([name], fill, groups)
-            for name in names
-        ]
-    )
-
-
-def _labels(source: Source, targets: Sequence[str], is_lazy: bool, unlabelled: Any) -> Array:
-    if len(targets) > 1:
-        raise ValueError(f"A classifier has one target, but {len(targets)} were given.")
-    if targets:
-        return source.table.labels(targets[0], unlabelled)
-    if source.subfolder is None:
-        raise ValueError(
-            f"{source.table.path} has no label. Name its column with --target, or give a folder with one "
-            "subfolder for each class."
-        )
-    return made(len(source.table), lambda rows: np.full(rows.stop - rows.start, source.subfolder), is_lazy)
+    return collecting.collect(*arguments, **options)

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import issparse
 
-from rcsim import checks
-from rcsim.data import stored
+from rcsim import checks, progress
+from rcsim.data import frames, stored, timeline
 from rcsim.data.categories import coded, found_in
 from rcsim.network import Array, Signature
-from rcsim.network.rows import are_lazy, bounds_of, cut, joined, made, spans, taken, within
+from rcsim.network.rows import are_lazy, block_length, bounds_of, cut, joined, made, spans, taken, tiled, within
 from rcsim.network.signature import Categories
+
+# Which values are refused, if any.
+_Test = Callable[[Array], Array] | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,11 @@ class Sequences:
     units: dict[str, str] = field(default_factory=dict)
     # The fold of each sequence, where the caller has dealt them, as for overlapping windows.
     folds: Array | None = None
+    # Of rows that were put in the order of time: where each stood among those given, and the bounds as given.
+    order: Array | None = None
+    given_bounds: Array | None = None
+    # The values that were filled in before the first known one of their sequence.
+    leading_gaps: Array | None = None
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -65,22 +75,46 @@ class Sequences:
         return spans(self.bounds[:-1] + head, counts, self.is_lazy)
 
     def like(self, rows: Array) -> Any:
-        """A result with one row for each of ours, in the form in which the data came."""
+        """A result with one row for each of ours, in the form and the order in which the data came."""
+        if self.order is not None:
+            inputs, rows = self.as_given(rows)
+            return inputs.like(rows)
         if self.form == "one":
             return rows
         if self.form == "stack":
             return rows.reshape(len(self), -1, *rows.shape[1:])
         return np.split(rows, self.bounds[1:-1])
 
+    def as_given(self, rows: Array) -> tuple[Sequences, Array]:
+        """These sequences, and a result with a row for each of theirs, as before they were put in the order of time."""
+        if self.order is None or self.given_bounds is None:
+            return self, rows
+        places = np.argsort(self.order)
+        return self.rearranged(taken(self.values, places), self.given_bounds), rows[:][places]
+
+    def rearranged(self, values: Array, bounds: Array) -> Sequences:
+        """Other rows of the same channels."""
+        return replace(self, values=values, bounds=bounds, order=None, given_bounds=None, leading_gaps=None)
+
+    def newest(self) -> Sequences:
+        """Of one table whose time restarts, the last run. Other sequences are all kept."""
+        if self.form != "one" or len(self) == 1:
+            return self
+        return self.rearranged(cut(self.values, *self.bounds[-2:]), bounds_of(self.lengths[-1:]))
+
     def after(self, earlier: Sequences, name: str) -> tuple[Sequences, Array]:
         """Each sequence behind its own earlier one, or all behind the same; and where our rows now are."""
+        earlier, values = earlier.newest(), self.values
         if len(earlier) not in (1, len(self)):
             raise ValueError(f"{name} has {len(earlier)} sequences, but X has {len(self)}. Give one, or one each.")
+        if self.leading_gaps is not None and earlier.lengths.all():
+            lasts = np.repeat(earlier.values[np.resize(earlier.bounds[1:] - 1, len(self))], self.lengths, axis=0)
+            values = np.where(self.leading_gaps, lasts, values[:])
         is_lazy, lengths = self.is_lazy or earlier.is_lazy, np.resize(earlier.lengths, len(self))
         starts = np.column_stack([np.resize(earlier.bounds[:-1], len(self)), len(earlier.values) + self.bounds[:-1]])
         order = spans(starts.ravel(), np.column_stack([lengths, self.lengths]).ravel(), is_lazy)
         bounds = self.bounds + bounds_of(lengths)
-        both = replace(self, values=taken(joined([earlier.values, self.values]), order), bounds=bounds)
+        both = self.rearranged(taken(joined([earlier.values, values]), order), bounds)
         return both, spans(bounds[:-1] + lengths, self.lengths, is_lazy)
 
 
@@ -91,8 +125,9 @@ def as_sequences(
     *,
     may_be_empty: bool = False,
     in_blocks: bool = False,
+    gaps: bool = False,
 ) -> Sequences:
-    """Checked float64 sequences. From a DataFrame, `columns` are taken by name.
+    """Checked float64 sequences. From a DataFrame, `columns` are taken by name. With `gaps`, some may not be finite.
 
     Stored data is loaded, unless it is to be read `in_blocks`. Its rows are then checked whenever they are read.
     """
@@ -113,16 +148,20 @@ def as_sequences(
         form = "list" if isinstance(data, list | tuple) else "stack"
     if not count_of(data):
         raise ValueError(f"{name} has no sequences.")
-    return (_in_blocks if in_blocks else _gather)(data, name, columns, form, may_be_empty)
+    return (_in_blocks if in_blocks else _gather)(data, name, columns, form, may_be_empty, None if gaps else _is_gap)
 
 
 def as_targets(y: Any, inputs: Sequences, columns: Sequence[str] | None = None, *, gaps: bool = False) -> Sequences:
     """Numbers with one row for each row of the inputs, in blocks if those are. With `gaps`, some may be NaN."""
     if isinstance(y, Sequences):
         return as_sequences(y, "y", in_blocks=inputs.is_lazy)
-    targets = (_in_blocks if inputs.is_lazy else _gather)(split_like(y, inputs), "y", columns, inputs.form, True, gaps)
-    require_same_lengths(targets.lengths, inputs)
-    return targets
+    gather, is_bad = _in_blocks if inputs.is_lazy else _gather, np.isinf if gaps else _is_gap
+    given, order = inputs.as_given(inputs.values)[0], inputs.order
+    targets = gather(split_like(y, given), "y", columns, inputs.form, True, is_bad)
+    require_same_lengths(targets.lengths, given)
+    known = frames.units_in(y, targets.names, inputs.units, "y")
+    values = targets.values if order is None else taken(targets.values, order)
+    return replace(targets, values=values, bounds=inputs.bounds, units=known)
 
 
 def count_of(parts: Any) -> int:
@@ -139,6 +178,8 @@ def split_like(y: Any, inputs: Sequences) -> Any:
     """The part of `y` for each of the inputs' sequences: a list, or a stored array whose first axis counts them."""
     if y is None:
         raise ValueError("This model requires y to be passed, but the target y is None.")
+    if inputs.order is not None:
+        return _in_order(y, inputs.as_given(inputs.values)[0], np.split(inputs.order, inputs.bounds[1:-1]))
     y = stored.opened(y) if inputs.is_lazy else stored.loaded(y, "y")
     if inputs.form == "one":
         return [y]
@@ -154,6 +195,18 @@ def split_like(y: Any, inputs: Sequences) -> Any:
     return parts
 
 
+def _in_order(y: Any, given: Sequences, runs: list[Array]) -> list[Any]:
+    parts, result = split_like(stored.loaded(y, "y"), given), []
+    require_same_lengths(np.array([len(part) if np.iterable(part) else 1 for part in parts]), given)
+    for rows in runs:
+        index = np.searchsorted(given.bounds, rows[0], side="right") - 1
+        part, rows = parts[index], rows - given.bounds[index]
+        result.append(
+            [part[row] for row in rows] if isinstance(part, list | tuple) else getattr(part, "iloc", part)[rows]
+        )
+    return result
+
+
 def require_same_lengths(lengths: Array, inputs: Sequences) -> None:
     for index in np.flatnonzero(lengths != inputs.lengths):
         where = "" if inputs.form == "one" else f" in sequence {index}"
@@ -161,7 +214,7 @@ def require_same_lengths(lengths: Array, inputs: Sequences) -> None:
 
 
 def _gather(
-    parts: Any, name: str, columns: Sequence[str] | None, form: str, may_be_empty: bool, gaps: bool = False
+    parts: Any, name: str, columns: Sequence[str] | None, form: str, may_be_empty: bool, is_bad: _Test
 ) -> Sequences:
     names = tuple(columns) if columns else _names(parts[0])
     matrices: list[Array] = []
@@ -182,19 +235,19 @@ def _gather(
             raise ValueError(f"{label} has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required.")
         if matrices and matrix.shape[1] != matrices[0].shape[1]:
             raise ValueError(f"{label} has {matrix.shape[1]} channels, but the first has {matrices[0].shape[1]}.")
-        if not (is_fine := ~np.isinf(matrix) if gaps else np.isfinite(matrix)).all():
-            row, column = np.argwhere(~is_fine)[0]
-            raise gap_error(label, matrix[row, column], row, _column(column, names, matrix))
+        if is_bad and (bad := is_bad(matrix)).any():
+            row, column = np.argwhere(bad)[0]
+            raise _gap_error(label, matrix[row, column], row, _column(column, names, matrix))
         matrices.append(matrix)
     values = matrices[0] if len(matrices) == 1 else np.vstack(matrices)
     return Sequences(values, bounds_of([len(matrix) for matrix in matrices]), form, names, is_flat)
 
 
 def _in_blocks(
-    parts: Any, name: str, columns: Sequence[str] | None, form: str, may_be_empty: bool, gaps: bool = False
+    parts: Any, name: str, columns: Sequence[str] | None, form: str, may_be_empty: bool, is_bad: _Test
 ) -> Sequences:
     if not stored.on_disk(parts):
-        whole = _gather(parts, name, columns, form, may_be_empty, gaps)
+        whole = _gather(parts, name, columns, form, may_be_empty, is_bad)
         return replace(whole, values=made(len(whole.values), whole.values.__getitem__))
     # One row of each part shows all that can be wrong with the shapes.
     heads = (
@@ -202,7 +255,7 @@ def _in_blocks(
         if stored.is_stored(parts)
         else [stored.read(part, np.s_[:1]) if stored.is_stored(part) else part for part in parts]
     )
-    first = _gather(heads, name, columns, form, may_be_empty, gaps)
+    first = _gather(heads, name, columns, form, may_be_empty, is_bad)
     if stored.is_stored(parts):
         raw, bounds = stored.steps_of(parts), parts.shape[1] * np.arange(parts.shape[0] + 1)
     else:
@@ -212,20 +265,25 @@ def _in_blocks(
 
     def read(rows: slice) -> Array:
         matrix = _numbers(raw[rows], name, first.names).reshape(-1, first.channels)
-        if not (is_fine := ~np.isinf(matrix) if gaps else np.isfinite(matrix)).all():
-            row, column = np.argwhere(~is_fine)[0]
+        if is_bad and (bad := is_bad(matrix)).any():
+            row, column = np.argwhere(bad)[0]
             index = np.searchsorted(bounds, rows.start + row, side="right") - 1
             label, step = name if form == "one" else f"Sequence {index} of {name}", rows.start + row - bounds[index]
-            raise gap_error(label, matrix[row, column], step, _column(column, first.names, matrix))
+            raise _gap_error(label, matrix[row, column], step, _column(column, first.names, matrix))
         return matrix
 
     return replace(first, values=made(bounds[-1], read), bounds=bounds)
 
 
-def gap_error(label: str, value: float, row: int, column: str) -> ValueError:
+def _is_gap(values: Array) -> Array:
+    return ~np.isfinite(values)
+
+
+def _gap_error(label: str, value: float, row: int, column: str) -> ValueError:
     what = "NaN" if np.isnan(value) else "infinity"
     return ValueError(
-        f"{label} has {what} in row {row}, column {column}. Fill the gap; dropping the row would shift time."
+        f"{label} has {what} in row {row}, column {column}{', or a masked value' if np.isnan(value) else ''}. "
+        "Fill the gap; dropping the row would shift time."
     )
 
 
@@ -239,20 +297,26 @@ def _select(part: Any, names: tuple[str, ...] | None, label: str) -> Any:
         return part
     if list(part.columns) == list(range(len(names))) and set(own) != set(names):
         return part  # A frame made from an array, whose numbers are only places.
+    labels, places, counts = list(part.columns), {name: place for place, name in enumerate(own)}, Counter(own)
     for name in names:
-        if name not in own:
+        if name not in places:
             raise ValueError(
                 f"{label} has no column {name!r}.{checks.suggestion(name, own)} "
-                f"It has {len(own)} ({', '.join(own)}), and the model needs {len(names)} ({', '.join(names)})."
+                f"It has {len(own)} ({_some(own)}), and the model needs {len(names)} ({_some(names)})."
             )
-        if own.count(name) > 1:
-            raise ValueError(f"{label} has {own.count(name)} columns named {name!r}. Rename them.")
-    return part[[part.columns[own.index(name)] for name in names]]
+        if counts[name] > 1:
+            raise ValueError(f"{label} has {counts[name]} columns named {name!r}. Rename them.")
+    return part if own == names else part[[labels[places[name]] for name in names]]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
 
 
 def _numbers(part: Any, label: str, names: tuple[str, ...] | None) -> Array:
     try:
-        array = np.asarray(part)
+        is_masked = isinstance(part, list | tuple) and bool(part) and any(map(np.ma.isMaskedArray, part))
+        array = np.asarray(part := np.ma.stack(part) if is_masked else part)
     except ValueError:
         raise ValueError(
             f"The rows of {label} differ in length. Give sequences of one channel as [x[:, None] for x in X]."
@@ -265,6 +329,8 @@ def _numbers(part: Any, label: str, names: tuple[str, ...] | None) -> Array:
     try:
         return array.astype(np.float64, order="C", copy=False)
     except (TypeError, ValueError):
+        if array.dtype.kind == "O" and (is_missing := np.vectorize(lambda cell: cell is pd.NA)(array)).any():
+            return _numbers(np.where(is_missing, np.nan, array), label, names)
         matrix = array.reshape(len(array) if array.ndim else 1, -1)
         for (row, column), value in np.ndenumerate(matrix.astype(object)):
             try:
@@ -279,11 +345,15 @@ def _column(index: int, names: tuple[str, ...] | None, matrix: Array) -> str:
     return repr(names[index]) if names and len(names) == matrix.shape[1] else str(index)
 
 
-def as_first_inputs(data: Any, *, in_blocks: bool = False) -> Sequences:
-    """Sequences to train on. They settle how columns of text are coded."""
-    categories = found_in(data)
-    inputs = as_sequences(coded(data, None, categories, "X"), in_blocks=in_blocks)
-    return replace(inputs, categories=categories) if categories else inputs
+def as_first_inputs(data: Any, *, in_blocks: bool = False, in_time: bool = False) -> Sequences:
+    """Sequences to train on. They settle which columns are inputs, and how those of text are coded."""
+    columns = frames.without_time(data)
+    categories = found_in(columns)
+    inputs = as_sequences(coded(columns, None, categories, "X"), in_blocks=in_blocks)
+    if isinstance(data, Sequences):
+        return inputs
+    inputs = replace(inputs, categories=categories, units=frames.units_in(data, inputs.names, {}, "X"))
+    return _in_time(inputs, data, "X") if in_time else inputs
 
 
 def as_inputs(
@@ -294,15 +364,83 @@ def as_inputs(
     model: str = "the model",
     *,
     in_blocks: bool = False,
+    in_time: bool = False,
+    before: Array | None = None,
 ) -> Sequences:
-    """Sequences for a model that was trained on `channels` inputs, whose names and categories are in `signature`."""
+    """Sequences for a model that was trained on `channels` inputs, whose names and categories are in `signature`.
+
+    With `in_time`, the rows of a DataFrame are put in the order of its time, which `like` undoes. A model that fills
+    gaps does so here if it is given the inputs `before` the first row.
+    """
     columns, categories = (None, {}) if signature is None else (signature.inputs, signature.categories)
-    data = coded(data, columns, categories, name)
-    inputs = as_sequences(data, name, columns, may_be_empty=name != "X", in_blocks=in_blocks)
+    gaps = before is not None and signature is not None and signature.fill is not None
+    numbers = coded(data, columns, categories, name, gaps=gaps)
+    inputs = as_sequences(numbers, name, columns, may_be_empty=name != "X", in_blocks=in_blocks, gaps=gaps)
     if inputs.channels != channels:
         advice = " Reshape your data to (steps, channels)." if inputs.is_flat else ""
         advice += f" Give a DataFrame with the text of {', '.join(map(repr, categories))}." * bool(categories)
         raise ValueError(
             f"{name} has {inputs.channels} features, but {model} is expecting {channels} features as input.{advice}"
         )
-    return inputs
+    if isinstance(data, Sequences):
+        return inputs
+    if signature is not None and signature.units:
+        inputs = replace(inputs, units=frames.units_in(data, columns, signature.units, name))
+    if in_time:
+        inputs = _in_time(inputs, data, name)
+    return _filled(inputs, before, stored.on_disk(data)) if gaps and before is not None else inputs
+
+
+def _in_time(inputs: Sequences, data: Any, name: str) -> Sequences:
+    runs, parts = [], frames.parts_of(data)
+    stamps = [frames.times_of(part) for part in parts]
+    if all(times is None for times in stamps) or not inputs.lengths.all():
+        return inputs
+    for index, (times, (start, stop)) in enumerate(zip(stamps, pairwise(inputs.bounds), strict=True)):
+        label = name if inputs.form == "one" else f"Sequence {index} of {name}"
+        own = [np.arange(stop - start)] if times is None else timeline.runs(times)
+        if times is not None and (found := timeline.interleaved(times[own[0]], inputs.values[start + own[0]])):
+            raise ValueError(
+                f"{label} has each time stamp {found[0]} times, and its column "
+                f"{_column(found[1], inputs.names, inputs.values)} alternates as if between several series. Give a "
+                "list with a DataFrame for each series, or an array if the rows are the steps of one."
+            )
+        if len(own) > 1 and inputs.form != "one":
+            message = f"{label} is taken for one run, though its time starts {len(own)} times. List each run apart."
+            progress.warn(UserWarning(message))
+            own = [np.concatenate(own)]
+        runs += [start + rows for rows in own]
+    order = np.concatenate(runs)
+    if len(runs) == len(inputs) and (np.diff(order) == 1).all():
+        return inputs
+    bounds = bounds_of([len(rows) for rows in runs])
+    return replace(inputs, values=taken(inputs.values, order), bounds=bounds, order=order, given_bounds=inputs.bounds)
+
+
+def repeated(values: Array, bounds: Array) -> Array:
+    """With its sequence's last finite value in each gap, and NaN before any."""
+    latest = np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values))[:, None], -1), axis=0)
+    is_own = latest >= np.repeat(bounds[:-1], np.diff(bounds))[:, None]
+    return np.where(is_own, np.take_along_axis(values, latest, axis=0), np.nan)
+
+
+def _filled(inputs: Sequences, before: Array, is_stored: bool) -> Sequences:
+    if not is_stored:
+        if np.isfinite(values := inputs.values[:]).all():
+            return inputs
+        is_leading = np.isnan(values := repeated(values, inputs.bounds))
+        values = np.where(is_leading, before, values)
+        return replace(inputs, values=made(len(values), values.__getitem__, inputs.is_lazy), leading_gaps=is_leading)
+    step, lasts = block_length(inputs.values), [before]
+
+    def tile(rows: slice) -> Array:
+        """A block goes on from the last row of the one before it."""
+        while len(lasts) <= rows.start // step:
+            tile(slice((len(lasts) - 1) * step, len(lasts) * step))
+        values, bounds = inputs.block(rows)
+        values, last = repeated(values, bounds), before if rows.start in inputs.bounds else lasts[rows.start // step]
+        values = np.where(np.isnan(values), np.where(np.arange(len(values))[:, None] < bounds[1], last, before), values)
+        lasts[rows.start // step + 1 : rows.start // step + 2] = [values[-1].copy()]
+        return values
+
+    return replace(inputs, values=tiled(len(inputs.values), step, tile, inputs.is_lazy))

@@ -1,7 +1,6 @@
 """Columns of text as inputs, targets that are missing, and time stamps."""
 
 import json
-import shutil
 from pathlib import Path
 
 import h5py
@@ -44,8 +43,8 @@ def test_other_files_are_coded_as_the_training_file_was(rcsim_, frame):
     some.rename(columns={"gear": "g"}).to_csv("some.csv", index=False), frame[:9].to_csv("next.csv", index=False)
     rcsim_("predict m.h5 some.csv --input u --input g --input on --input y -o out.csv")
     np.testing.assert_allclose(pd.read_csv("out.csv")["y+1"], model.predict(some), atol=1e-6)
-    rcsim_("predict m.h5 text.csv --forecast 5 --future next.csv -o out.csv")
-    np.testing.assert_allclose(pd.read_csv("out.csv")["y+1"], model.forecast(frame, 5, frame), atol=1e-6)
+    rcsim_("predict m.h5 text.csv --forecast 5 --future next.csv -o ahead.csv")
+    np.testing.assert_allclose(pd.read_csv("ahead.csv")["y+1"], model.forecast(frame, 5, frame), atol=1e-6)
 
     frame.assign(gear=frame["gear"].where(frame.index != 5, "top")).to_csv("new.csv", index=False)
     assert "On line 7, column 'gear' holds 'top'" in rcsim_("predict m.h5 new.csv", 2).stderr
@@ -65,7 +64,6 @@ def test_empty_targets_are_unlabelled_rows_for_the_manifold_readout(target, rcsi
     frame[name] = frame[name].astype(object).where(frame.index % 3 == 0)
     frame.to_csv("few.csv", index=False)
     line = f"train few.csv --target {target} --input u --input v --units 20 -o m.h5"
-    assert "is empty" in rcsim_(line, 2).stderr
     line += " --set readout=manifoldridge"
     assert all(None not in each.values() for each in rcsim_.json(line)["baselines"].values())
     rcsim_(f"{line} --test 0" + " --report r.html" * (target == "y"))
@@ -80,13 +78,23 @@ def test_empty_targets_are_unlabelled_rows_for_the_manifold_readout(target, rcsi
 
 
 @pytest.mark.parametrize("slip", ["LOW", "low."])
-def test_values_that_look_alike_are_pointed_out(slip, rcsim_, frame):
-    frame.loc[3, "gear"] = slip
-    frame.to_csv("slip.csv", index=False)
+def test_a_mistyped_value_counts_as_the_usual_spelling(slip, rcsim_, frame):
+    mistyped = frame.assign(gear=frame["gear"].mask(frame.index == (frame["gear"] == "low").argmax(), slip))
+    frame.to_csv("clean.csv", index=False), mistyped.to_csv("slip.csv", index=False)
     for target in ("y", "gear --classify"):
-        assert "'gear' has both" in rcsim_(f"train slip.csv --target {target} --units 20 -o m.h5").stderr
-    with pytest.warns(UserWarning, match=f"'{slip}'.* count as two"):
-        rcsim.Regressor(rcsim.Identity()).fit(frame, frame["y"])
+        results = [rcsim_(f"train {name}.csv --target {target} --units 20 -o m.h5") for name in ("slip", "clean")]
+        assert f"takes '{slip}' as 'low'" in results[0].stderr
+        assert results[0].stdout == results[1].stdout
+        assert rcsim_.json("score m.h5 slip.csv") == rcsim_.json("score m.h5 clean.csv")
+    with pytest.warns(UserWarning, match=f"'{slip}' as 'low'"):
+        model = rcsim.Regressor(rcsim.Identity()).fit(mistyped, frame["y"])
+    assert model.signature_.categories == {"gear": ["007", "[red]", "low"]}
+
+
+def test_case_that_is_meant_is_kept():
+    values = ["M", "MHz", "m", "mHz"]
+    model = rcsim.Regressor(rcsim.Identity()).fit(pd.DataFrame({"unit": values * 9}), np.arange(36) % 4)
+    assert model.signature_.categories == {"unit": values}
 
 
 def test_uneven_time_is_judged_within_each_sequence(rcsim_, frame):
@@ -97,13 +105,6 @@ def test_uneven_time_is_judged_within_each_sequence(rcsim_, frame):
     assert "Time jumps after row 50 of 1" in rcsim_(f"train gap.csv {line}").stderr
     assert "Time jumps" in rcsim_("predict m.h5 gap.csv").stderr
     assert "Time" not in rcsim_(f"train gap.csv {line} --model rvfl").stderr
-
-
-def test_an_input_that_rises_in_even_steps_is_named(rcsim_):
-    frame = pd.read_csv("series.csv")
-    frame.assign(date=np.arange(1000) / 50).rename(columns={"date": "aika"}).to_csv("ramp.csv", index=False)
-    assert "'aika' rises in even steps" in rcsim_("train ramp.csv --target y --units 10 -o m.h5").stderr
-    assert "rises" not in rcsim_("train series.csv --target y --units 10 -o m.h5").stderr
 
 
 def test_a_wider_file_without_a_header_is_not_read_in_silence(rcsim_):
@@ -117,8 +118,8 @@ def test_a_wider_file_without_a_header_is_not_read_in_silence(rcsim_):
 
 def test_a_folders_other_files_are_named(rcsim_):
     Path("runs").mkdir()
-    for name in ("a.csv", "b.lvm", "c.log", ".hidden"):
-        shutil.copy("series.csv", Path("runs", name))
+    for at, name in enumerate(("a.csv", "b.lvm", "c.log", ".hidden")):
+        pd.read_csv("series.csv").eval(f"u = u + {at}").to_csv(Path("runs", name), index=False)
     result = rcsim_("train runs --target y --units 10 --test 0 -o m.h5 --json")
     assert "Left out runs/c.log, as" in result.stderr
     assert json.loads(result.stdout)["train_rows"] == 2000

@@ -87,7 +87,7 @@ def test_fixed_point_and_exports_take_the_channels(model, tmp_path):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (X.replace({"gear": {"low": "Low"}}), r"'Low' in row \d+, column 'gear'.*knows only 'a=b', 'high', 'low'"),
+        (X.replace({"gear": {"low": "top"}}), r"'top' in row \d+, column 'gear'.*knows only 'a=b', 'high', 'low'"),
         (X.assign(gear=X["gear"].where(X.index != 17)), "no value in row 17, column 'gear'"),
         (X.rename(columns={"gear": "gears"}), "no column 'gear'. Did you mean 'gears'"),
         (DUMMIES[:, :3], "DataFrame with the text of 'gear'"),

@@ -1,0 +1,339 @@
+"""The chosen columns of data files as recordings: each file once, in the order of time and in the same units."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rcsim import checks
+from rcsim.data import categories as coding
+from rcsim.data import timeline
+from rcsim.data.recordings import Recordings, Source, is_on_disk, loaded
+from rcsim.data.sequences import Sequences, repeated
+from rcsim.data.tables import Table
+from rcsim.data.times import as_times, time_fault
+from rcsim.data.units import factor
+from rcsim.network import Array
+from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped, spans
+from rcsim.network.signature import Categories, channels_of
+
+# The steps after a long pause that do not count are, like a washout, a tenth of those between pauses and at most these.
+_MOST_SETTLING = 200
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One file's share. `rows` says where each row stood in the file."""
+
+    source: Source
+    inputs: Array
+    targets: Array | None
+    rows: Array
+    lengths: Array
+    keys: list[Any]
+    restarts: int = 0
+
+
+def collect(
+    sources: Sequence[Source],
+    inputs: Sequence[str],
+    targets: Sequence[str] | None,
+    *,
+    are_labels: bool = False,
+    classes: Sequence[Any] | None = None,
+    sequence: str | None = None,
+    fill: str | None = None,
+    before: Array | None = None,
+    categories: Categories | None = None,
+    units: Mapping[str, str] | None = None,
+    horizon: int = 0,
+    order_matters: bool = False,
+    only_newest: bool = False,
+    note: Callable[[str], None] = lambda _: None,
+) -> Recordings:
+    """Each file is a sequence, or one for each value in the column `sequence`, and one more where time restarts.
+
+    Labels without a column in `targets` are the names of the subfolders. The inputs among the `categories` are coded
+    one-hot. Only inputs are filled, and a gap at the start takes the value `before`, by default the mean. Columns come
+    in the given `units`, or else in those of the first file that states any. `only_newest` leaves out all runs that a
+    restart follows.
+    """
+    if fill is not None and checks.choice("--fill", fill, ("previous", "linear")) == "linear" and horizon:
+        note("The gaps are filled with the previous value, since --fill linear would show a forecast later samples.")
+        fill = "previous"
+    categories = {name: categories[name] for name in inputs if name in categories} if categories else {}
+    if purpose := _why_loaded(sources, categories, sequence, fill):
+        sources = loaded(sources, purpose)
+    numeric = [name for name in (*inputs, *(() if are_labels else targets or ())) if name not in categories]
+    units, factors = _in_same_units(sources, numeric, units or {}, note)
+    names, parts = tuple(channels_of(inputs, categories)), []
+    for source, own in zip(sources, factors, strict=True):
+        values = _converted(_inputs(source.table, inputs, categories, fill is not None), names, own)
+        if targets is None or are_labels:
+            answers = None if targets is None else _labels(source, targets, are_lazy(values))
+        else:
+            answers = _converted(_with_gaps(source.table, targets), targets, own)
+        parts.append(_in_time(source, values, answers, sequence, len(sources) > 1, only_newest))
+    firsts = bounds_of([len(source.table) for source in sources])
+    kept = range(len(parts)) if targets is None else _distinct(parts, note)
+    rows = joined([mapped(partial(np.add, firsts[at]), parts[at].rows) for at in kept])
+    parts = [parts[at] for at in kept]
+    if order_matters:
+        for part in parts:
+            _require_one_series(part, names, () if are_labels else targets or (), sequence)
+        _note_time(parts, note)
+
+    bounds = bounds_of(np.concatenate([part.lengths for part in parts]))
+    values = joined([part.inputs for part in parts])
+    if fill is not None:
+        values = _filled(values, bounds, fill, before, names, categories, note)
+    answers = None if targets is None else _joined_targets(parts, targets, classes, note)
+    if order_matters and answers is not None and not are_labels and not are_lazy(answers):
+        _settle_after_pauses(parts, answers, horizon, note)
+    first = sources[0].table
+    return Recordings(
+        Sequences(values, bounds, "list", names, is_flat=False, categories=categories, units=units),
+        answers,
+        tuple(targets or ()),
+        np.array([key for part in parts for key in part.keys]),
+        rows,
+        fill="previous" if fill == "previous" else None,
+        width=None if first.has_header else len(first.names),
+    )
+
+
+def _why_loaded(sources: Sequence[Source], categories: Categories, sequence: str | None, fill: str | None) -> str:
+    timed = (each.table for each in sources if each.table.time_column and each.times is None)
+    is_unsorted = any((np.diff(as_times(table.column(table.time_column or ""))) < 0).any() for table in timed)
+    needs = {"A column of text": categories, "--sequence": sequence, "--fill": fill, "Sorting by time": is_unsorted}
+    return next((purpose for purpose, is_needed in needs.items() if is_needed), "")
+
+
+def _in_same_units(
+    sources: Sequence[Source], names: Sequence[str], known: Mapping[str, str], note: Callable[[str], None]
+) -> tuple[dict[str, str], list[dict[str, float]]]:
+    """The unit of each column that has one, and for each file what its columns are to be multiplied by."""
+    units, owners, changes = dict(known), dict.fromkeys(known, "the model"), {}
+    factors: list[dict[str, float]] = []
+    for table in (source.table for source in sources):
+        factors.append({})
+        for name in names if any(table.units.values()) else ():
+            if not (unit := table.units.get(table.find(name))):
+                continue
+            wanted, owner = units.setdefault(name, unit), owners.setdefault(name, str(table.path))
+            if (scale := 1.0 if unit == wanted else factor(unit, wanted)) is None:
+                raise ValueError(
+                    f"{table.path} has column {name!r} in {unit}, but {owner} has it in {wanted}. Convert it or, if "
+                    f"they are the same unit, write {wanted} in the file."
+                )
+            if scale != 1:
+                factors[-1][name] = scale
+                changes[f"{name!r} from {unit} to {wanted}"] = owner
+    if changes:
+        note(f"Converted {_some(list(changes))}, as {next(iter(changes.values()))} has it.")
+    return units, factors
+
+
+def _converted(values: Array, names: Sequence[str], factors: Mapping[str, float]) -> Array:
+    return mapped(partial(np.multiply, [factors.get(name, 1.0) for name in names]), values) if factors else values
+
+
+def _inputs(table: Table, names: Sequence[str], categories: Categories, gaps: bool) -> Array:
+    numbers = _with_gaps if gaps else type(table).numbers
+    if not categories:
+        return numbers(table, names)
+    columns = []
+    for name in names:
+        if name in categories:
+            columns.append(table.one_hot(name, categories[name], "previous" if gaps else None))
+            columns[-1][table.column(table.find(name)).isna().to_numpy()] = np.nan
+        else:
+            columns.append(numbers(table, [name]))
+    return np.hstack(columns)
+
+
+def _with_gaps(table: Table, names: Sequence[str]) -> Array:
+    if is_on_disk(table):
+        return table.numbers(names)
+    values = np.column_stack([table.with_gaps(table.find(name)) for name in names])
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _labels(source: Source, targets: Sequence[str], is_lazy: bool) -> Array:
+    table = source.table
+    if len(targets) > 1:
+        raise ValueError(f"A classifier has one target, but {len(targets)} were given.")
+    if name := (targets[0] if targets else None if source.subfolder else getattr(table, "target", None)):
+        gaps = table.column(table.find(name)).isna().to_numpy()
+        if is_lazy or not gaps.any():
+            return table.labels(name)
+        return np.where(gaps, None, table.labels(name, unlabelled=0).astype(object))
+    if source.subfolder is None:
+        raise ValueError(
+            f"{table.path} has no label. Name its column with --target, or give a folder with one "
+            "subfolder for each class."
+        )
+    return made(len(table), lambda rows: np.full(rows.stop - rows.start, source.subfolder), is_lazy)
+
+
+def _in_time(
+    source: Source, values: Array, targets: Array | None, sequence: str | None, is_among_others: bool, only_newest: bool
+) -> _Part:
+    """The runs of one id in the column `sequence` share it as their key."""
+    table = source.table
+    is_whole = sequence is None and len(table.lengths) == 1
+
+    def key(own: Any) -> Any:
+        return str(table.path) if is_whole else f"{table.path}:{own}" if is_among_others else own
+
+    if sequence is None and source.times is None:
+        rows = spans(np.array([0]), np.array([len(table)]), are_lazy(values))
+        return _Part(source, values, targets, rows, table.lengths, list(map(key, range(len(table.lengths)))))
+    keys, runs = [], []
+    for own, each in (groups := source.runs(sequence)):
+        each = each[-1:] if only_newest else each
+        keys += [f"{key(own)}#{at + 1}" if is_whole and len(each) > 1 else key(own) for at in range(len(each))]
+        runs += each
+    rows = np.concatenate(runs)
+    if (np.diff(rows, prepend=-1) != 1).any():
+        values, targets = values[rows], None if targets is None else targets[rows]
+    return _Part(source, values, targets, rows, np.array([*map(len, runs)]), keys, len(runs) - len(groups))
+
+
+def _distinct(parts: Sequence[_Part], note: Callable[[str], None]) -> list[int]:
+    """The places of the files whose numbers and labels no earlier one has. Only those that start alike are read."""
+
+    def digest(part: _Part, rows: int | None = None) -> bytes:
+        assert part.targets is not None
+        result = hashlib.sha256(part.lengths.tobytes())
+        for inputs, targets in blocks(*(each[:rows] if rows else each for each in (part.inputs, part.targets))):
+            result.update(inputs.tobytes())
+            result.update(repr(targets.tolist()).encode() if targets.ndim == 1 else targets.tobytes())
+        return result.digest()
+
+    heads = [digest(part, 100) for part in parts] if len(parts) > 1 else [b""]
+    counts, firsts, copies = Counter(heads), dict[bytes, int](), []
+    for at, (part, head) in enumerate(zip(parts, heads, strict=True)):
+        first = firsts.setdefault(digest(part) if counts[head] > 1 else head, at)
+        if first != at:
+            copies.append(f"{part.source.table.path} has the same data as {parts[first].source.table.path}")
+    if copies:
+        note(f"{_some(copies)}, which is used once.")
+    return list(firsts.values())
+
+
+def _timed_runs(part: _Part) -> list[tuple[slice, Array]]:
+    """The rows of each sequence and their times, if the file has any."""
+    if (times := part.source.times) is None:
+        return []
+    return [(slice(start, stop), times[part.rows[start:stop]]) for start, stop in pairwise(bounds_of(part.lengths))]
+
+
+def _require_one_series(part: _Part, inputs: Sequence[str], targets: Sequence[str], sequence: str | None) -> None:
+    for rows, times in _timed_runs(part):
+        for names, values in ((inputs, part.inputs), (targets, part.targets)):
+            if names and values is not None and (found := timeline.interleaved(times, values[rows])):
+                raise ValueError(
+                    f"{part.source.table.path} has each time stamp {found[0]} times"
+                    f"{'' if sequence is None else f' for one value of {sequence!r}'}, and its column "
+                    f"{names[found[1]]!r} alternates as if between several series. Name the column that tells them "
+                    "apart with --sequence. If the rows are the steps of one series, remove the column of time."
+                )
+
+
+def _note_time(parts: Sequence[_Part], note: Callable[[str], None]) -> None:
+    """What was done about the time stamps, and what is left. Each kind is told of the first file that has it."""
+    found: dict[str, list[str]] = {}
+    for part in parts:
+        if (times := part.source.times) is None:
+            continue
+        path, bounds = part.source.table.path, bounds_of(part.lengths)
+        if np.delete(np.diff(part.rows) < 0, bounds[1:-1] - 1).any():
+            found.setdefault("order", []).append(f"The rows of {path} are taken in the order of time")
+        if part.restarts:
+            found.setdefault("restart", []).append(f"Time restarts in {path}, which gives {len(part.keys):,} sequences")
+        if fault := time_fault(times[part.rows], part.lengths):
+            row = int(part.rows[bounds[fault.sequence] + fault.row - 1]) + 1
+            told = f"{replace(fault, row=row).described(str(path))}, and each row is taken for the next step"
+            found.setdefault("steps", []).append(told)
+    for told, *others in found.values():
+        note(f"{told}. Likewise in {len(others):,} more of the files." if others else f"{told}.")
+
+
+def _filled(
+    values: Array,
+    bounds: Array,
+    fill: str,
+    before: Array | None,
+    names: Sequence[str],
+    categories: Categories,
+    note: Callable[[str], None],
+) -> Array:
+    if not (gaps := np.isnan(values)).any():
+        return values
+    columns = [names[at] for at in np.flatnonzero(gaps.any(axis=0))]
+    note(f"Filled gaps in {gaps.any(axis=1).sum():,} of {len(values):,} rows of the inputs {_some(columns)}.")
+    result = repeated(values, bounds)
+    if fill == "linear":
+        coded = set(channels_of(list(categories), categories))
+        for at in (at for at in np.flatnonzero(gaps.any(axis=0)) if names[at] not in coded):
+            for start, stop in pairwise(bounds):
+                if len(known := start + np.flatnonzero(~gaps[start:stop, at])):
+                    result[start:stop, at] = np.interp(np.arange(start, stop), known, values[known, at])
+    if before is None:
+        before = np.nansum(values, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
+    return np.where(np.isnan(result), before, result)
+
+
+def _joined_targets(
+    parts: Sequence[_Part], names: Sequence[str], classes: Sequence[Any] | None, note: Callable[[str], None]
+) -> Array:
+    targets = joined([part.targets for part in parts if part.targets is not None])
+    if are_lazy(targets):
+        return targets
+    if (gaps := pd.isna(targets).reshape(len(targets), -1)).any():
+        empty = _some([repr(names[at]) for at in np.flatnonzero(gaps.any(axis=0))] if names else ["the label"])
+        note(f"{gaps.sum():,} of {gaps.size:,} targets are gaps, in {empty}. They are neither trained on nor scored.")
+    if targets.ndim > 1 or targets.dtype.kind not in "OU" or not names:
+        return targets
+    # Labels of text, which may be mistyped, or be numbers in some of the files.
+    codes, distinct = pd.factorize(targets)
+    if not any(isinstance(label, str) for label in distinct):
+        return targets
+    column = pd.Series(targets, dtype=object)
+    known = [label for label in classes or () if isinstance(label, str)] or coding.values_of([column])
+    if merged := coding.slips([column], known, names[0]):
+        note(merged)
+    labels = coding.respelled(map(str, distinct), known)
+    return np.array([*labels, None] if gaps.any() else labels)[codes]
+
+
+def _settle_after_pauses(parts: Sequence[_Part], targets: Array, horizon: int, note: Callable[[str], None]) -> None:
+    """Takes away the targets that the inputs before a long pause would be asked for, through the state or a horizon."""
+    is_early, pauses = np.zeros(len(targets), bool), 0
+    for first, part in zip(bounds_of([len(part.rows) for part in parts]), parts, strict=False):
+        for rows, times in _timed_runs(part):
+            starts = timeline.resumptions(times)
+            count = min(len(times) // (len(starts) + 1) // 10, _MOST_SETTLING) + horizon
+            for start in starts:
+                is_early[first + rows.start : first + rows.stop][start : start + count] = True
+            pauses += len(starts)
+    # Where pauses are that frequent, they are part of what the model is to learn.
+    if 0 < is_early.sum() <= len(targets) / 4:
+        targets[is_early] = np.nan
+        note(
+            f"Time has {pauses:,} long pause{'s' if pauses > 1 else ''}. As in a washout, the {is_early.sum():,} rows "
+            "that follow are neither trained on nor scored."
+        )
+
+
+def _some(texts: Sequence[str]) -> str:
+    return ", ".join(texts[:4]) + (f" and {len(texts) - 4:,} more" if len(texts) > 4 else "")

@@ -1,0 +1,118 @@
+"""What time stamps say of their rows: their order, where a run starts anew, and whether they are one series."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from rcsim.data import roles
+from rcsim.data.times import as_times
+from rcsim.network import Array
+
+_DAY = 86400
+# A step back is a restart if it undoes all but this share of the run.
+_NEAR_START = 0.1
+# A pause of more steps than this leaves a reservoir's state unrelated to the rows that follow.
+_LONG_PAUSE = 10
+
+
+def stamps(column: pd.Series, others: Iterable[pd.Series]) -> Array:
+    """The time of each row. A time of day takes its date from the `others`, if one of those has dates."""
+    times = _as_numbers(column)
+    steps = np.diff(times)
+    if not ((steps < 0).any() and (steps > 0).any()):
+        return times
+    is_dated = _is_dated(column)
+    is_clock = is_dated and ":" in str(column.dropna().iloc[0])[:3]
+    for other in filter(_is_dated, others) if is_clock or not is_dated else ():
+        days = _as_numbers(other) / _DAY
+        if np.nanmax(days, initial=0) > 0 and not np.nanmax(days % 1):
+            if is_clock:
+                return days * _DAY + as_times(pd.concat([column, pd.Series(["00:00:00"])]))[:-1] % _DAY
+            return days * (np.nanmax(times) - np.nanmin(times) + np.nanmedian(np.abs(steps))) + times
+    is_reversed_clock = is_clock and (steps < 0).mean() > 0.9 and not np.isnan(times).any()
+    return np.unwrap(times, period=_DAY) if is_reversed_clock else times
+
+
+def _is_dated(column: pd.Series) -> bool:
+    return column.dtype.kind == "M" or (column.dtype.kind == "O" and roles.holds(column, "date"))
+
+
+def _as_numbers(column: pd.Series) -> Array:
+    if column.dtype.kind in "Mm":
+        return np.asarray((column - column.min()).dt.total_seconds(), float)
+    return as_times(column)
+
+
+def runs(times: Array) -> list[Array]:
+    """The rows of each run, in the order of time. A short step back, as after summer time, keeps the rows' order."""
+    rows = np.arange(len(times))
+    if np.isnan(times).any():  # A row without a stamp stays with the one before it.
+        times = pd.Series(times).ffill().bfill().to_numpy()
+    steps = np.diff(times)
+    if np.sum(steps < 0) > np.sum(steps > 0):
+        rows, times, steps = rows[::-1], times[::-1], -steps[::-1]
+    backs = np.flatnonzero(steps < 0) + 1
+    if not len(backs):
+        return [rows]
+    order, usual = np.argsort(times, kind="stable"), _usual(steps)
+    # Sorting mends rows or blocks that changed places. It would merge runs that overlap, and tear out a wrong stamp.
+    are_moved = np.count_nonzero(np.diff(order) != 1) <= 3 * len(backs)
+    if are_moved and _uneven(np.diff(times[order]), usual) < _uneven(steps, usual):
+        return [rows[order]]
+    starts = [0]
+    for back in backs:
+        first, last = times[starts[-1]], times[back - 1]
+        is_lasting = times[max(back - 2, 0)] >= times[back] and times[min(back + 1, len(times) - 1)] <= last
+        if is_lasting and times[back] <= first + _NEAR_START * (last - first) and back + 1 < len(times):
+            starts.append(back)
+    is_shuffled = len(backs) - len(starts) + 1 > np.count_nonzero(steps) / 5
+    return [rows[order]] if is_shuffled else np.split(rows, starts[1:])
+
+
+def _usual(steps: Array) -> float:
+    return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.inf
+
+
+def _uneven(steps: Array, usual: float) -> int:
+    return np.count_nonzero(np.abs(steps / usual - 1) > 0.4)
+
+
+def resumptions(times: Array) -> Array:
+    """The rows that follow a long pause. A single wrong stamp is none."""
+    steps = np.diff(times)
+    is_long = steps > _LONG_PAUSE * _usual(steps)
+    is_undone = np.convolve(steps < -_LONG_PAUSE * _usual(steps), [1, 0, 1])[1:-1] if len(steps) else is_long
+    return np.flatnonzero(is_long & (is_undone == 0)) + 1
+
+
+def interleaved(times: Array, values: Array) -> tuple[int, int] | None:
+    """If the rows of several series share their stamps and take turns: how many series, and a column that shows it.
+
+    Stamps that are only rounded repeat too, but there a value is nearer to the next row's than to the next stamp's.
+    """
+    if len(times) < 20 or not times[-1] > times[0]:
+        return None
+    steps = np.diff(times)
+    # The mean step, but for pauses.
+    is_same = np.abs(steps) < np.minimum(steps, np.nanquantile(steps, 0.99)).mean() / 4
+    starts = np.flatnonzero(np.concatenate([[True], ~is_same, [True]]))
+    count = int(np.median(np.diff(starts)))
+    starts = starts[:-1][np.diff(starts) == count][:2000]
+    if count < 2 or len(starts) < 10 or len(starts) < min(len(times) / count / 2, 2000):
+        return None
+    rows = values[starts[:, None] + np.arange(count)]
+
+    def square(differences: Array) -> Array:
+        known = np.isfinite(differences)
+        return np.square(differences, where=known, out=np.zeros_like(differences)).sum((0, 1)) / known.sum((0, 1))
+
+    with np.errstate(all="ignore"):
+        near = np.min([square(rows - np.roll(rows, lag, axis=1)) for lag in (1, 2)[: count - 1]], axis=0)
+        spread = square(rows - rows.mean(axis=1, keepdims=True))
+        # Few rows need a clearer difference. A smooth wave with the period of the stamps is no set of sensors.
+        alternates = (3 + 300 / len(rows)) * square(np.diff(rows, axis=0)) < near
+        columns = np.flatnonzero(alternates & (near > 0.6 * spread))
+    return (count, int(columns[0])) if len(columns) else None
