@@ -55,7 +55,7 @@ def install(path: PathLike, content: bytes | Mapping[str, bytes]) -> None:
     is_new = not folder.exists()
     try:
         folder.mkdir(exist_ok=True)
-        with _replacing_all([Path(path, name) for name in content]) as temporaries:
+        with replacing_all([Path(path, name) for name in content]) as temporaries:
             for temporary, data in zip(temporaries, content.values(), strict=True):
                 temporary.write_bytes(data)
     except BaseException:
@@ -67,12 +67,13 @@ def install(path: PathLike, content: bytes | Mapping[str, bytes]) -> None:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yields a temporary name, which becomes `path` only if the block ends without an error."""
-    with _replacing_all([path]) as (temporary,):
+    with replacing_all([path]) as (temporary,):
         yield temporary
 
 
 @contextmanager
-def _replacing_all(paths: Iterable[PathLike]) -> Iterator[list[Path]]:
+def replacing_all(paths: Iterable[PathLike]) -> Iterator[list[Path]]:
+    """As `replacing`, for files of which none takes its place until all are on disk."""
     targets = {
         target.with_name(f".rcsim-{secrets.token_hex(6)}.tmp"): target for target in map(require_writable, paths)
     }
