@@ -32,8 +32,8 @@ def export(
         Path | None,
         Option(
             metavar="FILE",
-            help="Data to check on and, for int8, to fit the readout on, with the targets if it has them. "
-            "By default, the inputs stored in the model.",
+            help="Data to check on, with the targets if it has them; by default, generated inputs. The int8 targets "
+            "need the training data. A folder's self-check keeps its first rows.",
         ),
     ] = None,
     settings: Annotated[
@@ -50,15 +50,17 @@ def export(
     sequence: options.SequenceColumn = None,
     *,
     reading: options.Reading,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Export a model, once it has run like the simulator."""
-    from rcsim.cli.reading import for_model, read, require_no_data, require_output
+    from rcsim.cli.reading import for_model, read, require_free
     from rcsim.cli.working import working
     from rcsim.data.recordings import with_known_targets, with_target_arrays
     from rcsim.estimators import load
     from rcsim.estimators.deployment import target_of
     from rcsim.estimators.export_report import ExportError
+    from rcsim.export import GRAPH
     from rcsim.studies.specs import parse_settings
 
     if data is None and (target or inputs or sequence or reading.fill):
@@ -68,8 +70,7 @@ def export(
     kind = target_of(to)
     chosen = parse_settings(settings or [], ["tolerance", *kind.settings], f"an export to {to}")
     if not kind.is_folder:
-        require_output(output, model_file, data)
-        require_no_data(output)
+        require_free(output, GRAPH, force, model_file, data)
     with working("Checking"):
         probe = None
         if data is not None:
@@ -80,7 +81,7 @@ def export(
             targets = named or (_own_targets(model, sources) if kind.is_int8 else None)
             probe = _arguments(model, for_model(model, sources, inputs, sequence, reading.fill, targets))
         try:
-            report = model.export(output, to, probe, **chosen)
+            report = model.export(output, to, probe, force=force, **chosen)
         except ExportError as error:
             if as_json:
                 terminal.say_json(terminal.figures_of(error.verification))

@@ -15,7 +15,7 @@ def verify(
     device: Annotated[str, Option(metavar="PROFILE", help="One that `rcsim devices` lists, or a TOML file.")],
     data: Annotated[
         list[Path] | None,
-        Argument(metavar="[DATA]...", help="The inputs to run. By default, those stored in the model."),
+        Argument(metavar="[DATA]...", help="The inputs to run. By default, generated ones."),
     ] = None,
     address: Annotated[
         str | None,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rcsim import toolchains
+from rcsim import checks, toolchains
 from rcsim.devices.driver import Model
 from rcsim.devices.graphs import GraphDriver, require_signature
 from rcsim.network import Array, DeviceError
@@ -18,8 +18,9 @@ def litert(model: Model | None, address: str | None) -> GraphDriver:
     from rcsim.export.tflite import description_in, operators_in
 
     package = toolchains.package("ai_edge_litert.interpreter")
+    plain = checks.option("to", "tflite")
     if address is None:
-        raise ValueError('litert runs a file, so it needs an address. Write one with export(path, "tflite", (X, y)).')
+        raise ValueError(f"litert runs a file, so it needs {checks.option('address')}. Export one with {plain}.")
     content = Path(address).read_bytes()
     try:
         interpreter = package.Interpreter(
@@ -27,7 +28,7 @@ def litert(model: Model | None, address: str | None) -> GraphDriver:
         )
         if any(kind == "CUSTOM" for kind, _ in operators_in(content)):
             raise ValueError(
-                'a file that is compiled for an NPU runs only there. to="tflite" gives the same model for LiteRT.'
+                f"a file that is compiled for an NPU runs only there. {plain} gives the same model for LiteRT."
             )
         interpreter.allocate_tensors()
     except (RuntimeError, ValueError) as error:

@@ -11,7 +11,7 @@ import numpy as np
 
 from rcsim import checks, progress
 from rcsim.data.pooling import pooling
-from rcsim.data.sequences import as_inputs
+from rcsim.data.sequences import Sequences, as_inputs
 from rcsim.devices import probing
 from rcsim.devices.driver import Model, deployed, require_fitted
 from rcsim.devices.simulator import Simulator
@@ -33,6 +33,7 @@ class Verification:
     first that differs there, such as "states[17]": an inner one if the device must be exact and shows them.
     With `is_rms`, as for an int8 device, `relative_error` is the root mean square, and only that must keep within it;
     both errors then leave out each sequence's first `washout` steps, and are of the scores that `pool` gives, if any.
+    If `held_out` is not 0, they are of only that many steps or pooled sequences, which calibrated nothing.
     The device reports `instructions` or `cycles` a step, and bytes of `flash` and `ram`.
     """
 
@@ -49,6 +50,7 @@ class Verification:
     ram: int | None = None
     washout: int = 0
     pool: str | None = None
+    held_out: int = 0
 
     @property
     def passed(self) -> bool:
@@ -65,19 +67,25 @@ class Verification:
     @property
     def verdict(self) -> str:
         """A sentence without its subject."""
-        if self.exact:
+        agrees = self.first_mismatch is None
+        if agrees and not self.max_error:
             return f"equals the simulator exactly over {self._length}"
         if self.is_rms:
             where = " in the pooled scores" if self.pool else ""
-            where += f" after a washout of {self.washout:,}" if self.washout else ""
+            if self.held_out:
+                where += (
+                    f" {'of' if self.pool else 'in'} {self.held_out:,} held-out {'sequence' if self.pool else 'step'}s"
+                )
+            elif self.washout:
+                where += f" after a washout of {self.washout:,}"
             return (
-                f"{'follows' if self.passed else 'strays from'} the simulator over {self._length}, with an RMS "
+                f"{'follows' if agrees else 'strays from'} the simulator over {self._length}, with an RMS "
                 f"error of {self.relative_error:.2g} of the target's standard deviation{where} "
                 f"(tolerance {self.tolerance:.2g})"
             )
         start = (
             f"agrees with the simulator over {self._length}"
-            if self.passed
+            if agrees
             else f"differs from the simulator from step {self.first_mismatch} of {self.steps:,}, first in {self.signal}"
         )
         if not self.max_error:
@@ -101,14 +109,21 @@ def verify(device: Device, model: Model, X: Any, *, tolerance: float | None = No
     5% of the model's own NRMSE, within 0.002 and 0.01; in fixed point it is 0. An int8 device has a readout of its
     own, so it is judged by the RMS after the washout, or of the pooled scores; the default is 0.7.
     """
+    network = require_fitted(model).network_
+    return compare(device, model, as_inputs(X, network.inputs, model.signature_), tolerance)
+
+
+def compare(
+    device: Device, model: Model, inputs: Sequences, tolerance: float | None, is_held: Array | None = None
+) -> Verification:
+    """As `verify`. An int8 device is judged only by the rows that `is_held` marks, if it is given."""
     is_rms = info_of(device).get("precision") == "int8"
-    tolerance = allowed_error(require_fitted(model), tolerance, is_rms)
+    tolerance = allowed_error(model, tolerance, is_rms)
     if has_bench(model.network_) and not (isinstance(device, Simulator) and has_bench(device._network)):
         progress.warn(RuntimeWarning(BENCH_NOTE))
         model = deployed(model)
     network, signature = model.network_, model.signature_
     _require_same_sizes(device, model)
-    inputs = as_inputs(X, network.inputs, signature)
     probed = network if isinstance(network, IntegerNetwork) and not tolerance and hasattr(device, "signals") else None
     errors, first, signal = [], None, None
     # A recording that resumes must not answer for its device.
@@ -126,8 +141,14 @@ def verify(device: Device, model: Model, X: Any, *, tolerance: float | None = No
     facts: dict[str, Any] = {name: info_of(device).get(name) for name in (*_TIMES, "flash", "ram")}
     if is_rms:
         washout, pool = min(signature.washout, int(inputs.lengths.min()) - 1), signature.pool
-        error = pooling(inputs, pool, washout) @ error if pool else error[inputs.inner_rows(washout)]
-        facts |= {"washout": washout, "pool": pool}
+        counts = np.ones(len(error), bool) if is_held is None else is_held
+        is_whole = counts[inputs.bounds[:-1]]
+        if pool and (is_whole.repeat(inputs.lengths) == counts).all():
+            error = (pooling(inputs, pool, washout) @ error)[is_whole]
+        else:
+            rows = inputs.inner_rows(washout)
+            error, pool = error[rows[counts[rows]]], None
+        facts |= {"washout": washout, "pool": pool, "held_out": 0 if is_held is None else len(error)}
     scaled = error / signature.spread
     relative = float(np.sqrt(np.mean(np.square(scaled))) if is_rms else np.abs(scaled).max())
     if is_rms and relative <= tolerance:

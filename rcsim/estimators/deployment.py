@@ -10,18 +10,19 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import h5py
+import numpy as np
 
 from rcsim import checks, devices, files
 from rcsim.data.sequences import Sequences, as_inputs
 from rcsim.devices.driver import Driver
 from rcsim.devices.onnx_runtimes import RUNTIMES
-from rcsim.devices.verification import allowed_error
+from rcsim.devices.verification import allowed_error, compare
 from rcsim.estimators import bench_effects, export_faults, export_findings, int8_data
 from rcsim.estimators.export_report import ExportError, ExportReport
 from rcsim.estimators.int8 import int8_step
 from rcsim.estimators.training import Examples
 from rcsim.export import (
+    GRAPH,
     Artifact,
     c_library,
     firmware,
@@ -35,7 +36,8 @@ from rcsim.export import (
 )
 from rcsim.export.int8_graph import Int8Step
 from rcsim.export.int8_stages import require_int8
-from rcsim.network import Network, Spiking, has_bench
+from rcsim.network import Array, Network, Signature, Spiking, has_bench
+from rcsim.overwriting import require_replaceable
 from rcsim.toolchains import MissingToolchain
 
 if TYPE_CHECKING:
@@ -73,52 +75,60 @@ def target_of(to: str) -> Target:
 def export(
     model: Estimator, path: files.PathLike, to: str, data: Any, tolerance: float | None, settings: dict[str, Any]
 ) -> ExportReport:
-    target = target_of(to)
-    force = settings.pop("force", False)
+    target, force = target_of(to), checks.flag("force", settings.pop("force", False))
     settings = _completed(to, settings, path)
     device = checks.choice("runtime", settings["runtime"], RUNTIMES) if "runtime" in settings else target.device
     tolerance = allowed_error(model, tolerance, target.is_int8)
-    (files.require_folder if target.is_folder else files.require_writable)(path)
-    _require_fitting_name(Path(path), to)
-    X, y = data if isinstance(data, tuple) and len(data) == 2 else (model.probe_ if data is None else data, None)
-    inputs = as_inputs(X, model.network_.inputs, model.signature_)
-    examples = None if y is None else model._examples(model.signature_, inputs, y)
+    if target.is_folder:
+        files.require_folder(path)
+    else:
+        require_replaceable(path, GRAPH, force)
+        _require_fitting_name(Path(path), to)
     notes: tuple[str, ...] = ()
     for stage in model.network_.stages:
         if isinstance(stage, Spiking):
             raise stage.refusal(f"An export to {to}")
+    if target.is_int8:
+        require_int8(model.network_)
+    inputs, examples = _data(model, data, target)
     if has_bench(model.network_):
         notes, model = (bench_effects.note(model.network_, model.signature_, inputs),), model.without_bench()
 
+    signature, is_held = model.signature_, None
     if target.is_int8:
-        require_int8(model.network_)
         if examples:
-            with devices.connect("simulator", model) as simulator:
-                int8_data.require_fitting_targets(export_findings.score_of(model, simulator, examples).get("nmse", 0))
-        int8_data.require_representative(model, inputs, examples, is_stored=data is None)
+            inputs = examples.inputs
+            int8_data.require_fitting_targets(export_findings.simulator_score(model, examples).get("nmse", 0))
+        model = int8_data.with_short_washout(model, inputs)
+        int8_data.require_representative(model, inputs, examples, is_given=data is not None)
+        is_held = int8_data.held_out(model, inputs, examples)
     if isinstance(model.network_, Network) and target.device != "litert":
         export_faults.require_resolution(model, inputs, min(tolerance, 0.01) if target.is_int8 else tolerance)
     profile = vela.load_profile(**settings) if to == "ethos-u" else None
-    artifact = _written(model, to, device, settings, inputs, examples, tolerance)
+    artifact = _written(model, signature, to, device, settings, inputs, examples, is_held, tolerance)
     if target.is_folder:
         renewal.planned(path, settings["name"], artifact.files, force)
 
-    check, title, scores = _UNCHECKED, None, {}
-    notes += artifact.notes + export_findings.overflow_notes(model, inputs)
-    try:
-        with _opened(device, artifact, model) as opened:
-            title = f"{opened.info['title']} {opened.info['version']}"
-            check = devices.verify(opened, model, X, tolerance=tolerance)
-            scores = export_findings.scores_of(model, opened, examples) if examples else {}
-    except MissingToolchain as missing:
-        notes += (str(missing),)
+    check, title, scores, missing = _UNCHECKED, None, {}, []
+    for name, run in [(device, artifact), *_stand_ins(model, to, artifact)]:
+        try:
+            with _opened(name, run, model) as opened:
+                title = f"{opened.info['title']} {opened.info['version']}"
+                check = compare(opened, model, inputs, tolerance, is_held)
+                scores = export_findings.scores_of(model, opened, examples, is_held) if examples else {}
+            break
+        except MissingToolchain as error:
+            missing.append(str(error))
+    notes += (*artifact.notes, *missing)
+    if data is not None:
+        notes += export_findings.overflow_notes(model, inputs)
     if not check.passed:
         cause = export_faults.cause(model, inputs, check, scores.get("simulator_nmse", 0))
-        error = ExportError(f"{path} was not written: in {title} it {check.verdict}. {cause}")
-        error.verification = check
-        raise error
+        failure = ExportError(f"{path} was not written: in {title} it {check.verdict}. {cause}")
+        failure.verification = check
+        raise failure
     if target.is_int8:
-        notes += export_findings.int8_notes(scores)
+        notes += export_findings.int8_notes(model, inputs, scores)
 
     if profile:
         artifact = vela.compiled(artifact, profile)
@@ -128,19 +138,58 @@ def export(
     else:
         files.install(path, artifact.content)
     figures = asdict(check) | asdict(artifact.costs) | artifact.details | scores
-    return ExportReport(**figures, path=Path(path), to=to, size=artifact.size, device=title, notes=notes)
+    figures |= {"device": None, "stand_in": title} if missing else {"device": title}
+    return ExportReport(**figures, path=Path(path), to=to, size=artifact.size, notes=notes)
+
+
+def _data(model: Estimator, data: Any, target: Target) -> tuple[Sequences, Examples | None]:
+    """Without `data`, the inputs are generated, since a folder's self-check holds them. int8 keeps only ranges."""
+    if data is None:
+        data = int8_data.first_rows(model) if target.is_int8 else model.probe_
+    has_targets = isinstance(data, tuple) and len(data) == 2 and not _are_sequences(model, *data)
+    X, y = data if has_targets else (data, None)
+    inputs = _inputs(model, X)
+    return inputs, None if y is None else model._examples(model.signature_, inputs, y)
+
+
+def _inputs(model: Estimator, X: Any) -> Sequences:
+    return as_inputs(X, model.network_.inputs, model.signature_)
+
+
+def _are_sequences(model: Estimator, first: Any, second: Any) -> bool:
+    """Whether both are inputs, as `predict` reads a tuple, and the second does not fit the first's outputs."""
+    if not all(getattr(part, "ndim", None) == 2 for part in (first, second)):
+        return False
+    try:
+        inputs, others = _inputs(model, first), _inputs(model, second)
+    except ValueError:
+        return False
+    try:
+        model._examples(model.signature_, inputs, second)
+    except ValueError:
+        return True
+    # Two tables may each have the targets among their columns.
+    is_wider = second.shape[1] > len(model.signature_.target_names())
+    return bool(is_wider and not np.array_equal(inputs.values, others.values))
+
+
+def _stand_ins(model: Estimator, to: str, artifact: Artifact) -> list[tuple[str, Artifact | None]]:
+    """What can run the export, or the same model, where the target's toolchain is missing.
+
+    A fixed-point model is exact everywhere, so another target's code would show nothing.
+    """
+    if to.startswith("onnx"):
+        return [("onnxruntime", artifact)]
+    names = ["host-c"] if to == "firmware" else []
+    return [(name, None) for name in names + (["onnxruntime"] if isinstance(model.network_, Network) else [])]
 
 
 def _require_fitting_name(path: Path, to: str) -> None:
     suffix, own = path.suffix.lower(), ".onnx" if to.startswith("onnx") else ".tflite"
-    if TARGETS[to].is_folder:
-        return
     if suffix in {".onnx", ".tflite"} - {own}:
         raise ValueError(
             f"{path} ends in {suffix}, but an export to {to} is a {own} file. Change the name or the target."
         )
-    if path.is_file() and h5py.is_hdf5(path):
-        raise ValueError(f"{path} is an HDF5 file, such as a model, and would be lost. Give another name.")
 
 
 def _completed(to: str, given: dict[str, Any], path: files.PathLike) -> dict[str, Any]:
@@ -159,30 +208,35 @@ def _completed(to: str, given: dict[str, Any], path: files.PathLike) -> dict[str
 
 def _written(
     model: Estimator,
+    signature: Signature,
     to: str,
     device: str,
     settings: dict[str, Any],
     inputs: Sequences,
     examples: Examples | None,
+    is_held: Array | None,
     tolerance: float,
 ) -> Artifact:
-    network, signature, first = model.network_, model.signature_, inputs.values[: inputs.bounds[1]]
+    network, first = model.network_, inputs.values[: inputs.bounds[1]]
     if to in ("c", "firmware"):
         return (c_library if to == "c" else firmware)(network, signature, settings["name"], first, tolerance)
     if to == "verilog":
         return verilog_core(network, signature, settings["name"], settings["multipliers"], first)
-    if not TARGETS[to].is_int8:
+    if is_held is None:
         return onnx_file(network, signature, to)
 
     def write(step: Int8Step) -> Artifact:
         return (qdq_file if to == "onnx-int8" else tflite_file)(step, require_int8(network), signature)
 
-    return write(int8_step(model, inputs, examples, lambda step: _opened(device, write(step), None)))
+    return write(int8_step(model, inputs, examples, is_held, lambda step: _opened(device, write(step), None)))
 
 
 @contextmanager
-def _opened(device: str, artifact: Artifact, model: Estimator | None) -> Iterator[Driver]:
+def _opened(device: str, artifact: Artifact | None, model: Estimator | None) -> Iterator[Driver]:
+    """Without an artifact, the device makes its own from the model."""
     with tempfile.TemporaryDirectory() as folder:
-        files.install(address := Path(folder, "export"), artifact.content)
+        address = Path(folder, "export") if artifact else None
+        if artifact and address:
+            files.install(address, artifact.content)
         with devices.connect(device, model, address=address) as opened:
             yield opened

@@ -6,14 +6,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from rcsim import devices, simulate
+from rcsim import checks, devices, simulate
 from rcsim.data.sequences import Sequences, bounds_of
 from rcsim.devices.driver import Model
-from rcsim.network import Array, IntegerNetwork, Scaling
+from rcsim.network import IntegerNetwork, Scaling
 
-INT8_ADVICE = (
-    "A larger input gain usually helps: tune with precision=Fixed(8), and train the float model with those settings."
-)
+_ROWS_A_WEIGHT = 3
+
+
+def int8_advice(model: Model, inputs: Sequences) -> str:
+    rows = len(inputs.inner_rows(model.signature_.washout))
+    weights = model.network_.float_readout().inputs
+    if rows < _ROWS_A_WEIGHT * weights:
+        return (
+            f"The data has only {rows:,} steps after the washout for a readout of {weights:,} weights: "
+            f"give more with {checks.option('data')}."
+        )
+    return (
+        "A larger input gain usually helps: tune in 8-bit fixed point, and train the float model with those settings."
+    )
 
 
 def require_resolution(model: Model, inputs: Sequences, tolerance: float) -> None:
@@ -22,9 +33,10 @@ def require_resolution(model: Model, inputs: Sequences, tolerance: float) -> Non
     input_spread = np.maximum(Scaling.standardising(inputs.values).scale, network.input_scaling.scale)
     # A channel that never varies has nothing to resolve.
     input_spread[np.ptp(inputs.values, axis=0) == 0] = np.inf
+    outputs = simulate.outputs(network, inputs.values, inputs.bounds, network.start_state())
     sides = (
         ("input", signature.input_names(network.inputs), inputs.values, input_spread),
-        ("output", signature.output_names(), _outputs(model, inputs), np.array(signature.spread)),
+        ("output", signature.output_names(), outputs, np.array(signature.spread)),
     )
     for side, names, values, spread in sides:
         # Medians, since the outputs of the washout can be anywhere.
@@ -49,7 +61,7 @@ def cause(model: Model, inputs: Sequences, check: devices.Verification, simulato
             "Check that they are those of fit, not shifted by the horizon."
         )
     if check.is_rms:
-        return f"Eight bits are too few for this model. {INT8_ADVICE} Or give a larger tolerance."
+        return f"Eight bits cost this model too much. {int8_advice(model, inputs)} Or give a larger tolerance."
     if check.relative_error <= model.signature_.tolerance:
         return (
             f"The tolerance is finer than float32 allows this model, whose default is {model.signature_.tolerance:.2g}."
@@ -68,10 +80,6 @@ def cause(model: Model, inputs: Sequences, check: devices.Verification, simulato
     if network.precision == "float64":
         return 'The export computes in float32, which this readout does not survive. Train with precision="float32".'
     return (
-        'The readout amplifies the rounding of float32. Train with a larger alpha or with alpha="auto" or, if this '
-        "error is small enough for you, give a larger tolerance."
+        "The readout amplifies the rounding of float32. Train with a larger alpha or with the automatic one or, if "
+        "this error is small enough for you, give a larger tolerance."
     )
-
-
-def _outputs(model: Model, inputs: Sequences) -> Array:
-    return simulate.outputs(model.network_, inputs.values, inputs.bounds, model.network_.start_state())

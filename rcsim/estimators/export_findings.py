@@ -12,37 +12,44 @@ from rcsim.data.sequences import Sequences
 from rcsim.devices.driver import Driver
 from rcsim.estimators import export_faults, overflows
 from rcsim.estimators.training import Examples
-from rcsim.network import IntegerNetwork
+from rcsim.network import Array, IntegerNetwork
 
 if TYPE_CHECKING:
     from rcsim.estimators.estimator import Estimator
 
 
-def scores_of(model: Estimator, device: Driver, examples: Examples) -> dict[str, Any]:
+def scores_of(model: Estimator, device: Driver, examples: Examples, is_held: Array | None) -> dict[str, Any]:
     """Of the device and of the simulator."""
+    exact = simulator_score(model, examples, is_held)
+    return _score(model, device, examples, is_held) | {f"simulator_{name}": value for name, value in exact.items()}
+
+
+def simulator_score(model: Estimator, examples: Examples, is_held: Array | None = None) -> dict[str, float]:
     with devices.connect("simulator", model) as simulator:
-        exact = score_of(model, simulator, examples)
-    return score_of(model, device, examples) | {f"simulator_{name}": value for name, value in exact.items()}
+        return _score(model, simulator, examples, is_held)
 
 
-def score_of(model: Estimator, device: Driver, examples: Examples) -> dict[str, float]:
-    """On the rows that `score` counts."""
+def _score(model: Estimator, device: Driver, examples: Examples, is_held: Array | None) -> dict[str, float]:
+    """On the rows that `score` counts, or the held ones among them. An NMSE divides by the variance of them all."""
     inputs, signature, parts = examples.inputs, model.signature_, []
     for sequence in inputs.parts():
         device.reset()
         parts.append(device.run(sequence))
     outputs, targets = np.vstack(parts), examples.targets
     if signature.pool:
-        outputs = pooling(inputs, signature.pool, signature.washout) @ outputs
+        outputs, rows = pooling(inputs, signature.pool, signature.washout) @ outputs, inputs.bounds[:-1]
     else:
-        outputs, targets = (rows[inputs.inner_rows(signature.washout)] for rows in (outputs, targets))
-    if not (is_known := ~np.isnan(targets).any(axis=1)).any():
-        raise ValueError("y has no target in the steps that are scored.")
-    outputs, targets = outputs[is_known], targets[is_known]
+        rows = inputs.inner_rows(signature.washout)
+        outputs, targets = outputs[rows], targets[rows]
+    known = np.ma.masked_invalid(targets)
+    is_counted = known.count(axis=1) > 0
+    is_counted &= True if is_held is None else is_held[rows]
+    if not is_counted.any():
+        raise ValueError("The data has no target in the steps that are scored.")
     if signature.classes:
-        return {"accuracy": float(np.mean(outputs.argmax(axis=1) == targets.argmax(axis=1)))}
-    spread = np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), signature.spread)
-    return {"nmse": float(np.mean(np.square((outputs - targets) / spread)))}
+        return {"accuracy": float(np.mean((outputs.argmax(axis=1) == targets.argmax(axis=1))[is_counted]))}
+    spread = np.where(known.ptp(axis=0).filled(0) > 0, known.std(axis=0), signature.spread)
+    return {"nmse": float(np.square((outputs - known) / spread)[is_counted].mean(axis=0).mean())}
 
 
 def overflow_notes(model: Estimator, inputs: Sequences) -> tuple[str, ...]:
@@ -52,14 +59,13 @@ def overflow_notes(model: Estimator, inputs: Sequences) -> tuple[str, ...]:
     return (f"On this data {found}, in the simulator as in the export.",) if found else ()
 
 
-def int8_notes(scores: dict[str, Any]) -> tuple[str, ...]:
+def int8_notes(model: Estimator, inputs: Sequences, scores: dict[str, Any]) -> tuple[str, ...]:
     if not scores:
         return ("Without targets, the readout was fitted to the simulator's outputs. It does better with them.",)
-    fitted = ("The int8 readout was fitted on this data, so its figure is no test error.",)
     nmse, exact = scores.get("nmse", 0), scores.get("simulator_nmse", 0)
     if (
         nmse > min(exact + 0.05, max(3 * exact, 0.02))
         or scores.get("accuracy", 1) < scores.get("simulator_accuracy", 0) - 0.05
     ):
-        return (*fitted, f"Eight bits cost this model much. {export_faults.INT8_ADVICE}")
-    return fitted
+        return (f"Eight bits cost this model much. {export_faults.int8_advice(model, inputs)}",)
+    return ()

@@ -28,7 +28,9 @@ class ExportReport(Verification):
     # None where the toolchain is missing, which `notes` then says.
     device: str | None
     notes: tuple[str, ...]
-    # On the data, where that has targets.
+    # What ran the model in the place of a missing toolchain. The figures are then from there.
+    stand_in: str | None = None
+    # On the data, where that has targets; for int8, on its held-out part.
     nmse: float | None = None
     simulator_nmse: float | None = None
     accuracy: float | None = None
@@ -50,12 +52,15 @@ class ExportReport(Verification):
 
     def __str__(self) -> str:
         check = f"In {self.device} it {self.verdict}." if self.checked else "It was not checked."
+        if self.stand_in:
+            check = f"It was not checked in its own toolchain. In {self.stand_in}, the same model {self.verdict}."
         lines = [f"{self.path} ({self.to}, {self.size:,} bytes). {check}"]
+        where = "On the held-out data" if self.held_out else "On this data"
         if self.nmse is not None:
-            lines.append(f"On this data its NMSE is {self.nmse:.3g}, and the simulator's {self.simulator_nmse:.3g}.")
+            lines.append(f"{where} its NMSE is {self.nmse:.3g}, and the simulator's {self.simulator_nmse:.3g}.")
         if self.accuracy is not None:
             lines.append(
-                f"On this data its accuracy is {self.accuracy:.1%}, and the simulator's {self.simulator_accuracy:.1%}."
+                f"{where} its accuracy is {self.accuracy:.1%}, and the simulator's {self.simulator_accuracy:.1%}."
             )
         if self.accelerator:
             rest = f"; the CPU runs {', '.join(self.cpu_operators)}" if self.cpu_operators else ""

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rcsim import progress, readouts, simulate
+from rcsim import progress, readouts
 from rcsim.data.sequences import Sequences
 from rcsim.devices.driver import Driver
+from rcsim.estimators.int8_data import known_span, outputs_of
 from rcsim.estimators.training import Examples, Training
-from rcsim.estimators.washouts import require_rows
 from rcsim.export.int8_activations import filling
 from rcsim.export.int8_graph import Int8Step
 from rcsim.export.int8_stages import Int8Layers, require_int8
@@ -29,29 +29,33 @@ Opener = Callable[[Int8Step], AbstractContextManager[Driver]]
 _BLOCK_VALUES = 2**20
 
 
-def int8_step(model: Estimator, inputs: Sequences, examples: Examples | None, opened: Opener) -> Int8Step:
+def int8_step(
+    model: Estimator, inputs: Sequences, examples: Examples | None, is_held: Array, opened: Opener
+) -> Int8Step:
     """Without examples, the readout learns the simulator's outputs. Its own weights would not survive eight bits.
 
     So it does for any readout but a ridge, since least squares on the examples would undo what that one was chosen for.
+    The rows that `is_held` marks only drive the state.
     """
     network, signature = require_int8(model.network_), model.signature_
-    require_rows(inputs, signature.washout, 0, "fit the int8 readout on", "Give more steps as data")
     if examples is None or model.solver_ not in DIRECT_SOLVERS:
-        outputs = simulate.outputs(network, inputs.values, inputs.bounds, network.start_state())
+        outputs = outputs_of(model, inputs)
         examples, signature = Examples(inputs, outputs, np.zeros(len(outputs), np.int8)), replace(signature, pool=None)
-    rows = slice(None) if signature.pool else examples.inputs.inner_rows(signature.washout)
-    span = Span.of(network.output_scaling.apply(examples.targets[rows]))
+    rows = inputs.inner_rows(signature.washout)
+    rows = rows[~is_held[rows]]
+    is_left_out = is_held[inputs.bounds[:-1]] if signature.pool else is_held
+    span = known_span(network.output_scaling.apply(examples.targets[~is_left_out if signature.pool else rows]))
     if signature.classes:
         span = Span(*(np.resize(limit, network.outputs) for limit in vars(span.whole().widened(1)).values()))
 
-    layers = Int8Layers(network, inputs, signature.washout, span)
+    layers = Int8Layers(network, inputs, signature.washout, is_held, span)
     start = model._training_of(network, signature, model.direct_, None, np.random.default_rng(0))
     with opened(layers.features_step()) as device:
-        training = _Int8Training(**vars(start), layers=layers, device=device, opened=opened)
+        training = _Int8Training(**vars(start), layers=layers, device=device, opened=opened, is_left_out=is_left_out)
         solution = training.fitted(readouts.Ridge(), examples).solution
         assert solution is not None
         if signature.classes and not network.has_feedback:
-            return layers.step(solution.readout, training.score_coding(solution.readout, inputs))
+            return layers.step(solution.readout, training.score_coding(solution.readout, inputs, rows))
     return layers.step(solution.readout)
 
 
@@ -62,13 +66,21 @@ class _Int8Training(Training):
     layers: Int8Layers
     device: Driver
     opened: Opener
+    # For each example.
+    is_left_out: Array
 
-    def score_coding(self, readout: Dense, inputs: Sequences) -> Scaling:
+    def score_coding(self, readout: Dense, inputs: Sequences, rows: Array) -> Scaling:
         """Pooled scores swing far from step to step, so their range is measured. One coding serves all classes."""
         blocks = self._features(inputs, self.state, None)
         scores = np.vstack([values @ readout.weights.T + readout.bias for _, (values,) in blocks])
-        coding = filling(Span.of(scores[inputs.inner_rows(self.signature.washout)]).whole())
+        coding = filling(Span.of(scores[rows]).whole())
         return Scaling(coding.offset.repeat(readout.width), coding.scale.repeat(readout.width))
+
+    def _deal(self, examples: Examples, dealer: readouts.Folds) -> Array:
+        """As a stratum of their own, the rows that are left out leave the others evenly spread."""
+        strata = np.where(self.is_left_out, int(examples.strata.max()) + 1, examples.strata.astype(np.int64))
+        folds = super()._deal(replace(examples, strata=strata), dealer)
+        return np.where(self.is_left_out, np.int8(readouts.LEFT_OUT), folds)
 
     def _precision(self) -> readouts.Grid:
         return self.layers.grid()

@@ -6,10 +6,12 @@ from rcsim.export.description import describe
 from rcsim.export.firmware import firmware
 from rcsim.export.onnx_model import onnx_file, onnx_model
 from rcsim.export.qdq import qdq_file
+from rcsim.export.recognition import GRAPH
 from rcsim.export.tflite import tflite_file
 from rcsim.export.verilog_core import verilog_core
 
 __all__ = [
+    "GRAPH",
     "Artifact",
     "c_library",
     "describe",

@@ -17,7 +17,7 @@ from rcsim.fixed import Span
 from rcsim.fixed.tables import Activation
 from rcsim.network import Array, Scaling
 
-_HEADROOM = 0.1
+HEADROOM = 0.1
 _CODES = np.arange(-HIGHEST - 1, HIGHEST + 1)[:, None]
 _DEGREES = (2, 3, 5)
 _JUDGED_ROWS = 512
@@ -112,7 +112,7 @@ def _polynomial(activation: Activation, span: Span, degree: int) -> tuple[Plan, 
     """f(middle + t) - f(middle) = t (a1 + t (a2 + ...)), fitted for each unit over its own range."""
     argument, t = centred(span), _CODES * UNIT
     rises = activation(argument.invert(_CODES)) - activation(argument.offset)
-    reach = np.abs(rises).max(axis=0) / (1 + _HEADROOM)
+    reach = np.abs(rises).max(axis=0) / (1 + HEADROOM)
     value = Scaling(activation(argument.offset), centred(Span(-reach, reach)).scale)
     coefficients = np.linalg.lstsq(t ** np.arange(degree, 0, -1), rises / value.scale * UNIT)[0]
 
@@ -142,7 +142,7 @@ def _polynomial(activation: Activation, span: Span, degree: int) -> tuple[Plan, 
 
 
 def _steps(reach: Array) -> Array:
-    return np.where(reach > 0, reach * (1 + _HEADROOM) / HIGHEST, 1e-6)
+    return np.where(reach > 0, reach * (1 + HEADROOM) / HIGHEST, 1e-6)
 
 
 def _saturated(codes: Array) -> Array:

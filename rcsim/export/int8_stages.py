@@ -72,17 +72,19 @@ def require_int8(network: AnyNetwork) -> Network:
 class Int8Layers:
     """Everything but the readout, which is to be fitted on `features`: the values of the tensor that it reads.
 
-    `outputs` is the range of the scaled outputs. The state is laid out as the network's, and code 0 is not zero
-    but the middle of each value's range, if that saves bits. Counting the codes from the network's start would cost up
-    to a bit, so a first code of 0 stands for the start instead: a step adds the start's codes to such a state, and
-    never gives one.
+    `outputs` is the range of the scaled outputs. No range is measured on a row that `is_held`.
+
+    The state is laid out as the network's, and code 0 is not zero but the middle of each value's range, if that saves
+    bits. Counting the codes from the network's start would cost up to a bit, so a first code of 0 stands for the start
+    instead: a step adds the start's codes to such a state, and never gives one.
     """
 
-    def __init__(self, network: Network, inputs: Sequences, washout: int, outputs: Span) -> None:
+    def __init__(self, network: Network, inputs: Sequences, washout: int, is_held: Array, outputs: Span) -> None:
         self._network, self._builder = network, Builder()
         self.output_coding = activations.filling(outputs)
-        self._input_coding = activations.filling(Span.of(network.input_scaling.apply(inputs.values)))
-        drive, states = _samples(network, inputs, washout)
+        self._input_coding = activations.filling(Span.of(network.input_scaling.apply(inputs.values[~is_held])))
+        rows = inputs.inner_rows(washout)
+        drive, states = _samples(network, inputs, rows[~is_held[rows]])
         offsets = network.state_offsets
         self._input, self._feedback = Tensor(network.inputs), Tensor(network.outputs)
         self._states = [Tensor(stage.state_size) for stage in network.stages[:-1]]
@@ -250,10 +252,10 @@ def _split(builder: Builder, parts: Sequence[Tensor]) -> Tensor:
     return whole
 
 
-def _samples(network: Network, inputs: Sequences, washout: int) -> tuple[Array, Array]:
-    """The scaled inputs of some steps after the washout, and the state before each."""
+def _samples(network: Network, inputs: Sequences, rows: Array) -> tuple[Array, Array]:
+    """The scaled inputs of some of these rows, and the state before each."""
     widest = max(stage.inputs + stage.width + stage.state_size for stage in network.stages)
-    rows, count = inputs.inner_rows(washout), max(_FEWEST_SAMPLES, _SAMPLED_VALUES // widest)
+    count = max(_FEWEST_SAMPLES, _SAMPLED_VALUES // widest)
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:count])
     stepper, states, done = simulate.Stepper(replace(network, precision="float64")), [], 0
     for row, start in zip(rows, inputs.bounds[np.searchsorted(inputs.bounds, rows, side="right") - 1], strict=True):

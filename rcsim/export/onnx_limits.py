@@ -29,7 +29,7 @@ def require_exact(network: IntegerNetwork) -> None:
         )
         raise ValueError(
             "An int32 graph is exact in every runtime only for signals of up to 24 bits, or 23 unsigned. "
-            f"This model has {listed}. Fixed(20) is the longest word that always exports."
+            f"This model has {listed}. Words of up to 20 bits always export."
         )
 
 

@@ -39,6 +39,14 @@ def test_int8_takes_the_labels_of_sequences_from_the_data(rcsim_):
     assert rcsim_.json("export tones.h5 --to onnx-int8 --data tones.csv -o out")["accuracy"] > 0.9
 
 
+def test_a_file_that_is_no_graph_is_replaced_only_with_force(rcsim_):
+    before = Path("series.csv").read_bytes()
+    assert "--force" in rcsim_("export float.h5 -o series.csv", 2).stderr
+    assert Path("series.csv").read_bytes() == before
+    for options in ("--force", ""):
+        assert rcsim_.json(f"export float.h5 -o series.csv {options}")["passed"]
+
+
 def test_a_refusal_has_the_alternative(rcsim_):
     assert "--bits 16" in " ".join(rcsim_("export float.h5 --to verilog -o out", 2).stderr.split())
     assert "multipliers" in rcsim_("export fixed.h5 --to verilog --set multiplier=2 -o out", 2).stderr

@@ -25,7 +25,14 @@ def test_the_laser_in_onnx_runtime(seed, laser, tmp_path):
         output, state = session.run(None, {"input": np.float32([[value]]), "state": state})
         outputs.append(output.item())
     assert nmse(laser[8075:], outputs[8074:]) <= 0.06
-    assert report.nmse == pytest.approx(nmse(laser[201:8074], outputs[200:8073]), rel=1e-3)
+    assert report.nmse == pytest.approx(nmse(laser[8075:], outputs[8074:]), rel=0.5)
+
+
+def test_the_report_on_400_steps_of_the_laser_is_near_the_test_error(laser, tmp_path):
+    model = rcsim.Regressor(ESN(200), horizon=1, random_state=0).fit(laser[:8074], laser[:8074])
+    report = model.export(tmp_path / "m.onnx", "onnx-int8", (laser[:400], laser[:400]))
+    with devices.connect("onnxruntime", address=report.path) as device:
+        assert report.nmse > nmse(laser[8075:], device.run(laser)[8074:-1, 0]) / 5
 
 
 def test_the_graph_keeps_to_what_npus_and_older_x86_need(small, tmp_path):
@@ -49,19 +56,19 @@ def test_the_graph_keeps_to_what_npus_and_older_x86_need(small, tmp_path):
 def test_a_classifier_keeps_its_accuracy(vowels, tmp_path):
     (X, y), (test, truth) = vowels
     model = rcsim.Classifier(ESN(100, leak=0.3), pool="mean", random_state=0).fit(X, y)
-    assert model.export(tmp_path / "m.onnx", "onnx-int8", (X, y)).accuracy > 0.97
+    assert model.export(tmp_path / "m.onnx", "onnx-int8", (X, y)).accuracy > 0.93
     with devices.connect("onnxruntime", address=tmp_path / "m.onnx") as device:
         scores = [(device.reset(), device.run(utterance).mean(axis=0))[1] for utterance in test]
     assert np.mean(model.classes_[np.argmax(scores, axis=1)] == truth) > 0.93
 
 
-def test_data_that_would_spoil_the_export_is_refused_or_warned_of(small, vowels, tmp_path):
+def test_data_that_would_spoil_the_export_is_refused(small, vowels, tmp_path):
     (model, z), (X, y), path = small, vowels[0], tmp_path / "m.onnx"
     speakers = rcsim.Classifier(ESN(30), pool="mean", random_state=0).fit(X, y)
     rising = z + np.linspace(0, 3, len(z))
     for owner, data, message in [
         (rcsim.Regressor(ESN(20), horizon=1, random_state=0).fit(rising, rising), None, "only the start"),
-        (speakers, None, "only the start"),
+        (speakers, None, "whole sequences.*data="),
         (speakers, (X[:100], y[:100]), r"classes \[5, 6, 7, 8, 9\]"),
         (model, (z, 255 * z - 255), "shifted by the horizon"),
         (model, (z / 255, z / 255), "Check the units"),
@@ -69,8 +76,6 @@ def test_data_that_would_spoil_the_export_is_refused_or_warned_of(small, vowels,
         with pytest.raises(ValueError, match=message):
             owner.export(path, "onnx-int8", data)
     assert not path.exists()
-    with pytest.warns(RuntimeWarning, match="only 100 steps"):
-        assert "no test error" in str(model.export(path, "onnx-int8", (z[:300], z[:300])))
 
 
 @pytest.mark.needs("openvino")

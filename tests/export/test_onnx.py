@@ -96,12 +96,12 @@ def test_raw_units_that_float32_cannot_resolve_are_refused(u_offset, y_offset, s
         (Regressor(ESN(spectral_radius=3), Ridge(1.0)), "spectral_radius"),
     ],
 )
-def test_an_export_that_disagrees_fails_with_the_cause_and_writes_nothing(model, advice, narma, tmp_path):
+def test_an_export_that_disagrees_fails_with_the_cause_and_writes_nothing(model, advice, fitted, narma, tmp_path):
     path = tmp_path / "m.onnx"
-    path.write_bytes(b"earlier")
+    earlier = fitted.export(path).path.read_bytes()
     with pytest.raises(rcsim.ExportError, match=advice):
         model.set_params(random_state=0).fit(*narma).export(path)
-    assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"earlier", [path])
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (earlier, [path])
 
 
 def test_a_fault_in_the_writer_is_caught(fitted, tmp_path, monkeypatch):

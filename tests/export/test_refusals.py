@@ -54,7 +54,7 @@ def test_another_export_or_a_model_is_not_written_over(fitted, fixed, tmp_path, 
     for to, name in [("verilog", "motor"), ("c", "motor_check"), ("c", "Motor")]:
         with pytest.raises(ValueError, match="'motor' for c, whose motor"):
             fixed.export(tmp_path, to, name=name)
-    for file, message in [("m.h5", "would be lost"), ("m.tflite", r"is a \.onnx file")]:
+    for file, message in [("m.h5", "not a graph.*force=True"), ("m.tflite", r"is a \.onnx file")]:
         with pytest.raises(ValueError, match=message):
             fixed.export(tmp_path / file)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
@@ -87,6 +87,33 @@ def test_without_its_toolchain_an_export_is_written_and_not_checked(to, settings
     assert (report.path.exists(), report.checked, report.passed, report.exact) == (True, False, False, False)
     assert "not checked" in str(report)
     assert remedy in str(report)
+
+
+@pytest.mark.parametrize(("to", "settings"), [("c", {}), ("firmware", {}), ("onnx", {"runtime": "tract"})])
+def test_without_its_toolchain_a_float_model_is_checked_in_onnx_runtime(
+    to, settings, fitted, narma, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setitem(sys.modules, "tract", None)
+    chaotic = rcsim.Regressor(rcsim.ESN(spectral_radius=3), rcsim.Ridge(1.0), random_state=0).fit(*narma)
+    with pytest.raises(rcsim.ExportError, match=r"ONNX Runtime.*spectral_radius"):
+        chaotic.export(tmp_path / "out", to, **settings)
+    assert not list(tmp_path.iterdir())
+    report = fitted.export(tmp_path / "out", to, **settings)
+    assert (report.checked, report.steps, report.relative_error < report.tolerance) == (False, 1000, True)
+    assert f"not checked in its own toolchain. In {report.stand_in}, the same model agrees" in str(report)
+
+
+@pytest.mark.parametrize("to", ["onnx", "onnx-int8", pytest.param("tflite", marks=pytest.mark.needs("litert"))])
+def test_only_an_earlier_graph_is_replaced_without_force(to, fitted, narma, tmp_path):
+    (path := tmp_path / "data.csv").write_text("u,y\n1,2\n")
+    with pytest.raises(ValueError, match=r"not a graph.*force=True"):
+        fitted.export(path, to)
+    assert path.read_text() == "u,y\n1,2\n"
+    content = fitted.export(path, to, force=True).path.read_bytes()
+    assert str(tmp_path).encode() not in content
+    assert fitted.export(path, to).path.read_bytes() == content
 
 
 @pytest.mark.needs("openvino")
