@@ -6,7 +6,7 @@ import numpy as np
 
 from rcsim.data.sequences import Sequences
 from rcsim.network import Array
-from rcsim.network.rows import blocks, slices
+from rcsim.network.rows import mapped, slices
 
 # The stretch of the data that is judged, and the rows and columns that are looked at in it.
 _MOST_ROWS = 2**18
@@ -35,22 +35,24 @@ def is_serial(inputs: Sequences, targets: Array | None = None, *, per_sequence: 
     places = _places(targets[: len(values)] if targets is not None and are_labels else np.zeros(len(values), np.int8))
     if places.shape[1] < _FEWEST:
         return False
-    least = max(_LEAST_SMOOTHNESS, 4 / np.sqrt(places.shape[1]))
+    least = max(_LEAST_SMOOTHNESS, 3 / places.shape[1] ** 0.5)
     smoothness, has_sweep = _smoothness(values, places, len(values))
     if smoothness > least or targets is None or are_labels or has_sweep:
         return smoothness > least
     return _smoothness(targets, places, len(values))[0] > least
 
 
-def is_sorted(targets: Array) -> bool:
-    """Whether labels come in a few runs of each class, or a column of numbers only rises or only falls."""
+def is_sorted(targets: Array, runs: int = 5) -> bool:
+    """Whether labels come in so few `runs` a class, or a column of numbers only rises or only falls. NaN is skipped."""
     if len(targets) < _FEWEST:
         return False
     overlapping = (targets[rows.start : rows.stop + 1] for rows in slices(len(targets), _PLACES))
     if targets.ndim == 1:
-        runs = 1 + sum(np.count_nonzero(block[1:] != block[:-1]) for block in overlapping)
-        classes = len(set().union(*(np.unique(block).tolist() for (block,) in blocks(targets))))
-        return bool(1 < runs <= min(5 * classes, len(targets) // 4 + classes // 2))
+        found, classes = 1, set()
+        for labels in (block[block == block] for block in overlapping):
+            found += int(np.count_nonzero(labels[1:] != labels[:-1]))
+            classes.update(np.unique(labels).tolist())
+        return 1 < found <= max(len(classes), min(runs * len(classes), len(targets) // 4))
     rises, falls = np.zeros((2, targets.shape[1]), bool)
     for block in overlapping:
         steps = np.diff(block[~np.isnan(block).all(axis=1)], axis=0)
@@ -68,9 +70,8 @@ def _summaries(inputs: Sequences) -> Array:
     starts, lengths = inputs.bounds[:count], inputs.lengths[:count]
     values = inputs.values[: inputs.bounds[count]][:, :: -(-2 * inputs.channels // _COLUMNS)]
     means = np.add.reduceat(values, starts) / lengths[:, None]
-    return np.hstack(
-        [means, np.add.reduceat(np.abs(values - means.repeat(lengths, axis=0)), starts) / lengths[:, None]]
-    )
+    distances = np.abs(values - means.repeat(lengths, axis=0))
+    return np.hstack([means, np.add.reduceat(distances, starts) / lengths[:, None]])
 
 
 def _places(labels: Array) -> Array:
@@ -80,7 +81,7 @@ def _places(labels: Array) -> Array:
     middle = np.arange(0, len(order), 1 + len(order) // _PLACES)
     own = codes[order[middle]]
     # The distance varies, so that it is no multiple of a period.
-    reach = np.maximum(counts[own] // 25, 6)
+    reach = np.maximum(counts[own] // 25, np.clip(counts[own] // 8, 6, 12))
     far = np.random.default_rng(0).integers(reach // 2, reach + 1)
     stops = np.cumsum(counts)[own]
     fits = (middle - far >= stops - counts[own]) & (middle + far < stops)
@@ -93,7 +94,7 @@ def _smoothness(values: Array, places: Array, rows: int) -> tuple[float, bool]:
     A column that was sorted by, or is an axis of a grid, is smooth too. But it has few levels, or steps mostly one way.
     """
     step = -(-values.shape[1] // _COLUMNS)
-    first, before, middle, after, last = (values[each][:, ::step] / 4 for each in places)
+    first, before, middle, after, last = mapped(lambda some: some[:, ::step], values)[places] / 4
     near, far = np.abs(before + after - 2 * middle), np.abs(first + last - 2 * middle)
     steps = np.vstack([middle - before, after - middle])
     rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
