@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -24,6 +23,8 @@ Result = TypeVar("Result")
 Map = Callable[[Callable[[Shared, Any], Any], Sequence[Any]], Iterator[Any]]
 
 _SECONDS_TO_CONNECT = 10
+# Dask's settings belong to the whole process.
+_configuring = threading.Lock()
 
 
 def require_client(client: Any) -> Any:
@@ -107,11 +108,13 @@ class _Parcel(Generic[Item]):
 
 @contextmanager
 def _on_cluster(client: Any, shared: Shared) -> Iterator[Map[Shared]]:
+    import dask
+
     distributed, splits_time, futures = _distributed(), simulate.may_split_time(), []
 
     def submit(*call: Any) -> Any:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
+        # The data is meant to go as part of a task, whatever its size.
+        with _configuring, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             futures.append(client.submit(*call, key=f"rcsim-{uuid4().hex}"))
         return futures[-1]
 

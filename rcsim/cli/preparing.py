@@ -1,29 +1,32 @@
-"""From the arguments that `train` and `study` share to an estimator and its split data."""
+"""From the arguments that `train` and `study` share to an estimator and its split data, and on to their files."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from rcsim import limits
+import pandas as pd
+
+from rcsim import checks, limits
 from rcsim.cli import terminal
 from rcsim.cli.columns import categories_in, input_names
 from rcsim.cli.options import Reading
-from rcsim.cli.reading import check_time, read, require_output
+from rcsim.cli.reading import gather, read, require_free
 from rcsim.cli.working import working
-from rcsim.data.categories import look_alike
-from rcsim.data.labels import label_counts
-from rcsim.data.recordings import Recordings, Source, collect, loaded, with_target_arrays
+from rcsim.data.recordings import Recordings, Source, loaded, with_target_arrays
 from rcsim.data.stored import Address
 from rcsim.estimators import Classifier, Regressor, unlabelled
-from rcsim.network.signature import channels_of
-from rcsim.readouts import Ridge
+from rcsim.files import replacing_all
+from rcsim.overwriting import Kind
 from rcsim.studies import specs
 from rcsim.studies.holdout import Holdout, why_order_matters
 from rcsim.studies.scoring import Model
-from rcsim.studies.splits import Split, are_sorted
 from rcsim.studies.tasks import Task
+
+_FEWEST_SUBJECTS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +54,19 @@ class Request:
     def among(cls, arguments: dict[str, Any]) -> Request:
         return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
-    def task(self, bits: int | None, *outputs: Path, loaded_for: str | None = "This command") -> Task:
-        """None of the `outputs` may be a file that is read. Arrays stay on disk unless `loaded_for` something."""
+    def require_free(self, outputs: Mapping[str, tuple[Path | None, Kind]], force: bool) -> None:
+        """Each option's file may be written. `force` does not let two of them be one."""
+        owners: dict[Path, str] = {}
+        arrays = (Path(name) for name in self.target or () if Address.of(name))
+        given = [Path(self.model), *self.data, *arrays]
+        for option, (path, kind) in outputs.items():
+            if path is not None:
+                if (other := owners.setdefault(path.resolve(), option)) != option:
+                    raise ValueError(f"{other} and {option} each need a file of their own, but both name {path}.")
+                require_free(path, kind, force, *given)
+
+    def task(self, bits: int | None, loaded_for: str | None = "This command") -> Task:
+        """Arrays stay on disk unless `loaded_for` something."""
         horizons = _horizons(self.horizon)
         estimator = _estimator(self.classify, self.pool, horizons, self.seed)
         specs.build(estimator, self.model, self.units, bits, self.settings or [])
@@ -61,50 +75,57 @@ class Request:
         if self.hop and not self.window:
             raise ValueError("--hop is the distance between windows, so it needs --window.")
         cut = (self.window, self.hop or self.window) if self.window else None
-        for output in outputs:
-            require_output(
-                output, Path(self.model), *self.data, *(Path(name) for name in self.target or () if Address.of(name))
-            )
 
         with working("Reading"):
-            sources, asked = with_target_arrays(
-                read(self.reading, self.data, *outputs, loaded_for=None), self.target or ()
-            )
+            sources, asked = with_target_arrays(read(self.reading, self.data, loaded_for=None), self.target or ())
             if loaded_for or unlabelled.are_allowed(estimator.readout):
                 sources = loaded(sources, loaded_for or "ManifoldRidge")
         table = sources[0].table
         targets = [table.find(name) for name in asked]
         sequence = None if self.sequence is None else table.find(self.sequence)
         names = input_names(sources, self.inputs, targets, sequence, max(horizons))
-        recordings = collect(
+        order_matters = why_order_matters(estimator, cut)
+        recordings = gather(
             sources,
             names,
             targets,
+            horizon=max(horizons),
+            order_matters=bool(order_matters),
             are_labels=self.classify,
             sequence=sequence,
             fill=self.reading.fill,
             categories=categories_in(sources, names),
-            unlabelled=unlabelled.marker(estimator.readout, self.classify),
         )
-        if self.classify and targets and recordings.targets is not None:
-            classes = [str(label) for label in label_counts(recordings.targets)]
-            if doubt := look_alike(classes, targets[0]):
-                terminal.warn(doubt)
-
-        order_matters = why_order_matters(estimator, cut)
-        is_series = bool(order_matters or table.time_column)
         if self.pool and not cut:
             recordings.sequence_labels(may_be_mixed=False)
-        holdout = Holdout(self.test, self.split, self.seed, is_series, order_matters, cut, sequence)
-        parts = holdout.split(recordings)
-        if order_matters:
-            check_time(sources, recordings)
-        _warn_if_unfair(sources, recordings, parts, is_interpolated=self.reading.fill == "linear" and any(horizons))
-        is_in_order = cut or (table.time_column and parts.unit == "rows" and parts.kind != "random")
-        is_set = any("shuffle" in setting for setting in self.settings or ())
-        if is_in_order and isinstance(estimator.readout, Ridge) and not is_set:
+        if cut and 0 < len(short := recordings.keys[recordings.inputs.lengths < cut[0]]) < len(recordings):
+            terminal.note(f"Left out for being shorter than a window: {terminal.listing(short.tolist())}.")
+        holdout = Holdout(estimator, self.test, self.split, bool(table.time_column), cut, sequence)
+        parts = holdout.split(recordings if sequence is None else _across_files(recordings, sources))
+        is_timed = table.time_column and parts.unit == "rows" and parts.kind != "random"
+        # Where the test part is the end, alpha's folds are stretches too.
+        is_in_order = cut or parts.by_class or (is_timed and not order_matters)
+        if is_in_order and checks.is_auto(getattr(estimator.readout, "shuffle", None)):
             estimator.set_params(readout__shuffle=False)
         return Task(estimator, parts, holdout)
+
+
+def write_together(contents: Mapping[Path, bytes], model: Model | None, model_file: Path | None) -> None:
+    """No file takes its place until all are on the disk."""
+    with replacing_all([*contents, *filter(None, [model_file])]) as temporaries:
+        for temporary, content in zip(temporaries, contents.values(), strict=False):
+            temporary.write_bytes(content)
+        if model is not None:
+            model.save(temporaries[-1])
+
+
+def _across_files(data: Recordings, sources: list[Source]) -> Recordings:
+    """A subject who is in several files is held out from all of them. A mere few values are the numbers of runs."""
+    if len(sources) == 1:
+        return data
+    files = "|".join(re.escape(str(source.table.path)) for source in sources)
+    ids = pd.Series(data.keys).str.replace(f"^({files}):", "", regex=True)
+    return replace(data, keys=ids.to_numpy()) if ids.nunique() >= _FEWEST_SUBJECTS else data
 
 
 def _horizons(text: str) -> list[int]:
@@ -127,24 +148,3 @@ def _estimator(classify: bool, pool: str | None, horizons: list[int], seed: int)
     if pool:
         raise ValueError("--pool gives one class for each sequence, so it needs --classify.")
     return Regressor(horizon=horizons if len(horizons) > 1 else horizons[0], random_state=seed)
-
-
-def _warn_if_unfair(sources: list[Source], data: Recordings, parts: Split, is_interpolated: bool) -> None:
-    if parts.test is None:
-        return
-    if len({source.table.path.resolve() for source in sources}) < len(sources):
-        terminal.warn("A file is given more than once, so it may be both trained and tested on.")
-    if data.inputs.categories:
-        coded = channels_of(list(data.inputs.categories), data.inputs.categories)
-        seen = zip(data.inputs.names or (), parts.train.inputs.values.max(axis=0), strict=True)
-        if unseen := [name for name, is_seen in seen if name in coded and not is_seen]:
-            terminal.warn(f"The model learns nothing about {terminal.listing(unseen)}, which only the test part has.")
-    if is_interpolated:
-        terminal.warn(
-            "--fill linear fills gaps from later samples, which flatters a forecast. --fill previous does not."
-        )
-    if parts.kind == "last" and data.targets is not None and data.targets.ndim == 1:
-        if parts.unit == "sequences" and are_sorted(data.sequence_labels(may_be_mixed=True)):
-            terminal.warn("The labels are sorted, so the last sequences are no fair test. Use --split random.")
-        elif len(data) == 1 and are_sorted(data.targets):
-            terminal.warn("The labels are sorted, so the last rows are no fair test. For a table, use --model rvfl.")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from rcsim.studies.scoring import Model
@@ -13,13 +12,6 @@ def require_trials(trials: int | None, given: Mapping[str, Any]) -> None:
     for option, value in given.items():
         if value is not None and not trials:
             raise ValueError(f"{option} is for a search, so it needs --tune TRIALS.")
-
-
-def with_journal(journal: Path | None, outputs: Sequence[Path]) -> list[Path]:
-    """All the files that the command writes."""
-    if journal is not None and journal.resolve() in {path.resolve() for path in outputs}:
-        raise ValueError(f"--journal {journal} needs a file of its own, but the command writes its result there.")
-    return [*outputs, *filter(None, [journal])]
 
 
 def summary(model: Model) -> dict[str, Any] | None:

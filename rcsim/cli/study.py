@@ -46,67 +46,58 @@ def study(
     test: Annotated[float, Option(metavar="SHARE", help="The share to hold out, above 0.")] = 0.2,
     split: options.Split = None,
     seed: options.Seed = 0,
+    force: options.Force = False,
     *,
     reading: options.Reading,
     as_json: options.Json = False,
 ) -> None:
     """Find how few bits a fixed-point model needs."""
     from rcsim.cli import searching
-    from rcsim.cli.preparing import Request
-    from rcsim.cli.reading import require_no_data
+    from rcsim.cli.preparing import Request, write_together
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.component import one_line
     from rcsim.fixed import bytes_by_part
+    from rcsim.store import MODEL
     from rcsim.studies import specs
     from rcsim.studies.dispatch import Means
-    from rcsim.studies.word_length_results import require_report_name
+    from rcsim.studies.journal import JOURNAL
+    from rcsim.studies.word_length_results import TABLE, kind_of
     from rcsim.studies.word_lengths import run_study
 
     request, words = Request.among(locals()), _words(bits)
-    files = [path for path in (output, csv, smallest) if path is not None]
-    require_report_name(output)
-    if csv is not None and require_report_name(csv) != ".csv":
+    if csv is not None and csv.suffix.lower() != ".csv":
         raise ValueError(f"--csv {csv} must end in .csv.")
-    if len({path.resolve() for path in files}) < len(files):
-        raise ValueError("-o, --csv and --smallest each need a file of their own.")
+    outputs = {"--csv": (csv, TABLE), "--smallest": (smallest, MODEL), "--journal": (journal, JOURNAL)}
+    request.require_free({"-o": (output, kind_of(output))} | outputs, force)
     if max_error is not None and smallest is None:
         raise ValueError("--max-error is the limit for the smallest model, so it needs --smallest MODEL.h5.")
     if test == 0:
         raise ValueError("A study compares test errors, so --test must be above 0.")
     searching.require_trials(trials, {"--space": space, "--time-limit": time_limit, "--journal": journal})
-    task = request.task(words[0], *searching.with_journal(journal, files))
-    if smallest is not None:
-        require_no_data(smallest, replaces_models=True)
+    task = request.task(words[0])
     with connected(cluster) as client, working("Studying", "models"):
-        means = Means.checked(client, time_limit, journal)
+        means = Means.checked(client, time_limit, journal, force)
         result = run_study(task, words, seeds, trials, specs.space_of(task.model, space), means)
     report: dict[str, Any] = {"report": str(output), "metric": result.metric, "table": result.table.to_dict("records")}
     if not as_json:
         _show(result, seeds)
-    with working("Writing the report"):
-        for path in filter(None, (csv, output)):
-            result.save(path)
-    if not as_json:
-        terminal.say(f"\nWrote {' and '.join(str(path) for path in (output, csv) if path)}")
-
+    lines = [f"\nWrote {' and '.join(str(path) for path in (output, csv) if path)}"]
+    small = None
     if smallest is not None:
         with working("Shortening the words"):
-            model = result.smallest(max_error)
-        model.save(smallest)
-        size, error = sum(bytes_by_part(model.network_).values()), result.test_error(model)
-        report["smallest"] = {
-            "model": str(smallest),
-            "precision": one_line(model.precision),
-            "bytes": size,
-            "error": error,
-        }
-        if not as_json:
-            terminal.say(
-                f"Saved {smallest}: {one_line(model.precision)}, {size:,} bytes, test {result.metric} {error:.3g}"
-            )
+            small = result.smallest(max_error)
+        size, error = sum(bytes_by_part(small.network_).values()), result.test_error(small)
+        precision = one_line(small.precision)
+        report["smallest"] = {"model": str(smallest), "precision": precision, "bytes": size, "error": error}
+        lines.append(f"Saved {smallest}: {precision}, {size:,} bytes, test {result.metric} {error:.3g}")
+    with working("Writing the report"):
+        contents = {path: result._content(kind_of(path)) for path in (csv, output) if path is not None}
+    write_together(contents, small, smallest)
     if as_json:
         terminal.say_json(report)
+    else:
+        terminal.say("\n".join(lines))
 
 
 def _words(text: str) -> list[int]:

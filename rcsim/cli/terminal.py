@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 import sys
 import warnings
@@ -19,7 +18,9 @@ CHECK_FAILED, BAD_INPUT = 1, 2
 def say(text: str = "", *, aside: bool = False) -> None:
     # Names from a file must not be able to drive the terminal.
     plain = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
-    print(plain, file=sys.stderr if aside else sys.stdout, flush=True)
+    stream = sys.stderr if aside else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(plain.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
 def note(text: str) -> None:
@@ -32,15 +33,13 @@ def warn(message: object, *where: Any, **more: Any) -> None:
 
 
 def say_json(report: Mapping[str, Any]) -> None:
-    print(json.dumps(report, indent=2, allow_nan=False))
+    """JSON has no infinity and no NaN, so those are null."""
+    print(json.dumps(json.loads(json.dumps(report), parse_constant=lambda _: None), indent=2))
 
 
 def figures_of(check: Any) -> dict[str, Any]:
-    """Of a `Verification`. JSON has no infinity, nor the NaN of a check that was not made."""
-    figures = vars(check) | {"passed": check.passed, "exact": check.exact}
-    return {
-        key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in figures.items()
-    }
+    """Of a `Verification`."""
+    return vars(check) | {"passed": check.passed, "exact": check.exact}
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
@@ -71,9 +70,9 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
         from rcsim.network import DeviceError
         from rcsim.toolchains import MissingToolchain
 
+        usual, warnings.showwarning = warnings.showwarning, warn
         try:
-            with warnings.catch_warnings(), naming_flags():
-                warnings.showwarning = warn
+            with naming_flags():
                 return command(*args, **kwargs)
         except BrokenPipeError:
             raise  # The reader, such as `head`, has seen enough, and Typer ends quietly.
@@ -88,6 +87,8 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
             is_check = isinstance(error, DeviceError) or hasattr(error, "verification")
             is_check &= not isinstance(error, MissingToolchain)
             message, status = str(error), CHECK_FAILED if is_check else BAD_INPUT
+        finally:
+            warnings.showwarning = usual
         say(f"Error: {message}", aside=True)
         raise typer.Exit(status)
 

@@ -44,28 +44,30 @@ def train(
     test: Annotated[float, Option(metavar="SHARE", help="The share to hold out; 0 trains on everything.")] = 0.2,
     split: options.Split = None,
     seed: options.Seed = 0,
+    force: options.Force = False,
     *,
     reading: options.Reading,
     as_json: options.Json = False,
 ) -> None:
     """Train a model, test it beside two baselines, and save it."""
     from rcsim.cli import searching, train_report
-    from rcsim.cli.preparing import Request
-    from rcsim.cli.reading import require_no_data
+    from rcsim.cli.preparing import Request, write_together
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.fixed import Fixed
+    from rcsim.reports import PAGE
+    from rcsim.store import MODEL
     from rcsim.studies import holdout, search, specs
+    from rcsim.studies.journal import JOURNAL
 
-    request, files = Request.among(locals()), [output]
-    if report is not None:
-        files.append(train_report.require_name(report, output, data))
+    request = Request.among(locals())
+    request.require_free({"-o": (output, MODEL), "--report": (report, PAGE), "--journal": (journal, JOURNAL)}, force)
+    if report is not None and report.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--report writes a web page, so its name must end in .html, but it is {report}.")
     searching.require_trials(
         tune, {"--space": space, "--closed-loop": closed_loop, "--time-limit": time_limit, "--journal": journal}
     )
-    loaded_for = "--tune" if tune else "--report" if report else None
-    task = request.task(bits, *searching.with_journal(journal, files), loaded_for=loaded_for)
-    require_no_data(output, replaces_models=True)
+    task = request.task(bits, loaded_for="--tune" if tune else "--report" if report else None)
     with connected(cluster) as client:
         if tune:
             with working("Tuning", "trials"):
@@ -78,16 +80,16 @@ def train(
                     closed_loop=closed_loop or 0,
                     time_limit=time_limit,
                     journal=journal,
+                    force=force,
                     verbose=False,
                 )
-            estimator = task.holdout.noted(tuned)
+            estimator = task.noted(tuned)
         else:
             with working("Training"):
                 estimator = task.fit(task.model, client)
     is_series = task.holdout.is_series
     with working("Testing"):
         outcome = None if task.used.test is None else holdout.examine(estimator, task.used, is_series)
-    estimator.save(output)
 
     verdict = None if outcome is None else _verdict(outcome, min(estimator.signature_.horizons))
     if verdict:
@@ -99,17 +101,29 @@ def train(
     facts = _facts(estimator, task.parts, is_series)
     if found := searching.summary(estimator):
         facts["Search"] = searching.in_words(found)
-    if not as_json:
-        _show(facts, output, outcome)
+    summary = _summary(estimator, output, task.parts, outcome) | {"search": found, "report": report and str(report)}
+    pages = {}
     if report is not None:
-        facts = {"Data": terminal.listing(data), **facts, "Seed": str(seed), "Saved as": str(output)}
+        names = {"Data": terminal.listing([_name(path) for path in data])}
+        shown = names | facts | {"Seed": str(seed), "Saved as": output.name}
         with working("Writing the report"):
-            train_report.write(report, estimator, task, outcome, facts, verdict)
-        if not as_json:
-            terminal.say(f"Wrote {report}")
+            pages[report] = train_report.page(estimator, task, outcome, shown, verdict)
+    write_together(pages, estimator, output)
     if as_json:
-        more = {"search": found, "report": report and str(report)}
-        terminal.say_json(_summary(estimator, output, task.parts, outcome) | more)
+        terminal.say_json(summary)
+    else:
+        _show(facts, output, outcome)
+        if report is not None:
+            terminal.say(f"Wrote {report}")
+
+
+def _name(path: Path) -> str:
+    """Without the folders, which tell of the user's machine."""
+    from rcsim.data.stored import Address
+
+    if (address := Address.of(path)) is not None and address.dataset:
+        return f"{address.path.name}:{address.dataset}"
+    return path.name or "."
 
 
 def _verdict(outcome: "Outcome", horizon: int) -> str | None:
@@ -152,20 +166,11 @@ def _facts(estimator: "Model", parts: "Split", is_series: bool) -> dict[str, str
     from rcsim.component import one_line
 
     signature = estimator.signature_
-    train, test = (
-        0 if part is None else len(part) if parts.unit == "sequences" else len(part.rows)
-        for part in (parts.train, parts.test)
-    )
     kind = "several sequences" if parts.unit == "sequences" else "a series" if is_series else "a table"
-    held = {
-        "last": f"tested on the last {test:,}",
-        "random": f"tested on a random {test:,}",
-        "none": "not tested",
-    }
     return {
         "Inputs": terminal.listing(signature.inputs or ()),
         "Classes" if signature.classes else "Outputs": terminal.listing(signature.output_names()),
-        "Split": f"{kind}: trained on {train:,} {parts.unit}, {held[parts.kind]}",
+        "Split": f"{kind}: {parts}",
         "Model": f"{one_line(estimator.layer)}, washout {signature.washout}",
         "Readout": terminal.readout_of(estimator),
         "Precision": one_line(estimator.precision),

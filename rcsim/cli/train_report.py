@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rcsim import progress
 from rcsim.data.recordings import Recordings
 from rcsim.data.sequences import bounds_of
-from rcsim.files import install, require_writable
 from rcsim.studies.holdout import Outcome, examine
 from rcsim.studies.scoring import Exam, Model, Scores
+from rcsim.studies.splits import class_codes
 from rcsim.studies.tasks import Task
 
 if TYPE_CHECKING:
@@ -27,16 +26,6 @@ _STEPS, _VALUES, _SEQUENCES = 2000, 4_000_000, 8
 _TABLE_ROWS = 400
 
 
-def require_name(report: Path, model_file: Path, data: Sequence[Path]) -> Path:
-    target = require_writable(report)
-    for path, role in ((model_file, "the model"), *((path, "the data") for path in data)):
-        if target == path.resolve() or (target.exists() and path.exists() and target.samefile(path)):
-            raise ValueError(f"--report {report} would overwrite {role}, {path}. Choose another name.")
-    if report.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"--report writes a web page, so its name must end in .html, but it is {report}.")
-    return report
-
-
 def contenders(outcome: Outcome) -> dict[str, Scores]:
     """The scores of the model and its baselines, by the names that a user sees."""
     linear = f"linear, {outcome.taps} taps" if outcome.taps > 1 else "linear"
@@ -44,22 +33,20 @@ def contenders(outcome: Outcome) -> dict[str, Scores]:
     return {"model": outcome.scores} | baselines
 
 
-def write(
-    path: Path, model: Model, task: Task, outcome: Outcome | None, facts: Mapping[str, str], verdict: str | None
-) -> None:
+def page(model: Model, task: Task, outcome: Outcome | None, facts: Mapping[str, str], verdict: str | None) -> bytes:
     """Without an `outcome`, the page shows the fit to the training part."""
-    from rcsim.reports.training import page
+    from rcsim.reports import training
 
     split, is_series, signature = task.used, task.holdout.is_series, model.signature_
     is_shuffled = split.kind == "random" and split.unit == "rows"
     if outcome is None:
-        split = replace(split, test=split.train, continues=False)
+        split = replace(split, test=split.train, warmup=None)
     # Training and testing have given their warnings about these same runs.
-    with warnings.catch_warnings(action="ignore"):
+    with progress.withholding():
         scored = outcome or examine(model, split, is_series)
         result = _result(model, Exam.held_out(model, split), scored, is_series and not is_shuffled)
         states = _states(model, split.train, is_series)
-    text = page(
+    text = training.page(
         facts,
         contenders(scored),
         result,
@@ -70,7 +57,7 @@ def write(
         verdict=verdict,
     )
     # A file's name need not be valid Unicode.
-    install(path, text.encode(errors="replace"))
+    return text.encode(errors="replace")
 
 
 def _result(model: Model, exam: Exam, outcome: Outcome, is_in_order: bool) -> Regression | Classification:
@@ -98,7 +85,7 @@ def _states(model: Model, train: Recordings, is_series: bool) -> States:
         chosen = evenly(len(inputs), min(_SEQUENCES, max(1, most // int(np.median(inputs.lengths)))))
         parts = [inputs.values[inputs.bounds[each] : inputs.bounds[each + 1]][:most] for each in chosen]
     else:
-        order = np.argsort(train.targets.reshape(len(train.rows), -1)[:, 0], kind="stable")
+        order = np.argsort(class_codes(train) if train.targets.ndim == 1 else train.targets[:, 0], kind="stable")
         parts = [inputs.values[order[evenly(len(order), min(most, _TABLE_ROWS))]]]
     starts = bounds_of([len(part) for part in parts])[:-1] if is_series else None
     names = model.signature_.input_names(inputs.channels)

@@ -14,6 +14,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.text import Text
 
 from rcsim.network import Array
 
@@ -78,12 +80,10 @@ def short(value: object, most: int = 30) -> str:
 
 
 def _image(figure: Figure) -> str:
-    with warnings.catch_warnings(record=True) as complaints:
-        warnings.simplefilter("always")
-        drawing = _svg(figure, "path")
-        # Matplotlib's font lacks many scripts. Left as text, they are drawn by the browser.
-        if any("missing from font" in str(each.message) for each in complaints):
-            drawing = _svg(figure, "none")
+    # Matplotlib's font lacks many scripts. Left as text, they are drawn by the browser, so nothing is missing.
+    warnings.filterwarnings("ignore", r"Glyph .* missing from|Matplotlib currently does not support", module=__name__)
+    letters = {ord(letter) for text in figure.findobj(Text) for letter in text.get_text() if letter != "\n"}
+    drawing = _svg(figure, "path" if letters <= get_font(findfont(FontProperties())).get_charmap().keys() else "none")
     return f"data:image/svg+xml;base64,{base64.b64encode(drawing).decode()}"
 
 

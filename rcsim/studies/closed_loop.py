@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import clone
 
 from rcsim import readouts, simulate
-from rcsim.data.sequences import Sequences, bounds_of
+from rcsim.data.sequences import bounds_of
 from rcsim.estimators.forecasting import closed_loop
 from rcsim.estimators.training import Examples, Training
 from rcsim.network import AnyNetwork, Array
@@ -40,13 +40,14 @@ def require_loop(training: Training, examples: Examples, steps: int) -> None:
     if signature.classes:
         raise ValueError("A closed loop feeds forecasts back as inputs, so it is for a Regressor.")
     loop, rows = closed_loop(network, signature), inputs.inner_rows(0, 1)
-    is_next = np.allclose(examples.targets[rows][:, loop[:, 1]], inputs.values[rows + 1][:, loop[:, 0]], rtol=1e-5)
+    wanted, given = examples.targets[rows][:, loop[:, 1]], inputs.values[rows + 1][:, loop[:, 0]]
+    is_next = (np.isclose(wanted, given, rtol=1e-5) | np.isnan(wanted)).all()
     if not (is_next and (len(loop) or network.has_feedback)):
         raise ValueError(
             "A closed loop feeds each output back as the input of the same name or place, but these targets are not "
             "the next values of such inputs. Predict the inputs themselves, with a horizon of 1."
         )
-    if not _blocks(inputs, signature.washout, steps):
+    if not _blocks(examples, signature.washout, steps):
         raise ValueError(
             f"A closed loop of {steps:,} steps is too long for this data: after the washout of {signature.washout}, "
             f"a forecast must fit into one sequence and into one of {FOLDS} blocks."
@@ -55,9 +56,9 @@ def require_loop(training: Training, examples: Examples, steps: int) -> None:
 
 def least_error(model: Model, examples: Examples, steps: int) -> tuple[float, float | None]:
     """The mean NMSE of a fitted model's forecasts, and the alpha that gives it."""
-    blocks = _blocks(examples.inputs, model.washout_, steps)
+    blocks = _blocks(examples, model.washout_, steps)
     states = _states_before(model.network_, examples, [origin for block in blocks for origin in block.origins])
-    loop, variance = closed_loop(model.network_, model.signature_), np.square(model.signature_.spread)
+    loop, spread = closed_loop(model.network_, model.signature_), np.array(model.signature_.spread)
 
     def errors(network: AnyNetwork, block: _Block) -> Iterator[float]:
         stepper = simulate.stepper_for(network)
@@ -65,7 +66,7 @@ def least_error(model: Model, examples: Examples, steps: int) -> tuple[float, fl
             stepper.state[:], rows = states[origin], slice(origin, origin + steps)
             try:
                 misses = stepper.run(examples.inputs.values[rows], loop=loop) - examples.targets[rows]
-                yield min(float(np.mean(np.square(misses) / variance)), _RUNAWAY)
+                yield min(float(np.nanmean(np.square(misses / spread))), _RUNAWAY)
             except ValueError:  # It left the finite numbers.
                 yield _RUNAWAY
 
@@ -79,8 +80,10 @@ def least_error(model: Model, examples: Examples, steps: int) -> tuple[float, fl
     return found[best]
 
 
-def _blocks(inputs: Sequences, washout: int, steps: int) -> list[_Block]:
+def _blocks(examples: Examples, washout: int, steps: int) -> list[_Block]:
+    inputs, known = examples.inputs, bounds_of(~np.isnan(examples.targets).all(axis=1))
     starts, blocks = inputs.inner_rows(washout, steps - 1), []
+    starts = starts[known[starts + steps] > known[starts]]
     for rows in np.array_split(inputs.inner_rows(washout), FOLDS):
         if len(rows) and len(inside := starts[(starts >= rows[0]) & (starts + steps - 1 <= rows[-1])]):
             chosen = np.linspace(0, len(inside) - 1, _FORECASTS_IN_A_BLOCK).astype(int)
@@ -91,10 +94,10 @@ def _blocks(inputs: Sequences, washout: int, steps: int) -> list[_Block]:
 def _states_before(network: AnyNetwork, examples: Examples, origins: list[int]) -> dict[int, Array]:
     """On the true inputs and, where outputs are fed back, the true targets. The readout plays no part."""
     inputs, teacher = examples.inputs, network.output_scaling.apply(examples.targets)
-    state, states = simulate.zero_state(network), {}
+    state, states = network.start_state(), {}
     for done, origin in pairwise([0, *origins]):
         if (start := int(inputs.bounds[inputs.bounds <= origin][-1])) > done:
-            state[:], done = 0, start
+            state[:], done = network.start_state(), start
         if done < origin:
             rows = slice(done, origin)
             simulate.outputs(network, inputs.values[rows], bounds_of([origin - done]), state, teacher[rows])
@@ -107,7 +110,7 @@ def _ladder(model: Model, examples: Examples, block: _Block) -> Iterator[tuple[A
     readout, washout = model._readout(), model.washout_
     fresh = replace(
         model._training,
-        state=simulate.zero_state(model.network_),
+        state=model.network_.start_state(),
         washout_left=washout,
         folds=readouts.Folds(None),
         features=None,
@@ -126,5 +129,5 @@ def _without(examples: Examples, held: range, washout: int) -> Examples:
         parts += [range(start, min(stop, held.start)), range(max(start, held.stop - washout), stop)]
     kept = [np.array(part) for part in parts if len(part) > washout]
     rows, bounds = np.concatenate(kept), bounds_of([len(part) for part in kept])
-    inputs = replace(examples.inputs, values=examples.inputs.values[rows], bounds=bounds)
+    inputs = replace(examples.inputs, values=examples.inputs.values[rows], bounds=bounds, folds=None)
     return Examples(inputs, examples.targets[rows], examples.strata[rows])

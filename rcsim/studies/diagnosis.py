@@ -53,8 +53,8 @@ def details(task: Task, model: Model) -> Details:
     network = model.network_
     assert isinstance(network, IntegerNetwork) and task.used.test is not None
     inputs = task.used.test.inputs
-    if task.used.continues:
-        inputs, _ = inputs.after(task.used.train.inputs, "warmup")
+    if task.used.warmup is not None:
+        inputs, _ = inputs.after(task.used.warmup.inputs, "warmup")
     return Details(
         label=label(model.precision),
         settings=one_line(model),

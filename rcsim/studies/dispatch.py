@@ -14,15 +14,13 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-import psutil
-
 from rcsim import checks, cluster, simulate
 from rcsim.estimators.training import Training
 from rcsim.files import PathLike
 from rcsim.network import Network
 from rcsim.studies import closed_loop
 from rcsim.studies.fits import quietly, with_settings
-from rcsim.studies.journal import Journal, key_of
+from rcsim.studies.journal import Journal, keys_of
 from rcsim.studies.progression import Search
 from rcsim.studies.scoring import Model
 from rcsim.studies.trials import Judge, Verdict
@@ -43,11 +41,11 @@ class Means:
     journal: Journal | None = None
 
     @classmethod
-    def checked(cls, client: Any, time_limit: float | None, journal: PathLike | None) -> Means:
+    def checked(cls, client: Any, time_limit: float | None, journal: PathLike | None, force: bool) -> Means:
         seconds = math.inf
         if time_limit is not None:
             seconds = checks.number("time_limit", time_limit, 0, above=True, also="None")
-        noted = None if journal is None else Journal(journal)
+        noted = None if journal is None else Journal(journal, force)
         return cls(cluster.require_client(client), time.monotonic() + seconds, noted)
 
     @property
@@ -73,10 +71,10 @@ def run_searches(searches: Sequence[Search], judge: Judge, means: Means, advance
     if judge.forecast_steps:
         closed_loop.require_loop(sample, examples, judge.forecast_steps)
     if means.journal:
-        keys = [key_of(search.model, search.space, judge.objective, examples) for search in searches]
+        keys = [keys_of(search.model, search.space, judge.objective, examples) for search in searches]
         means.journal.warn_unless_it_knows(keys)
-        for search, key in zip(searches, keys, strict=True):
-            search.keep_in(means.journal, key)
+        for search, own in zip(searches, keys, strict=True):
+            search.keep_in(means.journal, own)
     shape = _shape(searches, sample, len(examples.inputs.values), means.client)
     shared = judge, [search.model for search in searches]
     with quietly(), cluster.workers(means.client, shared, shape.at_once) as spread:
@@ -88,16 +86,24 @@ def run_searches(searches: Sequence[Search], judge: Judge, means: Means, advance
             if known or new:
                 out.append((index, chain([known], spread(_judge_piece, pieces))))
 
-        for index in [*range(len(searches))] * shape.depth:
-            send(index)
-        while out:
-            index, results = out.popleft()
-            for verdicts in results:
-                searches[index].record(verdicts)
-                advance(len(verdicts))
-                if time.monotonic() > means.deadline and all(search.may_stop for search in searches):
-                    return
-            send(index)
+        def run() -> None:
+            for index in [*range(len(searches))] * shape.depth:
+                send(index)
+            while out:
+                index, results = out.popleft()
+                for verdicts in results:
+                    searches[index].record(verdicts)
+                    advance(len(verdicts))
+                    if time.monotonic() > means.deadline and all(search.may_stop for search in searches):
+                        return
+                send(index)
+
+        run()
+        for index, search in enumerate(searches):
+            while doubtful := search.doubtful(_BATCH):
+                pieces = [(index, [settings]) for settings in doubtful.values()]
+                for number, (verdict,) in zip(doubtful, spread(_judge_piece, pieces), strict=True):
+                    search.revise(number, verdict)
 
 
 def _judge_piece(shared: tuple[Judge, list[Model]], piece: tuple[int, list[dict[str, Any]]]) -> list[Verdict]:
@@ -114,7 +120,7 @@ def _shape(searches: Sequence[Search], sample: Training, rows: int, client: Any)
     if client is None:
         width = network.stages[-1].inputs
         each = _BLOCK_BYTES + _GRAM_COPIES * 8 * width * min(width, rows)
-        slots = max(1, min(slots, psutil.virtual_memory().available // each))
+        slots = max(1, min(slots, checks.available_memory() // each))
     trials = sum(search.trials for search in searches)
     depth = max(2, min(math.ceil(slots / len(searches) / _BATCH), searches[0].trials // (_BATCH * _FEWEST_ROUNDS)))
     out = min(trials, len(searches) * depth * _BATCH)

@@ -6,8 +6,9 @@ import hashlib
 import json
 import math
 import secrets
-from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,33 +17,47 @@ import numpy as np
 from rcsim import checks, progress
 from rcsim.estimators.parameters import encode, encode_all
 from rcsim.estimators.training import Examples
-from rcsim.files import PathLike, replacing, require_writable
+from rcsim.files import PathLike, install
 from rcsim.network import Array
+from rcsim.overwriting import Kind, require_replaceable
 from rcsim.studies.scoring import Model
 from rcsim.studies.spaces import Point, Space
 from rcsim.studies.trials import Verdict
 
 _FORMAT, _VERSION = "rcsim search journal", 1
+# Goes up whenever the same settings come to give another error. Trials of an earlier revision still guide a search.
+_REVISION = 2
 _LONGEST_HEADER = 1000
+
+
+@dataclass(frozen=True)
+class Entry:
+    point: Point
+    verdict: Verdict
+    is_current: bool
 
 
 class Journal:
     """The file is made with the first trial. `seed` serves a model that has none, so that it draws the same again."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, force: bool) -> None:
         if not isinstance(path, str) and not hasattr(path, "__fspath__"):
             raise ValueError(f"journal={path!r} is not allowed: give the name of a file, or None.")
-        self._name, self._path, self.seed = path, require_writable(path), secrets.randbits(32)
-        self._trials: dict[str, list[tuple[Point, Verdict]]] = defaultdict(list)
-        self._size = 0
-        if self._path.exists() and self._path.stat().st_size:
+        require_replaceable(path, JOURNAL, force)
+        self._name, self._path, self.seed = path, Path(path).resolve(), secrets.randbits(32)
+        self._entries: dict[tuple[str, bool], dict[int, Entry]] = {}
+        self._is_begun = self._path.exists() and _is_journal(self._path)
+        if self._is_begun:
             self._read(self._path)
 
-    def trials(self, key: str) -> list[tuple[Point, Verdict]]:
-        return list(self._trials.get(key, ()))
+    def trials(self, keys: Sequence[str]) -> list[Entry]:
+        """Those under the first key, and in the place of the missing ones those of an earlier revision."""
+        earlier = next((self._entries[key, False] for key in keys if (key, False) in self._entries), {})
+        known = earlier | self._entries.get((keys[0], True), {})
+        return [known[number] for number in takewhile(known.__contains__, count())]
 
-    def warn_unless_it_knows(self, keys: Collection[str]) -> None:
-        if self._trials and self._trials.keys().isdisjoint(keys):
+    def warn_unless_it_knows(self, searches: Iterable[Sequence[str]]) -> None:
+        if self._entries and not any(map(self.trials, searches)):
             message = (
                 f"{self._name} has only trials with another model, seed, space, objective or data. "
                 "They are kept, and this search starts from its first trial."
@@ -50,12 +65,13 @@ class Journal:
             progress.warn(UserWarning(message))
 
     def add(self, key: str, number: int, point: Point, verdict: Verdict) -> None:
-        if not self._size:
-            with replacing(self._path) as temporary:
-                self._size = temporary.write_bytes(_line(format=_FORMAT, version=_VERSION, seed=self.seed))
+        if not self._is_begun:
+            install(self._path, _line(format=_FORMAT, version=_VERSION, seed=self.seed))
+            self._is_begun = True
         fields = vars(verdict) | {"error": verdict.error if math.isfinite(verdict.error) else None}
+        line = _line(search=key, revision=_REVISION, trial=number, point=point, **fields)
         with self._path.open("ab") as file:
-            file.write(b"\n" * self._is_cut_short() + _line(search=key, trial=number, point=point, **fields))
+            file.write(b"\n" * self._is_cut_short() + line)
 
     def _is_cut_short(self) -> bool:
         with self._path.open("rb") as file:
@@ -64,18 +80,12 @@ class Journal:
 
     def _read(self, path: Path) -> None:
         with path.open("rb") as file:
-            match _parsed(file.readline(_LONGEST_HEADER)):
-                case {"format": name, "version": int(version), "seed": int(seed)} if name == _FORMAT:
-                    if version > _VERSION:
-                        raise ValueError(f"{self._name} is a journal of version {version}. It needs a newer rcsim.")
-                    self.seed = checks.integer(f"the seed in {self._name}", seed, 0)
-                case _:
-                    raise ValueError(
-                        f"{self._name} is not the journal of a search, and is left alone. Name a new file."
-                    )
+            header = _parsed(file.readline())
+            if header["version"] > _VERSION:
+                raise ValueError(f"{self._name} is a journal of version {header['version']}. It needs a newer rcsim.")
+            self.seed = checks.integer(f"the seed in {self._name}", header["seed"], 0)
             for line in file:
                 self._take(_parsed(line))
-            self._size = file.tell()
 
     def _take(self, record: Any) -> None:
         """A line that a kill cut short is passed over, and its trial is done again."""
@@ -88,14 +98,25 @@ class Journal:
                 "alpha": float() | int() | None as alpha,
                 "seconds": float() | int() as seconds,
                 "failure": str(failure),
-            } if number == len(self._trials[key]):
-                self._trials[key].append(
-                    (point, Verdict(math.inf if error is None else error, alpha, seconds, failure))
-                )
+            }:
+                verdict = Verdict(math.inf if error is None else error, alpha, seconds, failure)
+                entry = Entry(point, verdict, is_current=record.get("revision") == _REVISION)
+                self._entries.setdefault((key, entry.is_current), {}).setdefault(number, entry)
 
 
-def key_of(model: Model, space: Space, objective: str, examples: Examples) -> str:
-    """A digest of all that a trial's error depends on."""
+def _is_journal(path: Path) -> bool:
+    with path.open("rb") as file:
+        match _parsed(file.readline(_LONGEST_HEADER)):
+            case {"format": name, "version": int(), "seed": int()}:
+                return bool(name == _FORMAT)
+    return False
+
+
+JOURNAL = Kind("the journal of a search", _is_journal)
+
+
+def keys_of(model: Model, space: Space, objective: str, examples: Examples) -> list[str]:
+    """A digest of all that a trial's error depends on; then those that the first revision gave the same search."""
     arrays: dict[str, Array] = {}
     try:
         parameters = encode_all(model, arrays)
@@ -104,10 +125,14 @@ def key_of(model: Model, space: Space, objective: str, examples: Examples) -> st
         }
     except ValueError as error:
         raise ValueError(f"A journal knows a model as a model file would. {error}") from None
-    digest = hashlib.sha256(json.dumps([type(model).__name__, parameters, limits, objective]).encode())
+    text = json.dumps([type(model).__name__, parameters, limits, objective])
+    first = text.replace('"headroom": "auto"', '"headroom": 0.25')
+    texts = [text, *(first.replace('"shuffle": "auto"', f'"shuffle": {flag}') for flag in ("true", "false"))]
+    digests = [hashlib.sha256(each.encode()) for each in dict.fromkeys(texts)]
     for array in (*arrays.values(), examples.inputs.values, examples.inputs.bounds, examples.targets):
-        digest.update(np.ascontiguousarray(array, "<f8").data)
-    return digest.hexdigest()[:16]
+        for digest in digests:
+            digest.update(np.ascontiguousarray(array, "<f8").data)
+    return [digest.hexdigest()[:16] for digest in digests]
 
 
 def _line(**fields: Any) -> bytes:

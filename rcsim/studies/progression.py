@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -38,17 +39,19 @@ class Search:
         is_own_outside = bool(self.space) and self._planned == [{}]
         self.trials = int(min(trials, points_in(self.space) + is_own_outside))
         self._recorded: list[Verdict] = []
+        self._outdated: set[int] = set()
         self._journal: tuple[Journal, str] | None = None
         self._sampler = Sampler(self.space, model.random_state)
 
-    def keep_in(self, journal: Journal, key: str) -> None:
+    def keep_in(self, journal: Journal, keys: Sequence[str]) -> None:
         """Before the first proposal. The trials that the journal has are proposed again, and not run."""
-        known = journal.trials(key)[: self.trials]
-        if not all(spaces.has_point(self.space, point) for point, _ in known):
+        known = journal.trials(keys)[: self.trials]
+        if not all(spaces.has_point(self.space, each.point) for each in known):
             raise ValueError("The journal has a trial outside its space, so it was changed by hand. Name a new file.")
-        points, self._recorded = [point for point, _ in known], [verdict for _, verdict in known]
+        points, self._recorded = [each.point for each in known], [each.verdict for each in known]
+        self._outdated = {number for number, each in enumerate(known) if not each.is_current}
         self._planned = points + [point for point in self._planned if point not in points]
-        self._journal = journal, key
+        self._journal = journal, keys[0]
 
     def propose(self, count: int) -> tuple[list[Verdict], list[dict[str, Any]]]:
         """Up to `count` more trials: the verdicts of those that are known, and the settings of the rest."""
@@ -63,8 +66,25 @@ class Search:
         for number, verdict in enumerate(verdicts, len(self.verdicts)):
             self._sampler.tell(verdict.error)
             self.verdicts.append(verdict)
-            if self._journal and number >= len(self._recorded):
-                self._journal[0].add(self._journal[1], number, self.points[number], verdict)
+            if number >= len(self._recorded):
+                self._note(number)
+
+    def doubtful(self, count: int) -> dict[int, dict[str, Any]]:
+        """The settings of those among the `count` best trials whose errors an earlier rcsim measured."""
+        leaders = heapq.nsmallest(count, range(len(self.verdicts)), key=self._rank)
+        return {number: self._settings(self.points[number]) for number in leaders if number in self._outdated}
+
+    def revise(self, number: int, verdict: Verdict) -> None:
+        self.verdicts[number] = verdict
+        self._outdated.remove(number)
+        self._note(number)
+
+    def _note(self, number: int) -> None:
+        if self._journal:
+            self._journal[0].add(self._journal[1], number, self.points[number], self.verdicts[number])
+
+    def _rank(self, number: int) -> tuple[bool, float]:
+        return bool(self.verdicts[number].failure), self.verdicts[number].error
 
     @property
     def may_stop(self) -> bool:
@@ -72,8 +92,8 @@ class Search:
 
     def best(self) -> tuple[Model, Verdict]:
         """Unfitted. A candidate that cannot be fitted is a bad trial, unless none can."""
-        number, verdict = min(enumerate(self.verdicts), key=lambda pair: (bool(pair[1].failure), pair[1].error))
-        if verdict.failure:
+        number = min(range(len(self.verdicts)), key=self._rank)
+        if (verdict := self.verdicts[number]).failure:
             raise ValueError(verdict.failure + " Every trial of the search failed." * (len(self.verdicts) > 1))
         return with_settings(self.model, self._settings(self.points[number])), verdict
 

@@ -72,7 +72,7 @@ class Sampler:
         return point
 
     def _summary(self) -> Any:
-        """A study of the best trials and a sample of the others, so that the last point costs what an early one does."""
+        """The best trials and a sample of the others, so that the last point costs what an early one does."""
         others = range(_BEST, len(self._ranked))
         random = np.random.default_rng([self._seed, self._told, 1])
         places = _BEST + random.choice(len(others), min(len(others), _OTHERS), replace=False)

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from rcsim.data.categories import decoded
 from rcsim.data.labels import label_counts, most_frequent
 from rcsim.data.recordings import Recordings
+from rcsim.data.sequences import Sequences
 from rcsim.estimators import Classifier, Regressor, unlabelled
 from rcsim.estimators.errors import Errors
 from rcsim.estimators.regressor import ahead
 from rcsim.estimators.washouts import require_rows
 from rcsim.layers import Identity, Taps
 from rcsim.network import Array
-from rcsim.network.rows import blocks, mapped, taken
+from rcsim.network.moments import Moments
+from rcsim.network.rows import are_lazy, block_length, blocks, joined, made, mapped, slices, taken
 from rcsim.readouts import Ridge
 from rcsim.studies.splits import Split
 
@@ -35,24 +37,13 @@ def fit(model: Model, data: Recordings, *, is_windowed: bool = False) -> Model:
 
 
 def arguments(model: Model, data: Recordings, *, is_windowed: bool = False) -> tuple[Any, Any]:
-    """X and y for the model: frames where the columns have names, so that the model keeps those."""
+    """X and y for the model, with the names of their columns."""
     assert data.targets is not None
-    name = data.target_names[0] if data.target_names else None
-    labels = data.sequence_labels(is_windowed) if isinstance(model, Classifier) and model.pool else None
-    if data.inputs.is_lazy:
-        is_flat = data.is_flat and data.targets[0:1].size == 1
-        targets = replace(data.inputs, values=data.targets, names=data.target_names or None, is_flat=is_flat)
-        return data.inputs, targets if labels is None else pd.Series(labels, name=name)
-    names = data.inputs.names
-    X = [decoded(part, names, data.inputs.categories) if names else part for part in data.inputs.parts()]
-    y: list[Any] = np.split(data.targets, data.inputs.bounds[1:-1])
-    if labels is not None:
-        return X, pd.Series(labels, name=name)
-    if data.is_flat and data.targets[0:1].size == 1:
-        y = [pd.Series(part.ravel(), name=name) for part in y]
-    elif name is not None:
-        y = [pd.DataFrame(part, columns=data.target_names) for part in y]
-    return (X, y) if len(X) > 1 else (X[0], y[0])
+    inputs, name = replace(data.inputs, form="list"), data.target_names[0] if data.target_names else None
+    if isinstance(model, Classifier) and model.pool:
+        return inputs, pd.Series(data.sequence_labels(is_windowed), name=name)
+    is_flat = data.is_flat and data.targets[0:1].size == 1
+    return inputs, Sequences(data.targets, inputs.bounds, "list", data.target_names or None, is_flat)
 
 
 def predictions(model: Model, data: Recordings, warmup: Recordings | None = None) -> Array:
@@ -82,8 +73,8 @@ class Exam:
         assert data.targets is not None
         if signature.pool:
             labels = data.sequence_labels(bool(signature.window))
-            rows = _labelled(model, labels, np.arange(len(data)))
-            return cls(data, None, rows, labels[rows])
+            rows, truth = _with_targets(model, np.arange(len(data)), labels, is_held_out)
+            return cls(data, None, rows, truth)
         washout, horizon = signature.washout if warmup is None else 0, max(signature.horizons)
         name, advice = (
             ("the test part", "Hold out a larger test share, or lower that")
@@ -92,18 +83,13 @@ class Exam:
         )
         require_rows(data.inputs, washout, horizon, "score", advice, name)
         rows = data.inputs.inner_rows(washout, horizon)
-        rows = _labelled(model, data.targets, rows) if signature.classes else rows
-        return cls(
-            data,
-            warmup,
-            rows,
-            taken(data.targets, rows) if signature.classes else ahead(data.targets, rows, signature.horizons),
-        )
+        truth = taken(data.targets, rows) if signature.classes else ahead(data.targets, rows, signature.horizons)
+        return cls(data, warmup, *_with_targets(model, rows, truth, is_held_out))
 
     @classmethod
     def held_out(cls, model: Model, split: Split) -> Exam:
         assert split.test is not None
-        return cls.of(model, split.test, split.train if split.continues else None, is_held_out=True)
+        return cls.of(model, split.test, split.warmup, is_held_out=True)
 
     def answers(self, model: Model) -> Array:
         return taken(predictions(model, self.data, self.warmup), self.rows)
@@ -118,7 +104,7 @@ class Exam:
             return {"nmse": None if np.isnan(nmse) else float(nmse), "rmse": float(rmse)}
 
         errors = Errors.of(self.truth, answers)
-        overall = named(errors.nmse.mean(), np.sqrt(np.square(errors.rmse).mean()))
+        overall = named(errors.nmse.mean(), np.hypot.reduce(errors.rmse / np.sqrt(len(errors.rmse))))
         return overall, list(map(named, errors.nmse, errors.rmse))
 
     def results(self, model: Model) -> tuple[Scores, dict[str, Scores]]:
@@ -127,24 +113,41 @@ class Exam:
         return overall, dict(zip(model.signature_.output_names(), each, strict=False))
 
 
-def _labelled(model: Model, labels: Array, rows: Array) -> Array:
-    if unlabelled.are_allowed(model.readout) and not len(
-        rows := rows[unlabelled.is_labelled(labels[rows], model.readout)]
-    ):
-        raise ValueError("None of the rows to score has a label. Hold out a larger test share, or none.")
-    return rows
+def _is_known(model: Model, targets: Array) -> Array:
+    """For each label or number, whether it was measured."""
+    return unlabelled.is_labelled(targets, model.readout) if targets.ndim == 1 else ~np.isnan(targets)
+
+
+def _with_targets(model: Model, rows: Array, truth: Array, is_held_out: bool) -> tuple[Array, Array]:
+    """Those of the rows that have a target, and their truth."""
+
+    def kept(block: slice, wanted: slice = slice(None)) -> Array:
+        is_known = _is_known(model, truth[block])
+        return block.start + np.flatnonzero(is_known if is_known.ndim == 1 else is_known.any(axis=1))[wanted]
+
+    readers = [partial(kept, block) for block in slices(len(rows), block_length(truth))]
+    places = joined([made(len(read()), read, are_lazy(truth)) for read in readers])
+    if not len(places):
+        advice = " Hold out a larger test share, or none." if is_held_out else ""
+        raise ValueError(f"None of the rows to score has a target.{advice}")
+    truth = truth if len(places) == len(rows) else taken(truth, places)
+    if truth.dtype == object:
+        truth = mapped(lambda labels: np.array(labels.tolist()), truth)
+    return rows if len(places) == len(rows) else taken(rows, places), truth
 
 
 def _as_classes(labels: Array, classes: Array) -> Array:
     """A file has no types: its "True" is a model's True, and its 1 a model's "1"."""
-    if (labels.dtype.kind in "OU") != (classes.dtype.kind == "U"):
-        found, places = np.unique(labels, return_inverse=True)
-        by_text = {str(each).casefold(): each for each in classes.tolist()}
-        labels = np.array([by_text.get(str(each).casefold(), each) for each in found.tolist()], dtype=object)[places]
-        if all(label in by_text.values() for label in set(labels)):
-            return labels.astype(classes.dtype)
-        raise ValueError(f"The data has the labels {found[:9].tolist()}, but the model {classes[:9].tolist()}.")
-    return labels
+    places, found = pd.factorize(labels)
+    if all(isinstance(each, str) == (classes.dtype.kind == "U") for each in found.tolist()):
+        return labels
+    by_text = {str(each).casefold(): each for each in classes.tolist()}
+    if not all(str(each).casefold() in by_text for each in found.tolist()):
+        raise ValueError(
+            f"The data has the labels {np.sort(found)[:9].tolist()}, but the model {classes[:9].tolist()}."
+        )
+    own = np.array([*(by_text[str(each).casefold()] for each in found.tolist()), None], dtype=object)[places]
+    return own if (places < 0).any() else own.astype(classes.dtype)
 
 
 def linear_baseline(model: Model, train: Recordings, is_series: bool) -> Model:
@@ -170,26 +173,31 @@ def naive_baseline(model: Model, train: Recordings, exam: Exam, is_series: bool)
     signature = model.signature_
     if signature.classes:
         labels = train.sequence_labels(may_be_mixed=True) if signature.pool else train.targets
-        if unlabelled.are_allowed(model.readout):
-            labels = labels[unlabelled.is_labelled(labels, model.readout)]
+        labels = _with_targets(model, labels, labels, False)[1]
         name, usual = "majority", np.array([most_frequent(label_counts(labels))])
     else:
-        sums = [(np.nansum(block, axis=0), np.sum(~np.isnan(block), axis=0)) for (block,) in blocks(train.targets)]
-        name, usual = "mean", np.divide(*np.sum(sums, axis=0))[None]
+        moments = reduce(add, (Moments.of(block, 1.0 * ~np.isnan(block)) for (block,) in blocks(train.targets)))
+        name, usual = "mean", moments.mean[None]
     if signature.pool or not is_series:
         return name, mapped(lambda rows: np.repeat(usual, len(rows), axis=0), exam.rows)
-    targets, first = exam.data.targets, usual if exam.warmup is None else train.targets[-1:]
-    if unlabelled.are_allowed(model.readout) and not signature.classes:
-        # The latest target that is known may lie further back.
-        known = pd.DataFrame(np.vstack([usual, first, targets])).ffill().to_numpy()
-        first, targets = known[1:2], known[2:]
+    history, rows = replace(exam.data.inputs, values=exam.data.targets), exam.rows
+    if exam.warmup is not None:
+        history, places = history.after(replace(exam.warmup.inputs, values=exam.warmup.targets), "warmup")
+        rows = taken(places, rows)
+    targets = history.values
+    if not all(_is_known(model, block).all() for (block,) in blocks(targets)):
+        owners = np.repeat(np.arange(len(history)), history.lengths)
+        steps = np.where(_is_known(model, targets[:]).T, np.arange(len(targets)), -1).T
+        steps = np.maximum.accumulate(steps, axis=0)
+        is_own = (history.bounds[owners] <= steps.T).T
+        targets = np.where(is_own, np.take_along_axis(targets[:], steps, axis=0), usual)
 
     def latest(rows: Array) -> Array:
-        is_first = np.isin(rows, exam.data.inputs.bounds)
+        is_first = np.isin(rows, history.bounds)
         now, before = targets[rows], targets[rows - ~is_first]
         if signature.classes:
-            return np.where(is_first, first, before)
-        before[is_first] = first
+            return np.where(is_first, usual, before)
+        before[is_first] = usual
         return np.stack([now if horizon else before for horizon in signature.horizons], axis=2).reshape(len(rows), -1)
 
-    return "persistence", mapped(latest, exam.rows)
+    return "persistence", mapped(latest, rows)

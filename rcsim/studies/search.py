@@ -26,6 +26,7 @@ def tune(
     closed_loop: int = 0,
     time_limit: float | None = None,
     journal: PathLike | None = None,
+    force: bool = False,
     verbose: bool = True,
 ) -> Fitted:
     """A new estimator, fitted on all the data with the best settings that the search found. `search_` lists the trials.
@@ -42,10 +43,11 @@ def tune(
     closed_loop : judges by forecasts of this many steps, as `forecast` makes them, and chooses alpha by them too.
     time_limit : seconds after which the search ends with the trials that it has.
     journal : a file that gets each trial. The same call again goes on after those that are there.
+    force : whether the journal may replace a file of another kind.
     verbose : whether to show progress on standard error.
     """
     trials, steps = checks.integer("trials", trials, 1, MOST_FITS), checks.integer("closed_loop", closed_loop, 0)
-    means = Means.checked(client, time_limit, journal)
+    means = Means.checked(client, time_limit, journal, force)
     search = Search(seeded(model, means.seed), space, trials)
     judge, readout = Judge.of(search.model, X, y, steps), model._readout()
     if readout.chooses_alpha and not readout.is_auto:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 
 from sklearn.base import clone, is_regressor
 
-from rcsim import checks
+from rcsim import checks, progress
 from rcsim.fixed import Fixed, bytes_by_part
 from rcsim.network import Format
 from rcsim.studies.fits import quietly, side_by_side
@@ -40,11 +39,8 @@ def smallest(task: Task, exact: Model, starts: Sequence[Model], max_error: float
         model = min(side_by_side(lambda start: _shortened(task, start, limit), passing[:_STARTS]), key=_cost)
         error = task.error(model)
     if max_error is not None and error > limit:
-        warnings.warn(
-            f"The smallest model keeps within {limit:.3g} on the validation data, "
-            f"but has {error:.3g} on the test part.",
-            stacklevel=3,
-        )
+        kept = f"The smallest model keeps within {limit:.3g} on the validation data"
+        progress.warn(UserWarning(f"{kept}, but has {error:.3g} on the test part."))
     return model
 
 

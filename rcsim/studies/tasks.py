@@ -17,7 +17,7 @@ from rcsim.estimators import Classifier, overflows
 from rcsim.estimators.classifier import target_names
 from rcsim.fixed import Fixed
 from rcsim.studies import scoring
-from rcsim.studies.holdout import Holdout, why_order_matters
+from rcsim.studies.holdout import Holdout
 from rcsim.studies.scoring import Exam, Model
 from rcsim.studies.splits import Split
 
@@ -45,8 +45,7 @@ class Task:
                 metrics, checks.choice("metric", metric, metrics.__all__, also="a function of (y, prediction)")
             )
         X, y = in_memory(X, "X", "A study"), in_memory(y, "y", "A study")
-        order_matters = why_order_matters(model, None)
-        holdout = Holdout(test, None, model.random_state, bool(order_matters), order_matters, None)
+        holdout = Holdout(model, test, None)
         return cls(model, holdout.split(_recordings(model, X, y)), holdout, metric)
 
     @property
@@ -63,12 +62,15 @@ class Task:
     @cached_property
     def validation(self) -> Task:
         """The same task within the training part."""
-        return Task(self.model, self.holdout.split(self.parts.train, _VALIDATION_SHARE), self.holdout, self.metric)
+        # One recording may be all that is left, and its rows cannot be drawn at random.
+        kind = None if self.holdout.kind == "random" and self.parts.unit == "sequences" else self.holdout.kind
+        holdout = replace(self.holdout, share=_VALIDATION_SHARE, kind=kind)
+        return Task(self.model, holdout.split(self.parts.train), holdout, self.metric)
 
     @cached_property
     def training(self) -> Task:
         """The same task, judged on the very rows that it is trained on."""
-        return replace(self, parts=replace(self.parts, test=self.parts.train, continues=False))
+        return replace(self, parts=replace(self.parts, test=self.parts.train, warmup=None))
 
     @cached_property
     def examples(self) -> tuple[Any, Any]:
@@ -76,7 +78,10 @@ class Task:
         return scoring.arguments(self.model, self.used.train, is_windowed=bool(self.holdout.window))
 
     def fit(self, model: Model, client: Any = None) -> Model:
-        return self.holdout.noted(model.fit(*self.examples, client=client))
+        return self.noted(model.fit(*self.examples, client=client))
+
+    def noted(self, model: Model) -> Model:
+        return self.holdout.noted(model, self.parts.train)
 
     def quantize(self, model: Model, fixed: Fixed, *, refit: bool) -> Model:
         return model.quantize(fixed, *self.examples[: 1 + refit])
@@ -85,14 +90,18 @@ class Task:
         """On the held-out part."""
         exam = Exam.held_out(model, self.used)
         truth, answers = exam.truth, exam.answers(model)
-        if truth.ndim == 2 and np.isnan(truth).any():
-            is_known = ~np.isnan(truth).any(axis=1)
-            truth, answers = truth[is_known], answers[is_known]
+        if truth.ndim == 1:
+            return float(self.metric(truth, answers) if self.metric else np.mean(truth != answers))
         if self.metric is None:
-            return float(np.mean(truth != answers)) if truth.ndim == 1 else metrics.nmse(truth, answers)
-        if truth.ndim == 2:
-            truth, answers = model.signature_.shaped(truth), model.signature_.shaped(answers)
-        return float(self.metric(truth, answers))
+            if (error := exam.scores(answers)[0]["nmse"]) is None:
+                raise ValueError('The target is constant in the test part, so it has no NMSE. Use metric="rmse".')
+            return error
+        if not (is_known := ~np.isnan(truth)).all():
+            pairs = zip(truth.T, answers.T, is_known.T, strict=True)
+            if not (is_whole := is_known.all(axis=1)).any():
+                return float(np.mean([self.metric(wanted[rows], given[rows]) for wanted, given, rows in pairs]))
+            truth, answers = truth[is_whole], answers[is_whole]
+        return float(self.metric(model.signature_.shaped(truth), model.signature_.shaped(answers)))
 
     def overflows(self, model: Model) -> dict[str, int]:
         """On the held-out part, by signal."""

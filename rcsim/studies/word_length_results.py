@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +14,11 @@ import numpy as np
 import pandas as pd
 
 from rcsim.component import one_line
-from rcsim.data.writing import save_csv
-from rcsim.files import PathLike, replacing, require_writable
+from rcsim.data.writing import write_csv
+from rcsim.files import PathLike, install
 from rcsim.fixed import Fixed, bytes_by_part
+from rcsim.overwriting import Kind, require_replaceable
+from rcsim.reports import PAGE
 from rcsim.studies import diagnosis, smallest
 from rcsim.studies.fits import quietly
 from rcsim.studies.scoring import Model
@@ -22,6 +26,8 @@ from rcsim.studies.tasks import Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_HEADER = b"bits,method,error,spread,error_low,error_high,overflows,bytes,arithmetic"
 
 
 @dataclass(frozen=True)
@@ -84,18 +90,21 @@ class WordLengthStudy:
 
         return word_lengths.errors(self.table, self.metric)
 
-    def save(self, path: PathLike) -> None:
-        """The table as .csv, or the whole report as one .html file."""
-        if require_report_name(path) == ".csv":
-            save_csv(path, [(name, values.to_numpy()) for name, values in self.table.items()])
-            return
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """The table as .csv, or the whole report as one .html file. `force` lets it replace any other file."""
+        require_replaceable(path, kind := kind_of(path), force)
+        install(path, self._content(kind))
+
+    def _content(self, kind: Kind) -> bytes:
+        if kind is TABLE:
+            write_csv(text := io.StringIO(), [(name, values.to_numpy()) for name, values in self.table.items()])
+            return text.getvalue().encode()
         from rcsim.reports import word_lengths
 
         with quietly():
             details = [diagnosis.details(self._task, model) for model in self._best_fixed()]
         page = word_lengths.page(self.table, self.metric, self._facts(), self.sensitivity, details)
-        with replacing(path) as temporary:
-            temporary.write_text(page, encoding="utf-8")
+        return page.encode(errors="replace")
 
     def _best(self, method: str) -> list[Model]:
         """For each arithmetic, the seed that did best on the folds."""
@@ -109,27 +118,29 @@ class WordLengthStudy:
         return self._best("retuned" if self._trials else "refit")
 
     def _facts(self) -> dict[str, str]:
-        parts, model = self._task.parts, self._runs[0].model
-        sizes = [
-            len(part) if parts.unit == "sequences" else len(part.rows) for part in (parts.train, parts.test) if part
-        ]
-        which = "the last" if parts.kind == "last" else "a random"
+        model = self._runs[0].model
         return {
             "Model": one_line(self._task.model.layer),
             "Inputs": ", ".join(model.signature_.input_names(model.network_.inputs)),
             "Outputs": ", ".join(model.signature_.output_names()),
-            "Split": f"trained on {sizes[0]:,} {parts.unit}, tested on {which} {sizes[1]:,}",
+            "Split": str(self._task.parts),
             "Seeds": ", ".join(map(str, self.runs["seed"].unique())),
             "Search": f"{self._trials} trials for each seed and word length" if self._trials else "none",
         }
 
 
-def require_report_name(path: PathLike) -> str:
-    """Its suffix."""
-    require_writable(path)
+def kind_of(path: PathLike) -> Kind:
     if (suffix := Path(path).suffix.lower()) not in (".html", ".htm", ".csv"):
         raise ValueError(f"{path} must end in .html for the report, or in .csv for the table.")
-    return suffix
+    return TABLE if suffix == ".csv" else PAGE
+
+
+def _is_table(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(2 * len(_HEADER)).removeprefix(codecs.BOM_UTF8).strip() == _HEADER
+
+
+TABLE = Kind("the table of a word-length study", _is_table)
 
 
 def _row(run: Run) -> dict[str, Any]:

@@ -46,6 +46,7 @@ def word_length_study(
     client: Any = None,
     time_limit: float | None = None,
     journal: PathLike | None = None,
+    force: bool = False,
     verbose: bool = True,
 ) -> WordLengthStudy:
     """Tunes the model in floats, and then at each word length rounds it, refits its readout, and tunes it again.
@@ -58,10 +59,10 @@ def word_length_study(
     metric : the error that is reported, as a function of (y, prediction) or a name in `rcsim.metrics`; less is
         better. By default the NMSE, or the share misclassified. The searches always minimise the squared error.
     trials, space : of each search, as in `tune`. With no trials, the float model is the one given and none is retuned.
-    client, time_limit, journal : as in `tune`, for all the searches together. They take turns, and so share the time.
+    client, time_limit, journal, force : as in `tune`, for all the searches together, which take turns.
     verbose : whether to show progress on standard error.
     """
-    means = Means.checked(client, time_limit, journal)
+    means = Means.checked(client, time_limit, journal, force)
     task = Task.of_arrays(seeded(model, means.seed), X, y, test, metric)
     with progress.shown("Word-length study", "models") if verbose else nullcontext():
         return run_study(task, bits, seeds, trials, space, means)

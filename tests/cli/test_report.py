@@ -242,9 +242,9 @@ def test_a_search_of_one_trial_without_settings(rcsim_, monkeypatch, error, fail
     [
         ("series.csv -o m.h5 --report nowhere/r.html", "does not exist"),
         ("series.csv -o m.h5 --report folder", "is a folder"),
-        ("series.csv -o m.h5 --report tones.csv", "must end in .html"),
-        ("series.csv -o same.html --report folder/../same.html", "would overwrite the model"),
-        ("series.csv -o m.h5 --report link.html", "would overwrite the data"),
+        ("series.csv -o m.h5 --report r.pdf", "must end in .html"),
+        ("series.csv -o same.html --report folder/../same.html", "a file of their own"),
+        ("series.csv -o m.h5 --report link.html", "read as an input"),
         ("folder -o m.h5 --report link.html", "would overwrite"),
     ],
 )
@@ -256,15 +256,16 @@ def test_a_bad_name_is_refused_before_the_training(rcsim_, monkeypatch, line, me
     assert message in rcsim_(f"train --target y {line}", status=2).stderr
 
 
-def test_a_full_disk_leaves_the_old_page_and_the_new_model(rcsim_, monkeypatch):
+def test_a_full_disk_leaves_the_old_files(rcsim_, monkeypatch):
     def write_half(path, content, write=Path.write_bytes):
         if content[:9] != b"<!doctype":
             return write(path, content)
         write(path, content[:100])
         raise OSError(28, "No space left on device")
 
-    Path("r.html").write_text("old")
+    for name in ("r.html", "m.h5"):
+        Path(name).write_text("old")
     monkeypatch.setattr(Path, "write_bytes", write_half)
-    assert "No space left" in rcsim_(f"{TRAIN} series.csv --target y", status=2).stderr
-    assert Path("r.html").read_text() == "old"
+    assert "No space left" in rcsim_(f"{TRAIN} series.csv --target y --force", status=2).stderr
+    assert Path("r.html").read_text() == Path("m.h5").read_text() == "old"
     assert {path.name for path in Path().iterdir()} == {"series.csv", "tones.csv", "m.h5", "r.html"}

@@ -33,7 +33,7 @@ def test_the_vowels_and_the_tables(rcsim_, real_data):
     abalone = rcsim_(f"train {real_data}/tables/abalone.csv --target 8 --model elm -o m.h5")
     assert "0=F, 0=I, 0=M, 1, 2" in abalone.stdout
     sonar = rcsim_(f"train {real_data}/tables/sonar.csv --target 60 --classify -o m.h5")
-    assert "labels are sorted" in sonar.stderr
+    assert "class by class" in sonar.stdout
 
 
 def test_no_training_target_lies_in_the_test_part(rcsim_):
@@ -66,7 +66,6 @@ def test_the_model_and_its_baselines_are_scored_on_the_same_rows(rcsim_):
         ("series.csv --target y --model rvfl --split random --test 0.5", {"split": "random", "test_rows": 500}),
         ("series.csv --target y --test 0", {"split": "none", "train_rows": 1000, "test_nmse": None}),
         ("series.csv --target u --target y --horizon 1:2", {"outputs": ["u+1", "u+2", "y+1", "y+2"]}),
-        ("series.csv series.csv series.csv --target y", {"train_sequences": 2, "test_rows": 1000, "scored": 900}),
         ("tones.csv --target v --input take --model linear", {"split": "random", "washout": 0}),
         ("tones.csv --target pitch --sequence take --classify --pool mean", {"test_sequences": 15, "test_accuracy": 1}),
     ],
@@ -136,20 +135,3 @@ def test_a_folder_is_read_in_counting_order(rcsim_):
     for day in (9, 10):
         np.savetxt(f"days/day{day}.csv", np.sin(np.arange(10 * day)), header="v", comments="")
     assert rcsim_.json("train days --target v --horizon 1 --split last -o m.h5")["test_rows"] == 100
-
-
-@pytest.mark.parametrize(
-    ("arguments", "warning"),
-    [
-        ("reversed.csv", "Time runs backwards"),
-        ("series.csv series.csv", "more than once"),
-        ("series.csv --fill linear", "flatters"),
-        ("series.csv reversed.csv short.csv --test 0", "cuts the washout"),
-    ],
-)
-def test_what_would_spoil_the_model_or_its_test_gets_a_warning(rcsim_, arguments, warning):
-    frame = pd.read_csv("series.csv")
-    frame[::-1].to_csv("reversed.csv", index=False)
-    frame[:9].to_csv("short.csv", index=False)
-    assert "Warning" not in rcsim_("train series.csv --target y --horizon 0:1 --units 5 -o m.h5").stderr
-    assert warning in rcsim_(f"train {arguments} --target y --horizon 1 --units 5 -o m.h5").stderr

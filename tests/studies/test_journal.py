@@ -1,7 +1,9 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,8 +88,8 @@ def test_another_search_takes_none_of_the_trials_and_loses_none(tmp_path, fitted
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"u,y\n1,2\n", "not the journal"),
-        (b"\x89HDF\r\n\x1a\n", "not the journal"),
+        (b"u,y\n1,2\n", "not the journal.*force=True"),
+        (b"\x89HDF\r\n\x1a\n", "not the journal.*force=True"),
         (b'{"format": "rcsim search journal", "version": 2, "seed": 1}\n', "newer rcsim"),
     ],
 )
@@ -125,3 +127,36 @@ def test_large_arrays_among_the_choices_are_told_apart(narma, tmp_path):
     errors([0.1, 0.2], tmp_path / "j")
     with pytest.warns(UserWarning, match="another model, seed, space"):
         assert errors([0.8, 0.9], tmp_path / "j") == errors([0.8, 0.9], None)
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """The journal of version 0.1 for ten trials in floats and two in 8 bits, and the same search again."""
+    u = np.random.default_rng(0).integers(-8, 9, 400) / 8
+    path = Path(shutil.copy(Path(__file__).parent / "stored/journal-1.jsonl", tmp_path))
+
+    def search(trials, **parameters):
+        model = Regressor(ESN(10), **parameters)
+        return rcsim.tune(model, u, np.roll(u, 1) * np.roll(u, 2) + u, trials=trials, journal=path, verbose=False)
+
+    return path, search
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_trials_of_an_earlier_version_are_kept_and_its_leaders_measured_again(stored, fitted):
+    path, search = stored
+    before = path.read_text()
+    leaks = [json.loads(line)["point"]["layer__leak"] for line in before.splitlines()[1:11]]
+    table = search(12).search_
+    assert table["layer__leak"][:10].tolist() == pytest.approx(np.minimum(leaks, 1), rel=0.01)
+    assert 2 < len(fitted) < 12 and path.read_text().startswith(before)
+    fitted.clear()
+    assert search(12).search_.equals(table) and not fitted
+    assert len(search(2, precision=rcsim.Fixed(8)).search_) == 2
+
+
+def test_an_error_that_no_longer_holds_does_not_win(stored):
+    path, search = stored
+    path.write_text(path.read_text().replace('"error": 0.3008423103136232', '"error": 1e-09'))
+    errors = search(10).search_["error"]
+    assert errors.idxmin() == 9 and errors[1] == pytest.approx(0.3, rel=0.1)
