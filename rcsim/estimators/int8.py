@@ -89,8 +89,8 @@ class _Int8Training(Training):
         values, size = inputs.values, max(1, _BLOCK_VALUES // self.network.readout.inputs)
         if self.network.has_feedback:
             previous = np.roll(teacher, 1, axis=0)
-            start, middle = self.network.start, self.layers.output_coding.offset
-            previous[inputs.bounds[:-1]] = middle if start is None else start[-len(middle) :]
+            begins, middle = self.network.start, self.layers.output_coding.offset
+            previous[inputs.bounds[:-1]] = middle if begins is None else begins[-len(middle) :]
             values = np.hstack([values, self.network.output_scaling.invert(previous)])
         starts = set(inputs.bounds.tolist())
         for first in range(0, len(values), size):
