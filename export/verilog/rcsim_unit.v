@@ -117,11 +117,25 @@ module rcsim_unit #(
     // Cycle 6.
     localparam MIXED = FACTOR + (SIGNAL > VALUE + 1 ? SIGNAL : VALUE + 1) + 1;
     wire [VALUE:0] centred = {value[VALUE-1], value} - offset;
-    wire signed [MIXED-1:0] kept = $signed(KEEP[FACTOR-1:0]) * $signed(previous);
-    wire signed [MIXED-1:0] taken = $signed(TAKE[FACTOR-1:0]) * $signed(centred);
+`ifdef YOSYS
+    // For an iCE40, yosys 0.23 would cut a long factor into unsigned pieces, and then lose their leading ones.
+    localparam PIECE = FACTOR > 15 ? 15 : FACTOR;
+`else
+    localparam PIECE = FACTOR;
+`endif
+    reg signed [MIXED-1:0] mixed, kept, taken;
+    integer place;
+    always @* begin
+        mixed = {MIXED{1'b0}};
+        for (place = 0; place < FACTOR; place = place + PIECE) begin
+            kept = $signed({1'b0, KEEP[place+:PIECE]}) * $signed(previous);
+            taken = $signed({1'b0, TAKE[place+:PIECE]}) * $signed(centred);
+            mixed = mixed + ((kept + taken) << place);
+        end
+    end
     wire [SIGNAL-1:0] next_result;
     rcsim_cast #(.IN(MIXED), .OUT(SIGNAL), .SHIFT(RESULT_SHIFT), .FORMAT(RESULT_FORMAT)) to_result (
-        .value(kept + taken), .result(next_result)
+        .value(mixed), .result(next_result)
     );
     always @(posedge clk)
         if (rst) result <= START_VALUE[SIGNAL-1:0];

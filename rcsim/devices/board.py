@@ -148,7 +148,7 @@ class Board(Driver):
     def _expect(self, held: dict[str, Any], model: Model | None) -> None:
         self._held, self._model, self._timed = held, model, np.zeros(2)
         self._ends = ends_in(held, self._link.title) if "input_coding" in held else None
-        self._start = np.array(held.get("start", 0), np.int64 if self._ends else np.float32)
+        self._start: Array = np.array(held.get("start", 0), np.int64 if self._ends else np.float32)
         self.info["settings"] = {part: held[part] for part in ("layers_hash", "readout_hash")}
 
     def _greet(self) -> None:

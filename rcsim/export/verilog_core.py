@@ -29,7 +29,8 @@ def verilog_core(network: AnyNetwork, signature: Signature, name: str, multiplie
     if not isinstance(network, IntegerNetwork):
         raise ValueError(
             f"Verilog is for fixed-point models, and this one's stages are {network.precision}. Export "
-            "model.quantize(Fixed(16), X, y) or a model trained with --bits 16, or export the float model to c."
+            f"a model that is quantized, or trained in fixed point with {checks.option('precision', flag='--bits')}, "
+            "or export the float model to c."
         )
     core = _Core(network, sources.require_name(name), checks.integer("multipliers", multipliers, 1, MAX_MULTIPLIERS))
     inputs, outputs = sources.vectors(network, sequence)

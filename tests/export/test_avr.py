@@ -54,21 +54,21 @@ MAPS = [
 ]
 
 
-def shown(folder, program, *sources, level="-Os"):
+def shown(folder, program, *sources):
     """The bytes that the program shows."""
     (folder / "avr.c").write_text(PRELUDE + program)
-    command = ["avr-gcc", "-mmcu=atmega1284p", *toolchains.STRICT, level, "avr.c", *sources, "-o", "avr.elf"]
+    command = ["avr-gcc", "-mmcu=atmega1284p", *toolchains.STRICT, "-Os", "avr.c", *sources, "-o", "avr.elf"]
     assert not toolchains.run(*command, folder=folder)
     said = toolchains.run("simavr", "-m", "atmega1284p", "-f", "16000000", "avr.elf", folder=folder)
     return bytes.fromhex("".join(re.findall("<(..)", said)))
 
 
-def first_wrong_step(model, rows, folder, level="-Os"):
+def first_wrong_step(model, rows, folder):
     install(folder, c_library(model.network_, model.signature_, "m", rows, 1e-3).content)
     program = (
         '#include "m.h"\nint main(void) { static m_state s; int32_t step = m_check(&s); show(&step, 4); stop(); }\n'
     )
-    return struct.unpack("<i", shown(folder, program, "m.c", "m_check.c", level=level))[0]
+    return struct.unpack("<i", shown(folder, program, "m.c", "m_check.c"))[0]
 
 
 @pytest.mark.parametrize(

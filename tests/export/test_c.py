@@ -61,7 +61,7 @@ def test_clang_and_cpp_take_it_too(model, tmp_path):
 def test_fast_math_changes_nothing_that_counts_and_hides_no_nan(compiler, narma, tmp_path):
     layer = rcsim.Parallel([ESN(20, input_scaling=0.01), rcsim.DelayLine(5), rcsim.Fastfood(8), rcsim.RadialBasis(4)])
     u, flags = np.float32(101_325 + 3 * narma[0][:500]), ["-O3", "-ffast-math"]
-    rcsim.Regressor(layer, random_state=0).fit(u, narma[1][:500]).export(tmp_path, "c", u, name="m", tolerance=1e-3)
+    rcsim.Regressor(layer, random_state=0).fit(u, narma[1][:500]).export(tmp_path, "c", u, name="m")
     assert toolchains.c_self_check(tmp_path, compiler=compiler, flags=flags).startswith("PASS")
     source = (tmp_path / "m.c").read_text()
     (tmp_path / "m.c").write_text(source.replace("* rc_output_scale[i]", "* rc_output_scale[i] + rc_not_a_number()"))
