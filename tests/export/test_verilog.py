@@ -66,7 +66,8 @@ def test_the_synthesized_netlist_passes_the_test_bench(narma, tmp_path):
 @pytest.mark.slow
 def test_so_does_one_with_long_words_on_an_ice40s_multipliers(narma, tmp_path):
     trained(ESN(3, leak=0.7), narma, 20).export(tmp_path / "m", "verilog", narma[0][:6])
-    script = "read_verilog m_*.v; synth_ice40 -dsp -top m_core -run :map_ram; techmap t:$alu t:$macc; techmap t:$alu t:$fa t:$lcu"
+    script = "read_verilog m_*.v; synth_ice40 -dsp -top m_core -run :map_ram"
+    script += "; techmap t:$alu t:$macc; techmap t:$alu t:$fa t:$lcu"
     toolchains.run("yosys", "-q", "-p", f"{script}; write_verilog -noattr ../netlist.v", folder=tmp_path / "m")
     bench = (tmp_path / "m" / "m_tb.v").read_text().replace("#(.FOLDER(FOLDER)) ", "").replace('= "."', '= "m"')
     cells = Path(shutil.which("yosys")).resolve().parents[1] / "share" / "yosys" / "ice40" / "cells_sim.v"
