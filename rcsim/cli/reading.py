@@ -9,30 +9,23 @@ from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
-import numpy as np
-
 from rcsim.cli import terminal
 from rcsim.cli.options import Reading
 from rcsim.data.collecting import collect
 from rcsim.data.recordings import SUFFIXES, Recordings, Source, default_inputs, files_in, loaded, read_sources
 from rcsim.data.stored import Address
-from rcsim.data.times import time_fault
 from rcsim.estimators import Estimator
 from rcsim.files import require_writable
 from rcsim.overwriting import Kind, require_replaceable
 from rcsim.store.container import is_model_file
 
 
-def read(
-    reading: Reading, paths: Sequence[Path], *outputs: Path | None, loaded_for: str | None = "This command"
-) -> list[Source]:
-    """The files, none of which may be among the `outputs`. Arrays stay on disk unless `loaded_for` something."""
+def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "This command") -> list[Source]:
+    """The files. Arrays stay on disk unless `loaded_for` something."""
     options = {name: value for name, value in vars(reading).items() if name != "fill"}
     if (header := reading.header) is not None:
         options["header"] = int(header) if header.isdecimal() else header.lower() != "none" and header
     sources = read_sources(paths, **options)
-    for output in filter(None, outputs):
-        require_output(output, *(source.table.path for source in sources))
     notes: dict[str, list[Path]] = {}
     for source in sources:
         for text in source.table.notes:
@@ -85,20 +78,6 @@ def require_no_data(output: Path, *, replaces_models: bool = False) -> None:
     is_data = output.suffix.lower() in SUFFIXES and output.is_file() and output.stat().st_size
     if is_data and not (replaces_models and is_model_file(output)):
         raise ValueError(f"Writing {output} would overwrite what may be data. Choose another name, or remove it first.")
-
-
-def check_time(sources: Sequence[Source], data: Recordings) -> None:
-    """Warns of unsorted or uneven time stamps within a sequence, since each row is taken for the next step."""
-    if data.inputs.is_lazy or not any(source.table.time_column for source in sources):
-        return
-    each = ((source.table.times(), len(source.table)) for source in sources)
-    times = np.concatenate([np.full(rows, np.nan) if own is None else own for own, rows in each])
-    if fault := time_fault(times[data.rows], data.inputs.lengths):
-        advice = "Sort them" if fault.what == "runs backwards" else "Resample them at even times"
-        terminal.warn(
-            f"{fault.described(str(data.keys[fault.sequence]))}, but the rows are taken as even steps in their order. "
-            f"{advice} or, if they are several runs, tell those apart with --sequence."
-        )
 
 
 def for_model(

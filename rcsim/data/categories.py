@@ -76,15 +76,6 @@ def why_not_coded(columns: Sequence[pd.Series]) -> str | None:
     return None
 
 
-def look_alike(values: Sequence[str], name: str) -> str | None:
-    """A warning of values that differ only as typing slips do. They stay apart, since m and M may be meant."""
-    seen: dict[str, str] = {}
-    for value in values:
-        if (other := seen.setdefault(unicodedata.normalize("NFKC", value).casefold().strip(" ."), value)) != value:
-            return f"Column {name!r} has both {other!r} and {value!r}, which count as two. If they are one, respell it."
-    return None
-
-
 def places(column: pd.Series, values: Sequence[str]) -> Array:
     """Each cell's place among the values: NaN for a gap, and -1 for any other text."""
     codes, distinct = pd.factorize(column)
@@ -136,15 +127,6 @@ def coded(X: Any, channels: Sequence[str] | None, categories: Categories, name: 
     return [_coded(part, columns, categories, f"Sequence {at} of {name}", gaps) for at, part in enumerate(parts)]
 
 
-def decoded(values: Array, channels: Sequence[str], categories: Categories) -> pd.DataFrame:
-    """The way back, with each text column as a categorical that declares all its values."""
-    frame = pd.DataFrame(values, columns=channels)
-    for name, known in categories.items():
-        codes = frame[channels_of([name], categories)].to_numpy().argmax(axis=1)
-        frame[name] = pd.Categorical.from_codes(codes, known)
-    return frame[columns_of(channels, categories)] if categories else frame
-
-
 def _coded(part: Any, columns: list[str] | None, categories: Categories, label: str, gaps: bool) -> Any:
     frame = _frame(part)
     if frame is None and columns and isinstance(part, list | tuple | np.ndarray) and _has_text(part, len(columns)):
@@ -159,17 +141,21 @@ def _coded(part: Any, columns: list[str] | None, categories: Categories, label: 
         raise ValueError(f"{label} has no column {name!r}.{checks.suggestion(name, own)} It has {', '.join(own)}.")
     if not wanted and all(kind.kind != "O" for kind in frame.dtypes):
         return part
-    result = []
-    for name, (_, column) in zip(own, frame.items(), strict=True):
+    frame, result, done = frame.set_axis(own, axis=1) if wanted else frame, [], 0
+    for place, (name, kind) in enumerate(zip(own, frame.dtypes, strict=True)):
         if name in wanted:
-            codes = _known_places(column, categories[name], label, name, gaps)
+            codes = _known_places(frame.iloc[:, place], categories[name], label, name, gaps)
             channels = channels_of([name], categories)
-            result.append(pd.DataFrame(one_hot(codes, len(channels)), frame.index, channels))
-        elif column.dtype.kind == "O" and (truths := roles.as_truths(column)) is not None:
-            result.append(pd.Series(truths, frame.index, name=name if wanted else column.name))
+            new = pd.DataFrame(one_hot(codes, len(channels)), frame.index, channels)
+        elif kind.kind == "O" and (truths := roles.as_truths(frame.iloc[:, place])) is not None:
+            new = pd.Series(truths, frame.index, name=frame.columns[place])
         else:
-            result.append(column.rename(name) if wanted else column)
-    return result[0] if isinstance(part, pd.Series) else pd.concat(result, axis=1)
+            continue
+        if isinstance(part, pd.Series):
+            return new
+        result += [frame.iloc[:, done:place], new] if done < place else [new]
+        done = place + 1
+    return pd.concat([*result, frame.iloc[:, done:]], axis=1) if result else part
 
 
 def _known_places(column: pd.Series, values: Sequence[str], label: str, name: str, gaps: bool) -> Array:

@@ -12,6 +12,8 @@ from rcsim.data.times import as_times
 from rcsim.network import Array
 
 _DAY = 86400
+# In hours, in minutes, as 2359, and in seconds.
+_DAYS = (24, 1440, 2400, _DAY)
 # A step back is a restart if it undoes all but this share of the run.
 _NEAR_START = 0.1
 # A pause of more steps than this leaves a reservoir's state unrelated to the rows that follow.
@@ -19,21 +21,23 @@ _LONG_PAUSE = 10
 
 
 def stamps(column: pd.Series, others: Iterable[pd.Series]) -> Array:
-    """The time of each row. A time of day takes its date from the `others`, if one of those has dates."""
+    """The time of each row. A time of day runs on past midnight, or takes its date from one of the `others`."""
     times = _as_numbers(column)
     steps = np.diff(times)
     if not ((steps < 0).any() and (steps > 0).any()):
         return times
     is_dated = _is_dated(column)
     is_clock = is_dated and ":" in str(column.dropna().iloc[0])[:3]
+    step = np.nanmedian(np.abs(steps))
+    period = _DAY if is_clock else np.nanmax(times) - np.nanmin(times) + step
     for other in filter(_is_dated, others) if is_clock or not is_dated else ():
         days = _as_numbers(other) / _DAY
         if np.nanmax(days, initial=0) > 0 and not np.nanmax(days % 1):
-            if is_clock:
-                return days * _DAY + as_times(pd.concat([column, pd.Series(["00:00:00"])]))[:-1] % _DAY
-            return days * (np.nanmax(times) - np.nanmin(times) + np.nanmedian(np.abs(steps))) + times
-    is_reversed_clock = is_clock and (steps < 0).mean() > 0.9 and not np.isnan(times).any()
-    return np.unwrap(times, period=_DAY) if is_reversed_clock else times
+            midnight = pd.Series(["00:00:00"])
+            return days * period + (as_times(pd.concat([column, midnight]))[:-1] % _DAY if is_clock else times)
+    is_cyclic = is_clock or (not is_dated and np.abs(np.subtract(_DAYS, period)).min() < step / 2)
+    is_one_way = max((steps < 0).mean(), (steps > 0).mean()) > 0.9 and not np.isnan(times).any()
+    return np.unwrap(times, period=period) if is_cyclic and is_one_way else times
 
 
 def _is_dated(column: pd.Series) -> bool:

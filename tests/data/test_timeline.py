@@ -83,6 +83,10 @@ def test_clock_times_may_run_backwards_through_midnight():
     assert_array_equal(timeline.runs(timeline.stamps(clock, [])), [np.arange(200)[::-1]])
 
 
+def test_the_hour_of_the_day_is_no_restart():
+    assert_array_equal(timeline.runs(timeline.stamps(pd.Series((N + 5) % 24), [])), [N])
+
+
 @pytest.mark.parametrize("count", [2, 3, 8])
 @pytest.mark.parametrize("delay", [0, 0.001])
 def test_series_that_take_turns_are_found(count, delay):
