@@ -20,7 +20,9 @@ from rcsim.overwriting import Kind, require_replaceable
 from rcsim.store.container import is_model_file
 
 
-def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "This command") -> list[Source]:
+def read(
+    reading: Reading, paths: Sequence[Path], *_: Path | None, loaded_for: str | None = "This command"
+) -> list[Source]:
     """The files. Arrays stay on disk unless `loaded_for` something."""
     options = {name: value for name, value in vars(reading).items() if name != "fill"}
     if (header := reading.header) is not None:
