@@ -27,8 +27,8 @@ def random_matrices(units, inputs=1, radius=0.9, density=0.2, seed=0):
     }
 
 
-def esn(u, weights, input_weights, bias, leak=1.0, activation="tanh"):
-    x, states = np.zeros(len(bias)), []
+def esn(u, weights, input_weights, bias, leak=1.0, activation="tanh", start=None):
+    x, states = np.zeros(len(bias)) if start is None else start, []
     for row in u.reshape(len(u), -1):
         x = (1 - leak) * x + leak * FUNCTIONS[activation](weights @ x + input_weights @ row + bias)
         states.append(x)

@@ -43,6 +43,7 @@ def average(models: Iterable[Model]) -> Model:
     new.signature_ = replace(
         first.signature_,
         washout=max(each.washout for each in signatures),
+        holds_rows=any(each.holds_rows for each in signatures),
         tolerance=max(each.tolerance for each in signatures),
         spread=tuple(np.mean([each.spread for each in signatures], axis=0).tolist()),
     )

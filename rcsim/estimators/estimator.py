@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,7 +14,8 @@ from sklearn.exceptions import NotFittedError
 from rcsim import progress
 from rcsim.data.results import delivered
 from rcsim.data.stored import on_disk
-from rcsim.estimators import bench_effects, hardware, overflows, quantizing, running
+from rcsim.estimators import bench_effects, hardware, overflows, pickling, quantizing, running, saving
+from rcsim.estimators.fitting import Fitting
 from rcsim.estimators.washouts import require_rows
 from rcsim.files import PathLike
 from rcsim.fixed.settings import Fixed, require_fixed
@@ -21,9 +24,6 @@ from rcsim.network import Array, Device, Format, IntegerNetwork, Network, has_be
 
 if TYPE_CHECKING:
     from rcsim.estimators.export_report import ExportReport
-
-
-from rcsim.estimators.fitting import Fitting
 
 
 class Estimator(Fitting):
@@ -45,10 +45,25 @@ class Estimator(Fitting):
 
         A file that is no model is replaced only with `force`.
         """
-        from rcsim.estimators.saving import save
-
         self._require_fitted()
-        save(self, path, force)
+        saving.save(self, path, force)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.state_of(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        pickling.restore(self, state)
+
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps the device and the first rows."""
+        new = object.__new__(type(self))
+        vars(new).update(vars(self))
+        return new
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        new = memo[id(self)] = object.__new__(type(self))
+        vars(new).update(deepcopy(vars(self), memo))
+        return new
 
     def export(
         self,
@@ -108,8 +123,9 @@ class Estimator(Fitting):
         self._require_fitted()
         new = self._twin().set_params(layer=Identity(), direct=False)
         new.network_, new.signature_ = hardware.readout_alone(self.network_, self.signature_)
-        new.probe_, new.direct_ = hardware.raw_features(self.network_, self.measured_), False
-        new.measured_ = None
+        assert self.measured_ is not None
+        new.seen_ = self.measured_.mapped(partial(hardware.raw_features, self.network_))
+        new.direct_, new.measured_ = False, None
         return new
 
     def without_bench(self) -> Self:

@@ -19,6 +19,7 @@ from rcsim.fixed.settings import Fixed
 from rcsim.layers import ESN, Layer, require_layer
 from rcsim.network import AnyNetwork, Array, DelayLoop, IntegerNetwork, Signature
 from rcsim.network.rows import taken
+from rcsim.network.statistics import Seen
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,12 +44,21 @@ class FittedState(TransformerMixin, Component):
     solver_: str
     # What an online readout goes on from in a stream.
     learner_: readouts.Learner | None = None
-    # The first training inputs, on which an export is checked if the user gives no data.
-    probe_: Array
-    # Of a `Hardware` model, the first rows that its readout was trained on.
-    measured_: Array | None
+    # The training inputs and, of a `Hardware` model, what its readout read.
+    seen_: Seen
+    measured_: Seen | None
     # Of a model from `tune`, a row for each trial. Files do not keep it.
     search_: pd.DataFrame
+
+    @property
+    def probe_(self) -> Array:
+        """Generated inputs like those of the training, on which an export is checked if the user gives no data."""
+        return self.seen_.generated
+
+    @property
+    def first_rows_(self) -> Array | None:
+        """The first training inputs themselves, which no file or pickle keeps."""
+        return self.seen_.first_rows
 
     @property
     def coef_(self) -> Array:
@@ -121,7 +131,19 @@ class FittedState(TransformerMixin, Component):
 
     def _inputs(self, X: Any, name: str = "X", *, in_blocks: bool = False) -> Sequences:
         self._require_fitted()
-        return as_inputs(X, self.network_.inputs, self.signature_, name, type(self).__name__, in_blocks=in_blocks)
+        return self._inputs_of(self.network_, self.signature_, X, name, in_blocks)
+
+    def _inputs_of(self, network: AnyNetwork, signature: Signature, X: Any, name: str, in_blocks: bool) -> Sequences:
+        return as_inputs(
+            X,
+            network.inputs,
+            signature,
+            name,
+            type(self).__name__,
+            in_blocks=in_blocks,
+            in_time=bool(network.state_size or any(signature.horizons) or signature.fill),
+            before=network.input_scaling.offset,
+        )
 
     def _outputs(self, inputs: Sequences, warmup: Any) -> Array:
         """The raw outputs for every row, made in blocks if the inputs are read so."""

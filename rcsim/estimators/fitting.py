@@ -10,18 +10,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from rcsim import checks, limits, readouts, simulate
+from rcsim import checks, limits, progress, readouts, simulate
 from rcsim.cluster import require_client
 from rcsim.component import one_line
-from rcsim.data.sequences import Sequences, as_first_inputs, as_inputs
+from rcsim.data.sequences import Sequences, as_first_inputs
 from rcsim.estimators import hardware, quantizing, spreading
 from rcsim.estimators.bases import Bases
 from rcsim.estimators.fitted import FittedState
-from rcsim.estimators.training import PROBE_ROWS, Examples, Training
+from rcsim.estimators.starting import started
+from rcsim.estimators.training import Examples, Training
 from rcsim.estimators.washouts import automatic_washout
 from rcsim.fixed.settings import Fixed, require_fixed
 from rcsim.layers import Draft
 from rcsim.network import INPUT, PRECISIONS, AnyNetwork, Array, Scaling, Signature
+from rcsim.network.statistics import Seen
 
 
 class Fitting(FittedState):
@@ -39,7 +41,9 @@ class Fitting(FittedState):
         client = require_client(client)
         with spreading.computing_on(client):
             inputs = self._first_inputs(X, in_blocks=self._in_blocks(X, y))
-            return self._train(replace(self._begin(inputs, y), client=client), self._readout(), inputs, y)
+            self._train(replace(self._begin(inputs, y), client=client), self._readout(), inputs, y)
+        _warn_of_constants(self.network_, self.signature_)
+        return self
 
     def _first_inputs(self, X: Any, *, in_blocks: bool = False) -> Sequences:
         if isinstance(X, list | tuple) and X and getattr(X[0], "ndim", None) == 1:
@@ -47,7 +51,9 @@ class Fitting(FittedState):
                 "X is a list of 1-D arrays, which could be sequences or the rows of a table. "
                 "Give [np.reshape(x, (-1, 1)) for x in X] for sequences, or np.array(X) for rows."
             )
-        return as_first_inputs(X, in_blocks=in_blocks)
+        horizon = getattr(self, "horizon", 0)
+        in_time = self._layer().has_state or not isinstance(horizon, int) or horizon != 0
+        return as_first_inputs(X, in_blocks=in_blocks, in_time=in_time)
 
     def _next_inputs(self, X: Any, is_pooled: bool = False) -> tuple[Training | None, Sequences]:
         """For `partial_fit`: the training so far, if any, and inputs that can continue it."""
@@ -58,8 +64,10 @@ class Fitting(FittedState):
             )
         training = vars(self).get("_training")
         if training is not None:
-            inputs = as_inputs(X, training.network.inputs, training.signature, "X", type(self).__name__)
-            is_pooled = bool(training.signature.pool)
+            inputs = self._inputs_of(training.network, training.signature, X, "X", in_blocks=False)
+            is_pooled, network = bool(training.signature.pool), training.network
+            if (scaling := network.input_scaling.unmuted(inputs.values)) is not network.input_scaling:
+                training = replace(training, network=quantizing.rescaled(network, scaling))
         elif self.__sklearn_is_fitted__():
             raise ValueError(
                 "A loaded model cannot continue with partial_fit, nor can one that was averaged, adapted in a stream "
@@ -91,13 +99,10 @@ class Fitting(FittedState):
             washout = checks.integer("washout", self.washout, 0, limits.STEPS, also="'auto'")
         for_layer, for_folds = self._random().spawn(2)
 
-        input_scaling, output_scaling = (
-            Scaling.by_rule(rule, values) if is_scaled else Scaling.identity(values.shape[1])
-            for rule, values, is_scaled in (
-                (layer.scaling_rule, inputs.values, scale),
-                ("each", targets, scale and not signature.classes),
-            )
-        )
+        input_scaling, output_scaling = Scaling.identity(inputs.channels), Scaling.identity(targets.shape[1])
+        if scale:
+            input_scaling = Scaling.by_rule(layer.scaling_rule, inputs.values, mutes=not hardware.layers_in(layer))
+            output_scaling = output_scaling if signature.classes else Scaling.standardising(targets)
         draft = Draft(inputs.values, inputs.bounds, input_scaling, targets.shape[1], precision, for_layer)
         network = draft.finish(layer.draw(draft, (INPUT,)) + (INPUT,) * direct, output_scaling)
         if network.has_feedback and signature.pool:
@@ -107,7 +112,9 @@ class Fitting(FittedState):
         if fixed:
             hardware.require_none(network)
             quantizing.require_no_noise(network)
-        training = self._training_of(network, replace(signature, washout=washout), direct, fixed, for_folds)
+        signature = replace(signature, washout=washout, holds_rows=draft.holds_rows)
+        network, _ = started(network, draft, signature, targets, is_raw=not scale, is_fixed=bool(fixed))
+        training = self._training_of(network, signature, direct, fixed, for_folds)
         return training if fixed else replace(training, bases=Bases.of(draft, network, self._readout()))
 
     def _twin(self) -> Self:
@@ -130,7 +137,7 @@ class Fitting(FittedState):
         folds = readouts.Folds(random if self._readout().shuffle else None)
         seeds = random.spawn(1)[0]
         noise, seed = simulate.Noise(int(seeds.integers(2**63))), int(seeds.integers(2**31))
-        state = simulate.zero_state(network)
+        state = network.start_state()
         return Training(network, signature, direct, state, signature.washout, folds, noise, fixed, seed, self._is_trial)
 
     @abstractmethod
@@ -160,12 +167,12 @@ class Fitting(FittedState):
 
     def _adopt(self, training: Training, inputs: Sequences, is_new: bool) -> Self:
         """Takes over the result. Nothing before this changes the estimator."""
-        probe, solution = inputs.values[:PROBE_ROWS], training.solution
+        solution, earlier = training.solution, None if is_new else vars(self).get("seen_")
         if solution is not None:
             self.network_ = training.trained(solution.readout)
-        self.probe_ = probe.copy() if is_new else np.vstack([self.probe_, probe])[:PROBE_ROWS]
+        self.seen_ = earlier.extended(inputs.values) if earlier else Seen.of(inputs.values)
         self._training = training
-        self.measured_ = training.measured
+        self.measured_ = None if training.measured is None else Seen.of(training.measured)
         if solution is not None:
             spread = solution.spread * self.network_.output_scaling.scale
             # A constant target has no spread, and is judged by its size.
@@ -175,3 +182,12 @@ class Fitting(FittedState):
             self.direct_, self.alpha_, self.solver_ = training.direct, solution.alpha, solution.solver
             self.learner_ = None if training.fixed or training.bases else solution.learner
         return self
+
+
+def _warn_of_constants(network: AnyNetwork, signature: Signature) -> None:
+    is_muted = network.input_scaling.is_muted
+    # A generator runs on its own outputs, and a constant is how it is given no input.
+    if is_muted.any() and not (is_muted.all() and network.has_feedback):
+        names = np.array(signature.input_names(network.inputs))[is_muted].tolist()
+        listed = ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+        progress.warn(UserWarning(f"The model ignores the inputs that never change in the training data: {listed}."))

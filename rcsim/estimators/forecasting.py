@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import optimize
 
 from rcsim import checks, progress, simulate
 from rcsim.data.sequences import Sequences, as_inputs, bounds_of
@@ -15,9 +16,12 @@ from rcsim.network.signature import columns_of
 
 # A forecast this many standard deviations from where it started has left anything that was learnt.
 _RUNAWAY = 1000
+# An input is a target's twin if, as a prediction of it, it has less than this NMSE.
+_NEARLY, _COMPARED_ROWS = 0.5, 1000
 
 
 def forecast(network: AnyNetwork, signature: Signature, inputs: Sequences, steps: int, future: Any) -> Any:
+    inputs = inputs.newest()
     size = 8 * steps * (3 * network.inputs + (2 * len(inputs) + 3) * network.outputs)
     checks.require_memory(size, f"A forecast of {steps:,} steps", "Ask for fewer, or go on with stream().")
     loop = closed_loop(network, signature)
@@ -42,13 +46,40 @@ def forecast(network: AnyNetwork, signature: Signature, inputs: Sequences, steps
     return {"one": results[0], "stack": np.stack(results), "list": results}[inputs.form]
 
 
+def twins_of(inputs: Array, targets: Array, horizons: tuple[int, ...]) -> tuple[int, ...] | None:
+    """For each target, the input that it is, or is nearly, or else -1. None where only their places can pair them."""
+    if targets.shape[1] > inputs.shape[1] or inputs.shape[1] == 1:
+        return None
+    shift = horizons == (0,)  # The user has then shifted y by a step.
+    given = inputs[shift:_COMPARED_ROWS]
+    wanted = targets[: len(given)]
+    is_known = ~np.isnan(wanted)
+    count = np.maximum(is_known.sum(axis=0), 1)[:, None]
+    with np.errstate(all="ignore"):
+        centres, means = given[:1], np.where(is_known, wanted, 0).sum(axis=0) / count.T
+        given, wanted, apart = given - centres, np.where(is_known, wanted - means, 0), centres.sum(axis=0) - means.T
+        scatter = np.square(wanted).sum(axis=0)[:, None]
+        sums, squares = is_known.T @ given, is_known.T @ np.square(given)
+        misses = (scatter - 2 * wanted.T @ given + squares + 2 * apart * sums + count * apart**2) / scatter
+    places, twins = optimize.linear_sum_assignment(np.where(misses < _NEARLY, misses, 1))
+    twins = np.where(misses[places, twins] < _NEARLY, twins, -1)
+    is_by_place = len(twins) == inputs.shape[1] and ((twins == places) | (twins < 0)).all()
+    return None if is_by_place else tuple(twins.tolist())
+
+
 def closed_loop(network: AnyNetwork, signature: Signature) -> Array:
     """Rows of (input, output): which output is fed back as which input."""
     targets, horizons = signature.target_names(), signature.horizons
     if signature.inputs and signature.targets:
-        pairs = [(signature.inputs.index(name), at) for at, name in enumerate(targets) if name in signature.inputs]
+        places = {name: place for place, name in enumerate(signature.inputs)}
+        pairs = [(places[name], at) for at, name in enumerate(targets) if name in places]
     elif len(targets) <= network.inputs:
-        pairs = [(at, at) for at in range(len(targets))]
+        pairs = [(twin, at) for at, twin in enumerate(signature.twins or range(len(targets)))]
+        for _, at in (pair for pair in pairs if pair[0] < 0):
+            raise ValueError(
+                f"A forecast feeds each target back as an input, but in the training data {targets[at]} was like none "
+                "of the inputs. Train on DataFrames, whose columns are paired by name."
+            )
     else:
         raise ValueError(
             f"The model has {len(targets)} targets and {network.inputs} inputs, so they cannot be paired by place. "
@@ -64,7 +95,7 @@ def closed_loop(network: AnyNetwork, signature: Signature) -> Array:
 def _futures(
     future: Any, signature: Signature, network: AnyNetwork, given: Array, steps: int, count: int
 ) -> list[Array]:
-    names = [signature.input_names(network.inputs)[channel] for channel in given]
+    names = np.array(signature.input_names(network.inputs), object)[given].tolist()
     columns = columns_of(names, signature.categories)
     if not names and future is not None:
         raise ValueError("Every input of this model is fed back from its outputs, so a forecast takes no future.")
@@ -76,7 +107,7 @@ def _futures(
         )
     categories = {name: signature.categories[name] for name in columns if name in signature.categories}
     own = replace(signature, inputs=tuple(names), categories=categories) if signature.inputs else None
-    futures = as_inputs(future, len(names), own, "future", "the forecast")
+    futures = as_inputs(future, len(names), own, "future", "the forecast", in_time=True)
     if len(futures) != count:
         raise ValueError(f"future has {len(futures)} sequences, but X has {count}.")
     if futures.lengths.min() < steps - 1:

@@ -9,7 +9,7 @@ from rcsim import progress
 from rcsim.data.sequences import Sequences
 from rcsim.network import AnyNetwork, Array, IntegerNetwork, Units, names
 from rcsim.network.rows import block_length, slices, within
-from rcsim.simulate import Tally, outputs, zero_state
+from rcsim.simulate import Tally, outputs
 
 
 class OverflowWarning(RuntimeWarning):
@@ -21,7 +21,7 @@ class OverflowWarning(RuntimeWarning):
 def counted(network: AnyNetwork, washout: int, inputs: Sequences) -> dict[str, int]:
     """The overflows of a run from the start, by signal."""
     tally = Tally(network, washout)
-    state = zero_state(network)
+    state = network.start_state()
     for rows in slices(len(inputs.values), block_length(inputs.values)):
         outputs(network, *inputs.block(rows), resumed(network, state, tally, inputs, rows), tally=tally)
     return tally.counts

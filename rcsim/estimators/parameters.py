@@ -32,7 +32,14 @@ def encode_all(component: Any, arrays: dict[str, Array], prefix: str = "") -> di
     return {name: encode(value, arrays, prefix + name) for name, value in component.get_params(deep=False).items()}
 
 
-def decode_all(encoded: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
+def built(kind: Any, encoded: dict[str, Any], arrays: dict[str, Array]) -> Any:
+    """One of rcsim's own classes. No parameter takes its default, which may have changed since the file was written."""
+    for name in set(kind._get_param_names()) - set(encoded):
+        raise KeyError(name)
+    return kind(**_decode_all(encoded, arrays))
+
+
+def _decode_all(encoded: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
     return {name: _decode(value, arrays) for name, value in encoded.items()}
 
 
@@ -96,7 +103,7 @@ def _decode(value: Any, arrays: dict[str, Array]) -> Any:
             return dict(_decode(pairs, arrays))
         case {"description": description}:
             try:
-                return linear_models()[value["scikit-learn"]](**decode_all(value["parameters"], arrays))
+                return linear_models()[value["scikit-learn"]](**_decode_all(value["parameters"], arrays))
             except (KeyError, TypeError):
                 return Described(description)
         case {"format": fields}:
@@ -110,5 +117,5 @@ def _decode(value: Any, arrays: dict[str, Array]) -> Any:
         case {"sparse": name, "type": kind, "shape": shape}:
             return _SPARSE[kind](joined(f"{name}.", arrays, shape))
         case {"class": name, "parameters": parameters}:
-            return CLASSES[name](**decode_all(parameters, arrays))
+            return built(CLASSES[name], parameters, arrays)
     return value

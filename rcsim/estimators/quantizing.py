@@ -13,7 +13,7 @@ from rcsim import fixed as fixed_point
 from rcsim.data.sequences import Sequences, as_inputs
 from rcsim.estimators import overflows, running
 from rcsim.fixed import Fixed, Span
-from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network, Recurrent, Signature
+from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network, Recurrent, Scaling, Signature
 from rcsim.network.formats import codes_of
 from rcsim.network.moments import Moments
 from rcsim.network.rows import ages, mapped, taken
@@ -39,7 +39,7 @@ def rounded(network: Network, signature: Signature, fixed: Fixed, inputs: Sequen
     def attempt(settings: Fixed) -> tuple[float, IntegerNetwork]:
         layers = fixed_point.integer_network(network, settings, ranges, span, are_scores)
         readout = fixed_point.with_readout(layers, settings, network.readout).float_readout()
-        blocks = simulate.features(layers, values, bounds, simulate.zero_state(layers), outputs)
+        blocks = simulate.features(layers, values, bounds, layers.start_state(), outputs)
         parts = ((outputs[rows] - read @ readout.weights.T)[ages(bounds, rows) >= washout] for rows, (read,) in blocks)
         misses = reduce(Moments.__add__, map(Moments.of, filter(len, parts)))
         corrected = Dense(readout.weights, misses.mean)
@@ -63,6 +63,15 @@ def without_readout(network: AnyNetwork) -> AnyNetwork:
     return replace(
         network, stages=(*network.stages[:-1], replace(network.readout, terms=terms, bias=0 * network.readout.bias))
     )
+
+
+def rescaled(network: AnyNetwork, inputs: Scaling) -> AnyNetwork:
+    """With another scale for some inputs. In fixed point each code keeps the value that it stands for."""
+    if not isinstance(network, IntegerNetwork):
+        return replace(network, input_scaling=inputs)
+    coding = network.input_coding
+    steps = coding.scale * (inputs.scale / network.input_scaling.scale)
+    return replace(network, input_scaling=inputs, input_coding=Scaling(coding.offset, steps))
 
 
 def encode(network: IntegerNetwork, inputs: Sequences) -> Any:

@@ -13,9 +13,9 @@ from rcsim.data.sequences import Sequences, as_inputs
 from rcsim.estimators.regressor import Regressor
 from rcsim.estimators.reservoirpy_graph import Graph
 from rcsim.estimators.reservoirpy_nodes import kind_of, title_of
-from rcsim.estimators.training import PROBE_ROWS
 from rcsim.estimators.washouts import automatic_washout, require_rows
 from rcsim.network import PRECISIONS, Array, Dense, Network
+from rcsim.network.statistics import ROWS, Seen
 from rcsim.readouts import Ridge
 from rcsim.readouts.validation import rounding_tolerance
 from rcsim.simulate import Stepper
@@ -44,7 +44,7 @@ def from_reservoirpy(
             f"The model takes its data at {', '.join(map(title_of, model.inputs))}, and an rcsim model has one input. "
             "If they all get the same array, give that as X."
         )
-    noise = np.random.default_rng(0).uniform(-1, 1, (PROBE_ROWS, graph.inputs))
+    noise = np.random.default_rng(0).uniform(-1, 1, (ROWS, graph.inputs))
     inputs = as_inputs(noise if X is None else X, graph.inputs, None)
     layer, direct, weights = graph.converted()
 
@@ -53,8 +53,9 @@ def from_reservoirpy(
     result = drawn.fit(np.zeros((2, graph.inputs)), np.zeros((2, graph.outputs)))._twin()
     assert isinstance(result.network_, Network)
     result.network_ = result.network_.with_readout(Dense(weights, graph.intercepts))
-    result.probe_ = inputs.values[:PROBE_ROWS].copy()
-    _require_agreement(model, result.network_, result.probe_[:_COMPARED_STEPS], graph)
+    seen = Seen.of(inputs.values)
+    result.seen_ = Seen(None, seen.statistics) if X is None else seen
+    _require_agreement(model, result.network_, inputs.values[:_COMPARED_STEPS], graph)
 
     # The penalty of its RLS has the same meaning as a ridge's, and its LMS has none.
     penalty = {"Ridge": "ridge", "RLS": "alpha"}.get(kind_of(graph.readout))
@@ -72,7 +73,7 @@ def from_reservoirpy(
     if X is None:
         progress.warn(
             UserWarning(
-                "Without X, exports are checked and int8 ranges are taken on noise between -1 and 1. "
+                "Without X, exports are checked on noise between -1 and 1. "
                 "The predictions are not affected. To deploy the model, give its training inputs as X."
             )
         )
@@ -94,7 +95,7 @@ def _spread(result: Regressor, inputs: Sequences, washout: int, is_given: bool) 
         outputs = result._outputs(inputs, None)
     except ValueError as error:
         raise ValueError(f"{error} Give inputs like those of the training as X.") from None
-    settled = outputs[inputs.inner_rows(washout if is_given else min(washout, PROBE_ROWS // 2))]
+    settled = outputs[inputs.inner_rows(washout if is_given else min(washout, ROWS // 2))]
     spread = np.where(np.ptp(settled, axis=0) > 0, settled.std(axis=0), np.maximum(np.abs(settled[0]), 1))
     return tuple(spread.tolist())
 

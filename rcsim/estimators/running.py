@@ -10,7 +10,7 @@ import numpy as np
 
 from rcsim import progress, simulate
 from rcsim.data.sequences import Sequences
-from rcsim.estimators import overflows
+from rcsim.estimators import hardware, overflows
 from rcsim.network import AnyNetwork, Array, Network
 from rcsim.network.rows import tiled
 
@@ -27,16 +27,18 @@ def outputs(network: AnyNetwork, inputs: Sequences, washout: int) -> Array:
     if inputs.is_lazy:
         return _in_blocks(partial(simulate.outputs, network), network, inputs, washout, network.outputs)
     with overflows.reported(network, washout) as tally:
-        return simulate.outputs(network, inputs.values, inputs.bounds, simulate.zero_state(network), tally=tally)
+        return simulate.outputs(network, inputs.values, inputs.bounds, network.start_state(), tally=tally)
 
 
 def signals(network: AnyNetwork, inputs: Sequences, count: int, washout: int) -> Array:
-    """The first `count` signals that the readout reads, side by side."""
+    """The first `count` signals that the readout reads, side by side. Measured states have their offsets again."""
     if inputs.is_lazy:
         width = sum(map(network.width, network.wiring[-1][:count]))
-        return _in_blocks(partial(_features, network, width), network, inputs, washout, width)
-    with overflows.reported(network, washout) as tally:
-        return simulate.signals(network, inputs.values, inputs.bounds, count, tally)
+        values = _in_blocks(partial(_features, network, width), network, inputs, washout, width)
+    else:
+        with overflows.reported(network, washout) as tally:
+            values = simulate.signals(network, inputs.values, inputs.bounds, count, tally)
+    return hardware.as_measured(network, values)
 
 
 def _features(
@@ -57,7 +59,7 @@ def _in_blocks(run: Run, network: AnyNetwork, inputs: Sequences, washout: int, w
     """A block can only follow the one before it, so reading backwards starts the run again."""
     total = len(inputs.values)
     count = -(-total // max(1, min(_MOST_ROWS, _MOST_VALUES // max(width, inputs.channels))))
-    step, state, tally, done = -(-total // count), simulate.zero_state(network), simulate.Tally(network, washout), 0
+    step, state, tally, done = -(-total // count), network.start_state(), simulate.Tally(network, washout), 0
 
     def tile(wanted: slice) -> Array:
         nonlocal done

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rcsim import simulate
+from rcsim import checks, simulate
 from rcsim.data.labels import as_labels, codes_of
 from rcsim.data.sequences import Sequences, as_inputs, as_targets
 from rcsim.estimators.overflows import warn_of
@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 class Stream(ABC):
     """After an input that is refused, the state and the weights are as they were. The model never changes."""
 
+    # The last inputs, of a model that repeats them in a gap. They end the state of a float model.
+    _last: Array | None = None
+    _shows_last = False
+
     def __init__(self, model: Estimator) -> None:
         self._network = network = model.network_
         self._signature = signature = model.signature_
@@ -35,6 +39,8 @@ class Stream(ABC):
         self._may_warn = isinstance(network, IntegerNetwork)
         self._shape = (network.inputs,)
         self._steps = 0
+        self._last = network.input_scaling.offset if signature.fill else None
+        self._shows_last = self._last is not None and isinstance(network, Network)
 
     @property
     def overflows(self) -> dict[str, int]:
@@ -44,13 +50,24 @@ class Stream(ABC):
     @property
     def state(self) -> Array:
         """A copy of the flat state, laid out as in the ONNX graph. Zeros are the start."""
-        return self._stepper.state - self._network.start_state()
+        state = self._stepper.state - (start := self._network.start_state())
+        # The difference is rounded. Going on from it makes a stream that is given this state an exact twin.
+        self._stepper.state[:] = state + start
+        return (
+            np.append(state, (self._last - self._network.input_scaling.offset).astype(state.dtype))
+            if self._shows_last
+            else state
+        )
 
     @state.setter
     def state(self, value: Any) -> None:
-        checked = self._network.checked_state(value)
+        network, size = self._network, self._network.state_size
+        shown = checks.array("state", np.ravel(value), values=size + self._shows_last * network.inputs)
+        checked = network.checked_state(shown[:size])
         self.reset()
         self._stepper.state[:] = checked
+        if self._shows_last:
+            self._last = network.input_scaling.offset + shown[size:]
         if self._tracker:
             self._tracker.restart(is_warm=bool(np.any(value)))
 
@@ -59,6 +76,7 @@ class Stream(ABC):
         if self._tracker:
             self._tracker.restart(is_warm=False)
         self._stepper.state[:] = self._network.start_state()
+        self._last = None if self._last is None else self._network.input_scaling.offset
         self._steps = 0
         self._tally.clear()
         self._may_warn = isinstance(self._network, IntegerNetwork)
@@ -67,19 +85,21 @@ class Stream(ABC):
         """The prediction for one step. `y` is this step's row of the `y` that `run` takes."""
         is_number = isinstance(u, float) and self._shape == (1,)
         is_plain = is_number or (type(u) is np.ndarray and u.shape == self._shape and u.dtype.kind == "f")
+        if self._last is not None:
+            is_plain = is_plain and np.isfinite(u).all()
         if (tracker := self._tracker) and isinstance(self._stepper, simulate.Stepper):
             self._stepper.input[0] = u if is_plain else self._as_inputs(self._as_row(u)).values[0]
             if (target := math.nan if y is None else self._plain_target(y)) is None:
                 target = self._teacher(self._as_target(y), self._as_inputs(self._as_row(u)))[0]
             tracker.target[0] = target
             if tracker.step(self._stepper, self._steps):
-                self._steps += 1
+                self._took(self._stepper.input)
                 return self._answer(tracker.output)[0]
         elif y is None and not tracker:
             # Whatever type u has, it takes this way: `run` sums the readout in another order, and rounds otherwise.
             self._stepper.input[0] = u if is_plain else self._as_inputs(self._as_row(u)).values[0]
             if self._stepper.step(self._steps):
-                self._steps += 1
+                self._took(self._stepper.input)
                 if self._may_warn:
                     self._warn_of_overflows()
                 return self._answer(self._stepper.output)[0]
@@ -101,7 +121,7 @@ class Stream(ABC):
             teacher = None if targets is None else self._network.output_scaling.apply(targets)
             outputs = simulate.outputs(self._network, inputs.values, inputs.bounds, state, teacher, self._tally)
         self._stepper.state[:] = state
-        self._steps += len(outputs)
+        self._took(inputs.values)
         if self._may_warn:
             self._warn_of_overflows()
         return self._answer(outputs)
@@ -113,6 +133,11 @@ class Stream(ABC):
         model = self._model._twin()
         model.network_, model.learner_ = self._tracker.network(), self._tracker.learner.copy()
         return model
+
+    def _took(self, rows: Array) -> None:
+        self._steps += len(rows)
+        if self._last is not None and len(rows):
+            self._last = rows[-1].copy()
 
     def _why_frozen(self) -> str:
         if self._is_online and self._signature.pool:
@@ -130,7 +155,7 @@ class Stream(ABC):
         return _as_row(u, "u", signature.inputs, self._network.inputs)
 
     def _as_inputs(self, block: Any) -> Sequences:
-        inputs = as_inputs(block, self._network.inputs, self._signature, "The block")
+        inputs = as_inputs(block, self._network.inputs, self._signature, "The block", before=self._last)
         if len(inputs) > 1:
             raise ValueError(f"A stream continues one sequence, but the block has {len(inputs)}.")
         return inputs

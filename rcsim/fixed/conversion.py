@@ -177,10 +177,9 @@ class _Converter:
             is_start_hidden=self.may_centre or not has_state,
             bound=activation.bound,
         )
-        seen = self.sums.widened(fixed.headroom)
-        self.address = finer_format(
-            fixed, "preactivation", max(seen.peak, self.sums.peak * (1 + fixed.headroom)), states
-        )
+        room = fixed._room(states.word)
+        seen = self.sums.widened(room - 1)
+        self.address = finer_format(fixed, "preactivation", max(seen.peak, self.sums.peak * room), states)
         if isinstance(fixed.preactivation, Format):
             ends.require_resolved("preactivation", self.address, self.sums)
         self.table: Table | None = table_for(fixed, activation, seen, self.address, states, bool(middle.any()))

@@ -23,7 +23,7 @@ def affine(fixed: Fixed, name: str, span: Span, scaling: Scaling, *, keeps_zero:
         held_in = fixed._completed(asked, overflow)
         require_resolved(name, held_in, span)
         return held_in, Scaling(scaling.offset, scaling.scale * asked.step)
-    middle, reach = span.middle, span.reach * (1 + fixed.headroom)
+    middle, reach = span.middle, span.reach * fixed._room(asked) * ~scaling.is_muted
     if keeps_zero:
         is_near = np.abs(middle) <= reach
         middle, reach = np.where(is_near, 0, middle), reach + np.abs(middle) * is_near
@@ -43,7 +43,7 @@ def for_scores(fixed: Fixed, span: Span, scaling: Scaling, *, keeps_zero: bool) 
     if isinstance(asked, Format):
         return affine(fixed, "outputs", span, scaling, keeps_zero=keeps_zero)
     middle = 0.0 if keeps_zero else float(span.middle[0])
-    reach = float(span.reach[0] * (1 + fixed.headroom) + abs(span.middle[0] - middle))
+    reach = float(span.reach[0] * fixed._room(asked) + abs(span.middle[0] - middle))
     held_in = fixed._completed(fitting(reach, asked))
     return held_in, Scaling(scaling.invert(np.full(len(scaling), middle)), scaling.scale * held_in.step)
 

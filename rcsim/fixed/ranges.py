@@ -87,7 +87,7 @@ def measure(network: Network, inputs: Array, bounds: Array, teacher: Array | Non
     starts = dict(enumerate(np.split(network.start_state(), network.state_offsets[1:]), 1))
     ranges = Ranges(may_centre={signal for signal, start in starts.items() if washout or start.any()})
     latest: dict[int, Array] = {}
-    for block in simulate.run_blocks(network, inputs, bounds, simulate.zero_state(network), teacher):
+    for block in simulate.run_blocks(network, inputs, bounds, network.start_state(), teacher):
         age = ages(bounds, block.rows)
         for signal, (stage, reads) in enumerate(zip(network.stages[:-1], network.wiring, strict=False), 1):
             values, drive = block.signals[signal], side_by_side([block.signals[source] for source in reads])

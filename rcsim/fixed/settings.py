@@ -32,10 +32,11 @@ class Fixed(Component):
     table_size : the intervals in an activation table, a power of two. "auto" is the fewest, up to 4,096, that
         keep its error within half of the states' last bit.
     interpolate : between two entries of the table; False takes the nearest.
-    headroom : the share by which each measured range is widened.
+    headroom : the share by which each measured range is widened. "auto" is a quarter for words of up to 12 bits, and
+        gives longer ones up to two bits more.
     centre : whether a unit's code counts from the middle of its range. That saves bits where the states move
-        little, but a run then starts there and not at zero. "auto" does it where that saves four bits or more
-        and a washout hides the start.
+        little. "auto" does it where that saves four bits or more. Weights that were given then start there and not
+        at zero, so they also need a washout.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class Fixed(Component):
         overflow: str = "saturate",
         table_size: int | str = "auto",
         interpolate: bool = True,
-        headroom: float = 0.25,
+        headroom: float | str = "auto",
         centre: bool | str = "auto",
     ) -> None:
         self.bits = bits
@@ -106,7 +107,8 @@ class Fixed(Component):
                     f"so its intervals number a power of two, such as {1 << size.bit_length() - 1}."
                 )
         checks.flag("interpolate", self.interpolate)
-        checks.number("headroom", self.headroom, 0, 1000)
+        if not checks.is_auto(self.headroom):
+            checks.number("headroom", self.headroom, 0, 1000, also="'auto'")
         if not checks.is_auto(self.centre):
             checks.flag("centre", self.centre, also="'auto'")
 
@@ -118,6 +120,12 @@ class Fixed(Component):
     def _word(self, signal: str) -> int:
         asked = self._asked(signal)
         return asked.word if isinstance(asked, Format) else asked
+
+    def _room(self, word: int) -> float:
+        """The factor on a measured range that a word of this length is to hold."""
+        if checks.is_auto(self.headroom):
+            return 1.25 * 2.0 ** min(max((word - 12) / 2, 0), 2)
+        return 1 + float(self.headroom)
 
     def _completed(self, given: Format, overflow: str | None = None) -> Format:
         """With the modes that it leaves open."""

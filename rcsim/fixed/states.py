@@ -26,10 +26,10 @@ def state_format(
         middle = settled.middle if fixed.centre and not is_auto else zero
         ends.require_resolved("states", fixed._completed(asked), Span(whole.low - middle, whole.high - middle))
         return fixed._completed(asked), middle
-    fraction = fraction_for(whole.peak * (1 + fixed.headroom), asked, signed)
+    fraction = fraction_for(whole.peak * fixed._room(asked), asked, signed)
     if 0 < bound < math.inf:
         fraction = max(fraction, asked - signed - math.ceil(math.log2(bound)))
-    centred = fraction_for(float(settled.reach.max()) * (1 + fixed.headroom), asked)
+    centred = fraction_for(float(settled.reach.max()) * fixed._room(asked), asked)
     may_centre = is_start_hidden if is_auto else fixed.centre
     if may_centre and settled.reach.any() and centred - fraction >= (_WORTH_CENTRING if is_auto else 1):
         return fixed._completed(Format(asked, min(centred, fraction + _MOST_SAVED))), settled.middle

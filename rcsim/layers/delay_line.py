@@ -119,7 +119,8 @@ class DelayLine(Layer):
         bits, low, high = bench_effects.converter(
             "dac", self.dac_bits, self.dac_range, lambda: bench_effects.extremes(draft, sources, "dac", stage.mask)
         )
-        nodes = draft.add(replace(stage, dac_bits=bits, dac_low=low, dac_high=high), sources)
+        stage = replace(stage, dac_bits=bits, dac_low=low, dac_high=high)
+        nodes = draft.add(stage, sources, is_given=not isinstance(self.mask, str))
         return self._measured(draft, bench_effects.high_passed(draft, nodes, corner) if corner else nodes, random)
 
     def _measured(self, draft: Draft, nodes: Signals, random: np.random.Generator) -> Signals:

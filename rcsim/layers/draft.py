@@ -33,6 +33,10 @@ class Draft:
         self.bases: dict[int, Array] = {}
         # For a signal whose columns, in those coordinates, are sums that cancel: the mean square of each one's terms.
         self.terms: dict[int, Array] = {}
+        # The stages, by index, whose weights the user gave. They start at zero, as the equations do.
+        self.given: set[int] = set()
+        # Whether a stage's constants are training rows.
+        self.holds_rows = False
         self._widths = {INPUT: inputs.shape[1], FEEDBACK: outputs}
         self._stages: list[Stage] = []
         self._wiring: list[Signals] = []
@@ -46,7 +50,8 @@ class Draft:
     def width(self, signals: Signals) -> int:
         return sum(self._widths[signal] for signal in signals)
 
-    def add(self, stage: Stage, sources: Signals) -> Signals:
+    def add(self, stage: Stage, sources: Signals, *, is_given: bool = False) -> Signals:
+        self.given.update([len(self._stages)] if is_given else [])
         self._values += step_values(stage)
         require_size(len(self._stages) + 2, self._values)
         self._stages.append(stage)
@@ -57,7 +62,7 @@ class Draft:
     def blocks(self, signals: Signals, reader: str) -> Iterator[tuple[slice, Array]]:
         """The signals side by side on the training inputs, in float64, for a layer that adapts to them."""
         network = self._leading_to(signals, reader)
-        for rows, parts in simulate.features(network, self.inputs, self.bounds, simulate.zero_state(network), None):
+        for rows, parts in simulate.features(network, self.inputs, self.bounds, network.start_state(), None):
             yield rows, np.hstack(parts, dtype=np.float64)
 
     def drives(self, signals: Signals, reader: str, stage: Recurrent | Spiking) -> Iterator[tuple[Array, Array]]:

@@ -130,7 +130,10 @@ class ESN(Layer):
             spread=checks.number("state_spread", self.state_spread, 1e-3, 1),
         )
         stage = Recurrent(self._weights(units, for_weights), drive, bias, leak, activation, noise)
-        return draft.add(plasticity.adapted(stage, draft, sources), sources)
+        is_given = any(
+            each is not None for each in (self.weights, self.input_weights, self.bias, self.feedback_weights)
+        )
+        return draft.add(plasticity.adapted(stage, draft, sources), sources, is_given=is_given)
 
     def _input_weights(self, units: int, inputs: int, random: np.random.Generator) -> Array:
         if self.input_weights is not None:

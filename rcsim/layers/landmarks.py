@@ -19,6 +19,7 @@ from rcsim.network import Array, Dense, Distance
 
 # The points are chosen among this many rows, or ten for each.
 _CANDIDATES = 20_000
+_NEIGHBOURS = 4
 # How many float64 matrices of landmarks by landmarks are held at once: by the eigensolver, and by a whole exact fit.
 _FOR_EIGENVECTORS, _FOR_EXACT_FIT = 4, 12
 
@@ -29,8 +30,8 @@ class RadialBasis(Layer):
     Parameters
     ----------
     units : the number of centres; fewer if they come from the data and that has fewer distinct rows.
-    centres : "data", training rows at random; "k-means"; "random", uniform within the range of the data; or an array
-        with a row for each, in the scaled inputs, which then settles their number.
+    centres : "data", each the mean of a random training row and its neighbours; "k-means"; "random", uniform within
+        the range of the data; or an array with a row for each, in the scaled inputs, which then settles their number.
     gamma : one number, one for each unit, or "auto", which follows the spread of the inputs.
     """
 
@@ -115,6 +116,7 @@ class Kernel(Layer):
         kernel, rows = _Function.of(self, draft, sources), draft.sample(sources, "Kernel", count, draft.random)
         basis, _, squares = kernel.whitening(rows, draft.precision)
         (signal,) = kernel.add(draft, sources, rows)
+        draft.holds_rows = True
         # In these coordinates, the plain penalty is a'Ka.
         draft.bases[signal], draft.terms[signal] = basis, squares @ np.square(basis)
         return (signal,)
@@ -185,10 +187,25 @@ def _points(layer: Layer, name: str, count: int, draft: Draft, sources: Signals)
         return random.uniform(rows.min(axis=0), rows.max(axis=0), (count, rows.shape[1]))
     distinct, repeats = np.unique(rows, axis=0, return_counts=True)
     if count >= len(distinct):
+        draft.holds_rows = True
         return distinct
     if asked == "data":
-        return random.choice(distinct, count, replace=False, p=repeats / repeats.sum())
+        return _apart_from(distinct, random.choice(distinct, count, replace=False, p=repeats / repeats.sum()))
     from sklearn.cluster import KMeans
 
     clusters = KMeans(count, n_init=1, max_iter=50, random_state=int(random.integers(2**31)))
-    return np.asarray(clusters.fit(distinct, sample_weight=repeats).cluster_centers_)
+    return _apart_from(distinct, clusters.fit(distinct, sample_weight=repeats).cluster_centers_)
+
+
+def _apart_from(rows: Array, points: Array) -> Array:
+    """A point that is one of the rows becomes the mean of the rows around it, so that no file holds a row.
+
+    The row itself counts twice, or neighbours would all get the same mean.
+    """
+    from sklearn.neighbors import NearestNeighbors
+
+    centre = rows.mean(axis=0)
+    search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(rows))).fit(rows - centre)
+    near = rows[search.kneighbors(points - centre, return_distance=False)]
+    is_row = (np.abs(near[:, 0] - points) <= 1e-9 * np.ptp(rows, axis=0)).all(axis=1)
+    return np.where(is_row[:, None], (near.sum(axis=1) + near[:, 0]) / (near.shape[1] + 1), points)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
@@ -20,6 +21,11 @@ PRECISIONS = ("float32", "float64")
 # Each channel to mean 0 and variance 1; all alike, as the pixels of an image; or all divided alike and none shifted,
 # which keeps their signs. Each rule keeps all that those before it keep.
 SCALING_RULES = ("each", "together", "uncentred")
+
+# A spread of no more than this share of the mean is rounding error.
+_ROUNDING = 256 * np.finfo(np.float64).eps
+# The scale of an input that the network ignores, in every back end. float32 holds it, and its inverse.
+_MUTING = 2.0**80
 
 # The signals that no stage makes. Stage i makes signal i + 1.
 INPUT = 0
@@ -79,10 +85,12 @@ class Scaling:
         return cls.by_rule("each", raw)
 
     @classmethod
-    def by_rule(cls, rule: str, raw: Array) -> Scaling:
+    def by_rule(cls, rule: str, raw: Array, *, mutes: bool = False) -> Scaling:
+        """With `mutes`, a channel that is standardised on its own and never varies is scaled down to nothing."""
         parts = (Moments.of(block if rule == "each" else block.reshape(-1, 1)) for (block,) in blocks(raw))
         moments = reduce(Moments.__add__, parts)
-        offset, scale = moments.mean, np.where(moments.spread > 0, moments.spread, 1.0)
+        offset, otherwise = moments.mean, _MUTING if mutes and rule == "each" else 1.0
+        scale = np.where(moments.spread > _ROUNDING * np.abs(offset), moments.spread, otherwise)
         if rule == "uncentred":
             offset, scale = np.zeros(1), np.hypot(offset, scale)
         return cls(np.full(raw.shape[1], offset), np.full(raw.shape[1], scale))
@@ -93,6 +101,19 @@ class Scaling:
     @property
     def is_identity(self) -> bool:
         return not self.offset.any() and bool((self.scale == 1).all())
+
+    @property
+    def is_muted(self) -> Array:
+        """For each channel."""
+        return self.scale == _MUTING
+
+    def unmuted(self, raw: Array) -> Scaling:
+        """With a scale for each muted channel that moves in these rows. What the earlier rows gave was 0, and stays."""
+        if not self.is_muted.any():
+            return self
+        moved = Moments.of(raw - self.offset).root_mean_square
+        wakes = self.is_muted & (moved > _ROUNDING * np.abs(self.offset))
+        return Scaling(self.offset, np.where(wakes, moved, self.scale)) if wakes.any() else self
 
     @property
     def float32_rest(self) -> Array:
@@ -107,7 +128,7 @@ class Scaling:
 
 
 @dataclass(frozen=True, eq=False)
-class Wired(Generic[Kind]):
+class Wired(ABC, Generic[Kind]):
     """Stages in the order in which they run. The last is the readout.
 
     `wiring[i]` lists the earlier signals that stage i reads side by side. The state is one flat vector:
@@ -161,10 +182,13 @@ class Wired(Generic[Kind]):
         """The stages that are hardware, by their index."""
         return {index: stage for index, stage in enumerate(self.stages) if isinstance(stage, External)}
 
+    @abstractmethod
+    def start_state(self) -> Array: ...
+
     def checked_state(self, value: Any) -> Array:
         """The state that a user's vector stands for, which counts from `start`."""
         shown = checks.array("state", np.ravel(value), values=self.state_size)
-        return shown if self.start is None else shown + self.start
+        return shown if self.start is None else shown + self.start_state()
 
     def width(self, signal: int) -> int:
         if signal == FEEDBACK:

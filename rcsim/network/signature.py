@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from rcsim.network.arrays import Array
 
@@ -51,6 +52,15 @@ class Signature:
     units: dict[str, str] = field(default_factory=dict, hash=False)
     # "previous" where the model repeats an input's last value in a gap. Before any value, it takes the training mean.
     fill: str | None = None
+    # The number of columns of a training file without a header, whose inputs are known only by their places.
+    width: int | None = None
+    # For each target, the input that it is the next value of, or -1. None pairs them by place.
+    twins: tuple[int, ...] | None = None
+    # Whether the network's constants are rows of the training data, as an exact kernel's are.
+    holds_rows: bool = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"units": {}} | state)  # A pickle of version 1 has none.
 
     def __post_init__(self) -> None:
         known, inputs = self.categories, list(self.inputs or ())
@@ -58,6 +68,8 @@ class Signature:
             isinstance(values, list) and values and all(isinstance(value, str) for value in values)
             for values in known.values()
         )
+        if not all(isinstance(unit, str) for unit in self.units.values()):
+            raise ValueError("a unit is no text")
         if not are_texts or not set(known) <= set(self.columns) or channels_of(self.columns, known) != inputs:
             raise ValueError("the categories do not fit the inputs")
 

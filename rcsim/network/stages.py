@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_array, require_state_fits
-from rcsim.network.device import Device
+from rcsim.network.device import Device, as_json
 from rcsim.network.maps import ACTIVATIONS, Conv, Dense, Distance, Hadamard, Product
 from rcsim.network.scope import Scope, bench_refusal, require_converter
 from rcsim.network.sparse import require_square
@@ -178,7 +178,7 @@ class Taps:
 
 @dataclass(frozen=True, eq=False)
 class External:
-    """Whatever a device answers. `info` is the device's, as JSON.
+    """Whatever a device answers, less `offset`. `info` is the device's, as JSON.
 
     The real state is in the device. The one value here says at which of its runs the device must be; 0 is its reset.
     Copies share the device, and files and pickles drop it.
@@ -188,6 +188,9 @@ class External:
     width: int
     info: str
     device: Device | None = field(default=None, metadata={"is_stored": False})
+    offset: Array | None = None
+    # Just drawn. Measuring is costly, so the offset waits for the first answers of the training.
+    is_new: bool = field(default=False, metadata={"is_stored": False})
 
     state_size: ClassVar[int] = 1
 
@@ -196,13 +199,20 @@ class External:
             checks.integer(name, getattr(self, name))
         if not isinstance(self.described, dict):
             raise ValueError("info must be a JSON object.")
+        if self.offset is not None:
+            require_array("offset", self.offset, self.width)
+        # An older file may hold paths, which as_json leaves out of the next one.
+        vars(self)["info"] = as_json(vars(self).pop("described"))
+
+    def take_offset(self, offset: Array) -> None:
+        vars(self).update(offset=offset if offset.any() else None, is_new=False)
 
     @cached_property
     def described(self) -> dict[str, Any]:
         return checks.document(json.loads, self.info)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return External, (self.inputs, self.width, self.info)
+        return External, (self.inputs, self.width, self.info, None, self.offset)
 
     def __deepcopy__(self, memo: Any) -> External:
         return self

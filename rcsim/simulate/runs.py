@@ -28,7 +28,7 @@ def stepper_for(network: AnyNetwork, tally: Tally | None = None) -> Stepper | In
     if isinstance(network, IntegerNetwork):
         return IntegerStepper(network, tally)
     return (
-        BlockStepper(network.inputs, network.outputs, zero_state(network), partial(outputs, network))
+        BlockStepper(network.inputs, network.outputs, network.start_state(), partial(outputs, network))
         if network.externals
         else Stepper(network)
     )
@@ -92,7 +92,7 @@ def signals(network: AnyNetwork, inputs: Array, bounds: Array, count: int, tally
         result = np.empty((len(inputs), edges[-1]))
         list(IntegerStepper(network, tally).values(wanted, inputs, bounds, None, into=result))
         return result
-    state = zero_state(network)
+    state = network.start_state()
     if network.has_feedback:
         result = np.empty((len(inputs), network.readout.inputs), network.precision)
         _run_free(network, inputs, bounds, state, result)

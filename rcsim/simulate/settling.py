@@ -32,7 +32,8 @@ def with_start(network: Network, inputs: Array, outputs: Array | None = None, gi
         return network
     settled = iter(np.split(state.astype(np.float64), plain.state_offsets[1:]))
     parts = [np.zeros(stage.state_size) if isinstance(stage, Scope) else next(settled) for stage in network.stages]
-    start = np.concatenate([0 * part if index in given else part for index, part in enumerate([*parts, *settled])])
+    parts = [0 * part if index in given else part for index, part in enumerate(parts)]
+    start = np.concatenate([*parts, next(settled) * (not given)])
     return replace(network, start=start) if start.any() else network
 
 

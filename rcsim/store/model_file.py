@@ -2,48 +2,36 @@
 
 from __future__ import annotations
 
+import io
 import json
-from dataclasses import MISSING, Field, fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from itertools import count, takewhile
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from rcsim import checks
 from rcsim.files import PathLike
 from rcsim.network import (
     AnyNetwork,
     Array,
-    DelayLoop,
-    Dense,
-    External,
     Factor,
     Format,
-    IntegerDelayLoop,
-    IntegerDense,
     IntegerNetwork,
-    IntegerRecurrent,
     IntegerStage,
     Mix,
     Network,
-    Recurrent,
     Scaling,
     Stage,
-    Sum,
     Table,
-    Taps,
     Term,
 )
 from rcsim.network.arrays import require_array
 from rcsim.store import container, sparse
-from rcsim.store.container import Contents, refusing
+from rcsim.store.container import Contents, plain, refusing, scalar
 from rcsim.store.kinds import require_declared
-
-# Each version only adds to the one before, so a model is written in the oldest that holds it: 2 adds fixed point,
-# 3 hardware, 4 every other kind of stage and the fields of a stage that have a default, and 5 columns of text.
-FORMAT_VERSION = 5
-_EARLY_STAGES = (Dense, Recurrent, DelayLoop, Taps, External, IntegerDense, IntegerRecurrent, IntegerDelayLoop, Sum)
+from rcsim.store.migrations import FORMAT_VERSION, migrated
 
 _RECORDS = {
     kind.__name__: kind for kind in (*get_args(Stage | IntegerStage), Term, Table, Mix, Factor, Format, Scaling)
@@ -52,10 +40,10 @@ _SCALINGS = ("input_scaling", "output_scaling")
 _CODINGS = ("input_format", "input_coding", "output_coding")
 
 
-def write(path: PathLike, network: AnyNetwork, settings: dict[str, Any], arrays: dict[str, Array]) -> None:
+def image(network: AnyNetwork, settings: dict[str, Any], arrays: dict[str, Array]) -> bytes:
     contents = Contents({f"arrays/{name}": array for name, array in arrays.items()})
-    contents.datasets["settings"] = _scalar(json.dumps(settings, indent=1, allow_nan=False))
-    contents.attributes["network@precision"] = _scalar(network.precision)
+    contents.datasets["settings"] = scalar(json.dumps(settings, indent=1, allow_nan=False))
+    contents.attributes["network@precision"] = scalar(network.precision)
     for name in _SCALINGS:
         _put(contents, f"network/{name}", getattr(network, name))
     if network.start is not None:
@@ -64,30 +52,30 @@ def write(path: PathLike, network: AnyNetwork, settings: dict[str, Any], arrays:
     for group, stage, reads in zip(groups, network.stages, network.wiring, strict=True):
         contents.datasets[f"{group}/reads"] = np.array(reads, np.int64)
         _put_record(contents, group, stage)
-    is_fixed = isinstance(network, IntegerNetwork)
-    for name in _CODINGS * is_fixed:
+    for name in _CODINGS if isinstance(network, IntegerNetwork) else ():
         _put_record(contents, f"network/{name}", getattr(network, name))
-    is_late = any(type(stage) not in _EARLY_STAGES or _departures(stage) for stage in network.stages)
-    version = 4 if is_late else 3 if network.externals else 2 if is_fixed else 1
-    container.write(path, contents, 5 if "categories" in settings.get("signature", ()) else version)
+    return container.image_of(contents, FORMAT_VERSION)
 
 
-def read(path: PathLike) -> tuple[AnyNetwork, dict[str, Any], dict[str, Array]]:
-    contents, _ = container.read(path, FORMAT_VERSION)
+def read(source: PathLike | bytes) -> tuple[AnyNetwork, dict[str, Any], dict[str, Array]]:
+    """A file of any version, or its bytes, as the newest version would hold it."""
+    path = "The pickled model" if isinstance(source, bytes) else source
+    with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream:
+        contents, version = container.read(stream, path, FORMAT_VERSION)
     groups = [*_numbered(contents, "network/stages"), "network/readout"]
     network: AnyNetwork
     with refusing(f"{path} does not hold a network that this rcsim can run"):
+        settings = migrated(contents, version)
         parts = {name: _get(contents, f"network/{name}", Scaling) for name in _SCALINGS}
         parts["stages"] = tuple(_get_record(contents, group) for group in groups)
         parts["wiring"] = tuple(_reads(contents, group) for group in groups)
         parts["start"] = contents.datasets.get("network/start")
-        if (precision := _plain(contents.attributes["network@precision"])) == IntegerNetwork.precision:
+        if (precision := plain(contents.attributes["network@precision"])) == IntegerNetwork.precision:
             codings = {name: _get_record(contents, f"network/{name}") for name in _CODINGS}
             require_declared(IntegerNetwork, codings)
             network = IntegerNetwork(**parts, **codings)
         else:
             network = Network(**parts, precision=precision)
-        settings = checks.document(json.loads, _plain(contents.datasets["settings"]))
     arrays = {
         name.removeprefix("arrays/"): array for name, array in contents.datasets.items() if name.startswith("arrays/")
     }
@@ -100,12 +88,12 @@ def _reads(contents: Contents, group: str) -> tuple[int, ...]:
 
 
 def _put_record(contents: Contents, group: str, record: Any) -> None:
-    contents.attributes[f"{group}@kind"] = _scalar(type(record).__name__)
+    contents.attributes[f"{group}@kind"] = scalar(type(record).__name__)
     _put(contents, group, record)
 
 
 def _get_record(contents: Contents, group: str) -> Any:
-    return _get(contents, group, _RECORDS[_plain(contents.attributes[f"{group}@kind"])])
+    return _get(contents, group, _RECORDS[plain(contents.attributes[f"{group}@kind"])])
 
 
 def _numbered(contents: Contents, group: str) -> list[str]:
@@ -116,8 +104,6 @@ def _numbered(contents: Contents, group: str) -> list[str]:
 def _put(contents: Contents, group: str, record: Any) -> None:
     """A dataclass as a group: arrays are datasets, numbers and names attributes, records groups, and None nothing."""
     for field in _stored(record):
-        if _is_optional(record, field) and field not in _departures(record):
-            continue
         value, path = getattr(record, field.name), f"{group}/{field.name}"
         if isinstance(value, csr_array):
             contents.datasets |= sparse.split(f"{path}/", value)
@@ -130,7 +116,7 @@ def _put(contents: Contents, group: str, record: Any) -> None:
             for index, member in enumerate(value):
                 _put_record(contents, f"{path}/{index}", member)
         elif value is not None:
-            contents.attributes[f"{group}@{field.name}"] = _scalar(value)
+            contents.attributes[f"{group}@{field.name}"] = scalar(value)
 
 
 def _get(contents: Contents, group: str, kind: Any) -> Any:
@@ -145,10 +131,8 @@ def _get(contents: Contents, group: str, kind: Any) -> Any:
             values[field.name] = _get_record(contents, path)
         elif members := _numbered(contents, path):
             values[field.name] = tuple(_get_record(contents, member) for member in members)
-        elif _is_optional(kind, field) and f"{group}@{field.name}" not in contents.attributes:
-            continue
         elif f"{group}@{field.name}" in contents.attributes or not str(field.type).endswith("| None"):
-            values[field.name] = _plain(contents.attributes[f"{group}@{field.name}"])
+            values[field.name] = plain(contents.attributes[f"{group}@{field.name}"])
         else:
             values[field.name] = None
     require_declared(kind, values)
@@ -157,23 +141,3 @@ def _get(contents: Contents, group: str, kind: Any) -> Any:
 
 def _stored(record: Any) -> list[Field[Any]]:
     return [field for field in fields(record) if field.metadata.get("is_stored", True)]
-
-
-def _is_optional(record: Any, field: Field[Any]) -> bool:
-    """A stage's field with a default is left out while it has that value."""
-    return field.default is not MISSING and issubclass(record if isinstance(record, type) else type(record), Stage)
-
-
-def _departures(stage: Any) -> list[Field[Any]]:
-    """The optional fields that do not have their default."""
-    optional = (field for field in _stored(stage) if _is_optional(stage, field))
-    return [field for field in optional if np.any(getattr(stage, field.name) != field.default)]
-
-
-def _scalar(value: str | float) -> Array:
-    return np.asarray(value.encode() if isinstance(value, str) else value)
-
-
-def _plain(scalar: Array) -> Any:
-    value = scalar.item()
-    return value.decode() if isinstance(value, bytes) else value

@@ -194,7 +194,7 @@ def test_the_inputs_give_names_a_washout_and_the_scale_of_errors(trained):
     assert_allclose(converted.predict(frame[["wave", "noise"]]), expected, atol=1e-4)
     assert (converted.washout_, converted.transform(frame).dtype) == (50, np.float32)
     assert_allclose(converted.signature_.spread, expected[50:].std(axis=0), rtol=1e-4)
-    assert_array_equal(converted.probe_, U)
+    assert_array_equal(converted.first_rows_, U)
 
 
 def test_without_inputs_it_warns_of_what_stands_in(trained):

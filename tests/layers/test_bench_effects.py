@@ -170,9 +170,9 @@ def test_a_study_refuses_noise_before_it_searches(layer, monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_advice_for_a_high_pass_that_saturates_at_the_start_works(narma):
+def test_a_high_pass_does_not_saturate_at_the_start(narma):
     u, y = (values[:2000] for values in narma)
     model = rcsim.Regressor(rcsim.DelayLine(50, high_pass=0.01), random_state=0).fit(u, y)
-    with pytest.warns(rcsim.OverflowWarning, match="centre=False"):
-        model.quantize(rcsim.Fixed(16), u, y)
-    assert model.quantize(rcsim.Fixed(16, centre=False), u, y).score(u, y) > 0.7
+    fixed = model.quantize(rcsim.Fixed(16), u, y)
+    assert not any(count for name, count in fixed.trace(u).overflows.items() if name != "outputs")
+    assert fixed.score(u, y) > 0.7

@@ -193,7 +193,8 @@ def test_where_the_centres_come_from():
     def centres(kind, units=3, rows=rows):
         return plain(RadialBasis(units, centres=kind)).fit(rows, Y).network_.stages[0].centres
 
-    assert {tuple(centre) for centre in centres("data")} < {tuple(row) for row in rows}
+    nearest = np.abs(centres("data")[:, None] - rows).max(axis=2).min(axis=1)
+    assert ((nearest > 1e-4) & (nearest < 0.1)).all()
     assert_allclose(sorted(centres("k-means").round().tolist()), corners)
     assert ((centres("random", 50) >= rows.min(axis=0)) & (centres("random", 50) <= rows.max(axis=0))).all()
     assert len(centres("k-means", 50, rows.round())) == 3

@@ -17,7 +17,7 @@ def by_equation(network, inputs):
     stage, scaled = network.stages[0], network.input_scaling.apply(inputs.values)
     states, weights = np.zeros((len(scaled), stage.width)), stage.weights.toarray()
     for start, stop in pairwise(inputs.bounds):
-        x = np.zeros(stage.width)
+        x = network.start_state()
         for row in range(start, stop):
             new = np.tanh(weights @ x + stage.input_weights @ scaled[row] + stage.bias)
             states[row] = x = (1 - stage.leak) * x + stage.leak * new

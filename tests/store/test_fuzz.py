@@ -23,6 +23,11 @@ MODELS = sorted(set(KEPT.glob("version-*/*.h5")) - {RECORDING := KEPT / "version
 ENCODED = [None, {"range": [0, 10**18, 1]}, {"array": "probe"}, {"class": "Ridge", "parameters": {}}, {"float": "x"}]
 
 
+def contents_of(path):
+    with path.open("rb") as stream:
+        return container.read(stream, path, FORMAT_VERSION)
+
+
 def with_item(contents, name, array):
     new = container.Contents(dict(contents.datasets), dict(contents.attributes))
     items = new.attributes if "@" in name else new.datasets
@@ -69,7 +74,7 @@ def use(model):
 @pytest.mark.parametrize("changes", [changed_items, changed_settings])
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_changed_model_is_refused_or_works(path, changes, monkeypatch):
-    contents, version = container.read(path, FORMAT_VERSION)
+    contents, version = contents_of(path)
     loaded = []
     for how, make in mutations.some(changes(contents), 25):
         monkeypatch.setattr(container, "read", lambda *_, make=make: (make(), version))
@@ -85,10 +90,10 @@ def test_a_changed_model_is_refused_or_works(path, changes, monkeypatch):
 
 
 def edited(tmp_path, source, **items):
-    contents, version = container.read(KEPT / source, FORMAT_VERSION)
+    contents, version = contents_of(KEPT / source)
     for name, array in items.items():
         contents = with_item(contents, name, array(contents) if callable(array) else array)
-    container.write(tmp_path / "model.h5", contents, version)
+    (tmp_path / "model.h5").write_bytes(container.image_of(contents, version))
     return tmp_path / "model.h5"
 
 
@@ -116,7 +121,7 @@ def setting(*path, value):
     [
         ("regressor", {"settings": np.array(b"[" * 5000 + b"]" * 5000)}, "nested deeper than the limit of 100"),
         ("regressor", {"network/readout/reads": np.array([1.0, 0.0])}, "reads must be an array of int64"),
-        ("regressor", {"arrays/probe": np.zeros((3, 77))}, r"probe has the shape \(3, 77\)"),
+        ("regressor", {"arrays/probe": np.zeros((3, 77))}, r"first_rows has the shape \(3, 77\)"),
         ("regressor", {"/".join("a" * 200): np.zeros(1)}, "100 groups within each other"),
         ("regressor", setting("signature", "washout", value="9"), "cannot have washout='9'"),
         ("regressor", setting("signature", "pool", value="mean"), "pool='mean' is not allowed"),

@@ -48,29 +48,22 @@ def test_files_of_version_4_give_the_answers_that_they_gave(name):
     assert_allclose(answers, expected[name], atol=1e-6)
 
 
-@pytest.mark.parametrize("layer", [rcsim.ESN(5, noise=0.1), rcsim.RandomFourier(4), rcsim.NVAR()], ids=repr)
-def test_a_late_field_or_stage_needs_version_4(layer, narma, tmp_path):
-    rcsim.Regressor(layer).fit(*narma).save(tmp_path / "model.h5")
-    with h5py.File(tmp_path / "model.h5") as file:
-        assert file.attrs["format_version"] == 4
-
-
-def test_only_a_fixed_point_model_needs_version_2(fitted, narma, tmp_path):
-    for version, model in enumerate([fitted, fitted.quantize(rcsim.Fixed(12), *narma)], 1):
-        model.save(tmp_path / "model.h5")
-        with h5py.File(tmp_path / "model.h5") as file:
-            assert file.attrs["format_version"] == version
-
-
 def test_the_model_can_be_run_from_the_file_alone(path, fitted, narma):
     u = narma[0][:50]
     with h5py.File(path) as file:
-        assert (file.attrs["format"], file.attrs["format_version"]) == ("rcsim", 1)
+        assert (file.attrs["format"], file.attrs["format_version"]) == ("rcsim", 6)
         network = file["network"]
         stage, readout = network["stages/0"], network["readout"]
         weights = sparse.csr_array(tuple(stage[f"weights/{part}"][()] for part in ("data", "indices", "indptr")))
         scaled = (u[:, None] - network["input_scaling/offset"]) / network["input_scaling/scale"]
-        x = reference.esn(scaled, weights, stage["input_weights"][()], stage["bias"][()], stage.attrs["leak"])
+        x = reference.esn(
+            scaled,
+            weights,
+            stage["input_weights"][()],
+            stage["bias"][()],
+            stage.attrs["leak"],
+            start=network["start"][()],
+        )
         assert readout["reads"][()].tolist() == [1, 0]
         y = np.hstack([x, scaled]) @ readout["weights"][()].T + readout["bias"]
         y = y * network["output_scaling/scale"] + network["output_scaling/offset"]
@@ -157,7 +150,7 @@ def test_a_flipped_byte_is_refused_or_changes_nothing(path, fitted, narma):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda file: file.attrs.create("format_version", 6), "format_version 6.*newer rcsim"),
+        (lambda file: file.attrs.create("format_version", 7), "format_version 7.*newer rcsim"),
         (lambda file: file.attrs.create("format_version", 0), "checksum"),
         (lambda file: file.attrs.clear(), "HDF5 file, but not an rcsim model"),
         (lambda file: file.attrs.create("format", "other"), "not an rcsim model"),

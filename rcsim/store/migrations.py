@@ -1,0 +1,101 @@
+"""From the contents of each older model file to those of the newest version.
+
+Every value here is a literal, so that no later default changes a stored model.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from rcsim import checks
+from rcsim.network.arrays import require_array
+from rcsim.network.statistics import Statistics
+from rcsim.store.container import Contents, plain, scalar
+
+# Versions 1 to 5 left these out: while they had these values, or because they did not exist yet.
+_STAGE_FIELDS: dict[str, dict[str, Any]] = {
+    "Dense": {"activation": "identity", "gain": 1.0},
+    "Recurrent": {"noise": 0.0},
+    "DelayLoop": {"dac_bits": 0, "dac_low": 0.0, "dac_high": 0.0},
+    "Scope": {"bits": 0, "low": 0.0, "high": 0.0},
+}
+_PARAMETERS: dict[str, dict[str, Any]] = {
+    "ESN": {
+        "noise": 0.0,
+        "inhibition": 0.0,
+        "groups": 2,
+        "plasticity": 0,
+        "plasticity_rate": 5e-4,
+        "state_mean": 0.0,
+        "state_spread": 0.2,
+    },
+    "DelayLine": {
+        "dac_bits": None,
+        "dac_range": "auto",
+        "high_pass": 0.0,
+        "gain_drift": 0.0,
+        "noise": 0.0,
+        "scope_bits": None,
+        "scope_range": "auto",
+    },
+    "Ridge": {"shuffle": True},
+}
+_SIGNATURE: dict[str, Any] = {
+    "tolerance": 0.0,
+    "sequence_column": None,
+    "window": None,
+    "categories": {},
+    "units": {},
+    "fill": None,
+    "width": None,
+    "twins": None,
+}
+# These layers took rows of the training data as they were, unless the parameter named another way.
+_ROW_HOLDERS = {"Kernel": "", "Nystroem": "landmarks", "RadialBasis": "centres"}
+
+
+def _to_6(contents: Contents, settings: dict[str, Any]) -> None:
+    """Version 6 has every field, and statistics in the place of training rows."""
+    for key, kind in list(contents.attributes.items()):
+        for name, value in _STAGE_FIELDS.get(plain(kind), {}).items() if key.endswith("@kind") else ():
+            contents.attributes.setdefault(key.removesuffix("kind") + name, scalar(value))
+    components = list(_components(settings["parameters"]))
+    for kind, parameters in components:
+        parameters |= _PARAMETERS.get(kind, {}) | parameters
+    settings["signature"] = signature_of_5(settings["signature"], components)
+    for old, new in (("probe", "inputs"), ("measured", "measured")):
+        if (rows := contents.datasets.pop(f"arrays/{old}", None)) is not None:
+            require_array(old, rows, None, None)
+            fields = vars(Statistics.of(rows)) | {"first_rows": rows}
+            contents.datasets |= {f"arrays/{new}.{name}": array for name, array in fields.items()}
+
+
+def signature_of_5(fields: dict[str, Any], components: list[tuple[str, dict[str, Any]]]) -> dict[str, Any]:
+    """`components` has the class and the parameters of each layer."""
+    ways = (parameters.get(_ROW_HOLDERS[kind], "data") for kind, parameters in components if kind in _ROW_HOLDERS)
+    return _SIGNATURE | {"holds_rows": any(np.array_equal(way, "data") for way in ways)} | fields
+
+
+def _components(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+    if isinstance(value, dict) and "class" in value:
+        yield value["class"], value["parameters"]
+    for member in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _components(member)
+
+
+# Each takes any earlier version to the one of its key. Up to 5, each version only added to the one before.
+_STEPS: dict[int, Callable[[Contents, dict[str, Any]], None]] = {6: _to_6}
+FORMAT_VERSION = max(_STEPS)
+
+
+def migrated(contents: Contents, version: int) -> dict[str, Any]:
+    """Brings the contents up to date, and returns their settings."""
+    settings = checks.document(json.loads, plain(contents.datasets["settings"]))
+    for reached, step in _STEPS.items():
+        if version < reached:
+            step(contents, settings)
+    return settings
