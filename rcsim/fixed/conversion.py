@@ -12,7 +12,7 @@ import numpy as np
 from rcsim.fixed import ends, sums
 from rcsim.fixed.products import integer_product
 from rcsim.fixed.ranges import Ranges, Span
-from rcsim.fixed.settings import Fixed
+from rcsim.fixed.settings import SHORT_WORD, Fixed
 from rcsim.fixed.states import state_format
 from rcsim.fixed.tables import STEEP, Activation, finer_format, table_for
 from rcsim.network import (
@@ -177,9 +177,11 @@ class _Converter:
             is_start_hidden=self.may_centre or not has_state,
             bound=activation.bound,
         )
-        room = fixed._room(states.word)
-        seen = self.sums.widened(room - 1)
-        self.address = finer_format(fixed, "preactivation", max(seen.peak, self.sums.peak * room), states)
+        # A long word's further room goes to each unit's own swing. Most of the whole range is the biases, and widening
+        # that would only lengthen the table.
+        usual = fixed._room(SHORT_WORD)
+        seen = self.sums.whole().widened(usual - 1) | self.sums.widened(fixed._room(states.word) - 1).whole()
+        self.address = finer_format(fixed, "preactivation", max(seen.peak, self.sums.peak * usual), states)
         if isinstance(fixed.preactivation, Format):
             ends.require_resolved("preactivation", self.address, self.sums)
         self.table: Table | None = table_for(fixed, activation, seen, self.address, states, bool(middle.any()))

@@ -111,18 +111,19 @@ def _sums(stage: Stage, drive: Array, values: Array, before: Array, resets: Arra
     match stage:
         case Dense():
             span = Span.of(drive @ stage.weights.T.astype(kind))
-            return Span(span.low + stage.bias, span.high + stage.bias).whole()
+            return Span(span.low + stage.bias, span.high + stage.bias)
         case Recurrent():
             read = np.empty((len(values), stage.width + stage.inputs), kind)
             read[0, : stage.width], read[1:, : stage.width], read[:, stage.width :] = before, values[:-1], drive
             read[resets, : stage.width] = start
             weights = sparse.hstack([stage.weights, stage.input_weights], "csr", kind).T
             span = Span.of(read @ (weights.toarray() if 50 * weights.nnz > stage.width**2 else weights))
-            return Span(span.low + stage.bias, span.high + stage.bias).whole()
+            return Span(span.low + stage.bias, span.high + stage.bias)
         case DelayLoop():
             # The points between the nodes are not kept, so this is the sum of two ranges.
             span = Span.of(drive @ (stage.input_gain * stage.mask).T.astype(kind)).whole()
-            return Span(span.low + stage.phase + min(values.min(), 0), span.high + stage.phase + max(values.max(), 0))
+            line = Span.of(values).whole() | Span.of(start[:, None])
+            return Span(span.low + stage.phase + line.low, span.high + stage.phase + line.high)
         case Taps() | External() | Product() | Distance() | Hadamard() | Conv() | Scope() | Spiking():
             return None
         case _:

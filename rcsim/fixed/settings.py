@@ -13,6 +13,9 @@ from rcsim.network.formats import MAX_ACCUMULATOR, MAX_WORD, OVERFLOWS, ROUNDING
 # The signals that have `bits` bits unless they are named.
 SIGNALS = ("inputs", "weights", "states", "readout", "outputs")
 
+# Up to this length, a word has no bit to spare for headroom.
+SHORT_WORD = 12
+
 Asked = int | Format
 
 
@@ -124,7 +127,7 @@ class Fixed(Component):
     def _room(self, word: int) -> float:
         """The factor on a measured range that a word of this length is to hold."""
         if checks.is_auto(self.headroom):
-            return 1.25 * 2.0 ** min(max((word - 12) / 2, 0), 2)
+            return 1.25 * 2.0 ** min(max((word - SHORT_WORD) / 2, 0), 2)
         return 1 + float(self.headroom)
 
     def _completed(self, given: Format, overflow: str | None = None) -> Format:
