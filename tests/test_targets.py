@@ -14,7 +14,7 @@ from tests import toolchains
 from tests.bit_true import with_extremes
 from tests.every_layer import EVERY_LAYER, FLOATS_ONLY, MULTIPLYING, at_each_word_length, name_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning", "ignore:This file holds rows")
 
 RANDOM = np.random.default_rng(0)
 U = RANDOM.uniform(-1, 1, (1000, 2)) * [3, 0.01] + [10, 0]

@@ -74,7 +74,7 @@ def export(
     with working("Checking"):
         probe = None
         if data is not None:
-            sources = read(reading, [data], None if kind.is_folder else output)
+            sources = read(reading, [data])
             sources, named = with_target_arrays(sources, target or ())
             if kind.is_int8 and not named:
                 sources = with_known_targets(sources, model.signature_.targets or ())

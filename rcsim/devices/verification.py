@@ -110,7 +110,8 @@ def verify(device: Device, model: Model, X: Any, *, tolerance: float | None = No
     own, so it is judged by the RMS after the washout, or of the pooled scores; the default is 0.7.
     """
     network = require_fitted(model).network_
-    return compare(device, model, as_inputs(X, network.inputs, model.signature_), tolerance)
+    inputs = as_inputs(X, network.inputs, model.signature_, before=network.input_scaling.offset)
+    return compare(device, model, inputs, tolerance)
 
 
 def compare(

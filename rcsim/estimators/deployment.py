@@ -6,20 +6,21 @@ import math
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rcsim import checks, devices, files
-from rcsim.data.sequences import Sequences, as_inputs
+from rcsim import checks, devices, files, progress
+from rcsim.data.sequences import Sequences
 from rcsim.devices.driver import Driver
 from rcsim.devices.onnx_runtimes import RUNTIMES
 from rcsim.devices.verification import allowed_error, compare
 from rcsim.estimators import bench_effects, export_faults, export_findings, int8_data
 from rcsim.estimators.export_report import ExportError, ExportReport
 from rcsim.estimators.int8 import int8_step
+from rcsim.estimators.saving import HOLDS_ROWS
 from rcsim.estimators.training import Examples
 from rcsim.export import (
     GRAPH,
@@ -73,9 +74,15 @@ def target_of(to: str) -> Target:
 
 
 def export(
-    model: Estimator, path: files.PathLike, to: str, data: Any, tolerance: float | None, settings: dict[str, Any]
+    model: Estimator,
+    path: files.PathLike,
+    to: str,
+    data: Any,
+    tolerance: float | None,
+    force: bool,
+    settings: dict[str, Any],
 ) -> ExportReport:
-    target, force = target_of(to), checks.flag("force", settings.pop("force", False))
+    target, force = target_of(to), checks.flag("force", force)
     settings = _completed(to, settings, path)
     device = checks.choice("runtime", settings["runtime"], RUNTIMES) if "runtime" in settings else target.device
     tolerance = allowed_error(model, tolerance, target.is_int8)
@@ -103,7 +110,13 @@ def export(
         int8_data.require_representative(model, inputs, examples, is_given=data is not None)
         is_held = int8_data.held_out(model, inputs, examples)
     if isinstance(model.network_, Network) and target.device != "litert":
-        export_faults.require_resolution(model, inputs, min(tolerance, 0.01) if target.is_int8 else tolerance)
+        allowed, is_generated = (
+            min(tolerance, 0.01) if target.is_int8 else tolerance,
+            data is None and not target.is_int8,
+        )
+        export_faults.require_resolution(model, inputs, allowed, is_generated)
+        if is_generated:  # The real inputs may be whole numbers, which lose nothing to float32.
+            inputs = replace(inputs, values=inputs.values.astype(np.float32).astype(np.float64))
     profile = vela.load_profile(**settings) if to == "ethos-u" else None
     artifact = _written(model, signature, to, device, settings, inputs, examples, is_held, tolerance)
     if target.is_folder:
@@ -130,6 +143,9 @@ def export(
     if target.is_int8:
         notes += export_findings.int8_notes(model, inputs, scores)
 
+    if signature.holds_rows:
+        progress.warn(UserWarning(HOLDS_ROWS))
+        notes += (HOLDS_ROWS,)
     if profile:
         artifact = vela.compiled(artifact, profile)
         notes += artifact.notes
@@ -148,12 +164,8 @@ def _data(model: Estimator, data: Any, target: Target) -> tuple[Sequences, Examp
         data = int8_data.first_rows(model) if target.is_int8 else model.probe_
     has_targets = isinstance(data, tuple) and len(data) == 2 and not _are_sequences(model, *data)
     X, y = data if has_targets else (data, None)
-    inputs = _inputs(model, X)
+    inputs = model._inputs(X)
     return inputs, None if y is None else model._examples(model.signature_, inputs, y)
-
-
-def _inputs(model: Estimator, X: Any) -> Sequences:
-    return as_inputs(X, model.network_.inputs, model.signature_)
 
 
 def _are_sequences(model: Estimator, first: Any, second: Any) -> bool:
@@ -161,7 +173,7 @@ def _are_sequences(model: Estimator, first: Any, second: Any) -> bool:
     if not all(getattr(part, "ndim", None) == 2 for part in (first, second)):
         return False
     try:
-        inputs, others = _inputs(model, first), _inputs(model, second)
+        inputs, others = model._inputs(first), model._inputs(second)
     except ValueError:
         return False
     try:

@@ -93,7 +93,7 @@ class Estimator(Fitting):
 
         self._require_fitted()
         model = self.over_states() if self.network_.externals else self
-        return export(model, path, to, data, tolerance, settings | ({"force": True} if force else {}))
+        return export(model, path, to, data, tolerance, force, settings)
 
     def refit(self, X: Any, y: Any) -> Self:
         """A new estimator with the same layer, scaling and formats, and a readout trained on this data alone.

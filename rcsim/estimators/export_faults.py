@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rcsim import checks, devices, simulate
 from rcsim.data.sequences import Sequences, bounds_of
 from rcsim.devices.driver import Model
-from rcsim.network import IntegerNetwork, Scaling
+from rcsim.network import IntegerNetwork
+
+if TYPE_CHECKING:
+    from rcsim.estimators.estimator import Estimator
 
 _ROWS_A_WEIGHT = 3
 
@@ -27,15 +31,18 @@ def int8_advice(model: Model, inputs: Sequences) -> str:
     )
 
 
-def require_resolution(model: Model, inputs: Sequences, tolerance: float) -> None:
+def require_resolution(model: Estimator, inputs: Sequences, tolerance: float, is_generated: bool) -> None:
     """The export takes and gives raw units in float32, whose steps may be coarser than the signal."""
     network, signature = model.network_, model.signature_
-    input_spread = np.maximum(Scaling.standardising(inputs.values).scale, network.input_scaling.scale)
+    real = inputs.values
+    if is_generated:  # Generated values may lie between those that the input ever takes.
+        real = model.seen_.statistics.quantiles if model.first_rows_ is None else model.first_rows_
+    input_spread = np.maximum(inputs.values.std(axis=0), network.input_scaling.scale)
     # A channel that never varies has nothing to resolve.
     input_spread[np.ptp(inputs.values, axis=0) == 0] = np.inf
     outputs = simulate.outputs(network, inputs.values, inputs.bounds, network.start_state())
     sides = (
-        ("input", signature.input_names(network.inputs), inputs.values, input_spread),
+        ("input", signature.input_names(network.inputs), real, input_spread),
         ("output", signature.output_names(), outputs, np.array(signature.spread)),
     )
     for side, names, values, spread in sides:

@@ -31,14 +31,14 @@ _FORGOTTEN = 0.01
 
 def first_rows(model: Estimator) -> Array:
     """Generated inputs will not do: they have neither the ranges nor the states that real ones give."""
-    if getattr(model, "first_rows_", model.probe_) is None:
+    if model.first_rows_ is None:
         raise ValueError(
-            "An int8 export takes its ranges and its readout from real data, of which a saved model holds none. "
+            "An int8 export takes its ranges and its readout from real data, of which this model holds none. "
             f"{_advice()}"
         )
     if model.signature_.pool:
         raise ValueError(f"An int8 export of a pooled classifier is fitted on whole sequences. {_advice()}")
-    return getattr(model, "first_rows_", model.probe_)
+    return model.first_rows_
 
 
 def with_short_washout(model: Estimator, inputs: Sequences) -> Estimator:
@@ -135,9 +135,9 @@ def _overshoot(held: Array, others: Array) -> float:
 def _lack(model: Estimator, inputs: Sequences) -> str | None:
     network, signature = model.network_, model.signature_
     scaled = network.input_scaling.apply(inputs.values)
-    # A scale of 1 is that of a channel that was constant or was not scaled, of which nothing is known.
     is_off = (np.abs(scaled.mean(axis=0)) > _FARTHEST_MEAN) | (scaled.std(axis=0) < _LEAST_SPREAD)
-    for channel in np.flatnonzero(is_off & (network.input_scaling.scale != 1))[:1]:
+    # A scale of 1 is that of a channel that was not scaled, of which nothing is known.
+    for channel in np.flatnonzero(is_off & (network.input_scaling.scale != 1) & ~network.input_scaling.is_muted)[:1]:
         return f"the input {signature.input_names(network.inputs)[channel]!r} has another range than in training"
     is_by_step = signature.classes and not signature.pool
     if is_by_step and len(np.unique(outputs_of(model, inputs).argmax(axis=1))) < network.outputs:

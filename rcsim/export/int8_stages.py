@@ -82,7 +82,8 @@ class Int8Layers:
     def __init__(self, network: Network, inputs: Sequences, washout: int, is_held: Array, outputs: Span) -> None:
         self._network, self._builder = network, Builder()
         self.output_coding = activations.filling(outputs)
-        self._input_coding = activations.filling(Span.of(network.input_scaling.apply(inputs.values[~is_held])))
+        scaled = network.input_scaling.apply(inputs.values[~is_held])
+        self._input_coding = activations.filling(Span.of(np.where(network.input_scaling.is_muted, 0, scaled)))
         rows = inputs.inner_rows(washout)
         drive, states = _samples(network, inputs, rows[~is_held[rows]])
         offsets = network.state_offsets

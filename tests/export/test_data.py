@@ -1,5 +1,8 @@
 """What an export makes of the data that it is given."""
 
+import pickle
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,3 +91,45 @@ def test_a_pair_is_inputs_and_targets_only_if_the_second_fits_the_outputs(tmp_pa
         assert (report.steps, report.nmse is None) == (steps, steps > 300)
     with pytest.raises(ValueError, match="X has 300 rows, but y has 200"):
         plain.export(path, data=(X[:300], y[:200]))
+
+
+def test_a_model_without_its_rows_needs_data_for_int8(fitted, narma, tmp_path):
+    loaded = pickle.loads(pickle.dumps(fitted))
+    with pytest.raises(ValueError, match=r"real data.*data="):
+        loaded.export(tmp_path / "m.onnx", "onnx-int8")
+    assert loaded.export(tmp_path / "m.onnx", "onnx-int8", narma).passed
+    assert loaded.export(tmp_path / "m.onnx").passed
+
+
+@pytest.mark.parametrize("to", ["onnx", "onnx-int8", "c"])
+def test_an_export_holds_no_training_value_unless_it_was_given(to, tmp_path):
+    X = np.random.default_rng(0).uniform(1, 2, size=(400, 2))
+    model = Regressor(ESN(10), random_state=0).fit(X, X.sum(axis=1))
+
+    def found(data):
+        path = model.export(tmp_path / "m", to, data).path
+        content = b"".join(file.read_bytes() for file in (path.iterdir() if to == "c" else [path]))
+        written = np.float32([float(text) for text in re.findall(rb"\b1\.\d{6,}", content)])
+        return sum(value in written or value.tobytes() in content for value in np.float32(X[:50]).ravel())
+
+    assert found(None) == 0
+    assert found(X) > 90 if to == "c" else found(X) == 0
+
+
+def test_exporting_an_exact_kernel_says_that_it_is_the_training_rows(tmp_path):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = Regressor(rcsim.Kernel(), rcsim.Ridge(0.1)).fit(X, X.sum(axis=1))
+    with pytest.warns(UserWarning, match="holds rows of the training data"):
+        assert "holds rows of the training data" in str(model.export(tmp_path / "m.onnx"))
+
+
+@pytest.mark.parametrize("to", ["onnx", "onnx-int8"])
+def test_an_input_that_was_constant_stays_ignored(to, narma, tmp_path):
+    u, y = (part[:1500] for part in narma)
+    X = np.column_stack([u, np.full(len(u), 101325.0)])
+    with pytest.warns(UserWarning, match="never change"):
+        model = Regressor(ESN(20, input_scaling=0.3), random_state=0).fit(X, y)
+    moved = np.column_stack([u, X[:, 1] + y])
+    for data in (None, (moved, y)):
+        report = model.export(tmp_path / "m.onnx", to, data)
+        np.testing.assert_allclose(run(report, moved), run(report, X), atol=1e-6)

@@ -1,4 +1,5 @@
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -77,14 +78,16 @@ def test_whole_numbers_far_from_zero_keep_their_offset(tmp_path):
     x = 1e6 + np.random.default_rng(0).integers(0, 5, 2000)
     model = Regressor(ESN(20), Ridge(1e-2), random_state=0).fit(x, x - 1e6)
     model.export(tmp_path / "m.onnx", "onnx-sequence")
+    pickle.loads(pickle.dumps(model)).export(tmp_path / "m.onnx", "onnx-sequence")
     assert_allclose(run_sequence(tmp_path / "m.onnx", x[:, None])[:, 0], model.predict(x), atol=1e-4)
 
 
 @pytest.mark.parametrize(("u_offset", "y_offset", "side"), [(1e6, 0, "input"), (0, 1e6, "output")])
 def test_raw_units_that_float32_cannot_resolve_are_refused(u_offset, y_offset, side, narma, tmp_path):
     model = Regressor(ESN(20)).fit(narma[0] + u_offset, narma[1] + y_offset)
-    with pytest.raises(ValueError, match=f"float32 cannot resolve the {side}"):
-        model.export(tmp_path / "m.onnx")
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        with pytest.raises(ValueError, match=f"float32 cannot resolve the {side}"):
+            each.export(tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
 
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rcsim
-from rcsim import ESN, DelayLine, Fixed, Identity, Stack, Taps, devices, simulate
+from rcsim import ESN, DelayLine, Fixed, Identity, Stack, Taps, devices
 from rcsim.export import onnx_model
 from tests.bit_true import assert_graph_is_exact
 
@@ -33,7 +33,6 @@ FLOAT_GRAPHS = [
 
 def trained(layer, fill=None):
     model = rcsim.Regressor(layer, rcsim.Ridge(1e-3), random_state=0).fit(U, Y)
-    model.network_ = simulate.with_start(model.network_, U.mean(axis=0))
     model.signature_ = replace(model.signature_, fill=fill)
     return model
 
