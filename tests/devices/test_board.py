@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import rcsim
 from rcsim import devices
@@ -130,7 +130,7 @@ def withstands(model, connect, seed):
                 device.reset()
                 step = 0
             elif action == "state":
-                assert device.state.tolist() == list(range(UNITS))
+                assert_allclose(device.state + model.network_.start_state(), range(UNITS), atol=1e-4)
             elif action == "signals":
                 assert [codes.tolist() for codes in device.signals().values()] == [[0], list(range(UNITS))]
             elif action == "set":

@@ -75,7 +75,7 @@ def first_wrong_step(model, rows, folder):
     ("layers", "precision"),
     [
         ([REMEMBERING, *UNITS, *MAPS], "float32"),
-        ([REMEMBERING, *UNITS], Fixed(8)),
+        ([REMEMBERING, *UNITS], Fixed(8, table_size=64)),
         ([REMEMBERING, *UNITS], Fixed(16, table_size=64, rounding="ties-even")),
         ([REMEMBERING], Fixed(24, table_size=64, rounding="toward-zero", overflow="wrap")),
     ],

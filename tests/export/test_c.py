@@ -79,7 +79,7 @@ def test_it_links_for_a_microcontroller_without_a_library(model, processor, tmp_
     assert int(sections["rodata"]) == pytest.approx(report.constants, rel=0.25)
 
 
-@pytest.mark.parametrize("precision", ["float32", Fixed(16)], ids=str)
+@pytest.mark.parametrize("precision", ["float32", Fixed(16, table_size=256)], ids=str)
 def test_sparse_reservoirs_stay_sparse(precision, narma, tmp_path):
     def report(**settings):
         model = rcsim.Regressor(ESN(300, **settings), precision=precision, random_state=0)
