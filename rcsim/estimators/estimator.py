@@ -26,14 +26,27 @@ if TYPE_CHECKING:
     from rcsim.estimators.export_report import ExportReport
 
 
-class Estimator(Fitting):
+class _Framing(Fitting):
+    def transform(self, X: Any, states: Array) -> Any:
+        """scikit-learn wraps this, and so makes of one sequence's states what `set_output` asks for."""
+        return states
+
+
+class Estimator(_Framing, auto_wrap_output_keys=None):
     """The base of `Regressor` and `Classifier`. It leaves the work to the packages below."""
 
-    def transform(self, X: Any, *, out: Any = None, force: bool = False) -> Any:
+    def transform(self, X: Any, *, out: Any = None, force: bool = False) -> Any:  # type: ignore[override]
         """The layer's output, (steps, width), from the start and without the direct links. `out` takes it."""
         inputs = self._inputs(X, in_blocks=out is not None or on_disk(X))
         count = len(self.network_.wiring[-1]) - self.direct_
-        return delivered(running.signals(self.network_, inputs, count, self.washout_), inputs, out, [X], force=force)
+        result = delivered(running.signals(self.network_, inputs, count, self.washout_), inputs, out, [X], force=force)
+        if out is not None or inputs.form == "one":
+            return super().transform(X, result) if out is None else out
+        frames = list(map(super().transform, X if isinstance(X, list | tuple) else result, result))
+        return result if isinstance(frames[0], np.ndarray) else frames
+
+    def fit_transform(self, X: Any, y: Any = None, **settings: Any) -> Any:
+        return self.fit(X, y, **settings).transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Names for the columns of `transform`."""
@@ -81,7 +94,7 @@ class Estimator(Fitting):
         ----------
         to : "onnx" (one step), "onnx-sequence", "onnx-int8", "tflite", "ethos-u", or a folder of "c",
             "firmware" or "verilog". A `Hardware` model is exported as `over_states()`, with states as its `data`.
-        data : X or the tuple (X, y) to compare them on; by default the first training inputs. The int8 targets take
+        data : X or the tuple (X, y) to compare them on; by default generated inputs. The int8 targets take
             their scales from it, and fit their readout on it.
         tolerance : in standard deviations of the target, as in `devices.verify`. Beyond it, `ExportError` is raised
             and nothing is written. A fixed-point model must equal the simulator bit for bit.

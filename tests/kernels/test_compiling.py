@@ -64,3 +64,28 @@ def test_an_install_that_cannot_be_written_to_works(python, copy):
     blocker.touch()
     nowhere = {"HOME": str(blocker), "XDG_CACHE_HOME": str(blocker), "NUMBA_CACHE_DIR": ""}
     assert python(ONE_KERNEL, copy, **nowhere).split() == ["128.0", "0"]
+
+
+def test_a_damaged_cache_is_compiled_again(python, copy):
+    cache = {"NUMBA_CACHE_DIR": str(copy / "cache")}
+    python(ONE_KERNEL, copy, **cache)
+    for suffix, content in (("nbi", b""), ("nbc", b"\x80\x05 torn")):
+        (path,) = copy.glob(f"cache/*/dense.dot*.{suffix}")
+        path.write_bytes(content)
+        assert python(ONE_KERNEL, copy, **cache).split() == ["128.0", "0"]
+    assert python(ONE_KERNEL, copy, **cache).split() == ["128.0", "1"]
+
+
+def test_a_cache_on_a_full_disk_is_done_without(python, copy):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
+    variables = {"NUMBA_CACHE_DIR": str(copy / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    assert python(full + ONE_KERNEL, copy, **variables).split() == ["128.0", "0"]
+
+
+def test_two_kinds_of_processor_share_no_file_of_a_cache(python, copy):
+    def files(**variables):
+        assert python(ONE_KERNEL, copy, NUMBA_CACHE_DIR=str(copy / "cache"), **variables).split() == ["128.0", "0"]
+        return {path: path.read_bytes() for path in copy.glob("cache/*/*")}
+
+    own, both = files(), files(NUMBA_CPU_NAME="generic")
+    assert own.items() < both.items() and len(both) == 2 * len(own)

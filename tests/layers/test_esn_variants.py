@@ -22,7 +22,7 @@ def test_noise_is_uniform_in_the_argument_of_f(density, in_lanes):
     layer = ESN(20, density=density, noise=0.01)
     model = Regressor(layer, precision="float64", scale=False, random_state=0).fit(U, Y)
     network, stage = model.network_, model.network_.stages[0]
-    state, bounds = simulate.zero_state(network), np.array([0, len(U)])
+    state, bounds = network.start_state(), np.array([0, len(U)])
     with rcsim.options(parallel_in_time=in_lanes):
         ((_, (x, _)),) = simulate.features(network, U[:, None], bounds, state, None, noise=simulate.Noise(1))
     noise = np.arctanh(x[1:]) - x[:-1] @ stage.weights.T - U[1:, None] @ stage.input_weights.T - stage.bias
