@@ -65,8 +65,9 @@ def look_up(table, z):
 class Oracle:
     def __init__(self, network):
         self.network = network
-        self.states = [np.zeros(stage.state_size, np.int64) for stage in network.stages]
-        self.fed_back = np.zeros(network.outputs, np.int64)
+        start = np.zeros(network.state_size, np.int64) if network.start is None else network.start.copy()
+        *self.states, fed_back = np.split(start, np.cumsum([stage.state_size for stage in network.stages]))
+        self.fed_back = np.resize(fed_back, network.outputs)
         self.overflows = {}
         totals = [
             getattr(stage, "sum", stage) for stage in network.stages if not isinstance(stage, Taps | IntegerProduct)

@@ -73,7 +73,7 @@ def test_the_pseudocode_is_the_simulator(narma, rounding, overflow, interpolate)
     fixed = Fixed(7, rounding=rounding, overflow=overflow, interpolate=interpolate, centre=True, headroom=0)
     model = Regressor(ESN(12, leak=0.6, input_scaling=0.1), precision=fixed, random_state=0).fit(*narma)
     u, (stage, readout) = with_extremes(narma[0][:200, None]), model.network_.stages
-    x, outputs = [0] * 12, []
+    x, outputs = model.network_.start.tolist(), []
     for codes in model.encode(u):
         f = [look_up(stage.table, z) for z in total(stage.sum, [codes, np.array(x)])]
         x = [mix(stage.mix, *each) for each in zip(x, f, stage.mix.offset.tolist(), strict=True)]
