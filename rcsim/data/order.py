@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from rcsim.data.pooling import pooled
 from rcsim.data.sequences import Sequences
 from rcsim.network import Array
-from rcsim.network.rows import mapped, slices
+from rcsim.network.rows import block_length, blocks, cut, mapped, slices
 
 # The stretch of the data that is judged, and the rows and columns that are looked at in it.
 _MOST_ROWS = 2**18
@@ -27,12 +28,12 @@ def is_serial(inputs: Sequences, targets: Array | None = None, *, per_sequence: 
     A row of a series lies nearer to the middle of its two neighbours than to that of two rows further off. In a table
     that is only sorted it lies as near to both, since a trend cancels.
     """
-    if per_sequence:
-        values = _summaries(inputs)
-    else:
-        values = inputs.values[: min(_MOST_ROWS, max(_PLACES, _MOST_VALUES // inputs.channels))]
+    values = _summaries(inputs) if per_sequence else cut(inputs.values, 0, min(len(inputs.values), _MOST_ROWS))
     are_labels = targets is not None and targets.ndim == 1
-    places = _places(targets[: len(values)] if targets is not None and are_labels else np.zeros(len(values), np.int8))
+    labels = np.zeros(len(values), np.int8)
+    if targets is not None and are_labels and len(values):
+        labels = np.concatenate([block for (block,) in blocks(cut(targets, 0, len(values)))])
+    places = _places(labels)
     if places.shape[1] < _FEWEST:
         return False
     least = max(_LEAST_SMOOTHNESS, 3 / places.shape[1] ** 0.5)
@@ -46,32 +47,38 @@ def is_sorted(targets: Array, runs: int = 5) -> bool:
     """Whether labels come in so few `runs` a class, or a column of numbers only rises or only falls. NaN is skipped."""
     if len(targets) < _FEWEST:
         return False
-    overlapping = (targets[rows.start : rows.stop + 1] for rows in slices(len(targets), _PLACES))
+    overlapping = (
+        targets[rows.start : rows.stop + 1] for rows in slices(len(targets), min(_PLACES, block_length(targets)))
+    )
     if targets.ndim == 1:
         found, classes = 1, set()
         for labels in (block[block == block] for block in overlapping):
             found += int(np.count_nonzero(labels[1:] != labels[:-1]))
             classes.update(np.unique(labels).tolist())
         return 1 < found <= max(len(classes), min(runs * len(classes), len(targets) // 4))
-    rises, falls = np.zeros((2, targets.shape[1]), bool)
+    rises, falls = np.zeros((2, targets.shape[1]), np.int64)
     for block in overlapping:
         steps = np.diff(block[~np.isnan(block).all(axis=1)], axis=0)
-        rises, falls = rises | (steps > 0).any(axis=0), falls | (steps < 0).any(axis=0)
-        if (rises & falls).all():
+        rises, falls = rises + (steps > 0).sum(axis=0), falls + (steps < 0).sum(axis=0)
+        if np.minimum(rises, falls).all():
             return False
-    return bool((rises ^ falls).any())
+    return bool(((np.minimum(rises, falls) == 0) & (rises + falls >= _FEWEST)).any())
 
 
 def _summaries(inputs: Sequences) -> Array:
-    """The mean of each channel, and its mean distance from that, in each of the first sequences."""
-    count = max(1, int(np.searchsorted(inputs.bounds, _MOST_VALUES // inputs.channels, side="right")) - 1)
+    """The mean of each channel, and the mean size of its steps, in each of the first sequences."""
+    count = int(np.searchsorted(inputs.bounds, _MOST_VALUES // inputs.channels, side="right")) - 1
     if count < _FEWEST:
         return np.empty((0, 1))
-    starts, lengths = inputs.bounds[:count], inputs.lengths[:count]
-    values = inputs.values[: inputs.bounds[count]][:, :: -(-2 * inputs.channels // _COLUMNS)]
-    means = np.add.reduceat(values, starts) / lengths[:, None]
-    distances = np.abs(values - means.repeat(lengths, axis=0))
-    return np.hstack([means, np.add.reduceat(distances, starts) / lengths[:, None]])
+    step = -(-2 * inputs.channels // _COLUMNS)
+
+    def signals(rows: slice) -> tuple[slice, list[Array]]:
+        values = inputs.values[max(rows.start - 1, 0) : rows.stop][:, ::step]
+        values = values if rows.start else np.vstack([values[:1], values])
+        return rows, [values[1:], np.abs(np.diff(values, axis=0))]
+
+    parts = map(signals, slices(inputs.bounds[count], block_length(inputs.values)))
+    return np.vstack([values for _, values in pooled(inputs, "mean", 0, parts)])
 
 
 def _places(labels: Array) -> Array:

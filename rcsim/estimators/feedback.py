@@ -32,7 +32,7 @@ def steadied(
     longest = int(np.argmax(inputs.lengths))
     start = inputs.bounds[longest]
     rows = slice(start, start + min(inputs.lengths[longest], washout + _TRIAL_STEPS))
-    variance = np.where(solution.spread > 0, solution.spread * scale, 1) ** 2
+    spread = np.where(solution.spread > 0, solution.spread * scale, 1)
 
     def free_error(candidate: readouts.Solution) -> float:
         try:
@@ -40,7 +40,7 @@ def steadied(
         except ValueError:  # It ran away.
             return np.inf
         with np.errstate(over="ignore"):
-            return float((np.square(outputs - targets[rows])[washout:] / variance).mean())
+            return float(np.square((outputs - targets[rows])[washout:] / spread).mean())
 
     error = free_error(solution)
     candidates = list(stiffer)

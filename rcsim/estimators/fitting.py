@@ -80,6 +80,11 @@ class Fitting(FittedState):
             raise ValueError(f"partial_fit continues one sequence, but X has {len(inputs)}. Use fit for several.")
         return training, inputs
 
+    def _washout(self, inputs: Sequences, is_pooled: bool = False) -> int:
+        if checks.is_auto(self.washout):
+            return automatic_washout(inputs.lengths) if self._layer().has_state and not is_pooled else 0
+        return checks.integer("washout", self.washout, 0, limits.STEPS, also="'auto'")
+
     def _draw(self, inputs: Sequences, targets: Array, signature: Signature) -> Training:
         """Fixes the layer, the scaling and the washout. `targets` has a column for each output."""
         layer, fixed = self._layer(), None
@@ -93,10 +98,7 @@ class Fitting(FittedState):
             fixed, precision = clone(require_fixed("precision", self.precision)), "float32" if scale else "float64"
         else:
             precision = checks.choice("precision", self.precision, PRECISIONS, also="a Fixed")
-        if checks.is_auto(self.washout):
-            washout = automatic_washout(inputs.lengths) if layer.has_state and not signature.pool else 0
-        else:
-            washout = checks.integer("washout", self.washout, 0, limits.STEPS, also="'auto'")
+        washout = self._washout(inputs, bool(signature.pool))
         for_layer, for_folds = self._random().spawn(2)
 
         input_scaling, output_scaling = Scaling.identity(inputs.channels), Scaling.identity(targets.shape[1])
@@ -113,8 +115,8 @@ class Fitting(FittedState):
             hardware.require_none(network)
             quantizing.require_no_noise(network)
         signature = replace(signature, washout=washout, holds_rows=draft.holds_rows)
-        network, _ = started(network, draft, signature, targets, is_raw=not scale, is_fixed=bool(fixed))
-        training = self._training_of(network, signature, direct, fixed, for_folds)
+        network, late = started(network, draft, signature, targets, is_raw=not scale, is_fixed=bool(fixed))
+        training = replace(self._training_of(network, signature, direct, fixed, for_folds), late=late)
         return training if fixed else replace(training, bases=Bases.of(draft, network, self._readout()))
 
     def _twin(self) -> Self:

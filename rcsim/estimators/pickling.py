@@ -69,6 +69,9 @@ def _restore_version_1(model: Any, state: dict[str, Any]) -> None:
     for old, new in (("probe_", "seen_"), ("measured_", "measured_")):
         rows = vars(model).pop(old, None)
         setattr(model, new, None if rows is None else Seen.of(rows))
+    solution = model._training.solution if "_training" in state else None
+    if solution and isinstance(held := solution.sums, sums.Grams):
+        held.parts.update({fold: sums.packed(part, held.width) for fold, part in held.parts.items()})
     if model.__sklearn_is_fitted__():
         layers = [(type(each).__name__, vars(each)) for each in model.get_params().values() if hasattr(each, "draw")]
         model.signature_ = replace(model.signature_, holds_rows=signature_of_5({}, layers)["holds_rows"])
@@ -92,7 +95,7 @@ def _plain(value: Any, stages: tuple[Any, ...]) -> Any:
     if is_dataclass(value):
         held = {each.name: getattr(value, each.name) for each in fields(value) if each.metadata.get("is_stored", True)}
     if isinstance(value, Training):
-        held |= dict.fromkeys(("measured", "features", "client", "tally"))
+        held |= dict.fromkeys(("measured", "features", "client", "tally", "early_rows"))
     if isinstance(value, sums.Factors):  # While they are few, a factor is the rows themselves.
         held["parts"] = {fold: np.linalg.qr(part, mode="r") for fold, part in value.parts.items()}
     return {"class": type(value).__name__, "fields": {name: _plain(each, stages) for name, each in held.items()}}

@@ -1,8 +1,8 @@
 """A fit on a Dask cluster: each worker sums the rows of a piece of the data, and the sums are added here.
 
-A piece that starts within a sequence needs the state there. It guesses that by running over the rows before it from
-zero, and its sums count only if the guess meets the state in which the piece before it ended. Otherwise it runs again
-from that state, and later guesses start earlier. A network that may not be cut in time never guesses.
+A piece that starts within a sequence needs the state there. It guesses that by running over the rows before it, and
+its sums count only if the guess meets the state in which the piece before it ended. Otherwise it runs again from that
+state, and later guesses start earlier. A network that may not be cut in time never guesses.
 """
 
 from __future__ import annotations
@@ -124,7 +124,7 @@ def _cuts(examples: Examples, slots: int, whole_sequences: bool) -> Array:
 def _part(examples: Examples, rows: slice, wanted: slice | None = None) -> Examples:
     """In memory, with the targets that are `wanted`: by default those of the rows. The folds are dealt already."""
     values, bounds = examples.inputs.block(rows)
-    inputs = replace(examples.inputs, values=values, bounds=bounds)
+    inputs = examples.inputs.rearranged(values, bounds)
     return replace(examples, inputs=inputs, targets=examples.targets[wanted or rows], strata=np.empty(0, np.int8))
 
 

@@ -1,58 +1,55 @@
-"""Rows without a target, from which `ManifoldRidge` learns and which no score counts."""
+"""Rows without a target. The layer runs through them, but only `ManifoldRidge` learns from them."""
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rcsim.data import stored
-from rcsim.data.labels import as_labels
-from rcsim.data.sequences import Sequences, split_like
+from rcsim.data.labels import checked, given_labels
+from rcsim.data.sequences import Sequences
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, made
+from rcsim.network.moments import Moments
+from rcsim.network.rows import blocks, mapped
 from rcsim.readouts import ManifoldRidge
 
 
 def are_allowed(readout: Any) -> bool:
+    """Whether the readout learns from such rows."""
     return isinstance(readout, ManifoldRidge)
 
 
-def marker(readout: Any, are_labels: bool) -> Any:
-    """What stands for an empty cell in a file's column of targets, or None if that is an error."""
-    return None if not are_allowed(readout) else readout.unlabelled if are_labels else np.nan
-
-
 def is_labelled(labels: Array, readout: Any) -> Array:
-    """A file has no types, so the marker -1 matches the text "-1" too."""
-    if not are_allowed(readout):
-        return np.ones(labels.shape, bool)
-    marked = pd.Series(labels.ravel(), dtype=object).isin([readout.unlabelled, str(readout.unlabelled)])
-    return ~(pd.isna(labels) | marked.to_numpy().reshape(labels.shape))
+    """None and NaN are no labels, nor is the readout's marker. A file has no types, so -1 matches the text "-1" too."""
+    is_missing = pd.isna(labels)
+    if are_allowed(readout):
+        marked = pd.Series(labels.ravel(), dtype=object).isin([readout.unlabelled, str(readout.unlabelled)])
+        is_missing |= marked.to_numpy().reshape(labels.shape)
+    return ~is_missing
 
 
 def some_labels(y: Any, inputs: Sequences, per_sequence: bool, readout: Any) -> tuple[Array, Array]:
-    """As `as_labels`, with a class in the place of each missing one; and which of them are real."""
-    if not are_allowed(readout) or y is None:
-        labels = as_labels(y, inputs, per_sequence)
-        return labels, made(len(labels), lambda rows: np.ones(rows.stop - rows.start, bool), are_lazy(labels))
-    y = stored.loaded(y, "y")
-    given = [y] if per_sequence else split_like(y, inputs)
-    parts = [np.array(part, dtype=None if hasattr(part, "dtype") else object, ndmin=1) for part in given]
-    masks = [is_labelled(part, readout) for part in parts]
-    real = np.concatenate([part[mask] for part, mask in zip(parts, masks, strict=True)])
-    if not len(real):
-        raise ValueError(f"y has no label: all of it is None, NaN or unlabelled={readout.unlabelled!r}.")
-    filled = [np.where(mask, part, real[:1]) for part, mask in zip(parts, masks, strict=True)]
-    labels = as_labels(filled[0] if per_sequence or inputs.form == "one" else filled, inputs, per_sequence)
-    return labels, np.concatenate([mask.ravel() for mask in masks])
+    """As `as_labels`, with a class in the place of each missing one, if there is any; and which of them are real."""
+    given = given_labels(y, inputs, per_sequence)
+    is_known = mapped(lambda some: is_labelled(some, readout), given)
+    real = next((some[known][:1] for some, known in blocks(given, is_known) if known.any()), np.zeros(1, np.int8))
+    filled = mapped(lambda some, known: some if known.all() else np.where(known, some, real), given, is_known)
+    return checked(filled if real.dtype == given.dtype else np.zeros(len(given), np.int8)), is_known
 
 
-def filled(targets: Array) -> Array:
-    """Each column's known values, repeated to its length. That keeps their range, and about their spread."""
-    if are_lazy(targets) or not np.isnan(targets).any():
-        return targets
-    if np.isnan(targets).all(axis=0).any():
-        raise ValueError("A column of y has nothing but NaN. ManifoldRidge needs at least one target in each.")
-    return np.column_stack([np.resize(column[~np.isnan(column)], len(column)) for column in targets.T])
+def has_gaps(targets: Array) -> bool:
+    return any(np.isnan(block).any() for (block,) in blocks(targets))
+
+
+def moments(targets: Array) -> Moments:
+    """Of each column's known values."""
+    gaps = ((block, np.isnan(block)) for (block,) in blocks(targets))
+    return reduce(Moments.__add__, (Moments.of(block, ~is_gap if is_gap.any() else None) for block, is_gap in gaps))
+
+
+def extremes(targets: Array) -> Array:
+    """A row with the least known value of each column, and one with the greatest. Without any, both are 0."""
+    lows, highs = zip(*((np.fmin.reduce(block), np.fmax.reduce(block)) for (block,) in blocks(targets)), strict=True)
+    return np.nan_to_num([np.fmin.reduce(lows), np.fmax.reduce(highs)])

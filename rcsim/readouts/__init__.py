@@ -1,10 +1,11 @@
 """The linear readout: sums over the rows, and the rules and solvers that turn them into weights."""
 
 from rcsim.readouts.folds import Folds
+from rcsim.readouts.groups import require_target
 from rcsim.readouts.kinds import READOUTS, named, require_readout
 from rcsim.readouts.learner import Learner
 from rcsim.readouts.manifold import ManifoldRidge
-from rcsim.readouts.online import BPDC, LMS, RLS, Online
+from rcsim.readouts.online import BPDC, LMS, RLS, Online, shuffled
 from rcsim.readouts.pocket import Pocket
 from rcsim.readouts.readout import Precision, Problem, Readout, Solution
 from rcsim.readouts.ridge import Ridge, stiffer
@@ -31,5 +32,7 @@ __all__ = [
     "Solution",
     "named",
     "require_readout",
+    "require_target",
+    "shuffled",
     "stiffer",
 ]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 
-from rcsim import checks, progress
+from rcsim import checks
 from rcsim.network import Array, Dense
+from rcsim.readouts.groups import telling
 from rcsim.readouts.readout import Problem, Solution
 from rcsim.readouts.rounding import Grid, nearest
 from rcsim.readouts.solvers import EPSILON
@@ -15,6 +18,8 @@ from rcsim.readouts.validation import SLACK, is_exportable, rounding_tolerance
 
 _RANK = 400
 _MOST_ITERATIONS = 1000
+# Each group of outputs takes a sketch of its own, so alpha is chosen on a few.
+_TELLING_GROUPS = 4
 # Of the fitted values' error against the targets' norm: in the end, and while alphas are only compared.
 _TOLERANCE, _ROUGH_TOLERANCE = 1e-9, 1e-4
 
@@ -22,47 +27,61 @@ _TOLERANCE, _ROUGH_TOLERANCE = 1e-9, 1e-4
 def solve(problem: Problem, alpha: float | None) -> Solution:
     """Without an alpha, it is chosen on one fold."""
     dtype = "float32" if problem.precision == "float32" else "float64"
-    checks.require_memory(
-        problem.width * (problem.rows * np.dtype(dtype).itemsize + 8 * (6 * _RANK + 8 * problem.outputs)),
-        f'Ridge(solver="cg") on {problem.rows:,} rows of {problem.width:,} states',
-        "Train on fewer rows or a narrower layer, or use LMS, which keeps only its weights.",
-    )
+    _require_room(problem, dtype, _RANK)
     states, random, held_out = States.of(problem, dtype), np.random.default_rng(problem.seed), None
     if alpha is None:
         alpha, held_out = _chosen_alpha(states, random, dtype, problem.terms)
         alpha = max(alpha, problem.precision.least_alpha) if isinstance(problem.precision, Grid) else alpha
-    system = _System(states, np.ones(problem.rows, bool), random)
-    weights, has_converged = system.solve(alpha, np.zeros((problem.width, problem.outputs)), _TOLERANCE)
-    if not has_converged:
-        progress.warn(
-            RuntimeWarning(
-                f"Conjugate gradients have not converged after {_MOST_ITERATIONS:,} iterations. "
-                f"Raise alpha={alpha:g}, or use another solver."
-            )
-        )
-    readout = system.readout(weights)
+    means = np.empty((problem.outputs, problem.width))
+
+    def fit(outputs: Array, rows: Array) -> Dense:
+        """Where it does not converge, a larger sketch goes on. One of full rank leaves nothing to iterate."""
+        weights, rank = np.zeros((problem.width, len(outputs))), _RANK
+        while True:
+            system = _System(states, outputs, rows, random, rank)
+            weights, has_converged = system.solve(alpha, weights, _TOLERANCE)
+            if has_converged:
+                means[outputs] = system.mean
+                return system.readout(weights)
+            if rank >= min(problem.width, rows.sum()):
+                raise ValueError(
+                    f'alpha={alpha:g} is too small for solver="cg" on these states. Raise it, or use "qr".'
+                )
+            _require_room(problem, dtype, rank := 2 * rank)
+
+    readout = states.fitted(fit)
     residual = unrounded = states.error(states.outputs(readout))
     if isinstance(problem.precision, Grid):
-        readout = system.readout(nearest(weights.T, problem.precision).T)
+        weights = nearest(readout.weights, problem.precision)
+        readout = Dense(weights, readout.bias + ((readout.weights - weights) * means).sum(axis=1))
         residual = states.error(states.outputs(readout))
     tolerance = float(rounding_tolerance(residual if held_out is None else held_out))
     return Solution(readout, alpha, "cg", states.spread, tolerance, None, held_out, residual, unrounded)
 
 
+def _require_room(problem: Problem, dtype: str, rank: int) -> None:
+    checks.require_memory(
+        problem.width * (problem.rows * np.dtype(dtype).itemsize + 8 * (6 * rank + 8 * problem.outputs))
+        + 32 * problem.rows * problem.outputs,
+        f'Ridge(solver="cg") on {problem.rows:,} rows of {problem.width:,} states',
+        "Train on fewer rows or a narrower layer, raise alpha, or use LMS, which keeps only its weights.",
+    )
+
+
 class _System:
-    """(H'H + alpha I) w = H'y, on the centred rows that are `used`.
+    """(H'H + alpha I) w = H'y, for some outputs, on the centred rows that are `used`.
 
     A layer's states have a few strong directions and many faint ones, on which plain conjugate gradients crawl. So
     the strong ones are found once, from a random sketch of H'H, and each alpha is preconditioned with them.
     """
 
-    def __init__(self, states: States, used: Array, random: np.random.Generator) -> None:
+    def __init__(self, states: States, outputs: Array, used: Array, random: np.random.Generator, rank: int) -> None:
         self._states, self._used = states, used
         count, width = int(used.sum()), states.features.shape[1]
         first = states.features[np.argmax(used)].astype(np.float64)
         self.mean = first + sum(used[rows] @ (piece - first) for rows, piece in states.pieces()) / count
-        self._level = states.targets[used].mean(axis=0)
-        targets = (states.targets - self._level) * used[:, None]
+        self._level = states.targets[np.ix_(used, outputs)].mean(axis=0)
+        targets = np.where(used[:, None], states.targets[:, outputs] - self._level, 0)
         self._norms = np.square(targets).sum(axis=0)
         self._right, self.scatter = np.zeros((width, targets.shape[1])), np.zeros(width)
         for rows, piece in states.pieces():
@@ -70,7 +89,7 @@ class _System:
             self._right += centred.T @ targets[rows]
             self.scatter += used[rows] @ np.square(centred)
 
-        probes = linalg.qr(random.normal(size=(width, min(_RANK, width, count))), mode="economic")[0]
+        probes = linalg.qr(random.normal(size=(width, min(rank, width, count))), mode="economic")[0]
         sketch = self._product(probes)
         values, vectors = linalg.eigh(probes.T @ sketch)
         is_clear = values > 100 * EPSILON * values[-1]
@@ -115,16 +134,30 @@ def _chosen_alpha(
 ) -> tuple[float, float | None]:
     """Goes down by decades, each from the solution before, until the held-out error has clearly turned."""
     is_held_out = states.folds == states.folds[-1]
-    if is_held_out.all() or not (system := _System(states, ~is_held_out, random)).scatter.any():
+    states = replace(states, targets=states.targets[:, telling(states.targets.shape[1])])
+    groups = [
+        each for each in states.groups(~is_held_out) if not np.isnan(states.targets[is_held_out, each[0][0]]).all()
+    ]
+    groups = [groups[index] for index in telling(len(groups), _TELLING_GROUPS)]
+    systems = [_System(states, outputs, rows, random, _RANK) for outputs, rows in groups]
+    if not any(system.scatter.any() for system in systems):
         return 1.0, None
-    spread = np.where(states.spread > 0, states.spread, 1)
-    mean_square = system.scatter / np.count_nonzero(~is_held_out) + np.minimum(np.abs(system.mean), 1) ** 2 + terms
-    weights, errors = np.zeros((len(system.mean), len(spread))), dict[float, float]()
-    for alpha in (10.0 ** (np.ceil(np.log10(system.scatter.sum())) - np.arange(-1, 14))).tolist():
-        weights, has_converged = system.solve(alpha, weights, _ROUGH_TOLERANCE)
-        error = states.error(states.outputs(system.readout(weights))[is_held_out], is_held_out)
-        amplification = (mean_square @ weights**2 / spread**2).max()
-        if errors and not (has_converged and is_exportable(amplification, error, precision)):
+    states = replace(states, targets=states.targets[:, np.concatenate([outputs for outputs, _ in groups])])
+    first, spread = systems[0], np.where(states.spread > 0, states.spread, 1)
+    mean_square = first.scatter / np.count_nonzero(groups[0][1]) + np.minimum(np.abs(first.mean), 1) ** 2 + terms
+    found = [(np.zeros((len(first.mean), len(outputs))), True) for outputs, _ in groups]
+    errors, top = dict[float, float](), np.ceil(np.log10(max(system.scatter.sum() for system in systems)))
+    for alpha in (10.0 ** (top - np.arange(-1, 14))).tolist():
+        found = [
+            system.solve(alpha, start, _ROUGH_TOLERANCE) for system, (start, _) in zip(systems, found, strict=True)
+        ]
+        parts = [system.readout(weights) for system, (weights, _) in zip(systems, found, strict=True)]
+        readout = Dense(np.vstack([part.weights for part in parts]), np.concatenate([part.bias for part in parts]))
+        error = states.error(states.outputs(readout)[is_held_out], is_held_out)
+        amplification = (readout.weights**2 @ mean_square / spread**2).max()
+        if errors and not (
+            all(has_converged for _, has_converged in found) and is_exportable(amplification, error, precision)
+        ):
             break
         errors[alpha] = error
         if error > 1.2 * min(errors.values()):

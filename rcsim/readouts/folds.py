@@ -57,12 +57,12 @@ class Folds:
             done, self._room, self._seen = done + count, self._room - count, self._seen + count
         return folds
 
-    def sequences(self, strata: Array, lengths: Array) -> Array:
+    def sequences(self, strata: Array, lengths: Array, are_serial: bool = False) -> Array:
         """For the steps of several series: whole series where there are enough, else blocks of each."""
         bounds = bounds_of(lengths)
         if len(lengths) < 2 * FOLDS:
             return joined([_blocks(cut(strata, start, stop)) for start, stop in pairwise(bounds)])
-        folds = self.shuffled(strata[bounds[1:] - 1])
+        folds = (_blocks if are_serial else self.shuffled)(strata[bounds[1:] - 1])
         return made(len(strata), lambda rows: spread(folds, bounds, rows), are_lazy(strata))
 
 
@@ -84,10 +84,8 @@ def _blocks(strata: Array) -> Array:
 
     def tile(rows: slice) -> Array:
         own, earlier = strata[rows], before[rows.start // BLOCK_ROWS]
-        folds = np.empty(len(own), np.int8)
-        for stratum in np.flatnonzero(np.bincount(own)):
-            places = np.flatnonzero(own == stratum)
-            folds[places] = (earlier[stratum] + np.arange(len(places))) * FOLDS // before[-1, stratum]
-        return folds
+        order, places = np.argsort(own, kind="stable"), np.empty(len(own), np.int64)
+        places[order] = np.arange(len(own)) - bounds_of(np.bincount(own))[own[order]]
+        return ((earlier[own] + places) * FOLDS // before[-1, own]).astype(np.int8)
 
     return tiled(len(strata), BLOCK_ROWS, tile, are_lazy(strata))

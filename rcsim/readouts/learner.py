@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -61,6 +62,25 @@ class Learner:
         settings, columns = np.array([rate, time_step, epsilon], np.float64), 1 + width + outputs
         weights = np.zeros((outputs, width + 1))
         return cls(settings, weights, np.zeros((0, columns)), np.zeros(columns), np.zeros(1, np.int64))
+
+    @classmethod
+    def joined(cls, groups: Sequence[tuple[Array, Self]]) -> Self:
+        """One for all outputs: the weights of each group, and what the one with most rows knows of the states."""
+        main = max((learner for _, learner in groups), key=lambda learner: learner.seen[0])
+        if len(groups) == 1:
+            return main
+        order, size = np.argsort(np.concatenate([outputs for outputs, _ in groups])), main.weights.shape[1]
+        weights = np.vstack([learner.weights for _, learner in groups])[order]
+        factor, carried = main.factor[:, :size], main.carried[:size]
+        carried = np.append(carried, np.zeros(len(weights)) if len(factor) else weights @ carried)
+        return cls(main.settings, weights, np.hstack([factor, factor @ weights.T]), carried, main.seen.copy())
+
+    def only(self, outputs: Array) -> Self:
+        """A copy for some outputs."""
+        size = self.weights.shape[1]
+        columns = np.append(np.arange(size), size + outputs)
+        factor = np.ascontiguousarray(self.factor[:, columns])
+        return type(self)(self.settings, self.weights[outputs], factor, self.carried[columns], self.seen.copy())
 
     @property
     def machine(self) -> tuple[Any, ...]:

@@ -12,6 +12,7 @@ from rcsim.network import Array, Dense
 from rcsim.readouts import solvers
 from rcsim.readouts.readout import Problem, Readout, Solution
 from rcsim.readouts.states import States, require_room, solved
+from rcsim.readouts.sums import LEFT_OUT, Batch, Grams
 
 # The rows that scikit-learn searches for together.
 _QUERIES = 256
@@ -30,6 +31,8 @@ class ManifoldRidge(Readout):
     neighbours : how many each row has.
     unlabelled : a classifier's label for a row without a class. None and NaN mean that too. A regressor takes NaN.
     """
+
+    uses_unlabelled = True
 
     def __init__(
         self, alpha: float = 1e-4, *, smoothing: float = 1.0, neighbours: int = 7, unlabelled: Any = -1
@@ -51,30 +54,16 @@ class ManifoldRidge(Readout):
         graph = 64 * problem.rows * neighbours + 8 * 6 * problem.width**2
         require_room(problem, f"ManifoldRidge with {neighbours:,} neighbours", 4, graph)
         states = States.of(problem)
-        if np.isnan(states.targets).all(axis=0).any():
-            raise ValueError("No row after the washout has a target. ManifoldRidge needs at least one.")
-        centre = states.features.mean(axis=0)
-        features = states.features - centre
-        roughness = self.smoothing * _roughness(features, neighbours)
+        roughness = self.smoothing * _roughness(states.features - states.features.mean(axis=0), neighbours)
 
-        def fit(rows: Array | slice) -> Dense:
-            is_known = np.zeros(states.targets.shape, bool)
-            is_known[rows] = ~np.isnan(states.targets[rows])
-            weights, bias = np.zeros((problem.outputs, problem.width)), np.zeros(problem.outputs)
-            # Outputs that are known in the same rows share a matrix.
-            groups: dict[bytes, list[int]] = {}
-            for output in np.flatnonzero(is_known.any(axis=0)).tolist():
-                groups.setdefault(is_known[:, output].tobytes(), []).append(output)
-            for outputs in groups.values():
-                used = is_known[:, outputs[0]]
-                known = np.column_stack([features[used], states.targets[used][:, outputs], np.ones(used.sum())])
-                gram = known.T @ known
-                gram[: problem.width, : problem.width] += len(known) * roughness
-                (vectors,) = solvers.primal(gram, len(outputs), np.array([float(self.alpha)]))
-                if np.isnan(vectors).any():
-                    raise ValueError(f"alpha={self.alpha!r} is too small for ManifoldRidge on these states. Raise it.")
-                weights[outputs], bias[outputs] = vectors[: problem.width].T, vectors[-1]
-            return Dense(weights, bias - weights @ centre)
+        def fit(outputs: Array, rows: Array) -> Dense:
+            folds = np.where(rows, 0, LEFT_OUT)
+            sums = Grams(False, {}).added([Batch([states.features], states.targets[:, outputs], folds)])
+            sums.parts[0][: problem.width, : problem.width] += rows.sum() * roughness
+            (vectors,) = solvers.solve("primal", sums, np.array([float(self.alpha)]))
+            if np.isnan(vectors).any():
+                raise ValueError(f"alpha={self.alpha!r} is too small for ManifoldRidge on these states. Raise it.")
+            return sums.readout(vectors)
 
         return solved(problem, states, fit, "manifold", alpha=float(self.alpha))
 

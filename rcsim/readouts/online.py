@@ -1,16 +1,18 @@
-"""Readouts that take the rows one by one, in the order given, and go on doing so in a stream."""
+"""Readouts that take the rows one by one, and go on doing so in a stream."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from rcsim import checks, progress
+from rcsim import checks
 from rcsim.network import Array
+from rcsim.network.moments import Moments
 from rcsim.readouts.folds import FOLDS
+from rcsim.readouts.groups import divided, require_target
 from rcsim.readouts.learner import Learner
 from rcsim.readouts.readout import Problem, Readout, Solution, Tally, other_readout
 from rcsim.readouts.ridge import Ridge
@@ -20,6 +22,8 @@ from rcsim.readouts.validation import rounding_tolerance
 
 # The features that are copied at a time.
 _PIECE_VALUES = 2**19
+# The values that are held at a time to be shuffled.
+_SHUFFLED_VALUES = 2**24
 
 ONLINE_SOLVERS = ("rls", "lms", "bpdc")
 
@@ -27,14 +31,12 @@ ONLINE_SOLVERS = ("rls", "lms", "bpdc")
 class Online(Readout):
     """Its held-out error is that on each fifth of the rows but the first, by the weights learnt before that fifth."""
 
-    shuffle = False
-
     @abstractmethod
     def _learner(self, problem: Problem, before: Learner | None) -> Learner:
         """One that has learnt nothing yet, with the settings to go on from `before`."""
 
     @property
-    def _forgets(self) -> bool:
+    def forgets(self) -> bool:
         return True
 
     @property
@@ -54,39 +56,41 @@ class Online(Readout):
             return before
         earlier = before.learner if before else None
         fresh = self._learner(problem, earlier)
-        learner = fresh if earlier is None else replace(earlier.copy(), settings=fresh.settings)
-        zeros = np.zeros(problem.outputs)
-        tally = (before and before.tally) or Tally(0, zeros, zeros, 0, zeros)
+        groups = [(np.arange(problem.outputs), fresh)]
+        if before and earlier:
+            groups = list(before.learners or [(groups[0][0], earlier)])
+            groups = [(outputs, replace(own.copy(), settings=fresh.settings)) for outputs, own in groups]
+        tally = (before and before.tally) or Tally(*np.zeros((5, problem.outputs)))
         sums = (before and before.sums) or Grams(False, {})
-        fifth, frozen, changes, latest = -(-problem.rows // FOLDS), None, 0, -1
+        fifth, frozen = -(-problem.rows // FOLDS), None
         for done, features, targets in _pieces(problem.batches(), fifth, max(1, _PIECE_VALUES // problem.width)):
-            if done % fifth == 0 and tally.rows:
-                frozen = learner.readout()
-            learner.learn(features, targets)
+            if done % fifth == 0 and np.any(tally.rows):
+                frozen = Learner.joined(groups).readout()
+            is_known = ~np.isnan(targets)
+            if not is_known.all():
+                groups = _divided(groups, is_known)
+            for outputs, own in groups:
+                if (rows := is_known[:, outputs[0]]).all():
+                    own.learn(features, targets[:, outputs])
+                elif rows.any():
+                    own.learn(features[rows], targets[np.ix_(rows, outputs)])
             errors = None if frozen is None else features @ frozen.weights.T + frozen.bias - targets
             tally = _counted(tally, targets, errors)
             if isinstance(problem.precision, Grid):
                 sums = sums.added([Batch([features], targets, np.zeros(len(targets), np.int8))])
-            classes = targets.argmax(axis=1)
-            changes, latest = changes + len(np.flatnonzero(np.diff(classes, prepend=latest))), classes[-1]
-        if problem.classes and self._forgets and before is None and 1 < changes <= problem.outputs < fifth:
-            progress.warn(
-                UserWarning(
-                    f"The rows are sorted by class, and {self.name} favours the latest. Shuffle them, or use Ridge."
-                )
-            )
+        require_target(tally.rows > 0)
 
+        learner = Learner.joined(groups)
         spread, readout = np.sqrt(tally.scatter / tally.rows), learner.readout()
-        error = float(np.mean(tally.misses / np.where(spread > 0, spread, 1) ** 2)) / max(tally.tested, 1)
+        error = float(np.mean(tally.misses / np.where(spread > 0, spread, 1) ** 2 / np.maximum(tally.tested, 1)))
         alpha, residual, unrounded = float(learner.settings[0]) if len(learner.factor) else None, error, None
         if isinstance(problem.precision, Grid):
             exact, readout = readout, on_grid(readout, sums.as_grams(), alpha or 0.0, problem.precision)
             unrounded, residual = sums.nmse(exact), sums.nmse(readout)
-        kept, held_out = sums if sums.parts else None, error if tally.tested else None
+        kept, held_out = None if sums.centre is None else sums, error if np.any(tally.tested) else None
         tolerance = float(rounding_tolerance(error))
-        return Solution(
-            readout, alpha, self.name.lower(), spread, tolerance, kept, held_out, residual, unrounded, learner, tally
-        )
+        found = Solution(readout, alpha, self.name.lower(), spread, tolerance, kept, held_out, residual, unrounded)
+        return replace(found, learner=learner, tally=tally, learners=tuple(groups) if len(groups) > 1 else ())
 
 
 class RLS(Online):
@@ -97,7 +101,7 @@ class RLS(Online):
 
     Parameters
     ----------
-    alpha : the penalty, above 0; or "auto" for the one that `Ridge` chooses on the first rows that it is given.
+    alpha : the penalty, above 0; or "auto" for the one that `Ridge` chooses, in `partial_fit` on the early rows.
     forgetting : in (0, 1]. About 1 / (1 - forgetting) rows are remembered. Each weight's penalty then stays between
         alpha / 2 and alpha, so inputs that stop varying do no harm.
     """
@@ -109,7 +113,7 @@ class RLS(Online):
         self.forgetting = forgetting
 
     @property
-    def _forgets(self) -> bool:
+    def forgets(self) -> bool:
         return self.forgetting < 1
 
     def check(self) -> None:
@@ -179,6 +183,20 @@ class BPDC(Online):
         return Learner.gradient(problem.width, problem.outputs, self.rate, self.time_step, self.epsilon)
 
 
+def shuffled(batches: Callable[[], Iterable[Batch]], values: int, seed: int) -> Iterator[Batch]:
+    """The rows in a random order. Where their `values` are too many to hold, each of several runs takes a share."""
+    random, runs = np.random.default_rng(seed), 1 + values // _SHUFFLED_VALUES
+    for run in range(runs):
+        kept, done = [], 0
+        for batch in batches():
+            used = np.flatnonzero(batch.folds != LEFT_OUT)
+            rows, done = used[(run - done) % runs :: runs], done + len(used)
+            kept.append((np.hstack([each[rows] for each in batch.features]), batch.targets[rows], batch.folds[rows]))
+        places = random.permutation(sum(len(folds) for *_, folds in kept))
+        features, targets, folds = (np.concatenate(parts)[places] for parts in zip(*kept, strict=True))
+        yield Batch([features], targets, folds)
+
+
 def _require_rate(rate: float) -> None:
     if checks.number("rate", rate, 0, above=True) >= 2:
         raise ValueError(f"rate={rate!r} is not allowed: from 2 on, a step leaves a larger error than it found.")
@@ -195,10 +213,23 @@ def _pieces(batches: Iterable[Batch], fifth: int, longest: int) -> Iterator[tupl
             done += len(rows)
 
 
+def _divided(groups: list[tuple[Array, Learner]], is_known: Array) -> list[tuple[Array, Learner]]:
+    size, parts = groups[0][1].factor.shape[0] ** 2, []
+    for part in divided(groups, is_known):
+        parts.append(part)
+        if len(parts) > len(groups):
+            what = f"RLS on {len(parts):,} outputs whose gaps differ"
+            checks.require_memory(24 * size * len(parts), what, "Use LMS, a narrower layer or fewer horizons.")
+    return parts
+
+
 def _counted(tally: Tally, targets: Array, errors: Array | None) -> Tally:
-    rows, shift = tally.rows + len(targets), targets.mean(axis=0) - tally.mean
-    scatter = tally.scatter + len(targets) * ((targets - targets[0]).var(axis=0) + shift**2 * tally.rows / rows)
-    tally = replace(tally, rows=rows, mean=tally.mean + shift * (len(targets) / rows), scatter=scatter)
+    is_known = ~np.isnan(targets)
+    new = Moments.of(targets, None if is_known.all() else is_known)
+    rows = tally.rows + new.weight
+    share, shift = new.weight / np.maximum(rows, 1), new.mean - tally.mean
+    scatter = tally.scatter + new.weight * new.spread**2 + shift**2 * tally.rows * share
+    tally = replace(tally, rows=rows, mean=tally.mean + shift * share, scatter=scatter)
     if errors is None:
         return tally
-    return replace(tally, tested=tally.tested + len(errors), misses=tally.misses + np.square(errors).sum(axis=0))
+    return replace(tally, tested=tally.tested + new.weight, misses=tally.misses + np.nansum(errors**2, axis=0))

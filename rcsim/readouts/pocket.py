@@ -39,7 +39,7 @@ class Pocket(Readout):
         require_room(problem, self.name, 3)
         states = States.of(problem)
 
-        def fit(rows: Array | slice) -> Dense:
+        def fit(_: Array, rows: Array) -> Dense:
             features, classes = states.features[rows], states.targets[rows].argmax(axis=1)
             # The rule needs steps in proportion to the square of the rows' length, so their mean is taken out.
             centre, centred = features.mean(axis=0), np.ones((len(features), 1 + problem.width))

@@ -22,9 +22,9 @@ Precision = str | Grid
 class Problem:
     """Each call of `batches` runs the layer over the data. `rows` counts those that are not left out.
 
-    With `classes`, the targets are 1 for a row's class and 0 for the others. With `is_trial`, the solution must
-    have a held-out error even where that takes further fits. Where a column is a sum whose terms cancel, its rounding
-    follows their mean square, `terms`, and not its own.
+    A target that is unknown is NaN. With `classes`, the targets are 1 for a row's class and 0 for the others. With
+    `is_trial`, the solution must have a held-out error even where that takes further fits. Where a column is a sum
+    whose terms cancel, its rounding follows their mean square, `terms`, and not its own.
     """
 
     batches: Callable[[], Iterable[Batch]]
@@ -45,12 +45,12 @@ class Problem:
 
 @dataclass(frozen=True)
 class Tally:
-    """The rows so far, the mean and scatter of their targets, and the squared errors on those that were `tested`."""
+    """By output: the rows so far, their targets' mean and scatter, and the squared errors on those `tested`."""
 
-    rows: int
+    rows: Array
     mean: Array
     scatter: Array
-    tested: int
+    tested: Array
     misses: Array
 
 
@@ -74,13 +74,17 @@ class Solution:
     unrounded: float | None = None
     learner: Learner | None = None
     tally: Tally | None = None
+    # Where outputs have gaps in different rows, each group's own learner. `learner` is then made from them.
+    learners: tuple[tuple[Array, Learner], ...] = ()
 
 
 class Readout(Component, ABC):
     """Its parameters are checked when it is used."""
 
-    # Whether independent rows go to folds at random.
-    shuffle: bool = True
+    # Whether the rows of a table go to folds at random; "auto" unless they are serially correlated.
+    shuffle: bool | str = "auto"
+    # Whether it learns from rows that have no target too.
+    uses_unlabelled = False
     # Whether it takes alpha="auto".
     chooses_alpha = False
 
@@ -101,6 +105,11 @@ class Readout(Component, ABC):
     @property
     def is_sparse(self) -> bool:
         """Whether it tries to set weights to zero."""
+        return False
+
+    @property
+    def forgets(self) -> bool:
+        """Whether it favours the latest rows."""
         return False
 
     @property

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
 from rcsim import checks
-from rcsim.network import Array, Dense
+from rcsim.network import Array
 from rcsim.readouts import conjugate_gradients, solvers
 from rcsim.readouts.folds import FOLDS
 from rcsim.readouts.readout import Precision, Problem, Readout, Solution, other_readout
 from rcsim.readouts.rounding import Grid, choose_rounded, rounded
 from rcsim.readouts.sums import Factors, Grams, Sums, too_large
-from rcsim.readouts.validation import Choice, Solver, choose_alpha, rounding_tolerance
+from rcsim.readouts.validation import Choice, choose_alpha, rounding_tolerance
 
 # Those that keep the sums of their rows.
 DIRECT_SOLVERS = ("primal", "dual", "qr")
@@ -29,13 +28,13 @@ class Ridge(Readout):
     solver : "primal" sums H'H, "dual" uses HH', and "qr" factorises H block by block, which is slower and
         keeps twice the digits. "auto" takes the smaller of the first two. Either gives way to "qr" where
         alpha is too small for it. "cg" keeps H and forms neither product, for very wide layers.
-    shuffle : whether the rows of a table, or whole sequences, go to folds at random. False holds out contiguous
-        blocks, for neighbours that resemble each other, such as overlapping windows. A series is never shuffled.
+    shuffle : whether the rows of a table, or whole sequences, go to folds at random, or in contiguous blocks. "auto"
+        takes blocks where neighbours resemble each other, as overlapping windows do. A series is never shuffled.
     """
 
     chooses_alpha = True
 
-    def __init__(self, alpha: float | str = "auto", *, solver: str = "auto", shuffle: bool = True) -> None:
+    def __init__(self, alpha: float | str = "auto", *, solver: str = "auto", shuffle: bool | str = "auto") -> None:
         self.alpha = alpha
         self.solver = solver
         self.shuffle = shuffle
@@ -49,7 +48,8 @@ class Ridge(Readout):
         return self.solver != "cg"
 
     def check(self) -> None:
-        checks.flag("shuffle", self.shuffle)
+        if not checks.is_auto(self.shuffle):
+            checks.flag("shuffle", self.shuffle, also="'auto'")
         _settings(self, 0, 0)
 
     def solve(self, problem: Problem) -> Solution:
@@ -76,7 +76,9 @@ class Ridge(Readout):
         if before is not None and before.solver not in DIRECT_SOLVERS:
             raise other_readout(self.name)
         sums = (before and before.sums) or Factors(alpha is None, {})
-        rows = problem.rows + (round(sums.moments()[0]) if sums.parts else 0)
+        rows = problem.rows + (
+            0 if sums.centre is None else round(max(own.moments()[0] for _, own in sums.by_output()))
+        )
         _, solver = _settings(self, rows, problem.width)
         _require_room(problem, rows, solver, sums.by_fold)
         factors = (sums.as_factors() if isinstance(sums, Grams) else sums).added(problem.batches())
@@ -99,10 +101,10 @@ def stiffer(solution: Solution, precision: Precision, first: float = 10) -> Iter
     if solution.solver not in DIRECT_SOLVERS:
         return
     assert solution.sums is not None and solution.alpha is not None
-    _, _, squares = solution.sums.moments()
-    alpha = max(solution.alpha, np.finfo(float).eps * squares.sum() * (not solution.alpha)) * first / 10
+    squares = max(own.moments()[2].sum() for _, own in solution.sums.by_output())
+    alpha = max(solution.alpha, np.finfo(float).eps * squares * (not solution.alpha)) * first / 10
     sums = solution.sums.as_grams() if solution.solver == "primal" else solution.sums
-    while (alpha := 10 * alpha) < squares.sum():
+    while (alpha := 10 * alpha) < squares:
         if (found := _solve(sums, alpha, solution.solver, precision)) is not None:
             yield _solution(solution.sums, solution.solver, *found)
 
@@ -119,11 +121,11 @@ def _settings(ridge: Ridge, rows: int, width: int) -> tuple[float | None, str]:
 
 def _require_room(problem: Problem, rows: int, solver: str, by_fold: bool) -> None:
     """For the sums of each fold, and the copies that a solver works on."""
-    columns, parts = problem.width + problem.outputs + 1, FOLDS if by_fold else 1
-    kept = min(rows, parts * columns)
-    values = (parts + 4) * columns**2 if solver == "primal" else 4 * kept * (columns + min(kept, columns))
+    size, parts = problem.width + 2, FOLDS if by_fold else 1
+    columns, kept = size + problem.outputs, min(rows, parts * size)
+    values = (parts + 4) * columns * size if solver == "primal" else 4 * kept * (columns + min(kept, size))
     if isinstance(problem.precision, Grid):
-        values = max(values, (2 * parts + 4) * columns**2)
+        values = max(values, (2 * parts + 4) * columns * size)
     checks.require_memory(
         8 * values,
         f"Ridge on {rows:,} rows of {problem.width:,} states",
@@ -135,35 +137,32 @@ def _solve(
     sums: Sums, alpha: float | None, solver: str, precision: Precision, terms: Array | float = 0.0
 ) -> tuple[Choice, Array] | None:
     """Alpha and the solver's vectors, or None if it takes QR to find them."""
-    if not np.isfinite(sums.moments()[2]).all():
+    groups = sums.by_output()
+    if not all(np.isfinite(own.moments()[2]).all() for _, own in groups):
         raise too_large()
-    assert sums.centre is not None
-    methods: dict[str, Solver] = {"primal": solvers.primal, "dual": solvers.dual}
-    solve = methods.get(solver) or partial(solvers.qr, centre=sums.centre)
+    grams = [(outputs, own.as_grams()) for outputs, own in groups] if isinstance(precision, Grid) else []
     if alpha is not None:
         choice = Choice(alpha)
     elif isinstance(precision, Grid):
-        choice = choose_rounded(sums.as_grams(), choose_alpha(sums, solve, "float64"), precision)
+        choice = choose_rounded(grams, choose_alpha([own for _, own in groups], solver, "float64"), precision)
     else:
-        choice = choose_alpha(sums, solve, precision, terms)
+        choice = choose_alpha([own for _, own in groups], solver, precision, terms)
     if choice.wants_digits:
         return None
-    (vectors,) = solve(sums.joined(), sums.outputs, np.array([choice.alpha]))
+    vectors = np.empty((sums.width + 1, sums.outputs))
+    for outputs, own in groups:
+        (vectors[:, outputs],) = solvers.solve(solver, own, np.array([choice.alpha]))
     if np.isnan(vectors).any():
         return None
     if isinstance(precision, Grid):
-        weights = vectors[: -1 - sums.outputs]
-        _, vectors = rounded(sums.as_grams().joined(), sums.outputs, choice.alpha, precision, weights)
+        _, vectors = rounded([(outputs, own.joined()) for outputs, own in grams], choice.alpha, precision, vectors[:-1])
     return choice, vectors
 
 
 def _solution(sums: Sums, solver: str, choice: Choice, vectors: Array) -> Solution:
-    assert sums.centre is not None
-    targets = slice(-1 - sums.outputs, -1)
-    rows, totals, squares = sums.moments()
-    spread = np.sqrt(np.maximum(squares / rows - (totals / rows) ** 2, 0))[targets]
-    readout = Dense(vectors[: targets.start].T.copy(), vectors[-1] - sums.centre @ vectors)
-    misses = sum(sums.squares(fold, vectors) for fold in sums.parts) / rows
-    residual = float(np.mean(misses / np.where(spread > 0, spread, 1) ** 2))
+    readout, spread = sums.readout(vectors), np.empty(sums.outputs)
+    for outputs, own in sums.by_output():
+        spread[outputs] = np.sqrt(own.scatter()[own.width : -1] / own.moments()[0])
+    residual = sums.nmse(readout)
     tolerance = float(rounding_tolerance(residual if choice.error is None else choice.error))
     return Solution(readout, choice.alpha, solver, spread, tolerance, sums, choice.error, residual)

@@ -11,7 +11,7 @@ from scipy import linalg
 from rcsim import progress
 from rcsim.kernels.lattice import round_compensated
 from rcsim.network import Array, Dense
-from rcsim.readouts.solvers import EPSILON, with_intercept
+from rcsim.readouts.solvers import EPSILON, normal_equations, with_intercept
 from rcsim.readouts.sums import Grams
 from rcsim.readouts.validation import Choice
 
@@ -32,48 +32,53 @@ class Grid:
     least_alpha: float = 0.0
 
 
-def rounded(gram: Array, outputs: int, alpha: float, grid: Grid, weights: Array | None = None) -> tuple[Array, Array]:
-    """The solvers' vectors before and after rounding. `weights` are the unrounded ones, where they are known.
+def rounded(grams: list[tuple[Array, Array]], alpha: float, grid: Grid, weights: Array | None = None) -> Array:
+    """The solvers' vectors before and after rounding, from the joined sums of each group of outputs.
 
-    One weight is rounded at a time, and the remaining ones make up for its error as far as the data allow.
+    `weights` are the unrounded ones, where they are known. One weight is rounded at a time, and the remaining ones make
+    up for its error as far as the data allow.
     """
-    progress.checkpoint()
-    width = len(gram) - outputs - 1
-    mean = gram[-1] / gram[-1, -1]
-    centred = gram[:width] - np.outer(gram[-1, :width], mean)
-    damping = max(alpha, 100 * EPSILON * np.trace(gram[:width, :width]), np.finfo(float).tiny)
-    # The busiest columns are rounded first, while the most others are left to make up for them.
-    order = np.argsort(centred.diagonal(), kind="stable")
-    root = linalg.cholesky(centred[np.ix_(order, order)] + damping * np.eye(width), lower=True, check_finite=False)
-    if weights is None:
-        weights = np.empty((width, outputs))
-        weights[order] = linalg.cho_solve((root, True), centred[order, width:-1], check_finite=False)
-    root, best, least = np.ascontiguousarray(root), np.empty_like(weights), np.inf
+    width, systems = grams[0][1].shape[1] - 2, []
+    exact = np.zeros((width, len(grid.noise))) if weights is None else weights
+    for outputs, gram in grams:
+        progress.checkpoint()
+        matrix, right, _ = normal_equations(gram)
+        damping = max(alpha, 100 * EPSILON * np.trace(gram[:width, :width]), np.finfo(float).tiny)
+        # The busiest columns are rounded first, while the most others are left to make up for them.
+        order = np.argsort(matrix.diagonal(), kind="stable")
+        root = linalg.cholesky(matrix[np.ix_(order, order)] + damping * np.eye(width), lower=True, check_finite=False)
+        if weights is None:
+            exact[np.ix_(order, outputs)] = linalg.cho_solve((root, True), right[order], check_finite=False)
+        systems.append((outputs, order, np.ascontiguousarray(root)))
+    best, least = exact, np.inf
     for finer in grid.finer:
-        trial, errors = np.ascontiguousarray(weights[order].T), np.zeros((outputs, width))
-        for row, steps, error in zip(
-            trial, np.ascontiguousarray(grid.steps(weights.T, finer)[:, order]), errors, strict=True
-        ):
-            round_compensated(root, row, steps, grid.lowest, grid.highest, error)
+        trial, steps, errors = exact.T.copy(), grid.steps(exact.T, finer), np.zeros(exact.T.shape)
+        for outputs, order, root in systems:
+            for output in outputs:
+                row = trial[output, order]
+                round_compensated(root, row, steps[output, order], grid.lowest, grid.highest, errors[output])
+                trial[output, order] = row
         if (loss := (np.square(errors).sum(axis=1) / grid.noise).sum()) < least or finer == grid.finer[0]:
-            best[order], least = trial.T, loss
-    before, after = with_intercept(np.stack([weights, best]), mean)
-    return before, after
+            best, least = trial.T, loss
+    both, vectors = np.stack([exact, best]), np.zeros((2, width + 1, len(grid.noise)))
+    for outputs, gram in grams:
+        vectors[..., outputs] = with_intercept(both[..., outputs], gram[:, -1] / gram[-1, -1])
+    return vectors
 
 
 def on_grid(readout: Dense, sums: Grams, alpha: float, grid: Grid) -> Dense:
     """Any readout's weights, rounded so that its outputs on the summed rows change little. A weight of 0 stays 0."""
     assert sums.centre is not None
-    gram, width = sums.joined(), readout.inputs
-    mean = gram[-1] / gram[-1, -1]
+    grams, width = [(outputs, own.joined()) for outputs, own in sums.by_output()], readout.inputs
     # A column that seems to vary with no other is never asked to make up for one.
-    alone = np.flatnonzero((readout.weights == 0).any(axis=0))
-    squares = gram[alone, alone]
-    gram[alone] = np.outer(gram[alone, -1], mean)
-    gram[:, alone] = gram[alone].T
-    gram[alone, alone] = squares
-    weights = rounded(gram, sums.outputs, alpha, grid, readout.weights.T)[1][:width].T.copy()
-    return Dense(weights, readout.bias + (readout.weights - weights) @ (sums.centre + mean)[:width])
+    alone, means = np.flatnonzero((readout.weights == 0).any(axis=0)), np.empty(readout.weights.shape)
+    for outputs, gram in grams:
+        squares, mean = gram[alone, alone], gram[:width, -1] / gram[-1, -1]
+        gram[alone, :width] = np.outer(gram[alone, -1], mean)
+        gram[:width, alone] = gram[alone, :width].T
+        gram[alone, alone], means[outputs] = squares, sums.centre[:width] + mean
+    weights = rounded(grams, alpha, grid, readout.weights.T)[1, :width].T.copy()
+    return Dense(weights, readout.bias + ((readout.weights - weights) * means).sum(axis=1))
 
 
 def nearest(weights: Array, grid: Grid) -> Array:
@@ -82,24 +87,24 @@ def nearest(weights: Array, grid: Grid) -> Array:
     return np.clip(np.rint(weights / steps), grid.lowest, grid.highest) * steps
 
 
-def choose_rounded(sums: Grams, start: Choice, grid: Grid) -> Choice:
+def choose_rounded(groups: list[tuple[Array, Grams]], start: Choice, grid: Grid) -> Choice:
     """Goes up from the best alpha for exact weights, since a larger one gives smaller weights and so finer steps."""
     alpha = max(start.alpha, grid.least_alpha)
     if start.error is None:
         return Choice(alpha)
-    rows, totals, squares = sums.moments()
-    scatter = np.maximum(squares - totals**2 / rows, 0)[-1 - sums.outputs : -1]
-    scatter = np.where(scatter > 0, scatter, 1.0)
-    rests = {fold: sums.joined(without=fold) for fold in sums.parts}
-    best, least = alpha, np.inf
+    groups = [(outputs, sums) for outputs, sums in groups if len(sums.parts) > 1]
+    folds = sorted({fold for _, sums in groups for fold in sums.parts})
+    rests = {fold: [(outputs, sums.joined(without=fold)) for outputs, sums in groups] for fold in folds}
+    best, least, squares = alpha, np.inf, max(sums.moments()[2][: sums.width + 1].sum() for _, sums in groups)
     while True:
-        held_out = np.zeros((2, sums.outputs)) + rows * grid.noise
-        for fold, rest in rests.items():
-            held_out += [sums.squares(fold, vectors) for vectors in rounded(rest, sums.outputs, alpha, grid)]
-        exact, error = (held_out / scatter).mean(axis=1)
+        vectors, errors = {fold: rounded(rest, alpha, grid) for fold, rest in rests.items()}, []
+        for outputs, sums in groups:
+            held_out = sum(sums.squares(fold, vectors[fold][..., outputs]) for fold in sums.parts)
+            errors.append((held_out + sums.moments()[0] * grid.noise[outputs]) / sums.target_scatter())
+        exact, error = np.hstack(errors).mean(axis=1)
         if error < least:
             best, least = alpha, float(error)
         # Beyond their own best alpha exact weights only get worse, and rounded ones are no better than they.
-        if exact >= 0.99 * least or alpha > 100 * squares.sum():
+        if exact >= 0.99 * least or alpha > 100 * squares:
             return Choice(best, least)
         alpha *= 10**0.5

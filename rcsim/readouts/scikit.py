@@ -50,7 +50,7 @@ class ScikitLearn(Readout):
         if settings.get("penalty") in ("l1", "elasticnet", "l2", None) and "penalty" in settings:
             return settings["penalty"] in ("l1", "elasticnet")
         kinds = " ".join(kind.__name__ for kind in type(self.estimator).__mro__)
-        return bool(settings.get("l1_ratio")) or any(word in kinds for word in _SPARSE)
+        return bool(np.any(settings.get("l1_ratio"))) or any(word in kinds for word in _SPARSE)
 
     def check(self) -> None:
         is_known = isinstance(self.estimator, tuple(linear_models().values()))
@@ -61,8 +61,9 @@ class ScikitLearn(Readout):
         require_room(problem, self.name, 3)
         states = States.of(problem)
 
-        def fit(rows: Array | slice) -> Dense:
-            features, targets = states.features[rows], states.targets[rows]
+        def fit(outputs: Array, rows: Array) -> Dense:
+            features = states.features if rows.all() else states.features[rows]
+            targets = states.targets[np.ix_(rows, outputs)]
             if self.only_classifies:
                 return self._classifier(features, targets, problem)
             groups = [targets] if not get_tags(self.estimator).target_tags.single_output else list(targets.T)

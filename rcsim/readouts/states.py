@@ -9,6 +9,7 @@ import numpy as np
 
 from rcsim import checks, progress
 from rcsim.network import Array, Dense
+from rcsim.readouts.groups import alike, require_target
 from rcsim.readouts.readout import Problem, Solution
 from rcsim.readouts.rounding import Grid, on_grid
 from rcsim.readouts.sums import LEFT_OUT, Batch, Grams, too_large
@@ -36,9 +37,24 @@ class States:
             rows = slice(done, done := done + int(used.sum()))
             np.concatenate([signal[used] for signal in batch.features], axis=1, out=features[rows])
             targets[rows], folds[rows] = batch.targets[used], batch.folds[used]
+        require_target(~np.isnan(targets).all(axis=0))
         if max(features.max(), -features.min(), np.nanmax(np.abs(targets), initial=0)) > np.float64(1e150):
             raise too_large()
         return cls(features, targets, folds)
+
+    def groups(self, rows: Array | slice = slice(None)) -> Iterator[tuple[Array, Array]]:
+        """The outputs that are known in the same ones of these rows, if in any, and for each row whether they are."""
+        is_known = np.zeros(self.targets.shape, bool)
+        is_known[rows] = ~np.isnan(self.targets[rows])
+        return ((outputs, is_known[:, outputs[0]]) for outputs in alike(is_known) if is_known[:, outputs[0]].any())
+
+    def fitted(self, fit: Callable[[Array, Array], Dense], rows: Array | slice = slice(None)) -> Dense:
+        """The readout of all outputs, from `fit(outputs, is_known)` for each group."""
+        weights, bias = np.zeros((self.targets.shape[1], self.features.shape[1])), np.zeros(self.targets.shape[1])
+        for outputs, is_known in self.groups(rows):
+            found = fit(outputs, is_known)
+            weights[outputs], bias[outputs] = found.weights, found.bias
+        return Dense(weights, bias)
 
     def pieces(self) -> Iterator[tuple[slice, Array]]:
         """The features in float64, a few rows at a time."""
@@ -65,7 +81,7 @@ def require_room(problem: Problem, name: str, copies: int, extra: int = 0) -> No
     """For so many float64 copies of the states, and `extra` bytes."""
     gram = 8 * 5 * problem.width**2 * isinstance(problem.precision, Grid)
     checks.require_memory(
-        8 * (copies + problem.is_trial) * problem.rows * problem.width + gram + extra,
+        8 * problem.rows * ((copies + problem.is_trial) * problem.width + 4 * problem.outputs) + gram + extra,
         f"{name} on {problem.rows:,} rows of {problem.width:,} states",
         "Train on fewer rows or a narrower layer, or use Ridge, which keeps only their sums.",
     )
@@ -74,19 +90,21 @@ def require_room(problem: Problem, name: str, copies: int, extra: int = 0) -> No
 def solved(
     problem: Problem,
     states: States,
-    fit: Callable[[Array | slice], Dense],
+    fit: Callable[[Array, Array], Dense],
     solver: str,
     *,
     alpha: float | None = None,
     are_scores: bool = False,
 ) -> Solution:
-    """`fit` gives the readout from the targets of some rows. With `are_scores`, its outputs only rank the classes."""
-    readout, held_out = fit(slice(None)), None
+    """`fit` is that of `States.fitted`. With `are_scores`, its outputs only rank the classes."""
+    readout, held_out = states.fitted(fit), None
     outputs = states.outputs(readout)
     if problem.is_trial and len(folds := np.unique(states.folds[~np.isnan(states.targets).all(axis=1)])) > 1:
         unseen = np.full_like(outputs, np.nan)
         for fold in folds:
-            unseen[states.folds == fold] = states.outputs(fit(states.folds != fold))[states.folds == fold]
+            unseen[states.folds == fold] = states.outputs(states.fitted(fit, states.folds != fold))[
+                states.folds == fold
+            ]
         wrong = unseen.argmax(axis=1) != states.targets.argmax(axis=1)
         held_out = float(wrong.mean()) if are_scores else states.error(unseen)
     # Scores have no target, so rounding is judged against the scores themselves.

@@ -1,7 +1,8 @@
 """What is kept of the rows, fold by fold, in memory that does not grow with them.
 
 A row is z = [features, targets, 1] - centre. The centre is the mean of some early rows: any constant near the
-true mean keeps the sums free of cancellation, and the column of ones gives the exact mean afterwards.
+true mean keeps the sums free of cancellation, and the column of ones gives the exact mean afterwards. No solver needs
+the product of one target with another, so none is kept, and the cost is linear in the outputs.
 """
 
 from __future__ import annotations
@@ -14,18 +15,24 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from rcsim import progress, simulate
+from rcsim import checks, progress, simulate
 from rcsim.kernels import gram
 from rcsim.kernels.tile import TILE
 from rcsim.kernels.vector import aligned_zeros
 from rcsim.network import Array, Dense
+from rcsim.network.rows import slices
+from rcsim.readouts.groups import divided, require_target, telling
 
 LEFT_OUT = -1
+
+# So few targets are quicker to treat as further features.
+_FEW_OUTPUTS = 32
+_PIECE_VALUES = 2**21
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The signals that the readout reads, side by side; the targets; each row's fold, or LEFT_OUT."""
+    """The signals that the readout reads, side by side; the targets, or NaN; each row's fold, or LEFT_OUT."""
 
     features: list[Array]
     targets: Array
@@ -34,42 +41,135 @@ class Batch:
 
 @dataclass(frozen=True)
 class Sums(ABC):
-    """`parts` has a matrix for each fold that has rows. Unless `by_fold`, all rows are in one."""
+    """`parts` has a matrix for each fold, of the rows that have every target. Unless `by_fold`, all are in one.
+
+    `groups` has the other rows: for the outputs that are known in the same ones, their numbers and their own sums.
+    """
 
     by_fold: bool
     parts: dict[int, Array]
     centre: Array | None = None
     outputs: int = 0
+    groups: tuple[tuple[Array, Self], ...] = ()
+
+    @property
+    def width(self) -> int:
+        assert self.centre is not None
+        return len(self.centre) - self.outputs - 1
 
     def added(self, batches: Iterable[Batch]) -> Self:
         """New sums, with these rows too."""
-        sums = replace(self, parts={fold: part.copy() for fold, part in self.parts.items()})
+        sums = self._copied()
         for batch in batches:
             used = np.flatnonzero(batch.folds != LEFT_OUT)
             if not len(used):
                 continue
-            # The first signal is as a rule the wide one, and is read where it lies.
-            wide = batch.features[0]
-            narrow = np.column_stack([*batch.features[1:], batch.targets, np.ones(len(wide))])
             if sums.centre is None:
-                sample = used[:: 1 + len(used) // 256]
-                rows = np.hstack([wide[sample], narrow[sample]])
-                centre = rows[0] + (rows - rows[0]).mean(axis=0)
-                centre[-1] = 0
-                sums = replace(sums, centre=centre, outputs=batch.targets.shape[1])
-            folds = batch.folds[used] * self.by_fold
-            for fold in np.flatnonzero(np.bincount(folds)):
-                sums._add(int(fold), wide, narrow, used[folds == fold])
+                sums = replace(sums, centre=_centre(batch, used), outputs=batch.targets.shape[1])
+            if (is_gap := np.isnan(batch.targets)).any():
+                has_gap = is_gap[used].any(axis=1)
+                used, others = used[~has_gap], used[has_gap]
+                sums = sums._divided(is_gap[others]) if len(others) else sums
+                for outputs, own in sums.groups:
+                    own._add_rows(batch, outputs, others[~is_gap[others, outputs[0]]])
+            sums._add_rows(batch, slice(None), used)
         return sums
 
     def plus(self, other: Self) -> Self:
         """New sums, of the rows of both."""
         if self.centre is None or other.centre is None:
             return other if self.centre is None else self
-        parts = dict(self.parts)
+        parts, groups = dict(self.parts), self.groups
         for fold, part in other.parts.items():
+            fold *= self.by_fold
             parts[fold] = self._together(parts.get(fold), part, other.centre - self.centre)
-        return replace(self, parts=dict(sorted(parts.items())))
+        if other.groups:
+            owners, places = np.empty((2, self.outputs), np.int64)
+            for owner, (outputs, _) in enumerate(other.groups):
+                owners[outputs], places[outputs] = owner, np.arange(len(outputs))
+            groups = tuple(
+                (outputs, own.plus(other.groups[owners[outputs[0]]][1].only(places[outputs])))
+                for outputs, own in self._divided(owners[None]).groups
+            )
+        return replace(self, parts=dict(sorted(parts.items())), groups=groups)
+
+    def only(self, outputs: Array) -> Self:
+        """A copy of `parts` for some outputs."""
+        assert self.centre is not None
+        columns = np.concatenate([np.arange(self.width), self.width + outputs, [-1]])
+        parts = {fold: self._columns(part, columns) for fold, part in self.parts.items()}
+        return type(self)(self.by_fold, parts, self.centre[columns], len(outputs))
+
+    def by_output(self) -> list[tuple[Array, Self]]:
+        """Groups of outputs, each with plain sums of all the rows in which it is known."""
+        groups = [(outputs, own.plus(self.only(outputs))) for outputs, own in self.groups]
+        groups, has_target = groups or [(np.arange(self.outputs), self)], np.zeros(self.outputs or 1, bool)
+        for outputs, own in groups:
+            has_target[outputs] = bool(own.parts)
+        require_target(has_target)
+        return groups
+
+    def merged(self) -> Self:
+        groups = tuple((outputs, own.merged()) for outputs, own in self.groups)
+        return replace(self, by_fold=False, parts={0: self._merged()} if self.parts else {}, groups=groups)
+
+    def scatter(self) -> Array:
+        """Of each column about its mean."""
+        rows, totals, squares = self.moments()
+        return np.maximum(squares - totals**2 / rows, 0)
+
+    def target_scatter(self) -> Array:
+        """What errors are divided by. For a constant target it is the number of rows."""
+        scatter = self.scatter()[self.width : -1]
+        return np.where(scatter > 0, scatter, self.moments()[0])
+
+    def readout(self, vectors: Array) -> Dense:
+        """From a solver's vectors, which are for rows less the centre."""
+        assert self.centre is not None
+        offsets = self.centre[self.width : -1] - self.centre[: self.width] @ vectors[:-1]
+        return Dense(vectors[:-1].T.copy(), vectors[-1] + offsets)
+
+    def nmse(self, readout: Dense) -> float:
+        """Of any readout, on all the rows."""
+        errors = np.empty(self.outputs)
+        for outputs, own in self.by_output():
+            assert own.centre is not None
+            weights = readout.weights[outputs].T
+            bias = readout.bias[outputs] + own.centre[: own.width] @ weights - own.centre[own.width : -1]
+            vectors = np.vstack([weights, bias])[None]
+            errors[outputs] = sum(own.squares(fold, vectors)[0] for fold in own.parts) / own.target_scatter()
+        return float(errors.mean())
+
+    def _copied(self) -> Self:
+        groups = tuple((outputs, own._copied()) for outputs, own in self.groups)
+        return replace(self, parts={fold: part.copy() for fold, part in self.parts.items()}, groups=groups)
+
+    def _divided(self, columns: Array) -> Self:
+        """With groups in which the outputs' columns are equal. Of many groups, only some keep their folds."""
+        groups, is_telling = [], np.isin(np.arange(self.outputs), telling(self.outputs))
+        first = self.groups or [(np.arange(self.outputs), replace(self, parts={}))]
+        for outputs, own in divided(first, columns):
+            groups.append((outputs, own.merged() if own.by_fold and not is_telling[outputs].any() else own))
+            if len(groups) > len(first):
+                what = f"Ridge on {self.width:,} states, for {len(groups):,} outputs whose gaps differ,"
+                checks.require_memory(32 * len(groups) * self.width**2, what, "Use fewer units or horizons.")
+        return replace(self, groups=tuple(groups))
+
+    def _add_rows(self, batch: Batch, outputs: Array | slice, rows: Array) -> None:
+        if not len(rows):
+            return
+        # The first signal is as a rule the wide one, and is read where it lies.
+        wide, folds = batch.features[0], batch.folds[rows] * self.by_fold
+        narrow = np.column_stack([*batch.features[1:], batch.targets[:, outputs], np.ones(len(wide))])
+        for fold in np.flatnonzero(np.bincount(folds)):
+            self._add(int(fold), wide, narrow, rows[folds == fold])
+
+    def _merged(self) -> Array:
+        return self.joined()
+
+    @abstractmethod
+    def _columns(self, part: Array, columns: Array) -> Array:
+        """A copy for some columns of z."""
 
     @abstractmethod
     def _together(self, ours: Array | None, theirs: Array, shift: Array) -> Array:
@@ -84,7 +184,11 @@ class Sums(ABC):
 
     @abstractmethod
     def squares(self, fold: int, vectors: Array) -> Array:
-        """The sum of (z v)**2 over the fold's rows, for each column v."""
+        """The sums of the fold's squared errors, (readouts, outputs), for vectors as the solvers give them."""
+
+    @abstractmethod
+    def projected(self, fold: int, mean: Array, basis: Array) -> tuple[Array, Array, Array]:
+        """A'A, A'Y and the sums of Y's squares, for the fold's rows less `mean`, with A = features @ basis."""
 
     @abstractmethod
     def moments(self) -> tuple[float, Array, Array]:
@@ -93,111 +197,184 @@ class Sums(ABC):
     @abstractmethod
     def as_grams(self) -> Grams: ...
 
-    def merged(self) -> Self:
-        return replace(self, by_fold=False, parts={0: self.joined()})
-
-    def nmse(self, readout: Dense) -> float:
-        """Of any readout, on all the rows."""
-        assert self.centre is not None
-        vectors = np.vstack([readout.weights.T, -np.eye(self.outputs), readout.bias])
-        vectors[-1] += self.centre @ vectors
-        rows, totals, squares = self.moments()
-        scatter = (squares - totals**2 / rows)[-1 - self.outputs : -1]
-        return float(
-            np.mean(sum(self.squares(fold, vectors) for fold in self.parts) / np.where(scatter > 0, scatter, rows))
-        )
-
 
 class Grams(Sums):
-    """Z'Z, in the lower triangle of each part. The fastest, but it squares the condition number."""
+    """The fastest, but it squares the condition number.
+
+    A part has a row for each column of z: the sums of its products with each feature, with itself and with 1. Among the
+    features, only the lower triangle counts.
+    """
 
     def _add(self, fold: int, wide: Array, narrow: Array, rows: Array) -> None:
         assert self.centre is not None
-        centre, columns = self.centre, len(self.centre)
-        tiles = -(-columns // TILE)
-        lower = aligned_zeros((tiles * TILE, tiles * TILE), np.float64)
-        shares = max(1, min(simulate.thread_count(), tiles // 6, len(rows) * lower.size // 20_000_000))
+        centre, width = self.centre, self.width
+        if self.outputs <= _FEW_OUTPUTS:
+            part = packed(_lower_gram(wide, narrow, rows, centre), width)
+            if self.parts.setdefault(fold, part) is not part:
+                self.parts[fold] += part
+            return
+        if fold not in self.parts:
+            self.parts[fold] = np.zeros((len(centre), width + 2))
+        part, first, others = self.parts[fold], width - wide.shape[1], np.r_[:width, -1]
+        for piece in slices(len(rows), max(256, _PIECE_VALUES // len(centre))):
+            progress.checkpoint()
+            features = np.hstack([wide[rows[piece]], narrow[rows[piece], :first], narrow[rows[piece], -1:]])
+            features -= centre[others]
+            targets = narrow[rows[piece], first:-1]
+            targets -= centre[width:-1]
+            part[others] += packed(features.T @ features, width)
+            products = targets.T @ features
+            part[width:-1, :width] += products[:, :width]
+            part[width:-1, -1] += products[:, -1]
+            part[width:-1, -2] += np.einsum("ij,ij->j", targets, targets)
 
-        def work(share: int) -> None:
-            panels = aligned_zeros((tiles, gram.PANEL), np.float64)
-            for piece in progress.pieces(len(rows), lower.size // (32 * shares), gram.DEPTH):
-                gram.add_gram(wide, narrow, rows[piece], centre, panels, lower, share, shares)
-
-        simulate.run_threads(work, range(shares))
-        if fold in self.parts:
-            self.parts[fold] += lower[:columns, :columns]
-        else:
-            self.parts[fold] = lower[:columns, :columns]
+    def _columns(self, part: Array, columns: Array) -> Array:
+        return part[columns]
 
     def _together(self, ours: Array | None, theirs: Array, shift: Array) -> Array:
-        cross = np.outer(theirs[-1] + theirs[-1, -1] / 2 * shift, shift)
-        return theirs + cross + cross.T + (0 if ours is None else ours)
+        if not shift.any():
+            return theirs + (0 if ours is None else ours)
+        rows, width = theirs[-1, -1], self.width
+        halfway = theirs[:, -1] + rows / 2 * shift
+        cross = np.column_stack([halfway, shift]) @ np.stack([shift[:width], halfway[:width]])
+        return theirs + np.column_stack([cross, 2 * halfway * shift, rows * shift]) + (0 if ours is None else ours)
 
     def joined(self, without: int | None = None) -> Array:
         first, *others = (part for fold, part in self.parts.items() if fold != without)
-        lower = first.copy()
+        total = first.copy()
         for part in others:
-            lower += part
-        gram.mirror(lower)
-        return lower
+            total += part
+        gram.mirror(total[: self.width])
+        return total
 
     def squares(self, fold: int, vectors: Array) -> Array:
-        return (vectors * linalg.blas.dsymm(1.0, self.parts[fold].T, vectors)).sum(axis=0)
+        part, width = self.parts[fold], self.width
+        weights, bias = vectors[:, :-1], vectors[:, -1]
+        columns = weights.swapaxes(0, 1).reshape(width, -1)
+        fitted = (columns * self._times(part, columns)).sum(axis=0).reshape(bias.shape)
+        fitted += bias * (2 * part[:width, -1] @ weights + part[-1, -1] * bias)
+        cross = np.einsum("kio,oi->ko", weights, part[width:-1, :width]) + bias * part[width:-1, -1]
+        return fitted - 2 * cross + part[width:-1, -2]
+
+    def projected(self, fold: int, mean: Array, basis: Array) -> tuple[Array, Array, Array]:
+        part, width = self._together(None, self.parts[fold], np.append(-mean[:-1], 0)), self.width
+        return basis.T @ self._times(part, basis), basis.T @ part[width:-1, :width].T, part[width:-1, -2]
+
+    def _times(self, part: Array, columns: Array) -> Array:
+        return linalg.blas.dsymm(1.0, part[: self.width, : self.width].T, columns)
 
     def moments(self) -> tuple[float, Array, Array]:
-        totals = np.sum([part[-1] for part in self.parts.values()], axis=0)
-        return totals[-1], totals, np.sum([part.diagonal() for part in self.parts.values()], axis=0)
+        squares, totals = np.sum([part[:, -2:] for part in self.parts.values()], axis=0).T
+        return totals[-1], totals, squares
 
     def as_grams(self) -> Grams:
         return self
 
     def as_factors(self) -> Factors:
         """A square root, which has no more digits than the sums had."""
-        values, vectors = linalg.eigh(self.joined())
-        root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
-        return Factors(False, {0: root}, self.centre, self.outputs)
+        groups = tuple((outputs, own.as_factors()) for outputs, own in self.groups)
+        if not self.parts:
+            return Factors(False, {}, self.centre, self.outputs, groups)
+        width, total = self.width, self.joined()
+        products = np.delete(total, -2, axis=1)
+        values, vectors = linalg.eigh(products[np.r_[:width, -1]])
+        roots = np.sqrt(np.maximum(values, np.finfo(float).eps * values[-1]))[:, None]
+        own, targets = roots * vectors.T, vectors.T @ products[width:-1].T / roots
+        rest = np.sqrt(np.maximum(total[width:-1, -2] - np.square(targets).sum(axis=0), 0))
+        return Factors(False, {0: _factor(own, targets, rest)}, self.centre, self.outputs, groups)
 
 
 class Factors(Sums):
-    """A matrix F with F'F = Z'Z: the rows themselves while they are few, then the R of their QR."""
+    """A matrix F whose columns have the products that Z's have: the rows while they are few, then the R of their QR."""
 
     def _add(self, fold: int, wide: Array, narrow: Array, rows: Array) -> None:
-        columns = wide.shape[1] + narrow.shape[1]
-        factor = self.parts.get(fold, np.empty((0, columns)))
-        step = max(4 * columns, 2048)
-        for start in range(0, len(rows), step):
+        factor = self.parts.get(fold, np.empty((0, wide.shape[1] + narrow.shape[1])))
+        for piece in slices(len(rows), max(4 * self.width, 2048)):
             progress.checkpoint()
-            chosen = rows[start : start + step]
-            factor = triangular(np.vstack([factor, np.hstack([wide[chosen], narrow[chosen]]) - self.centre]))
+            chosen = np.hstack([wide[rows[piece]], narrow[rows[piece]]]) - self.centre
+            factor = triangular(np.vstack([factor, chosen]), self.outputs)
         self.parts[fold] = factor
+
+    def _columns(self, part: Array, columns: Array) -> Array:
+        return part[:, columns]
 
     def _together(self, ours: Array | None, theirs: Array, shift: Array) -> Array:
         theirs = theirs + theirs[:, -1:] * shift
-        return theirs if ours is None else triangular(np.vstack([ours, theirs]))
+        return theirs if ours is None else triangular(np.vstack([ours, theirs]), self.outputs)
+
+    def _merged(self) -> Array:
+        return triangular(self.joined(), self.outputs)
 
     def joined(self, without: int | None = None) -> Array:
         return np.vstack([part for fold, part in self.parts.items() if fold != without])
 
     def squares(self, fold: int, vectors: Array) -> Array:
-        return np.square(self.parts[fold] @ vectors).sum(axis=0)
+        part, width = self.parts[fold], self.width
+        fitted = np.tensordot(part[:, np.r_[:width, -1]], vectors, (1, 1))
+        return np.square(fitted - part[:, None, width:-1]).sum(axis=0)
+
+    def projected(self, fold: int, mean: Array, basis: Array) -> tuple[Array, Array, Array]:
+        part = self._together(None, self.parts[fold], -mean)
+        features, targets = part[:, : self.width] @ basis, part[:, self.width : -1]
+        return features.T @ features, features.T @ targets, np.square(targets).sum(axis=0)
 
     def moments(self) -> tuple[float, Array, Array]:
-        factor = self.joined()
-        totals = factor[:, -1] @ factor
-        return totals[-1], totals, np.square(factor).sum(axis=0)
-
-    def merged(self) -> Self:
-        return replace(self, by_fold=False, parts={0: triangular(self.joined())})
+        totals = np.sum([part[:, -1] @ part for part in self.parts.values()], axis=0)
+        return totals[-1], totals, np.sum([np.einsum("ij,ij->j", part, part) for part in self.parts.values()], axis=0)
 
     def as_grams(self) -> Grams:
-        parts = {fold: part.T @ part for fold, part in self.parts.items()}
-        return Grams(self.by_fold, parts, self.centre, self.outputs)
+        parts = {
+            fold: np.column_stack([part.T @ part[:, : self.width], np.square(part).sum(axis=0), part[:, -1] @ part])
+            for fold, part in self.parts.items()
+        }
+        groups = tuple((outputs, own.as_grams()) for outputs, own in self.groups)
+        return Grams(self.by_fold, parts, self.centre, self.outputs, groups)
 
 
 def too_large() -> ValueError:
     return ValueError("The states or targets are too large to square in float64. Train with scale=True.")
 
 
-def triangular(rows: Array) -> Array:
-    """A factor with the same Gram matrix and no more rows than columns."""
-    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
+def triangular(rows: Array, outputs: int) -> Array:
+    """A factor for the same rows, with hardly more rows than there are features."""
+    if len(rows) <= rows.shape[1] - (outputs - 1 if outputs > _FEW_OUTPUTS else 0):
+        return rows
+    if outputs <= _FEW_OUTPUTS:
+        return np.asarray(np.linalg.qr(rows, mode="r"))
+    width = rows.shape[1] - outputs - 1
+    rotation, own = np.linalg.qr(rows[:, np.r_[:width, -1]])
+    targets = rotation.T @ rows[:, width:-1]
+    return _factor(own, targets, np.linalg.norm(rows[:, width:-1] - rotation @ targets, axis=0))
+
+
+def _factor(own: Array, targets: Array, rest: Array) -> Array:
+    """`own` has the features and the ones. A last row has the length of what those cannot fit of each target."""
+    last = np.concatenate([np.zeros(own.shape[1] - 1), rest, [0]])
+    return np.vstack([np.hstack([own[:, :-1], targets, own[:, -1:]]), last])
+
+
+def _centre(batch: Batch, used: Array) -> Array:
+    sample = used[:: 1 + len(used) // 256]
+    rows = np.hstack([*(signal[sample] for signal in batch.features), batch.targets[sample]], dtype=np.float64)
+    is_known = ~np.isnan(rows)
+    first = np.nan_to_num(rows[is_known.argmax(axis=0), np.arange(rows.shape[1])])
+    return np.append(first + np.nansum(rows - first, axis=0) / np.maximum(is_known.sum(axis=0), 1), 0)
+
+
+def packed(lower: Array, width: int) -> Array:
+    """A part of `Grams`, from the lower triangle of Z'Z."""
+    return np.column_stack([lower[:, :width], lower.diagonal(), lower[-1]])
+
+
+def _lower_gram(wide: Array, narrow: Array, rows: Array, centre: Array) -> Array:
+    tiles = -(-len(centre) // TILE)
+    lower = aligned_zeros((tiles * TILE, tiles * TILE), np.float64)
+    shares = max(1, min(simulate.thread_count(), tiles // 6, len(rows) * lower.size // 20_000_000))
+
+    def work(share: int) -> None:
+        panels = aligned_zeros((tiles, gram.PANEL), np.float64)
+        for piece in progress.pieces(len(rows), lower.size // (32 * shares), gram.DEPTH):
+            gram.add_gram(wide, narrow, rows[piece], centre, panels, lower, share, shares)
+
+    simulate.run_threads(work, range(shares))
+    return lower[: len(centre), : len(centre)]

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from rcsim.network import Array
+from rcsim.readouts import solvers
 from rcsim.readouts.solvers import EPSILON
 from rcsim.readouts.sums import Sums
-
-Solver = Callable[[Array, int, Array], Array]
 
 # Of the alphas within this share of the least error, the largest is taken: its weights are the smallest.
 SLACK = 0.01
 # One epsilon of each state, through the weights, must stay this many times below the tolerance: states are
 # off by a few epsilons, and the tolerance applies to the worst of many steps.
 _PEAK_FACTOR = 25
+# With more outputs, and more than one for each 64 features, eigenvectors cost less than a solution for each alpha.
+_FEW_OUTPUTS = 4
 
 
 @dataclass(frozen=True)
@@ -43,28 +43,15 @@ def is_exportable(amplification: Array, nmse: Array | float, precision: str) -> 
     return _PEAK_FACTOR * (np.finfo(precision).eps * np.sqrt(amplification)) <= rounding_tolerance(nmse)
 
 
-def choose_alpha(sums: Sums, solver: Solver, precision: str, terms: Array | float = 0.0) -> Choice:
-    assert sums.centre is not None
-    rows, totals, squares = sums.moments()
-    scatter = np.maximum(squares - totals**2 / rows, 0)
-    width = len(scatter) - sums.outputs - 1
-    if len(sums.parts) < 2 or not scatter[:width].any():
+def choose_alpha(groups: list[Sums], solver: str, precision: str, terms: Array | float = 0.0) -> Choice:
+    """One for all the groups of outputs, by those that have rows in several folds."""
+    groups = [sums for sums in groups if len(sums.parts) > 1 and sums.scatter()[: sums.width].any()]
+    if not groups:
         return Choice(1.0)
-    top = np.ceil(np.log10(scatter[:width].sum())) + 2
+    top = np.ceil(np.log10(max(sums.scatter()[: sums.width].sum() for sums in groups))) + 2
     alphas = 10.0 ** np.arange(top, min(top - 32, -10) - 0.25, -0.5)
-    target_scatter = np.where(scatter[width:-1] > 0, scatter[width:-1], 1.0)
-    # An offset beyond an activation's range comes from unscaled inputs. No alpha cures that, so it is not counted.
-    mean_square = scatter[:width] / rows + np.minimum(np.abs(sums.centre + totals / rows)[:width], 1) ** 2 + terms
-
-    error, amplification = np.zeros((2, len(alphas)))
-    for fold in sums.parts:
-        vectors = solver(sums.joined(without=fold), sums.outputs, alphas)
-        solved = ~np.isnan(vectors).any(axis=(1, 2))
-        error[~solved] = np.nan
-        columns = vectors[solved].swapaxes(0, 1).reshape(len(scatter), -1)
-        error[solved] += (sums.squares(fold, columns).reshape(-1, sums.outputs) / target_scatter).mean(axis=1)
-        gain = (mean_square @ vectors[:, :width] ** 2 * rows / target_scatter).max(axis=1)
-        amplification += gain / len(sums.parts)
+    errors, amplifications = zip(*(_held_out(sums, solver, alphas, terms) for sums in groups), strict=True)
+    error, amplification = sum(errors) / sum(sums.outputs for sums in groups), np.max(amplifications, axis=0)
 
     # An error that comes from a Gram matrix is a difference of large terms, and only this exact.
     doubt = 4 * EPSILON * (1 + amplification)
@@ -80,5 +67,38 @@ def choose_alpha(sums: Sums, solver: Solver, precision: str, terms: Array | floa
         wants_digits = best >= last - 1 and bound[last] < 0.9 * bound[max(last - 2, 0)]
         # float64 states can hold signal far below a plateau of the error, in directions that the sums lost.
         if precision == "float64" and not wants_digits and bound[last] <= (1 + SLACK) * bound[best]:
-            wants_digits = bool(np.isnan(solver(sums.joined(), sums.outputs, np.zeros(1))).any())
+            wants_digits = any(np.isnan(solvers.solve(solver, sums, np.zeros(1))).any() for sums in groups)
     return Choice(float(alphas[best]), float(error[best]), bool(wants_digits))
+
+
+def _held_out(sums: Sums, solver: str, alphas: Array, terms: Array | float) -> tuple[Array, Array]:
+    """For each alpha, the sum of the outputs' NMSE, and the most that an output amplifies the states' rounding."""
+    assert sums.centre is not None
+    (rows, totals, _), width, scatter = sums.moments(), sums.width, sums.target_scatter()
+    # An offset beyond an activation's range comes from unscaled inputs. No alpha cures that, so it is not counted.
+    offsets = np.minimum(np.abs(sums.centre + totals / rows), 1)
+    noise = sums.scatter()[:width] + rows * (offsets[:width] ** 2 + terms)
+    judge = _by_spectrum if sums.outputs > max(_FEW_OUTPUTS, width // 64) else _by_weights
+    error, amplification = np.sum([judge(sums, fold, solver, alphas, scatter, noise) for fold in sums.parts], axis=0)
+    return error, amplification / len(sums.parts)
+
+
+def _by_weights(sums: Sums, fold: int, solver: str, alphas: Array, scatter: Array, noise: Array) -> tuple[Array, Array]:
+    vectors, error = solvers.solve(solver, sums, alphas, fold), np.full(len(alphas), np.nan)
+    is_solved = ~np.isnan(vectors).any(axis=(1, 2))
+    error[is_solved] = (sums.squares(fold, vectors[is_solved]) / scatter).sum(axis=1)
+    return error, (noise @ vectors[:, :-1] ** 2 / scatter).max(axis=1)
+
+
+def _by_spectrum(
+    sums: Sums, fold: int, solver: str, alphas: Array, scatter: Array, noise: Array
+) -> tuple[Array, Array]:
+    """The error summed over the outputs is a quadratic form in the gains, so no alpha's weights are ever formed."""
+    basis, gains, loads, mean = solvers.spectrum(solver, sums, alphas, fold)
+    own, cross, squares = sums.projected(fold, mean, basis)
+    shares = loads / scatter
+    fitted = (gains @ (own * (shares @ loads.T)) * gains).sum(axis=1)
+    error = fitted - 2 * gains @ np.einsum("io,io->i", cross, shares) + (squares / scatter).sum()
+    # Only the output that seems to amplify most is worked out in full.
+    worst = ((gains**2 * (noise @ basis**2)) @ (shares * loads)).argmax(axis=1)
+    return error, noise @ (basis @ (gains.T * loads[:, worst])) ** 2 / scatter[worst]

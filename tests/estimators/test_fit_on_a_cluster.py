@@ -101,6 +101,13 @@ def test_what_cannot_be_shared_says_so(data, client):
         model.fit(*data, client="here")
 
 
+def test_targets_with_gaps_are_summed_as_here(data, client):
+    u, y = data
+    y = np.where((np.random.default_rng(0).random(len(y)) < 0.5) & (np.arange(len(y)) > 1500), np.nan, y)
+    model = Regressor(ESN(20), horizon=[0, 1, 5], random_state=0)
+    assert_alike(clone(model).fit(u, y, client=client), model.fit(u, y), u)
+
+
 @pytest.mark.parametrize("kind", [Grams, Factors])
 def test_sums_about_other_centres_add_up(kind):
     random = np.random.default_rng(0)
@@ -111,4 +118,5 @@ def test_sums_about_other_centres_add_up(kind):
     )
     both = first.plus(second)
     centred = np.column_stack([rows, np.ones(200)]) - both.centre
-    np.testing.assert_allclose(both.as_grams().joined(), centred.T @ centred, rtol=1e-11)
+    expected = np.column_stack([centred.T @ centred[:, :3], np.square(centred).sum(axis=0), centred.sum(axis=0)])
+    np.testing.assert_allclose(both.as_grams().joined(), expected, rtol=1e-11)

@@ -40,7 +40,7 @@ def test_alpha_is_chosen_on_the_way(narma):
     model = Regressor(random_state=0)
     for rows in np.split(np.arange(4000), 8):
         model.partial_fit(u[rows], y[rows])
-    assert model.washout_ == 50
+    assert model.washout_ == 200
     assert model.score(u[4000:], y[4000:], warmup=u[:4000]) > 0.92
 
 

@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 from sklearn.linear_model import Ridge as WeightedRidge
 
 import rcsim
-from rcsim import ESN, Classifier, Identity, Regressor, Ridge
+from rcsim import ESN, Identity, Regressor, Ridge
 from rcsim.layers import Kernel
 from rcsim.readouts import BPDC, LMS, RLS
 
@@ -125,11 +125,6 @@ def test_partial_fit_cannot_change_the_rule_or_the_penalty():
     for other, message in [(LMS(), "another readout"), (Ridge(), "another readout"), (RLS(2.0), "alpha=1")]:
         with pytest.raises(ValueError, match=message):
             model.set_params(readout=other).partial_fit(H, y)
-
-
-def test_rows_sorted_by_class_give_a_warning(tones):
-    with pytest.warns(UserWarning, match="sorted by class"):
-        Classifier(ESN(10), LMS(), pool="mean").fit(*tones)
 
 
 @pytest.mark.parametrize(

@@ -42,10 +42,12 @@ def test_conjugate_gradients_choose_an_alpha_as_good_as_the_sums_do(narma):
     assert cg < 1.1 * primal
 
 
-def test_conjugate_gradients_warn_when_they_give_up(monkeypatch):
-    monkeypatch.setattr(conjugate_gradients, "_MOST_ITERATIONS", 2)
-    with pytest.warns(RuntimeWarning, match="not converged"):
-        Regressor(Identity(), Ridge(1e-6, solver="cg"), **PLAIN).fit(*problem(500, 450))
+def test_conjugate_gradients_that_stall_go_on_with_a_larger_sketch(monkeypatch):
+    monkeypatch.setattr(conjugate_gradients, "_MOST_ITERATIONS", 8)
+    monkeypatch.setattr(conjugate_gradients, "_RANK", 20)
+    H, y = problem(170, 150)
+    model = Regressor(Identity(), Ridge(1e-6, solver="cg"), **PLAIN).fit(H, y)
+    assert_allclose(model.coef_, reference.ridge(H, y, 1e-6)[0], atol=1e-6)
 
 
 def test_manifold_ridge_minimises_its_equation():
@@ -101,7 +103,6 @@ def test_missing_targets_are_refused_where_they_cannot_work():
     H, y = problem(30, 3)
     gappy = np.where(np.arange(30)[:, None] == 17, np.nan, y)
     for model, targets, message in [
-        (Regressor(Identity()), gappy, "NaN in row 17"),
         (Regressor(Identity(), ManifoldRidge()), y * np.nan, "nothing but NaN"),
         (Regressor(ESN(5, feedback_scaling=0.1), ManifoldRidge()), gappy, "feedback"),
     ]:
