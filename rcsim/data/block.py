@@ -1,161 +1,132 @@
-"""The block of data, parsed by pandas, and the way back from a row to its line in the file."""
+"""The lines that are rows of data, and their columns as pandas parses them."""
+
+from __future__ import annotations
 
 import io
 import re
-import unicodedata
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from rcsim.checks import option
 from rcsim.data import summaries
-from rcsim.data.cells import GAPS, GROUPED, PLAIN, VALUES, each_line, kind, records
+from rcsim.data.cells import GAPS, VALUES, kind, split, tidied
+from rcsim.data.dialect import NEW_SEQUENCE, NO_ROW, unclosed
 from rcsim.data.layout import Layout
+from rcsim.data.notes import Repair
 
 # Before 3.1 pandas' default parser could miss the last digit. From 3.1 it is exact, and the option warns.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
-_EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+_AS_TYPED = {"keep_default_na": False, "skip_blank_lines": False, "skipinitialspace": True, "low_memory": False}
+_AS_TYPED |= {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}  # type: ignore[dict-item]
+_CHUNK = 100_000
+_COMMENT_OR_WORDS = re.compile(r"# |\D*\Z")
 
 
 @dataclass(frozen=True)
 class Block:
-    text: str = field(repr=False)
-    first_line: int
-    delimiter: str
-    keep_empty_lines: bool
-    left_out: frozenset[int] = frozenset()  # Lines that were parsed, and are no rows of the frame.
+    rows: list[str]
+    lines: NDArray[np.intp]  # The line number of each row.
+    layout: Layout
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """The line number and the cells of each row of the frame. Slow, so only for finding a fault."""
-        lines = self.text.split("\n")
-        skipped = re.compile(self.skipped)
-        for line, cells in records(self.text, self.delimiter, self.first_line):
-            if line not in self.left_out and not skipped.fullmatch(lines[line - self.first_line]):
-                yield line, cells
+    def cell(self, row: int, place: int) -> str:
+        return "".join(split(self.rows[row], self.layout.delimiter)[place : place + 1])
 
-    def cell(self, row: int, column: int) -> tuple[int, str]:
-        line, cells = next(islice(self.rows(), row, None), (self.first_line + row, []))
-        return line, cells[column] if column < len(cells) else ""
+    def named(self, rows: list[int]) -> str:
+        more = f" and {len(rows) - 1} more" if rows[1:] else ""
+        return f"line {self.lines[rows[0]]} ({self.rows[rows[0]][:40]!r}){more}"
 
-    @property
-    def skipped(self) -> str:
-        """The pattern of a line that is no row: a comment or, where it cannot be a sample, an empty one."""
-        return "# .*" if self.keep_empty_lines else rf'# .*|(?:[ \t{re.escape(self.delimiter)}]|"")*'
+    def without(self, rows: list[int]) -> Block:
+        kept = np.delete(np.arange(len(self.rows)), rows)
+        return replace(self, rows=[self.rows[row] for row in kept], lines=self.lines[kept]) if rows else self
 
-
-def parse_block(text: str, layout: Layout, delimiter: str, notes: list[str]) -> tuple[pd.DataFrame, Block]:
-    """The data under the file's own column numbers, and the block that it came from."""
-    begin = sum(map(len, islice(each_line(text), layout.start)))
-    text = text[begin : summaries.end_of_data(text, begin, layout, delimiter, notes)]
-    # In one column an empty line is a missing sample, unless the whole file is double-spaced.
-    single = sum(each != "empty" for each in layout.kinds) == 1
-    block = Block(text, layout.start + 1, delimiter, single and text.count("\n") != 2 * text.count("\n\n"))
-    text, count = re.subn(rf"\n(?![-0-9])(?:{block.skipped})(?=\n)", "", text)
-    if count:
-        notes.append(f"Skipped {count} empty or comment line{'s' * (count > 1)} between the rows of data.")
-    try:
-        frame = _parse(text, layout, delimiter)
-    except pd.errors.ParserError as error:
-        _check_rows(block, layout)
-        raise ValueError(f"The rows cannot be parsed ({error}). Check its quotation marks.") from None
-    named = layout.width
-    ragged = delimiter == " " and frame[named - 1].isna().any()
-    if ragged or len(frame) != text.count("\n") + 1 or frame.iloc[:, named:].notna().any(axis=None):
-        _check_rows(block, layout)
-    frame, block = _without_summaries(frame, block, layout, notes)
-    for column in frame.columns:
-        dates = layout.kinds[column : column + 1] == ["date"]
-        if frame[column].dtype.kind not in "iuf" and not dates:
-            frame[column] = _tidy(frame[column], layout)
-    if count := summaries.rows_from_the_sums_on(frame):
-        which = "row, which holds" if count == 1 else f"{count} rows, which start with"
-        notes.append(f"Left out the last {which} the sums of the rows above.")
-        frame = frame.iloc[:-count]
-    return frame.iloc[:, :named], block
-
-
-def _without_summaries(
-    frame: pd.DataFrame, block: Block, layout: Layout, notes: list[str]
-) -> tuple[pd.DataFrame, Block]:
-    sure, doubtful = summaries.worded_rows(frame, layout)
-    walked = islice(block.rows(), max([*sure, *doubtful], default=-1) + 1)
-    lines = {row: line for row, (line, _) in enumerate(walked)}
-
-    def named(words: dict[int, str]) -> str:
-        more = f" and {len(words) - 1} more like it" * (len(words) > 1)
-        return f"line {lines.get(min(words))} ({words[min(words)][:40]!r}){more}"
-
-    if doubtful:
-        notes.append(f"Took {named(doubtful)} for data. Remove any that is a summary.")
-    if not sure:
-        return frame, block
-    notes.append(f"Left out {named(sure)}, as no row of data.")
-    left_out = frozenset(line for row, line in lines.items() if row in sure)
-    return frame.drop(index=list(sure)).reset_index(drop=True), replace(block, left_out=left_out)
-
-
-def _parse(text: str, layout: Layout, delimiter: str) -> pd.DataFrame:
-    width = max(len(layout.kinds), len(layout.names))
-    measured = {column for column, each in enumerate(layout.kinds) if each in VALUES}
-    # A column with a bad cell comes back with mixed types, which _tidy settles.
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        return pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=r"\s+" if delimiter == " " else delimiter,
-            decimal=layout.decimal,
-            header=None,
-            names=range(width + 1),  # One to spare, for a delimiter at the end of a line.
-            dtype={column: str for column, each in enumerate(layout.kinds) if each in ("text", "date")},
-            na_values={column: ["", *GAPS] if column in measured else [""] for column in range(width + 1)},
-            keep_default_na=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            **_EXACT_FLOATS,
+    def wrong_width(self, row: int) -> ValueError:
+        layout = self.layout
+        hint = " Decimal commas need semicolons between the columns." if layout.delimiter == "," else ""
+        return ValueError(
+            f"Line {self.lines[row]} has {len(split(self.rows[row], layout.delimiter))} cells, but "
+            f"{'the header has' if layout.names else 'the other rows have'} {layout.width}. "
+            f"Correct the line, or give the layout with {option('delimiter')} and {option('header')}.{hint}"
         )
 
 
-def _check_rows(block: Block, layout: Layout) -> None:
-    width = layout.width
-    source = f"the header on line {layout.header} has" if layout.header else "the other rows have"
-    for line, cells in block.rows():
-        if any("\n" in cell and cell.count(block.delimiter) >= width - 1 for cell in cells):
-            raise ValueError(f"A quotation mark on line {line} takes in the rows below it. Close or remove it.")
-        if any(cells[width:]) or (block.delimiter == " " and 0 < len(cells) < width):
-            hint = " Decimal commas need semicolons between the columns." if block.delimiter == "," else ""
-            raise ValueError(
-                f"Line {line} has {len(cells)} cells, but {source} {width}. "
-                f"Correct the line, or give the layout with --delimiter and --header.{hint}"
-            )
+def read_block(lines: list[str], layout: Layout, notes: list[str]) -> tuple[Block, list[NDArray[Any]], dict[int, str]]:
+    """With the columns, and the units that stand in their cells."""
+    block = _rows_of_data(lines[layout.start : summaries.end_of_data(lines, layout, notes)], layout, notes)
+    columns, units = _parsed(block)
+    if rows := summaries.rows_that_sum_up(columns, layout):
+        notes.append(Repair(f"Left out {block.named(rows)}, as a summary of the other rows."))
+        columns, units = _parsed(block := block.without(rows))
+    return block, columns, units
 
 
-def _tidy(column: pd.Series, layout: Layout) -> pd.Series:
-    """Text without outer spaces. Where most cells are meant as numbers, floats with the bad cells as text."""
-    codes, distinct = pd.factorize(column)
-    written = (cell if isinstance(cell, str) else str(cell).replace(".", layout.decimal) for cell in distinct)
-    cells = [unicodedata.normalize("NFC", cell).strip() for cell in written]
-    kinds = np.array([kind(cell) for cell in cells], dtype=str)
-    counts = np.bincount(codes[codes >= 0])  # A gap has the code -1, which picks the NaN appended below.
-    if set(cells) <= GAPS | {""} and not {"none", "None", "NONE"} & set(cells):
-        return pd.Series(np.nan, index=column.index)
-    if not 0 < counts[kinds == "number"].sum() >= counts[np.isin(kinds, ("text", "date"))].sum():
-        labels = [np.nan if cell in ("", "nan", "NaN") else cell for cell in cells]
-        return pd.Series(np.array([*labels, np.nan], dtype=object)[codes])
-    values = [_number(cell, layout) for cell in cells]
-    dtype = object if any(isinstance(value, str) for value in values) else float
-    return pd.Series(np.array([*values, np.nan], dtype=dtype)[codes], dtype=dtype)
+def _parsed(block: Block) -> tuple[list[NDArray[Any]], dict[int, str]]:
+    layout, chunks, units = block.layout, [], {}
+    places = range(layout.width + 1)  # One to spare, for a delimiter at the end of a line.
+    text = {place: str for place, each in enumerate(layout.kinds) if each == "text"}
+    # Rarer words for a gap are found when their column is tidied.
+    gaps = ["", "nan", *GAPS.intersection(cell for row in layout.rows for cell in row)]
+    options: dict[str, Any] = {"sep": layout.delimiter.replace(" ", r"\s+"), "decimal": layout.decimal, **_AS_TYPED}
+    options["na_values"] = {place: [""] if place in text else gaps for place in places} if text else gaps
+    for first in range(0, len(block.rows), _CHUNK):  # So that a bad cell turns few numbers into text.
+        rows = block.rows[first : first + _CHUNK]
+        try:
+            frame = pd.read_csv(io.BytesIO("\n".join([*rows, ""]).encode()), names=places, converters=text, **options)
+        except pd.errors.ParserError:
+            frame = pd.DataFrame()
+        if len(frame) != len(rows):
+            raise unclosed(block.lines[first + np.argmax([row.count('"') % 2 for row in rows])])
+        chunks.append([column.to_numpy() for _, column in frame.items()])
+    *columns, spare = map(np.concatenate, zip(*chunks, strict=True))
+    if (is_long := pd.notna(spare)).any():
+        raise block.wrong_width(int(is_long.argmax()))
+    for place, column in enumerate(columns):
+        if column.dtype.kind not in "iuf" and layout.kinds[place : place + 1] != ["date"]:
+            columns[place], units[place] = tidied(column, layout.decimal, layout.is_decimal_given, layout.gaps)
+    return columns, units
 
 
-def _number(cell: str, layout: Layout) -> float | str:
-    decimal = layout.decimal
-    plain = cell.replace("\u2212", "-").replace("\uff0e", ".")
-    # Thousands separators go, but for the two forms that may be fractions instead: 1,234 and 1.234.
-    grouped = GROUPED.fullmatch(plain)
-    is_clear = layout.is_decimal_given or not any(form.fullmatch(plain) for form in PLAIN.values())
-    if grouped and grouped[1] != decimal and is_clear:
-        plain = plain.replace(grouped[1], "")
-    if PLAIN[decimal].fullmatch(plain):
-        return float(plain.replace(",", "."))
-    return np.nan if not cell or cell in GAPS else cell
+def _rows_of_data(rows: list[str], layout: Layout, notes: list[str]) -> Block:
+    """Without empty lines, messages and the header again. A torn line becomes a gap."""
+    block, delimiter = Block(rows, layout.start + 1 + np.arange(len(rows)), layout), layout.delimiter
+    bare = re.sub(r'"[^"\n]*"', "_", "\n".join(rows)).split("\n") if any('"' in row for row in rows) else rows
+    counts = map(len, map(str.split, bare)) if delimiter == " " else map(str.count, bare, repeat(delimiter))
+    widths = np.fromiter(counts, int) + (delimiter != " ")
+    # In one column an empty line is a missing sample, unless the whole file is double-spaced.
+    keeps_empty = sum(each != "empty" for each in layout.kinds) == 1 and (len(rows) < 3 or any(rows[1::2]))
+    heads = {line for line in layout.lines[: layout.start] if "text" in map(kind, split(line, delimiter))}
+    least = layout.width if delimiter == " " else layout.least
+    is_odd = (widths < max(least, np.median(widths))) | (widths > layout.width + 1)
+    is_odd |= np.fromiter(map(_COMMENT_OR_WORDS.match, rows), bool) | np.fromiter(map(heads.__contains__, rows), bool)
+    silent, skipped, short = list[int](), list[int](), list[int]()
+    for row in np.flatnonzero(is_odd).tolist():
+        cells = split(line := rows[row], delimiter)
+        is_shifted = any(a in VALUES and kind(b) == "text" for a, b in zip(layout.kinds, cells, strict=False))
+        if line in (NO_ROW, NEW_SEQUENCE):
+            silent.append(row)
+        elif line.startswith("# ") or line in heads or not (any(cells) or keeps_empty):
+            skipped.append(row)
+        elif any(cells) and len(cells) < (layout.width if is_shifted else least):
+            (short if re.search(r"\d", line) or GAPS.intersection(cells) else skipped).append(row)
+        elif any(cells[layout.width :]):
+            raise block.wrong_width(row)
+        elif len(cells) > layout.width + 1:
+            rows[row] = delimiter.join('"' + cell.replace('"', '""') + '"' for cell in cells[: layout.width])
+    # Many short lines, or several in a row, only lack their last values.
+    around, are_few = np.pad(widths, 1), len(short) <= max(2, len(rows) / 20) < len(rows)
+    torn = [row for row in short if are_few and widths[row] not in (around[row], around[row + 2])]
+    if delimiter == " " and torn != short:
+        raise block.wrong_width(min({*short} - {*torn}))
+    if skipped:
+        notes.append(f"Skipped {block.named(skipped)} between the rows of data.")
+    if ends := [row for row in torn if row in (0, len(rows) - 1)]:
+        notes.append(Repair(f"Left out {block.named(ends)}, as a torn line."))
+    if inner := [row for row in torn if row not in ends]:
+        notes.append(Repair(f"Took {block.named(inner)} for a gap in every column, as a torn line."))
+    for row in inner:
+        rows[row] = delimiter.join(['""'] * layout.width)
+    return block.without([*silent, *skipped, *ends])

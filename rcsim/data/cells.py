@@ -1,43 +1,48 @@
-"""Lines split into cells, and what a cell holds."""
+"""Lines split into cells, what a cell holds, and a column's text as numbers."""
 
 import csv
 import re
-from collections.abc import Iterator
-from typing import Literal
+import unicodedata
+from decimal import Decimal
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rcsim.data.dates import DATE
 
 Kind = Literal["empty", "gap", "number", "date", "text"]
 VALUES = ("number", "date")
-
 # The ASCII unit separator, which no line holds, stands as the delimiter of a file with one column.
 ONE_COLUMN = "\x1f"
-
-_GAP_WORDS = "nan -nan na n/a n.a. <na> null none missing ? - -- --- err error #n/a #div/0! #value! #ref! #num!"
-GAPS = frozenset(form for word in _GAP_WORDS.split() for form in (word, word.upper(), word.title())) | {"NaN"}
-
 MOST_COLUMNS = 100_000
+FEW_LEVELS = 8
 # Longer than any float64 written out in full.
 _LONGEST_VALUE = 1100
 
+_GAP_WORDS = "nan -nan na n/a n.a. <na> null none missing ? - -- --- err error #n/a #div/0! #value! #ref! #num!"
+GAPS = frozenset(form for word in _GAP_WORDS.split() for form in (word, word.upper(), word.title())) | {"NaN"}
+UNIT = re.compile(
+    r"[(\[].*[)\]]|[-%1$€£]|°.?|(?:1|[^\W\d]+)/[^\W\d]\S*|a\.?u\.?|hh?:mm\S*|[\d.]+ (?:m?s|sec)"
+    r"|[pnuµμmckMG]?(?:s|m|g|V|A|W|Wh|Hz|Pa|N|Nm|J|K|C|F|Ω|[lL]|bar)|hPa"
+    r"|(?i:(?:milli|micro)?(?:sec(?:ond)?|sekunden|volt|amp(?:ere)?|watt|ohm)s?|deg(?:rees)? ?[cf]?|rad|rpm|ppm|psi"
+    r"|dbm?|min|h|units?|counts?|sequence|eur|usd)"
+)
 PLAIN = {
     mark: re.compile(rf"[+-]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I)
     for mark in ".,"
 }
 INTEGER = re.compile(r"[+-]?\d+")
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
-# Meant as a number, even if it cannot be read as one: 1,234.5, (3.5), 12 %, 5 V.
+# Meant as a number, even if it cannot be read as one: 1,234.5, (3.5), <0.1, 12 %, 5 V, 20.5C.
 _NUMBER = re.compile(
-    rf"[(<>$€£+\u2212-]{{0,2}}(?:{GROUPED.pattern}|\d+(?:[.,]\d+)?|[.,]\d+|\d+\.|inf(?:inity)?)"
-    r"(?:e[+-]?\d+)?(?:[)-]| ?[%€]| °?[a-zµ]{1,3})?",
+    rf"[(<>$€£+\u2212-]{{0,2}}(?:\d+(?:[.,\uff0e]\d+[a-zµ]{{0,3}})?|{GROUPED.pattern}|[.,]\d+|\d+\.|inf(?:inity)?)"
+    r"(?:e[+-]?\d+)?(?:[)-]| ?[%€]| ?°[a-z]?| [a-zµ]{1,3})?",
     re.I,
 )
-_CLOCK = r"\d+:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\d\d:?\d\d))?"
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
-_DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d{4}-[01]\d"
-    rf"|(?:\d\d?[ -])?{_MONTH}[ -](?:\d\d?,? )?\d\d(?:\d\d)?"
-)
-_DATE = re.compile(rf"(?:{_DAY})(?:[T ]+{_CLOCK})?|{_CLOCK}", re.I)
+_PARTS = re.compile(r"([(+-]?)([$€£]?)([+-]?[\d.,]+(?:[eE][+-]?\d+)?)([)-]?) ?(\D*)")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[ '](?=\d{3}\b)")
 
 
 def kind(cell: str) -> Kind:
@@ -47,33 +52,72 @@ def kind(cell: str) -> Kind:
         return "gap"
     if len(cell) > _LONGEST_VALUE:
         return "text"
-    if _NUMBER.fullmatch(cell.replace("\uff0e", ".")):  # The point among full-width digits.
-        return "number"
-    return "date" if _DATE.fullmatch(cell) else "text"
-
-
-def each_line(text: str) -> Iterator[str]:
-    """Lines with their ends, lazily: splitting would copy the whole of a large file."""
-    return (match[0] for match in re.finditer(r".*\n|.+", text))
-
-
-def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
-    """Each row's first line number and its cells, lazily. The delimiter " " means any run of blanks."""
-    lines = each_line(text)
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line = first_line
-    try:
-        for cells in reader:
-            yield line, [cell.strip() for cell in cells]
-            line = first_line + reader.line_num
-    except csv.Error:
-        raise ValueError(
-            f"The cell on line {line} does not end. Close or remove its quotation mark, or give --delimiter."
-        ) from None
+    return "number" if _NUMBER.fullmatch(cell) else "date" if DATE.fullmatch(cell) else "text"
 
 
 def split(line: str, delimiter: str) -> list[str]:
-    """The cells of one line."""
-    return next(records(line, delimiter), (0, []))[1]
+    """The cells of one line. The delimiter " " means any run of blanks."""
+    if '"' not in line:
+        return line.split() if delimiter == " " else [cell.strip() for cell in line.split(delimiter)]
+    line = line.replace("\t", " ").strip() if delimiter == " " else line
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    except csv.Error:  # A cell past the module's limit.
+        return [line]
+
+
+def mostly(cells: NDArray[Any], what: Kind) -> bool:
+    """Whether half of the cells, gaps aside, are meant as a "number" or a "date"; or all but a few repeated words."""
+    cells = cells[~pd.isna(cells)]
+    sample = cells[:: len(cells) // 999 + 1]
+    kinds = {cell: kind(_THOUSANDS_SPACE.sub("", cell)) if isinstance(cell, str) else "number" for cell in set(sample)}
+    each, distinct = [kinds[cell] for cell in sample], list(kinds.values())
+    has_words = distinct.count(what) > FEW_LEVELS and distinct.count("text") <= 2
+    return has_words or 0 < 2 * each.count(what) >= len(each) - each.count("gap")
+
+
+def tidied(column: NDArray[Any], decimal: str, groups: bool, gaps: list[str]) -> tuple[NDArray[Any], str]:
+    """Labels without outer spaces, or else floats with the bad cells as text; and the unit that all of these have.
+
+    `groups` says that the mark which is not `decimal` is known to separate thousands.
+    """
+    codes, distinct = pd.factorize(column)  # A gap has the code -1, which picks the NaN appended below.
+    written = (cell if isinstance(cell, str) else str(cell).replace(".", decimal) for cell in distinct)
+    cells = [unicodedata.normalize("NFC", cell).strip() for cell in written]
+    cells = ["" if cell in gaps else cell for cell in cells]
+    if set(cells) <= GAPS | {""} and not {"none", "None", "NONE"} & set(cells):
+        return np.full(len(column), np.nan), ""
+    labels = np.array([np.nan if cell in ("", "nan", "NaN") else cell for cell in [*cells, ""]], object)[codes]
+    is_numeric = mostly(labels, "number")
+    if is_numeric or (len(cells) > FEW_LEVELS and _PARTS.fullmatch(cells[0] or cells[1])):
+        values, unit = _numbers(cells, decimal, groups)
+        if is_numeric or unit:
+            has_text = any(isinstance(value, str) for value in values)
+            return np.array([*values, np.nan], object if has_text else float)[codes], unit
+    return labels, ""
+
+
+def _numbers(cells: list[str], decimal: str, groups: bool) -> tuple[list[float | str], str]:
+    plain = (_THOUSANDS_SPACE.sub("", unicodedata.normalize("NFKC", cell).replace("\u2212", "-")) for cell in cells)
+    parts = [_PARTS.fullmatch(cell) for cell in plain]
+    units = {each[2] + each[5] for each in parts if each}
+    unit = units.pop() if len(units) == 1 and UNIT.fullmatch(min(units)) else ""
+    other, digits = ",."[decimal == ","], [each[3].lstrip("+-") for each in parts if each]
+    # 1,234 may be a fraction, unless its column has 1,234.5 as well, or 987 and no fraction.
+    marked = [each for each in digits if other in each]
+    is_whole = not any(decimal in each for each in digits) and len(marked) < len(digits)
+    groups = groups or (
+        all(map(GROUPED.fullmatch, marked)) and (is_whole or not all(map(PLAIN[other].fullmatch, marked)))
+    )
+
+    def read(cell: str, part: re.Match[str] | None) -> float | str:
+        before, currency, number, after, suffix = part.groups() if part else ("", "", cell, "", "")
+        if groups and (grouped := GROUPED.fullmatch(number)) and grouped[1] == other:
+            number = number.replace(other, "")
+        sign = {"": "", "+": "", "-": "-", "()": "-"}.get(before + after, "?")
+        if currency + suffix != unit * bool(part) or not PLAIN[decimal].fullmatch(sign + number):
+            return np.nan if not cell or cell in GAPS else cell
+        number = (sign + number).replace(",", ".")
+        return float(Decimal(number) / 100 if unit == "%" else number)  # As a workbook stores it.
+
+    return list(map(read, cells, parts)), unit

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rcsim.checks import option
+from rcsim.data.cells import FEW_LEVELS
 from rcsim.data.notes import Repair
 
 # None for the usual codes, False for no code, or the codes themselves, which may be words.
@@ -15,7 +16,6 @@ Missing = float | str | Sequence[float | str] | None
 
 # With SCPI's overflow and not-a-number.
 _USUAL = (-99.9, -200, -999, -999.9, -999.99, -9999, -99999, 999.9, 9999, 9999.9, 9.9e37, -9.9e37, 9.91e37)
-_FEW_LEVELS = 8
 
 
 def named(missing: Missing) -> tuple[list[float], list[str]]:
@@ -45,14 +45,16 @@ def coded(values: NDArray[Any], missing: Missing = None) -> NDArray[np.bool_]:
         for place in np.flatnonzero(marks.any(axis=0)):
             column, rows = columns[:, place].astype(float), marks[:, place].copy()
             others = np.unique(column[~rows & np.isfinite(column)])
-            marks[rows, place] = len(others) > _FEW_LEVELS and _is_far(column[rows], others[0], others[-1])
+            marks[rows, place] = len(others) > FEW_LEVELS and _is_far(column[rows], others)
         found = marks.reshape(values.shape)
     return found
 
 
-def _is_far(codes: NDArray[np.float64], low: float, high: float) -> NDArray[np.bool_]:
+def _is_far(codes: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.bool_]:
     """By half the range of the others. A negative code is also far from any that hardly go below zero."""
-    return (np.maximum(low - codes, codes - high) > high / 2 - low / 2) | ((codes < 0) & (low > codes / 10))
+    low, high = others[0], others[-1]
+    is_below = (codes < 0) & (low > codes / 10) & (low - codes > 3 * (others[1] - low))
+    return is_below | (np.maximum(low - codes, codes - high) > high / 2 - low / 2)
 
 
 def note(names: Sequence[str], codes: NDArray[Any]) -> Repair:

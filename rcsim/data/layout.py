@@ -3,231 +3,246 @@
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import median_high
+from typing import Literal
 
-from rcsim.data.cells import GAPS, INTEGER, MOST_COLUMNS, VALUES, Kind, kind, split
-from rcsim.data.dialect import densest_run, find_decimal
+import numpy as np
+
+from rcsim.checks import option
+from rcsim.data.cells import FEW_LEVELS, GAPS, INTEGER, MOST_COLUMNS, PLAIN, UNIT, VALUES, Kind, kind, split
+from rcsim.data.dialect import densest_run, find_decimal, find_delimiter
+from rcsim.data.notes import Repair
 from rcsim.data.roles import stated_interval
 
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|[-%1]|°.?|(?:1|[^\W\d]+)/[^\W\d]\S*|a\.?u\.?"
-    r"|[pnuµμmckMG]?(?:s|m|g|V|A|W|Wh|Hz|Pa|N|Nm|J|K|C|F|Ω|[lL]|bar)|hPa"
-    r"|(?i:(?:milli|micro)?(?:sec(?:ond)?|volt|amp(?:ere)?|watt|ohm)s?|deg(?:rees)? ?[cf]?|rad|rpm|ppm|psi"
-    r"|dbm?|min|h|units?|counts?|sequence|eur|usd)"
-)
+# Enough lines, or characters of very wide ones, to find the layout.
+_SAMPLE_LINES, _SAMPLE_SIZE = 300, 100_000
 # NumPy and MATLAB write the header as a comment, but # alone can be a column's name.
 _COMMENT_MARK = re.compile(r"^(?:# *|% +)(?=[\w\"(\[°%])")
+_HAS_UNIT = re.compile(r"\d ?[^\W\d]+\Z")
 _HOLDS_NUMBER = re.compile(r"\d[.,]\d|^[a-z~<>.]* ?\b\d+\b")
 
 
-@dataclass(frozen=True)
 class Layout:
-    start: int  # The number of lines above the first row of data.
-    header: int | None  # The header's line number.
-    names: list[str]  # Empty without a header; "" for a column that the header leaves unnamed.
-    width: int  # A row with more cells than this is at fault.
-    units: list[str]
-    kinds: list[Kind]  # What each column mostly holds.
-    decimal: str
-    is_decimal_given: bool  # Then the other mark is known to separate thousands.
-    preamble: list[list[str]]
+    """What the first lines of a file show. `start` lines stand above the first row of data.
 
+    `names` is empty without a header, and has "" for a column that the header leaves unnamed. `kinds` is what
+    each column mostly holds. A row has at most `width` cells, and with fewer than `least` it lacks a usual value.
+    """
 
-def stated_header(lines: list[str]) -> int | None:
-    """The header's line in the formats that name themselves, whose other lines look like names or like data."""
-    if lines[0].lstrip('"').startswith("TOA5"):  # Campbell Scientific's loggers.
-        return 2
-    if lines[0].startswith("LabVIEW Measurement"):
-        return next((number for number, line in enumerate(lines, 1) if line.startswith("X_Value")), None)
-    return None
+    start: int
 
+    def __init__(
+        self,
+        lines: list[str],
+        delimiter: str | None,
+        decimal: str | None,
+        header: int | None,
+        gaps: list[str],
+        notes: list[str],
+    ) -> None:
+        self.lines = lines[: _SAMPLE_LINES + (header or 0)]
+        enough = int(np.searchsorted(np.cumsum([*map(len, self.lines)]), _SAMPLE_SIZE))
+        self.lines, self.gaps = self.lines[: max(enough, header or 0) + 5], gaps
+        self.delimiter = delimiter or find_delimiter(self.lines, decimal, header)
+        self._find_the_columns(header)
+        above = self._find_the_first_row(header)
+        if header is None:
+            if not (above and self._line(above[-1]) == "names") and self._numbers_the_columns(self.start):
+                notes.append(Repair(f"Took line {self.start + 1} for names. {option('header', False)} keeps it."))
+                self.start, above = self.start + 1, [*above, self.start]
+            self._require_no_start_time(self.start)
+        self.names, self.units = ([], []) if header is False else self._heading(above, header, notes)
+        if self.names and not self.units and self._lacks_a_name():
+            self.names = ["", *self.names]
+        self.width = len(self.names) or median_high(len(self.rows[row]) for row in self.body)
+        self.least = min(max(self.steady, default=0) + 1, self.width)
+        spread = self.lines[self.start :] + lines[len(self.lines) :: len(lines) // 100 + 1]
+        self.decimal, self.is_decimal_given = decimal or find_decimal(spread, self.delimiter), bool(decimal)
 
-def find_layout(lines: list[str], delimiter: str, decimal: str | None, header: int | None, notes: list[str]) -> Layout:
-    rows = [split(_COMMENT_MARK.sub("", line) if line.startswith("# ") else line, delimiter) for line in lines]
-    width = max(map(len, rows), default=0)
-    if width > MOST_COLUMNS:
-        raise ValueError(
-            f"Line {[*map(len, rows)].index(width) + 1} has {width:,} cells, and the limit is {MOST_COLUMNS:,}. "
-            "Save the table with a line for each step."
+    def _find_the_columns(self, header: int | None) -> None:
+        """From the second half of the densest run of values."""
+        self.rows = [
+            split(_COMMENT_MARK.sub("", line) if line[:2] == "# " else line, self.delimiter) for line in self.lines
+        ]
+        if (width := max(map(len, self.rows))) > MOST_COLUMNS:
+            raise ValueError(
+                f"Line {[*map(len, self.rows)].index(width) + 1} has {width:,} cells, and the limit is "
+                f"{MOST_COLUMNS:,}. Save the table with a line for each step."
+            )
+        self.cells: list[list[Kind]] = [[kind(cell) for cell in row + [""] * (width - len(row))] for row in self.rows]
+        for row, line in enumerate(self.lines):
+            for place, cell in enumerate(self.rows[row]):
+                if cell and (row < (header or 0) or line[:2] in ("#", "# ", "% ")):
+                    self.cells[row][place] = "text"
+                elif cell in self.gaps or line == '""':  # How pandas writes a gap in a file with one column.
+                    self.cells[row][place] = "gap"
+        self.run = densest_run(self.cells)
+        if not self.run:
+            raise ValueError(
+                f"There are no rows of numbers from line {(header or 0) + 1} to line {len(self.lines)}. "
+                f"Check the file, or give its layout with {option('delimiter')} and {option('header')}."
+            )
+        self.body = self.run[len(self.run) // 2 :]
+        columns = list(zip(*(self.cells[row] for row in self.body), strict=True))
+        self.kinds = [_usual(column) for column in columns]
+        self.filled = [place for place, each in enumerate(self.kinds) if each != "empty"]
+        self.valued = [place for place, each in enumerate(self.kinds) if each in VALUES]
+        suffixed = {c for row in self.body[-5:] for c, cell in enumerate(self.rows[row]) if _HAS_UNIT.search(cell)}
+        for row, place in product(self.run[:3], {*self.valued} - suffixed):  # 0.5mm above plain numbers is a name.
+            if self.cells[row][place] == "number" and _HAS_UNIT.search(self.rows[row][place]):
+                self.cells[row][place] = "text"
+        self.steady = [c for c in self.valued if 2 * columns[c].count(self.kinds[c]) > len(self.body)]
+
+    def _numbers(self, row: int) -> list[str]:
+        return [cell for cell, each in zip(self.rows[row], self.cells[row], strict=False) if each == "number"]
+
+    def _line(self, row: int) -> Literal["units", "data", "title", "torn", "names", "mixed"]:
+        """What a line that is not empty looks like, above the columns of values."""
+        cells, held = self.rows[row], [self.cells[row][place] for place in self.valued]
+        texts = [cells[place] for place, each in zip(self.valued, held, strict=True) if each != "empty"]
+        units = [cell for cell in texts if UNIT.fullmatch(cell) and (cell == "-" or cell not in GAPS)]
+        has_values, is_wide = bool({*VALUES} & {*held}), len(self.filled) > 1
+        if max(map(len, units), default=0) > 1 or "-" in units:
+            is_units = units == texts or (2 * len(units) >= len(texts) and not has_values)
+        else:  # V or m may be a name, as it is beside the name of a column of text.
+            is_units = bool(units) and all(map(UNIT.fullmatch, filter(None, cells)))
+        if is_units and ("text" in held or not has_values):
+            return "units"
+        if "text" not in held and (has_values or "gap" in held):
+            return "data"
+        if cells[0].endswith((":", "=")) or stated_interval([cells]) or (is_wide and not any(cells[1:])):
+            return "title"
+        if has_values and len(cells) <= self.filled[-1]:
+            return "torn"
+        numbers = self._numbers(row)
+        is_numbered = numbers and _rise(numbers) and numbers[1:]
+        return "names" if is_numbered or not (has_values or "gap" in held) else "mixed"
+
+    def _ambiguous(self, row: int, otherwise: int = False) -> ValueError:
+        return ValueError(
+            f"Line {row + 1}, {self.lines[row][:60]!r}, may be a header or the first row of data. Give "
+            f"{option('header', row + 1)} if it names the columns, or {option('header', otherwise)} if it is data."
         )
-    kinds = [[kind(cell) for cell in row + [""] * (width - len(row))] for row in rows]
-    for row, line in enumerate(lines):
-        if row < (header or 0) or re.match(r"#(?: |$)|% ", line):
-            kinds[row] = ["text" if each != "empty" else each for each in kinds[row]]
-        elif line == '""':  # How pandas writes a gap in a file with one column.
-            kinds[row][0] = "gap"
-    run = densest_run(kinds)
-    if not run:
-        below = f" below line {header}" if header else ""
-        raise ValueError(
-            f"There are no rows of numbers{below} up to line {len(lines)}. "
-            "Check the file, or give its layout with --delimiter and --header."
+
+    def _find_the_first_row(self, header: int | None) -> list[int]:
+        """Gives the lines above it that are not empty. Rows with bad cells may precede the first complete one."""
+        complete = (
+            row for row in range(len(self.rows)) if all(self.cells[row][c] == self.kinds[c] for c in self.steady)
         )
-    body = run[len(run) // 2 :]
-    columns = [[kinds[row][column] for row in body] for column in range(width)]
-    usual = [_usual(column) for column in columns]
-    valued = [column for column in range(width) if usual[column] in VALUES]
-    steady = [column for column in valued if 2 * columns[column].count(usual[column]) > len(body)]
-    start = next((row for row in range(body[0]) if all(kinds[row][c] == usual[c] for c in steady)), body[0])
-    start = start if steady else run[0]
-    filled = [column for column in range(width) if usual[column] != "empty"]
-
-    def held(row: int) -> list[Kind]:
-        return [kinds[row][column] for column in valued]
-
-    def numbers(row: int) -> list[str]:
-        return [cell for cell, each in zip(rows[row], kinds[row], strict=False) if each == "number"]
-
-    def is_units(row: int) -> bool:
-        cells = [rows[row][column] for column in valued if kinds[row][column] != "empty"]
-        units = [cell for cell in cells if _UNIT.fullmatch(cell) and (cell == "-" or cell not in GAPS)]
-        if not units or (set(VALUES) & set(held(row)) and (units != cells or "text" not in held(row))):
-            return False
-        words = [cell for cell, each in zip(rows[row], usual, strict=False) if cell and each == "text"]
-        if max(map(len, units)) == 1 and "-" not in units and not all(map(_UNIT.fullmatch, words)):
-            return False  # V or m beside the name of a column of text.
-        return len(units) == len(cells) or (2 * len(units) >= len(cells) and max(map(len, units)) > 1)
-
-    def is_setting(row: int) -> bool:
-        return rows[row][0].endswith((":", "=")) or stated_interval([rows[row]], ",") is not None
-
-    def names_all(row: int) -> bool:
-        # pandas leaves its index unnamed.
-        return all(each == "text" for each in held(row)[len(valued) > 1 and kinds[row][0] == "empty" :])
-
-    # Rows of data with gaps or bad cells may stand above the first complete one.
-    above = [row for row in range(start) if set(kinds[row]) != {"empty"}]
-    # A comment right below such a row is among the data, and no header.
-    for upper, row in pairwise(list(above)):
-        is_data = len(rows[upper]) > filled[-1] and "text" not in held(upper)
-        if lines[row].startswith("# ") and is_data and set(VALUES) & set(held(upper)):
-            above.remove(row)
-    floor = len(above)
-    while floor and {*VALUES, "gap"} & set(held(above[floor - 1])) and not is_units(above[floor - 1]):
-        floor -= 1
-    headed = bool(header) or (floor > 0 and (names_all(above[floor - 1]) or is_units(above[floor - 1])))
-    while len(above) > floor:
-        row = above[-1]
-        if "text" in held(row) and not header:
-            setting = is_setting(row) or len(rows[row]) <= filled[-1]
-            if setting or (header is None and len(numbers(row)) > 1 and _count_up(numbers(row))):
-                break
-            if not headed and header is None:
-                if 2 * held(row).count("text") > len(valued) or _count_up(["0", *numbers(row)]):
+        self.start = min(next(complete, self.body[0]), self.body[0]) if self.steady else self.run[0]
+        looks = {row: self._line(row) for row in range(self.start) if set(self.cells[row]) != {"empty"}}
+        above = list(looks)
+        while above and (row := above[-1]) >= (header or 0):
+            heading = next((looks[each] for each in above[::-1] if looks[each] not in ("data", "mixed")), "")
+            if looks[row] == "mixed" and header is None and heading not in ("names", "units"):
+                held = [self.cells[row][place] for place in self.valued]
+                if 2 * held.count("text") > len(held) or _rise(["0", *self._numbers(row)]):
                     break
-                raise _ambiguous(row, lines)
-        start = above.pop()
+                raise self._ambiguous(row)
+            # One column has no other cell to show that "about 3.5" is data.
+            is_value = len(self.filled) == 1 and looks[row] == "names" and _HOLDS_NUMBER.search(self.lines[row])
+            if is_value and header is None and row - 1 in looks:
+                raise self._ambiguous(row, row)
+            is_comment = self.lines[row][:2] == "# " and above[1:] and looks[above[-2]] == "data"
+            if not (looks[row] in ("data", "mixed") or is_comment or (header and (is_value or looks[row] == "torn"))):
+                break
+            self.start = above.pop()
+        return above
 
-    # A header may itself be numbers: pandas' 0, 1, 2, or wavelengths.
-    if header is None and not (above and names_all(above[-1])):
-        first, rest = numbers(start), [cell for row in run if row != start for cell in numbers(row)]
-        if all(map(INTEGER.fullmatch, first)) and 2 * sum(not INTEGER.fullmatch(c) for c in rest) >= len(rest) > 0:
-            rises = first[:1] != ["0"] and all(int(a) < int(b) for a, b in pairwise(first))
-            if rises and (len(first) > 2 or _names_classes(rows, start, run, usual)):
-                raise _ambiguous(start, lines)
-            counts_from_zero = first[:1] == ["0"] and _count_up(first)
-            if counts_from_zero and (len(first) > 2 or not rows[start][0]):
-                notes.append(f"Took line {start + 1} for column numbers; give --header none if it is data.")
-                above.append(start)
-                start += 1
-            elif counts_from_zero and not above:
-                notes.append(f"Took line {start + 1} for data; give --header {start + 1} if it numbers the columns.")
+    def _numbers_the_columns(self, top: int) -> bool:
+        """Whether the first row is pandas' 0, 1, 2. Other rising numbers, such as wavelengths, may be names or data."""
+        first, below = self._numbers(top), [row for row in self.run if row > top]
+        if not (first and below and all(map(INTEGER.fullmatch, first))):
+            return False
+        rest = [cell for row in below for cell in self._numbers(row)] or ["0"]
+        whole = np.mean([bool(INTEGER.fullmatch(cell)) for cell in rest])
+        if first[0] != "0" or not _rise(first):
+            labels = [self.rows[row][-1] for row in below]
+            is_named = self.kinds[-1] == "text" and self.rows[top][-1] not in labels and 3 * len({*labels}) < len(below)
+            if first[0] != "0" and whole <= 0.5 and (np.diff(_floats(first)) > 0).all() and (first[2:] or is_named):
+                raise self._ambiguous(top)
+            return False
+        if first[2:] or not self.rows[top][0]:
+            return bool(whole <= 0.5 or (first[4:] and not _rise(self._numbers(below[0]))))
+        if whole or top or len(rest) != len(below) * len(self.filled) or len(first) < len(self.filled):
+            return False
+        # 0 or 0,1 is data if a smooth column starts from it. pandas would write 0.0, or 17 digits.
+        values = np.reshape(_floats(rest), (len(below), -1))
+        step = np.abs(np.diff(values, axis=0)).max(axis=0, initial=0)
+        is_smooth = (abs(values[0] - _floats(first)) <= 4 * step) & (2 * step <= np.ptp(values, axis=0))
+        if (writes_point := any(re.search(r"[.,]0$", cell) for cell in rest[:2])) or is_smooth.any():
+            return writes_point
+        if not first[1:] and values.min() < 0 < values.max() and max(map(len, rest)) < 19:
+            raise self._ambiguous(top)
+        return True
 
-    names_row = units_row = None
-    if header:
-        names_row = header - 1
-        between = [row for row in above if row > names_row]
-        if len(filled) == 1 and between and _HOLDS_NUMBER.search(lines[between[-1]]):
-            start = above.pop()
-        units_row = next((row for row in above if row > names_row), None)
-    elif above and header is None:
-        names_row = above[-1]
-        is_second = len(above) > 1 and sum(map(bool, rows[above[-2]])) >= len(valued)
-        if is_second and is_units(names_row) and "date" not in kinds[above[-2]]:
-            names_row, units_row = above[-2:]
-        elif len(filled) == 1 and names_row - 1 in above and _HOLDS_NUMBER.search(lines[names_row]):
-            raise _ambiguous(names_row, lines, names_row)  # "about 3.5" below the true header.
-        if len(filled) > 1 and (not any(rows[names_row][1:]) or is_setting(names_row)):
-            names_row = units_row = None  # A title or a setting.
-    names = [] if names_row is None else _names(lines[names_row], delimiter)
-    if lines[names_row or 0].startswith("#") and len(names) != len(filled) and delimiter == " " and not header:
-        names, names_row, units_row = [], None, None  # A comment in prose.
-    if names and units_row is None and _lack_a_name([rows[row] for row in body], lines[body[0]], names, delimiter):
-        names = ["", *names]
-    if names_row is not None:
-        names = _distinct(names, rows[:names_row], notes)
-    if units_row is not None:
-        notes.append(f"Took line {units_row + 1} for units, not data.")
-    if skipped := [row + 1 for row in above if row not in (names_row, units_row)]:
-        which = f"line {skipped[0]}" if len(skipped) == 1 else f"{len(skipped)} lines"
-        taken = "no line" if names_row is None else f"line {names_row + 1}"
-        notes.append(f"Skipped {which} above the data, and took {taken} for the header.")
-    return Layout(
-        start=start,
-        header=None if names_row is None else names_row + 1,
-        names=names,
-        width=len(names) or median_high(len(rows[row]) for row in body),
-        units=[] if units_row is None else rows[units_row],
-        kinds=usual[: max(map(len, rows[start:]))],
-        decimal=decimal or find_decimal(_numbers_by_column(rows[start:], kinds[start:]), delimiter),
-        is_decimal_given=decimal is not None,
-        preamble=rows[:start],
-    )
+    def _require_no_start_time(self, top: int) -> None:
+        """Wearables write a Unix time and a rate above the samples, and nothing tells the rate from a sample."""
+        if (first := min(_floats(self._numbers(top)), default=0)) > 1e8:
+            rest = np.abs([value for row in self.run if row > top for value in _floats(self._numbers(row))])
+            if len(rest) > FEW_LEVELS and 1e3 * rest.max() < first < 1e19:
+                raise ValueError(
+                    f"The {self._numbers(top)[0]} on line {top + 1} is far from all values below it, as a start time "
+                    f"would be. Give the last line above the samples, as in {option('header', top + 2)} if the rate "
+                    f"follows, or {option('header', top or False)} if it is a sample."
+                )
+
+    def _heading(self, above: list[int], header: int | None, notes: list[str]) -> tuple[list[str], list[str]]:
+        """The names and the units."""
+        used, look = above[-1:], self._line(above[-1]) if above else ""
+        full = [row for row in above[:-1] if sum(map(bool, self.rows[row])) >= len(self.valued)]
+        # pandas writes a line for each level of the names, and then one with the name of the index.
+        levels = [row for row in full if {*range(row, above[-1])} <= {*full} and all(self.rows[row][1:])]
+        if header:
+            used = [header - 1, *(row for row in above if row >= header)][:2]
+        elif look == "title" and levels and self.rows[above[-1]][1:] == [""] * self.filled[-1]:
+            telling = [row for row in levels if len(set(self.rows[row][1:])) > 1] or levels[:1]
+            joined = map(" ".join, zip(*(self.rows[row][1:] for row in telling), strict=False))
+            return _distinct([self.rows[above[-1]][0], *joined], [], notes), []
+        elif look == "units" and full and full[-1] == above[-2] and "date" not in self.cells[above[-2]]:
+            used = above[-2:] if self._line(above[-2]) != "title" else used
+        elif look == "torn":
+            notes.append(Repair(f"Left out line {above.pop() + 1}, {self.lines[used.pop()][:40]!r}, as a torn line."))
+        names = _names(self.lines[used[0]], self.delimiter) if used else []
+        is_prose = names and self.delimiter == " " and self.lines[used[0]][0] in "#%" and len(names) != len(self.filled)
+        if not header and (is_prose or (look == "title" and len(self.filled) > 1)):
+            names, used = [], []
+        if used[1:]:
+            notes.append(f"Took line {used[1] + 1} for units, not data.")
+        if skipped := [row + 1 for row in above if row not in used]:
+            which = f"line {skipped[0]}" if len(skipped) == 1 else f"{len(skipped)} lines"
+            taken = f"line {used[0] + 1}" if used else "no line"
+            notes.append(f"Skipped {which} above the data, and took {taken} for the header.")
+        return _distinct(names, self.rows[: min(used, default=0)], notes), self.rows[used[1]] if used[1:] else []
+
+    def _lacks_a_name(self) -> bool:
+        """Whether the header leaves out the first column: R's row names, or the date before a clock time."""
+        rows, line = [self.rows[row] for row in self.body], self.lines[self.body[0]]
+        if len(rows) < 2 or not all(len(row) == len(self.names) + 1 and row[-1] for row in rows):
+            return False
+        is_quoted = line.startswith('"') and not line.rstrip().endswith('"')
+        return is_quoted or (self.delimiter != "," and (self.kinds[:2] == ["date"] * 2 or _rise([r[0] for r in rows])))
 
 
-def _usual(column: list[Kind]) -> Kind:
-    order: tuple[Kind, ...] = ("empty", "number", "date", "text")
+def _usual(column: tuple[Kind, ...]) -> Kind:
     if set(column) <= {"empty", "gap"}:
         return "gap" if "gap" in column else "empty"
-    return max(order[1:], key=column.count)
+    return max(("number", "date", "text"), key=column.count)
 
 
-def _numbers_by_column(rows: list[list[str]], kinds: list[list[Kind]]) -> list[list[str]]:
-    columns: list[list[str]] = [[] for _ in kinds[0]]
-    for cells, held in zip(rows, kinds, strict=True):
-        for column, cell, each in zip(columns, cells, held, strict=False):
-            if each == "number":
-                column.append(cell)
-    return columns
+def _floats(cells: list[str]) -> list[float]:
+    return [float(cell) if PLAIN["."].fullmatch(cell) else np.nan for cell in (c.replace(",", ".") for c in cells)]
 
 
-def _names_classes(rows: list[list[str]], top: int, run: list[int], usual: list[Kind]) -> bool:
-    """Whether the top row has a word of its own above a column of a few words that repeat."""
-    for column in (column for column, each in enumerate(usual) if each == "text" and rows[top][column : column + 1]):
-        below = [cell for row in run if row > top for cell in rows[row][column : column + 1]]
-        if rows[top][column] not in below and 0 < 4 * len(set(below)) <= len(below):
-            return True
-    return False
-
-
-def _lack_a_name(rows: list[list[str]], line: str, names: list[str], delimiter: str) -> bool:
-    """Whether the rows start with a cell that the header leaves out: R's row name, or the date before a clock time."""
-    if len(rows) < 2 or not all(len(row) == len(names) + 1 and row[-1] for row in rows):
-        return False
-    first = [row[0] for row in rows]
-    if delimiter == " " and all(kind(cell) == "date" for cell in rows[0][:2]):
-        return True
-    is_quoted = line.startswith('"') and not line.rstrip().endswith('"')
-    return (is_quoted and len(set(first)) == len(first)) or (delimiter != "," and _count_up(first))
-
-
-def _count_up(cells: list[str]) -> bool:
+def _rise(cells: list[str]) -> bool:
+    """In steps of 1."""
     return all(map(INTEGER.fullmatch, cells)) and all(int(b) - int(a) == 1 for a, b in pairwise(cells))
 
 
-def _ambiguous(row: int, lines: list[str], otherwise: int | str = "none") -> ValueError:
-    return ValueError(
-        f"Line {row + 1}, {lines[row][:60]!r}, may be a header or the first row of data. "
-        f"Give --header {row + 1} if it names the columns, or --header {otherwise} if it is data."
-    )
-
-
 def _names(line: str, delimiter: str) -> list[str]:
-    line = _COMMENT_MARK.sub("", unicodedata.normalize("NFC", line))
     names: list[str] = []
-    for cell in split(line, delimiter):
+    for cell in split(_COMMENT_MARK.sub("", unicodedata.normalize("NFC", line)), delimiter):
         if delimiter == " " and names and cell.startswith(("(", "[")):
             names[-1] += " " + cell
         else:

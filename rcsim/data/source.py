@@ -2,84 +2,102 @@
 
 import csv
 import io
-from collections.abc import Iterable
+import lzma
+import re
+import tarfile
+import zlib
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
-_BINARY = {
-    b"\x93NUMPY": "a NumPy",
-    b"\x89HDF": "an HDF5",
-    b"MATLAB 5.0 MAT": "a MATLAB",
-    b"MATLAB 7.3 MAT": "a MATLAB",
-    b"PAR1\x15": "a Parquet",
-    b"\x1f\x8b": "a gzip",
-    b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel",
-}
-_ARRAYS = "It is read once its name ends in .npy, .mat or .h5, whichever it is."
+import pandas as pd
+from charset_normalizer import from_bytes
+from pandas.io.common import get_handle, infer_compression
+
+from rcsim.checks import option
+
+_DAMAGE = (BadZipFile, EOFError, KeyError, OSError, ParseError, lzma.LZMAError, tarfile.TarError, zlib.error)
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19]")
 _WAY_OUT = "Save the table as CSV or as a plain .xlsx workbook."
 
 
-def read_source(path: Path, encoding: str, sheet: str | int | None, notes: list[str]) -> tuple[str, bool]:
+def read_source(path: Path, encoding: str | None, sheet: str | int | None, notes: list[str]) -> tuple[str, bool]:
     """The text, with every line ending in a line feed, and whether it came from a workbook."""
     data = path.read_bytes()
+    if packing := infer_compression(path.name, "infer"):
+        try:
+            with get_handle(io.BytesIO(data), "rb", compression=packing, is_text=False) as opened:
+                data = opened.handle.read()
+        except (*_DAMAGE, ImportError, ValueError) as error:
+            raise ValueError(f"It does not open as one {packing} file ({error!s:.80}). Unpack it first.") from None
     if data.startswith(b"PK\x03\x04"):
-        return _worksheet(data, sheet, notes), True
-    for signature, kind in _BINARY.items():
-        if data.startswith(signature):
-            advice = _ARRAYS if kind in ("a NumPy", "an HDF5", "a MATLAB") else _WAY_OUT
-            raise ValueError(f"This is {kind} file, which is binary. {advice}")
-    if data.startswith(b"# Created by Octave"):
-        raise ValueError("This is Octave's own text format. Save the variables with save -v7, or with csvwrite.")
+        try:
+            return _worksheet(data, sheet, notes), True
+        except _DAMAGE:
+            raise ValueError(f"This is a damaged workbook or another kind of zip archive. {_WAY_OUT}") from None
+    text = _decoded(data, encoding)
     if sheet is not None:
-        raise ValueError(f"This is a text file, so it has no sheet {sheet!r}. Leave out --sheet.")
-    advice = (
-        "Give its encoding with --encoding (such as cp1252 for a Windows CSV, or utf-16 for Excel's "
-        "Unicode Text). If it is a binary file, save the table as CSV or .xlsx."
-    )
+        raise ValueError(f"This is a text file, so it has no sheet {sheet!r}. Leave out {option('sheet')}.")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), False
+
+
+def _decoded(data: bytes, encoding: str | None) -> str:
     try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
+        # A table looks like a mess to the library, so it gets one character to judge and no reason to refuse.
+        known = ["utf_8", "utf_16", "cp1252"]
+        found = None if encoding else from_bytes(data, 1, 1, 1e9, known, preemptive_behaviour=False).best()
+        text, fault = (data.decode(encoding or "utf-8") if found is None else str(found)), ""
     except LookupError:
-        raise ValueError(f"There is no encoding called {encoding!r}. {advice}") from None
+        raise ValueError(f"There is no encoding called {encoding!r}. Leave out {option('encoding')}.") from None
     except UnicodeError as error:
-        raise ValueError(f"The file is not {encoding} text ({error}). {advice}") from None
-    if (place := text.find("\0")) >= 0:
-        line = text.count("\n", 0, place) + 1
-        raise ValueError(f"The file is not plain {encoding} text: line {line} holds a NUL byte. {advice}")
-    return text.removeprefix("\ufeff"), False
+        text, fault = data.decode("latin-1"), str(error)
+    text = text.replace("\0", "")  # Loggers leave them behind.
+    spread = text[:: len(text) // 10_000 + 1]
+    if 100 * len(_CONTROL.findall(spread)) > len(spread):
+        raise ValueError(
+            f"This is a binary file, and no table of text. {_WAY_OUT} "
+            "NumPy, MATLAB and HDF5 files are read once their names end in .npy, .mat or .h5."
+        )
+    if fault:
+        raise ValueError(f"The file cannot be decoded ({fault}). Give its encoding with {option('encoding')}.")
+    return text
 
 
 def _worksheet(data: bytes, sheet: str | int | None, notes: list[str]) -> str:
-    import openpyxl  # Slow to import, and most files are text.
+    book = pd.ExcelFile(io.BytesIO(data), "openpyxl")
+    names, as_stored = book.sheet_names, {"header": None, "dtype": object, "na_filter": False}
+    if sheet is not None:
+        chosen = [name for name in names if name.casefold() == str(sheet).casefold()]
+        chosen = chosen or [name for number, name in enumerate(names, 1) if str(number) == str(sheet)]
+    elif len(chosen := names) > 1:
+        heads = pd.read_excel(book, None, nrows=500, **as_stored).items()
+        chosen = [name for name, head in heads if head.map(pd.api.types.is_number).any(axis=1).sum() > 1]
+    if len(chosen) != 1:
+        cause = "Several sheets could hold the table" if sheet is None else f"There is no sheet {sheet!r}"
+        raise ValueError(f"{cause}. Choose one of {', '.join(map(repr, names))} with {option('sheet')}.")
+    if sheet is None and len(names) > 1:
+        notes.append(f"Read sheet {chosen[0]!r}, the only one with rows of numbers.")
+    cells = pd.read_excel(book, chosen[0], **as_stored)
+    if _may_be_uncalculated(ZipFile(io.BytesIO(data))):
+        typed = pd.read_excel(io.BytesIO(data), chosen[0], engine_kwargs={"data_only": False}, **as_stored)
+        cells = cells.astype(object).reindex(index=typed.index, columns=typed.columns, fill_value="")
+        formulas = typed.map(lambda cell: str(cell).startswith("="))
+        if formulas.any(axis=None) and cells.where(formulas, 0).isin(["", 0]).all(axis=None):
+            if 2 * formulas.sum().max() >= len(cells):
+                first = typed[column := formulas.sum().idxmax()][formulas[column]]
+                raise ValueError(
+                    f"Its formulas, such as {first.iloc[0]!r} in row {first.index[0] + 1}, were never calculated. "
+                    "Open the workbook in a spreadsheet program, and save it."
+                )
+            cells = cells.mask(formulas, "")
+    rows = ([" ".join(str(cell).splitlines()) for cell in row] for row in cells.to_numpy())
+    text = io.StringIO()
+    csv.writer(text, "excel-tab", lineterminator="\n").writerows(row if any(row) else [] for row in rows)
+    return text.getvalue()
 
-    try:
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        sheets = {page.title: page for page in book.worksheets}
-        for page in sheets.values():
-            page.reset_dimensions()  # Some programs store a size that is too small, which would cut rows off.
-        if sheet is None:
-            filled = [name for name, page in sheets.items() if _holds_numbers(page.iter_rows(max_row=500))]
-            chosen = filled or list(sheets)
-        else:
-            chosen = [name for name in sheets if name.casefold() == str(sheet).casefold()]
-            chosen = chosen or [name for number, name in enumerate(sheets, 1) if str(number) == str(sheet)]
-        if len(chosen) != 1:
-            cause = "Several sheets could hold the table" if sheet is None else f"There is no sheet {sheet!r}"
-            raise ValueError(f"{cause}. Choose one of {', '.join(map(repr, sheets))} with --sheet.")
-        if sheet is None and len(sheets) > 1:
-            notes.append(f"Read sheet {chosen[0]!r}, the only one with rows of numbers.")
-        text = io.StringIO()
-        writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-        rows = list(sheets[chosen[0]].values)
-        width = max(map(len, rows), default=0)
-        for row in rows:
-            cells = ["" if cell is None else " ".join(str(cell).splitlines()) for cell in row]
-            writer.writerow(cells + [""] * (width - len(cells)) if any(cells) else [])
-        return text.getvalue()
-    except (BadZipFile, KeyError, OSError, ParseError):
-        raise ValueError(f"This is a damaged workbook or another kind of zip archive. {_WAY_OUT}") from None
 
-
-def _holds_numbers(rows: Iterable[Iterable[Any]]) -> bool:
-    return sum(any(isinstance(cell.value, int | float) for cell in row) for row in rows) > 1
+def _may_be_uncalculated(archive: ZipFile) -> bool:
+    """Libraries store a formula without a value or with 0, and leave the rest to the program that opens the file."""
+    if re.search(rb'<calcPr(?![^>]*fullCalcOnLoad="[1t])', archive.read("xl/workbook.xml")):
+        return False
+    return any(re.search(rb"<f[ >]", archive.read(name)) for name in archive.namelist() if "worksheets/" in name)

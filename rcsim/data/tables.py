@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,17 +14,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rcsim.data import categories, roles
-from rcsim.data.block import Block, parse_block
-from rcsim.data.cells import each_line, kind
-from rcsim.data.dialect import find_delimiter
-from rcsim.data.gaps import Missing
-from rcsim.data.layout import find_layout, stated_header
+from rcsim.checks import option
+from rcsim.data import categories, gaps, roles
+from rcsim.data.block import Block, read_block
+from rcsim.data.cells import kind
+from rcsim.data.dialect import NEW_SEQUENCE, take_labels, text_lines
+from rcsim.data.layout import Layout
 from rcsim.data.source import read_source
-from rcsim.data.times import as_times
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_SAMPLE_LINES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +36,10 @@ class Table:
     numeric: list[str]
     time_column: str | None
     index_columns: list[str]
-    units: dict[str, str]  # From a row of units.
+    units: dict[str, str]  # From a row of units, a heading such as `x [mV]`, or the cells.
     _places: dict[str, int] = field(repr=False)  # Of every column in the file, the empty ones too.
     _block: Block = field(repr=False)
+    _starts: Sequence[int] = field(default=(), repr=False, kw_only=True)  # Of the sequences after the first.
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -54,15 +52,22 @@ class Table:
     def _held(self) -> set[str]:
         return set(self.names)
 
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self._places:
+            found.setdefault(_fold(name), []).append(name)
+        return found
+
     @property
     def lengths(self) -> NDArray[Any]:
         """Of the sequences that the file itself tells apart."""
-        return np.array([len(self)])
+        return np.diff([0, *self._starts, len(self)])
 
     def find(self, name: str) -> str:
         """The column of this name, or else the only one that differs from it in case or outer spaces."""
         name = str(name)
-        matches = [name] if name in self._places else [n for n in self._places if _fold(n) == _fold(name)]
+        matches = [name] if name in self._places else self._by_folded_name.get(_fold(name), [])
         if len(matches) > 1:
             raise ValueError(f"{self.path}: {name!r} could mean any of {matches}. Give the exact name.")
         if matches and matches[0] in self._held:
@@ -81,23 +86,16 @@ class Table:
 
     @property
     def _where_else(self) -> str:
-        return "If the names are on another line, give its number with --header."
+        return f"If the names are on another line, give its number with {option('header')}."
 
-    def numbers(
-        self, names: Sequence[str], fill: str | None = None, groups: Sequence[NDArray[Any]] = ()
-    ) -> NDArray[np.float64]:
-        """These columns as (rows, columns). A gap is an error unless `fill` is "previous" or "linear".
-
-        If the rows fall into `groups`, a gap is filled from its own group alone. True and false are 1 and 0.
-        """
+    def numbers(self, names: Sequence[str], fill: str | None = None, groups: Any = ()) -> NDArray[np.float64]:
+        """These columns as (rows, columns). A gap is an error unless `fill` is "previous" or "linear"."""
         result = np.empty((len(self), len(names)))
         for place, name in enumerate(map(self.find, names)):
-            result[:, place] = self._filled(name, self.with_gaps(name), fill, groups, "a finite number")
+            result[:, place] = self._filled(name, self.with_gaps(name), fill, "a finite number")
         return result
 
-    def one_hot(
-        self, name: str, values: Sequence[str], fill: str | None = None, groups: Sequence[NDArray[Any]] = ()
-    ) -> NDArray[np.float64]:
+    def one_hot(self, name: str, values: Sequence[str], fill: str | None = None) -> NDArray[np.float64]:
         """A column of text as (rows, values). Either `fill` repeats the previous value."""
         column = self.column(name := self.find(name))
         if column.dtype.kind in "if" and (typed := self._as_typed(name)) is not None:
@@ -108,48 +106,42 @@ class Table:
                 f"{self._describe(name, places < 0, 'a value that the model was trained on')} It knows "
                 f"{categories.listed(values)}. Correct the cell, or train on data that has it."
             )
-        places = self._filled(name, places, "previous" if fill == "linear" else fill, groups, "a value")
+        places = self._filled(name, places, "previous" if fill == "linear" else fill, "a value")
         return categories.one_hot(places, len(values))
 
     def with_gaps(self, name: str) -> NDArray[np.float64]:
         """A column's numbers, with NaN for a gap."""
         column = self.column(name)
+        if column.dtype.kind in "iuf":
+            return roles.as_floats(column)
         if column.dtype.kind == "O" and (truths := roles.as_truths(column)) is not None:
             return truths
         values = roles.as_floats(column)
         text = np.isnan(values) & column.notna().to_numpy()
-        if text.all():
-            raise ValueError(
-                f"{self._describe(name, text, 'a number')} If these are the classes to predict, give --classify. "
-                "If they are numbers, write them plainly or give --decimal. --input chooses other inputs."
-            )
         if text.any():
+            gap = f"If it stands for a gap, give {option('missing', str(column.iloc[text.argmax()])[:40])}"
+            advice = f"{gap}{_on_a_command(' and --fill previous|linear')}. Or write a plain number."
             raise ValueError(
-                f"{self._describe(name, text, 'a number')} Write a plain number, with no unit or "
-                "thousands separator, or empty the cell and give --fill previous|linear. "
-                "If the file is misread, give --delimiter or --header, or --decimal for numbers such as 1,234. "
-                "--input chooses other inputs."
+                f"{self._describe(name, text, 'a number')} "
+                f"{(text.all() and _on_a_command('If these are the classes to predict, give --classify.')) or advice} "
+                f"If the file is misread, give {option('delimiter')} or {option('header')}, or {option('decimal')} "
+                f"for numbers such as 1,234.{_on_a_command(' --input chooses other inputs.')}"
             )
         return values
 
-    def _filled(
-        self, name: str, values: NDArray[np.float64], fill: str | None, groups: Sequence[NDArray[Any]], wanted: str
-    ) -> NDArray[np.float64]:
+    def _filled(self, name: str, values: NDArray[np.float64], fill: str | None, wanted: str) -> NDArray[np.float64]:
         if fill not in (None, "previous", "linear"):
-            raise ValueError(f"--fill must be previous or linear, not {fill!r}.")
-        good = np.isfinite(values)
-        for rows in () if good.all() else groups or [np.arange(len(self))]:
-            known, gaps = np.flatnonzero(good[rows]), np.flatnonzero(~good[rows])
-            if fill is None or not len(known):
-                bad = ~good if fill is None else np.isin(np.arange(len(self)), rows)
-                raise ValueError(
-                    f"{self._describe(name, bad, wanted)} Correct it, or fill the gaps with "
-                    "--fill previous|linear. Deleting the line shifts time if a sample is missing there."
-                )
-            given = values[rows[known]]
-            previous = given[np.maximum(np.searchsorted(known, gaps) - 1, 0)]
-            values[rows[gaps]] = previous if fill == "previous" else np.interp(gaps, known, given)
-        return values
+            raise ValueError(f"{option('fill')} must be previous or linear, not {fill!r}.")
+        if (good := np.isfinite(values)).all():
+            return values
+        if fill is None or not good.any():
+            advice = _on_a_command(", or fill the gaps with --fill previous|linear")
+            raise ValueError(
+                f"{self._describe(name, ~good, wanted)} Correct it{advice}. "
+                "Deleting the line shifts time if a sample is missing there."
+            )
+        known = pd.Series(values).where(good)
+        return np.array((known.ffill() if fill == "previous" else known.interpolate()).bfill())
 
     def labels(self, name: str, unlabelled: Any = None) -> NDArray[Any]:
         """Class labels or sequence ids: int64 if all are whole numbers, else floats or strings.
@@ -158,12 +150,12 @@ class Table:
         """
         name = self.find(name)
         column = self.column(name)
-        if (gaps := column.isna().to_numpy()).any():
+        if (empty := column.isna().to_numpy()).any():
             if unlabelled is None:
-                raise ValueError(f"{self._describe(name, gaps, 'a label')} Give that row a label or remove it.")
-            column = column.astype(object).where(~gaps, unlabelled).infer_objects()
+                raise ValueError(f"{self._describe(name, empty, 'a label')} Give that row a label or remove it.")
+            column = column.astype(object).where(~empty, unlabelled).infer_objects()
         if column.dtype.kind in "if" and (typed := self._as_typed(name)) is not None:
-            return np.where(gaps, str(unlabelled), typed) if gaps.any() else typed
+            return np.where(empty, str(unlabelled), typed) if empty.any() else typed
         if column.dtype.kind == "i":
             return np.array(column, dtype=np.int64)
         if column.dtype.kind == "f":
@@ -173,33 +165,42 @@ class Table:
         return np.array([cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in column])
 
     def _as_typed(self, name: str) -> NDArray[np.str_] | None:
-        """A numeric column's text, if it holds codes that are not their numbers: 007, or 1.10 beside 1.1."""
+        """A numeric column's text, if it holds codes that are not their numbers: 007, 5V, or 1.10 beside 1.1."""
         values = roles.as_floats(self.column(name))
-        has_fractions = bool((values[np.isfinite(values)] % 1).any())
-        if not has_fractions and not re.search(r"(?<![\w.:/-])0\d+(?![\w.:/-])", self._block.text):
-            return None
-        rows, place = islice(self._block.rows(), len(self)), self._places[name]
-        cells = np.array(["".join(row[place : place + 1]) for _, row in rows])
-        spellings = np.unique(cells)
-        are_merged = has_fractions and len(spellings) > len(np.unique(values))
-        return cells if are_merged or any(re.fullmatch(r"0\d+", each) for each in spellings) else None
+        cells = np.array([self._block.cell(row, self._places[name]) for row in range(len(self))])
+        spellings = np.unique(cells[np.isfinite(values)])
+        are_merged = (values[np.isfinite(values)] % 1).any() and len(spellings) > len(np.unique(values))
+        return cells if are_merged or any(re.fullmatch(r"0\d+|.*[^\d.,]", each) for each in spellings) else None
 
     def times(self) -> NDArray[np.float64] | None:
-        """The time column as numbers, or None if there is none."""
-        return None if self.time_column is None else as_times(self.column(self.time_column))
+        """The time column as numbers, or None if there is none. A clock time takes the date beside it."""
+        if self.time_column is None:
+            return None
+        column = self.column(self.time_column)
+        if re.match(r"\d+:", str(column.iloc[0])):
+            texts = (self.column(name) for name in self._held - {*self.numeric})
+            days = [each for each in texts if ":" not in str(each.iloc[0]) and roles.holds(each, "date")]
+            column = days[0] + " " + column if len(days) == 1 else column
+        return roles.as_times(column)
 
     def whole(self) -> pd.DataFrame:
-        """What `read_table` gives."""
-        return self.frame
+        """What `read_table` gives. Several sequences have an index of (sequence, step)."""
+        if not len(self._starts):
+            return self.frame
+        sequences = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        steps = np.arange(len(self)) - np.r_[0, self._starts][sequences]
+        return self.frame.set_axis(pd.MultiIndex.from_arrays([sequences, steps], names=["sequence", "step"]))
 
     def column(self, name: str) -> pd.Series:
         return self.frame[name if self.has_header else int(name)]
 
     def _describe(self, name: str, bad: NDArray[np.bool_], wanted: str) -> str:
-        line, cell = self._block.cell(int(bad.argmax()), self._places[name])
-        what = "is empty" if kind(cell) == "empty" else f"holds {cell[:40]!r}, which is not {wanted}"
+        row, place = int(bad.argmax()), self._places[name]
+        line, cell = self._block.lines[row], self._block.cell(row, place)
+        is_code = kind(cell) == "number" and pd.isna(self.column(name).iloc[row])
+        what = f"holds {cell[:40]!r}, which " + ("stands for a gap" if is_code else f"is not {wanted}")
         others = f" ({bad.sum()} of its {len(bad)} cells are like this)" if bad.sum() > 1 else ""
-        return f"{self.path}: On line {line}, column {name!r} {what}{others}."
+        return f"{self.path}: On line {line}, column {name!r} {what if cell else 'is empty'}{others}."
 
 
 def load_table(
@@ -210,70 +211,81 @@ def load_table(
     header: int | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
-    missing: Missing = None,
+    missing: gaps.Missing = None,
 ) -> Table:
     """A text file or a workbook, with the options of `read_table`."""
     if delimiter is not None:
         delimiter = _DELIMITERS.get(delimiter, delimiter)
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
-            raise ValueError(f"--delimiter must be one ASCII character, tab or space, not {delimiter!r}.")
+            raise ValueError(f"{option('delimiter')} must be one ASCII character, tab or space, not {delimiter!r}.")
     if decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}.")
+        raise ValueError(f"{option('decimal')} must be '.' or ',', not {decimal!r}.")
     if header is not None and header is not False and (type(header) is not int or header < 1):
-        raise ValueError(f"--header must be a line number from 1, or none (False in Python), not {header!r}.")
-
+        raise ValueError(
+            f"{option('header', header)} is no line number from 1. Give one, or {option('header', False)}."
+        )
+    words = gaps.named(missing)[1]
     notes: list[str] = []
     try:
-        text, from_workbook = read_source(Path(path), encoding or "utf-8-sig", sheet, notes)
-        if not text or text.isspace():
-            raise ValueError("The file is empty. Export the data again.")
-        count = _SAMPLE_LINES + (header or 0)
-        lines = [line.removesuffix("\n") for line in islice(each_line(text), count)]
-        if from_workbook:
-            delimiter = "\t"
-        header = stated_header(lines) if header is None else header
-        delimiter = delimiter or find_delimiter(lines, decimal, header)
-        layout = find_layout(lines, delimiter, decimal, header, notes)
-        frame, block = parse_block(text, layout, delimiter, notes)
+        text, from_workbook = read_source(Path(path), encoding, sheet, notes)
+        lines, own_header = text_lines(text)
+        del text
+        labels = take_labels(lines) if header is None and not from_workbook else []
+        header = False if labels else own_header if header is None else header
+        layout = Layout(lines, "\t" if from_workbook or labels else delimiter, decimal, header, words, notes)
+        layout.names = labels or layout.names
+        breaks = np.flatnonzero(np.array(lines, object) == NEW_SEQUENCE) if own_header else np.zeros(0)
+        return _table(Path(path), *read_block(lines, layout, notes), breaks, missing, notes)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
-    given = layout.names or [str(place) for place in frame.columns]
-    places = {name or _unnamed(place, given): place for place, name in enumerate(given)}
-    columns = {name: frame[place] for name, place in places.items() if not roles.is_empty(frame[place])}
-    empty = [name for name, place in places.items() if name not in columns and given[place]]
-    if empty := [name for name in empty if layout.header or places[name] < len(given) - 1]:
+
+def _table(
+    path: Path, block: Block, parsed: list[Any], in_cells: dict[int, str], breaks: Any, missing: Any, notes: list[str]
+) -> Table:
+    """The columns under their names, and what each is for. New sequences start after the `breaks` among the lines."""
+    layout, rows, taken = block.layout, len(block.rows), set(block.layout.names)
+    given = layout.names or [str(place) for place in range(len(parsed))]
+    places = {name or _unnamed(place, taken): place for place, name in enumerate(given)}
+    columns = dict(zip(places, parsed, strict=False))
+    values = np.array([roles.as_floats(column) for column in parsed]).T
+    if (coded := gaps.coded(values, missing)).any():
+        holed = {name: coded[:, place] for name, place in places.items() if coded[:, place].any()}
+        notes.append(gaps.note(list(holed), values[coded]))
+        columns |= {name: np.where(holes, np.nan, columns[name]) for name, holes in holed.items()}
+    counts = {name: np.count_nonzero(column == column) for name, column in columns.items()}
+    if not (columns := {name: column for name, column in columns.items() if counts[name]}):
+        raise ValueError(f"Every cell is a gap. Check the file, and {option('missing')}.")
+    if empty := [name for name in (given if taken else given[:-1]) if name and name not in columns]:
         notes.append(f"Left out the empty column{'s' * (len(empty) > 1)} {', '.join(map(repr, empty))}.")
-    units = dict.fromkeys(places, "") | dict(zip(places, layout.units, strict=False))
+    in_row = dict(enumerate(unit.strip("()[] ") for unit in layout.units))
+    units = {name: in_row.get(at) or roles.split_unit(name)[1] or in_cells.get(at, "") for name, at in places.items()}
+
+    # A value in the first row alone is a setting. So are a few cells without a name beside the data.
+    settings = {name: each[0] for name, each in columns.items() if counts[name] == 1 < rows - 1 and pd.notna(each[0])}
+    aside = {name for name in columns if name not in taken and 10 * counts[name] < rows} | {*settings}
+    beside = [row[:3] for row in layout.rows[layout.start :] if row[2:] and layout.kinds[0] == "empty"]
+    pairs = [[name, str(value)] for name, value in (*units.items(), *settings.items()) if value != ""]
+    interval = roles.stated_interval([*layout.rows[: layout.start], *pairs, *beside])
     time_column, scale, counters = roles.time_and_counters(columns, units)
-    settings = {name: str(column.iloc[0]) for name, column in columns.items() if roles.is_setting(column)}
-    stated = [*layout.preamble, *map(list, units.items()), *map(list, settings.items())]
-    interval = roles.stated_interval(stated, layout.decimal)
+    numeric = [name for name, column in columns.items() if name not in aside and roles.holds(column, "number")]
+    if interval and not time_column and numeric[1:] and roles.is_ramp(first := values[:, places[numeric[0]]]):
+        time_column = numeric[0] if abs(np.ptp(first) / (rows - 1) / interval - 1) < 1e-3 else None
+        counters += numeric[:1] if not (taken or time_column) and (np.diff(first) == 1).all() else []
+    starts = sorted({*np.searchsorted(block.lines, breaks, "right").tolist()} - {0, rows})
     if interval is None and time_column is not None:
-        interval = roles.measured_interval(columns[time_column], scale)
-
-    # A few cells without a name beside the data, such as a spreadsheet's formulas or a scope's settings.
-    unnamed = (name for name in columns if not (layout.header and given[places[name]]))
-    aside = {*settings, *(name for name in unnamed if 10 * columns[name].count() < len(frame))}
-
-    frame = frame[[places[name] for name in columns]]
-    frame.columns = list(columns) if layout.header else [places[name] for name in columns]
+        interval = roles.measured_interval(pd.Series(columns[time_column][: [*starts, rows][0]]), scale)
+    frame = pd.DataFrame({name if taken else places[name]: column for name, column in columns.items()})
     frame.attrs = {"notes": notes} | ({} if interval is None else {"sample_interval": interval})
-    return Table(
-        path=Path(path),
-        frame=frame,
-        notes=notes,
-        has_header=layout.header is not None,
-        numeric=[name for name, column in columns.items() if name not in aside and roles.holds(column, "number")],
-        time_column=time_column,
-        units=units,
-        index_columns=counters,
-        _places=places,
-        _block=block,
-    )
+    return Table(path, frame, notes, bool(taken), numeric, time_column, counters, units, places, block, _starts=starts)
 
 
-def _unnamed(place: int, taken: list[str]) -> str:
+def _on_a_command(advice: str) -> str:
+    """Of an option that Python does not have."""
+    return advice if option("fill").startswith("--") else ""
+
+
+def _unnamed(place: int, taken: set[str]) -> str:
     name = f"Unnamed: {place}"
     while name in taken:
         name += ".1"

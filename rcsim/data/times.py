@@ -1,25 +1,16 @@
-"""Time stamps as numbers, and whether they show the rows to be one step after another."""
+"""Whether time stamps show the rows to be one step after another."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
-from rcsim.data import roles
-from rcsim.data.cells import MONTHS
+from rcsim.data.roles import as_times as as_times
 from rcsim.network import Array
 from rcsim.network.rows import bounds_of
 
-_DAY_AND_MONTH = re.compile(r"\A(\d\d?)[-/.](\d\d?)[-/.](\d\d(?:\d\d)?)\b")
-_CLOCK = re.compile(r"\d\d?:\d\d")
-_HOUR = re.compile(r"(?<![^ T])(\d\d?)(:\d\d[\d:.]*) ?([ap])m", re.I)
-_NAMED_MONTH = re.compile(
-    rf"\A(?:(\d\d?)[ -])?({'|'.join(MONTHS)})[a-z]*\.?[ -](?:(\d\d?),? )?(\d\d(?:\d\d)?)(?![\d:])", re.I
-)
 # A step that is off the usual one by half of it is uneven. Months, of 28 to 31 days, are not.
 _SLACK = 0.5
 
@@ -36,54 +27,6 @@ class TimeFault:
     def described(self, of: str = "") -> str:
         times = f" {self.count:,} times, first" if self.count > 1 else ""
         return f"Time {self.what}{times} after row {self.row:,}{of and f' of {of}'}"
-
-
-def as_times(column: pd.Series) -> Array:
-    """Numbers as they are; dates and clock times in seconds, with NaN for one that cannot be read."""
-    if not roles.holds(column, "date"):
-        times = roles.as_floats(column)
-        return np.where(np.isfinite(times), times, np.nan)
-    text = column.astype(str).str.replace(r"(?<=:\d\d),", ".", regex=True)
-    first = str(column.dropna().iloc[0])
-    if first[-1] in "mM":
-        text = text.str.replace(_HOUR, _of_24_hours, regex=True)
-    if _NAMED_MONTH.match(first):
-        return _seconds(text.str.replace(_NAMED_MONTH, _in_digits, regex=True))
-    if _CLOCK.match(first):
-        seconds = _seconds("2000-01-01 " + text.str.replace(r"\A(?=\d:)", "0", regex=True))
-        return seconds + 86400 * np.cumsum(np.diff(seconds, prepend=seconds[0]) < -43200)  # Past midnight.
-    if not _DAY_AND_MONTH.match(first):
-        return _seconds(text)
-
-    def read(day: int, month: int) -> Array:
-        def in_order(date: re.Match[str]) -> str:
-            return _iso(date[3], date[month], date[day])
-
-        return _seconds(text.str.replace(_DAY_AND_MONTH, in_order, regex=True))
-
-    # 01/02 has two meanings. The one that reads more dates, and then runs more evenly, gives no false alarm.
-    return min(read(1, 2), read(2, 1), key=lambda times: (np.isnan(times).sum(), np.abs(np.diff(times, 2)).sum()))
-
-
-def _of_24_hours(clock: re.Match[str]) -> str:
-    hour, rest, half = clock.groups()
-    return f"{int(hour) % 12 + 12 * (half in 'pP'):02}{rest}"
-
-
-def _in_digits(date: re.Match[str]) -> str:
-    day, month, year = date[1] or date[3], MONTHS.index(date[2].lower()) + 1, date[4]
-    if not day and len(year) == 2:  # Jan 24 is a day or a month.
-        return ""
-    return _iso(year, str(month), day or "1")
-
-
-def _iso(year: str, month: str, day: str) -> str:
-    return f"{'20' * (len(year) == 2)}{year}-{month:0>2}-{day:0>2}"
-
-
-def _seconds(text: pd.Series) -> Array:
-    stamps = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-    return np.asarray((stamps - stamps.min()).dt.total_seconds(), float)
 
 
 def time_fault(times: Array | None, lengths: Array) -> TimeFault | None:

@@ -84,7 +84,7 @@ def is_read_back(path, seed):
         table = load_table(path)
         found = np.column_stack([table.with_gaps(name) for at, name in enumerate(table.names) if at != place])
     except ValueError as error:
-        assert re.search("--(delimiter|decimal|header)", str(error)), text
+        assert re.search("(delimiter|decimal|header)=", str(error)), text
         return False
     assert np.array_equal(found, values, equal_nan=True), text
     assert table.names == (names or [str(at) for at in range(values.shape[1] + (place is not None))]), text
