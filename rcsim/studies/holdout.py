@@ -71,9 +71,9 @@ class Holdout:
         )
 
     def noted(self, model: Model, data: Recordings) -> Model:
-        """The fitted model, which now remembers how its data was cut and filled."""
+        """The fitted model, which now remembers how its data was laid out, cut and filled."""
         model.signature_ = replace(
-            model.signature_, sequence_column=self.sequence_column, window=self.window, fill=data.fill
+            model.signature_, sequence_column=self.sequence_column, window=self.window, fill=data.fill, width=data.width
         )
         return model
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from operator import add
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from rcsim.estimators.regressor import ahead
 from rcsim.estimators.washouts import require_rows
 from rcsim.layers import Identity, Taps
 from rcsim.network import Array
-from rcsim.network.moments import Moments
 from rcsim.network.rows import are_lazy, block_length, blocks, joined, made, mapped, slices, taken
 from rcsim.readouts import Ridge
 from rcsim.studies.splits import Split
@@ -176,8 +174,7 @@ def naive_baseline(model: Model, train: Recordings, exam: Exam, is_series: bool)
         labels = _with_targets(model, labels, labels, False)[1]
         name, usual = "majority", np.array([most_frequent(label_counts(labels))])
     else:
-        moments = reduce(add, (Moments.of(block, 1.0 * ~np.isnan(block)) for (block,) in blocks(train.targets)))
-        name, usual = "mean", moments.mean[None]
+        name, usual = "mean", unlabelled.moments(train.targets).mean[None]
     if signature.pool or not is_series:
         return name, mapped(lambda rows: np.repeat(usual, len(rows), axis=0), exam.rows)
     history, rows = replace(exam.data.inputs, values=exam.data.targets), exam.rows

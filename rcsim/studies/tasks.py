@@ -13,7 +13,7 @@ from rcsim import checks, metrics
 from rcsim.data.recordings import Recordings
 from rcsim.data.sequences import as_targets
 from rcsim.data.stored import in_memory
-from rcsim.estimators import Classifier, overflows
+from rcsim.estimators import Classifier, overflows, unlabelled
 from rcsim.estimators.classifier import target_names
 from rcsim.fixed import Fixed
 from rcsim.studies import scoring
@@ -117,9 +117,12 @@ def _recordings(model: Model, X: Any, y: Any) -> Recordings:
     names: tuple[str, ...]
     if isinstance(model, Classifier):
         labels = model._labels(y, inputs)
+        if not (is_known := unlabelled.some_labels(y, inputs, bool(model.pool), None)[1]).all():
+            labels = np.where(is_known, labels.astype(object), np.array(None))
         targets = np.repeat(labels, inputs.lengths) if model.pool else labels
         names, is_flat = target_names(y) or (), True
     else:
-        given = as_targets(y, inputs)
+        given = as_targets(y, inputs, gaps=True)
         targets, names, is_flat = given.values, given.names or (), given.is_flat
+        inputs = replace(inputs, units=inputs.units | given.units)
     return Recordings(inputs, targets, names, np.arange(len(inputs)), np.arange(len(targets)), is_flat)
