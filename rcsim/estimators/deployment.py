@@ -165,7 +165,7 @@ def _data(model: Estimator, data: Any, target: Target) -> tuple[Sequences, Examp
     has_targets = isinstance(data, tuple) and len(data) == 2 and not _are_sequences(model, *data)
     X, y = data if has_targets else (data, None)
     inputs = model._inputs(X)
-    return inputs, None if y is None else model._examples(model.signature_, inputs, y)
+    return inputs, None if y is None else model._examples(model.signature_, inputs, y).held()
 
 
 def _are_sequences(model: Estimator, first: Any, second: Any) -> bool:

@@ -51,8 +51,9 @@ def int8_step(
     layers = Int8Layers(network, inputs, signature.washout, is_held, span)
     start = model._training_of(network, signature, model.direct_, None, np.random.default_rng(0))
     with opened(layers.features_step()) as device:
-        training = _Int8Training(**vars(start), layers=layers, device=device, opened=opened, is_left_out=is_left_out)
-        solution = training.fitted(readouts.Ridge(), examples).solution
+        training = _Int8Training(**vars(start), layers=layers, device=device, opened=opened)
+        strata = np.where(is_left_out, training._no_target, examples.strata.astype(np.int64))
+        solution = training.fitted(readouts.Ridge(), replace(examples, strata=strata)).solution
         assert solution is not None
         if signature.classes and not network.has_feedback:
             return layers.step(solution.readout, training.score_coding(solution.readout, inputs, rows))
@@ -66,8 +67,6 @@ class _Int8Training(Training):
     layers: Int8Layers
     device: Driver
     opened: Opener
-    # For each example.
-    is_left_out: Array
 
     def score_coding(self, readout: Dense, inputs: Sequences, rows: Array) -> Scaling:
         """Pooled scores swing far from step to step, so their range is measured. One coding serves all classes."""
@@ -75,12 +74,6 @@ class _Int8Training(Training):
         scores = np.vstack([values @ readout.weights.T + readout.bias for _, (values,) in blocks])
         coding = filling(Span.of(scores[rows]).whole())
         return Scaling(coding.offset.repeat(readout.width), coding.scale.repeat(readout.width))
-
-    def _deal(self, examples: Examples, dealer: readouts.Folds) -> Array:
-        """As a stratum of their own, the rows that are left out leave the others evenly spread."""
-        strata = np.where(self.is_left_out, int(examples.strata.max()) + 1, examples.strata.astype(np.int64))
-        folds = super()._deal(replace(examples, strata=strata), dealer)
-        return np.where(self.is_left_out, np.int8(readouts.LEFT_OUT), folds)
 
     def _precision(self) -> readouts.Grid:
         return self.layers.grid()

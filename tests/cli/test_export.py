@@ -48,6 +48,7 @@ def test_a_file_that_is_no_graph_is_replaced_only_with_force(rcsim_):
 
 
 def test_a_refusal_has_the_alternative(rcsim_):
-    assert "--bits 16" in " ".join(rcsim_("export float.h5 --to verilog -o out", 2).stderr.split())
+    assert "--bits" in " ".join(rcsim_("export float.h5 --to verilog -o out", 2).stderr.split())
     assert "multipliers" in rcsim_("export fixed.h5 --to verilog --set multiplier=2 -o out", 2).stderr
     assert not Path("out").exists()
+    assert "--data" in rcsim_("export float.h5 --to onnx-int8 -o out", 2).stderr

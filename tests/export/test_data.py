@@ -133,3 +133,12 @@ def test_an_input_that_was_constant_stays_ignored(to, narma, tmp_path):
     for data in (None, (moved, y)):
         report = model.export(tmp_path / "m.onnx", to, data)
         np.testing.assert_allclose(run(report, moved), run(report, X), atol=1e-6)
+
+
+@pytest.mark.parametrize("to", ["onnx", "onnx-int8"])
+def test_targets_that_are_nan_are_not_scored(to, fitted, narma, tmp_path):
+    u, y = narma
+    gappy = np.where(np.arange(len(y)) % 3, y, np.nan)
+    whole, some = (fitted.export(tmp_path / "m.onnx", to, (u, each)) for each in (y, gappy))
+    assert some.nmse != whole.nmse
+    assert some.nmse == pytest.approx(whole.nmse, rel=0.2)

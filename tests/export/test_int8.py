@@ -100,7 +100,7 @@ def test_64_units_are_wholly_on_the_npu(profile, small, tmp_path):
     assert report.cycles > 64**2 / 256
     assert 64 <= report.memory < 4096
     assert b"ethos-u" in report.path.read_bytes()
-    with pytest.raises(devices.DeviceError, match='to="tflite"'):
+    with pytest.raises(devices.DeviceError, match="to='tflite'"):
         devices.connect("litert", address=report.path)
 
 
