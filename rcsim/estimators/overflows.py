@@ -48,7 +48,9 @@ def described(network: IntegerNetwork, counts: dict[str, int]) -> str:
 def warn_of(network: AnyNetwork, counts: dict[str, int]) -> None:
     counts = {name: count for name, count in counts.items() if count}
     if counts and isinstance(network, IntegerNetwork):
-        is_centred = any(isinstance(stage, Units) and stage.mix.offset.any() for stage in network.stages[1:])
+        is_centred = network.start is None and any(
+            isinstance(stage, Units) and stage.mix.offset.any() for stage in network.stages[1:]
+        )
         hint = " Centred states leave no room for an earlier stage's start; Fixed(centre=False) does." * is_centred
         warning = OverflowWarning(
             f"Fixed-point overflow: {described(network, counts)}. "

@@ -6,7 +6,7 @@ from rcsim.simulate.effort import effort_of
 from rcsim.simulate.integer_stepper import IntegerStepper, Tally
 from rcsim.simulate.noise import Noise
 from rcsim.simulate.resources import may_split_time, options, run_threads, thread_count
-from rcsim.simulate.runs import features, outputs, signals, stepper_for, zero_state
+from rcsim.simulate.runs import features, outputs, signals, stepper_for
 from rcsim.simulate.settling import with_start
 from rcsim.simulate.stepper import Stepper
 
@@ -29,5 +29,4 @@ __all__ = [
     "suits_lanes",
     "thread_count",
     "with_start",
-    "zero_state",
 ]

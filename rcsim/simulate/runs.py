@@ -20,10 +20,6 @@ from rcsim.simulate.resources import share_rows
 from rcsim.simulate.stepper import Stepper
 
 
-def zero_state(network: AnyNetwork) -> Array:
-    return network.start_state()
-
-
 def stepper_for(network: AnyNetwork, tally: Tally | None = None) -> Stepper | IntegerStepper | BlockStepper:
     if isinstance(network, IntegerNetwork):
         return IntegerStepper(network, tally)

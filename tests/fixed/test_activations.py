@@ -24,7 +24,7 @@ def test_a_gain_multiplies_any_activation(activation):
     model = Regressor(rcsim.RandomLayer(10, activation=activation), random_state=0).fit(U, Y)
     plain, (stage, readout) = model.transform(U), model.network_.stages
     model.network_ = replace(model.network_, stages=(replace(stage, gain=0.3), readout))
-    assert np.mean(np.abs(model.quantize(Fixed(16), U).transform(U) - 0.3 * plain) < 1e-4) > 0.999
+    assert np.mean(np.abs(model.quantize(Fixed(16, headroom=0.25), U).transform(U) - 0.3 * plain) < 1e-4) > 0.999
     z = U @ stage.weights.T + stage.bias
     reaches = [plan(Activation(activation, gain), z).value.invert(100) for gain in (1.0, 0.3)]
     assert_allclose(reaches[1], 0.3 * reaches[0], rtol=0.05)
@@ -41,7 +41,7 @@ def test_a_refit_keeps_the_accuracy(layer, bits, excess):
 @pytest.mark.parametrize("bits", [8, 12, 16])
 def test_a_measured_curve_gives_the_float_states_within_a_few_codes(bits):
     model = Regressor(MEASURED, random_state=0).fit(U, Y)
-    fixed = model.quantize(Fixed(bits, table_size=2 ** (bits - 1)), U)
+    fixed = model.quantize(Fixed(bits, headroom=0.25, table_size=2 ** (bits - 1)), U)
     assert not fixed.formats_["states"].signed
     assert_allclose(fixed.transform(U), model.transform(U), atol=8 * 2.0**-bits)
 

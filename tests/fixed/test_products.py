@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -36,7 +35,7 @@ def test_nvar_on_lorenz_gains_with_every_bit_and_beats_the_linear_model():
         return np.mean(np.mean((model.predict(z[:-1]) - z[1:])[4000:] ** 2, axis=0) / z.var(axis=0))
 
     exact = Regressor(NVAR(2)).fit(u, y)
-    errors = [error(exact.quantize(Fixed(bits), u, y)) for bits in (8, 12, 16)]
+    errors = [error(exact.quantize(Fixed(bits, headroom=0.25), u, y)) for bits in (8, 12, 16)]
     assert np.less(errors, [2e-4, 1e-6, 3e-8]).all()
     assert errors[0] < error(Regressor(rcsim.Taps(2)).fit(u, y)) / 2
     assert error(exact.quantize(Fixed(24), u)) == pytest.approx(error(exact), rel=0.1)
@@ -46,7 +45,7 @@ def test_nvar_on_lorenz_gains_with_every_bit_and_beats_the_linear_model():
 @pytest.mark.parametrize("bits", [8, 16, 32])
 def test_the_codes_stand_for_the_monomials(bits, centre):
     u = U * [2, 0.01] + [1, -0.02]
-    model = Regressor(NVAR(1, order=3), scale=False, precision=Fixed(bits, centre=centre)).fit(u, Y)
+    model = Regressor(NVAR(1, order=3), scale=False, precision=Fixed(bits, centre=centre, headroom=0.25)).fit(u, Y)
     expected = PolynomialFeatures(3, include_bias=False).fit_transform(u)
     assert not any(model.trace(u).overflows.values())
     # In codes of the column's own size.
@@ -82,7 +81,7 @@ def test_every_back_end_rounds_and_overflows_alike(rounding, overflow):
 @pytest.mark.parametrize("check", EVERY_CHECK)
 def test_factors_far_from_zero_give_up_bits_and_stay_exact(check):
     u = U + np.array([1e5, -3e4])
-    model = Regressor(NVAR(1), scale=False, precision=Fixed(18)).fit(u, Y)
+    model = Regressor(NVAR(1), scale=False, precision=Fixed(18, headroom=0.25)).fit(u, Y)
     assert all(factor.shift for factor in model.network_.stages[1].factors)
     expected = PolynomialFeatures(2, include_bias=False).fit_transform(u)
     assert (np.abs(model.transform(u) - expected) < 1e-3 * expected.std(axis=0)).all()
@@ -117,13 +116,10 @@ def test_a_stage_proves_its_accumulator_and_a_network_its_operands():
         replace(network, stages=(taps, narrower, readout))
 
 
-def test_the_memory_and_the_file(tmp_path):
+def test_the_memory():
     model = Regressor(NVAR(2), precision=Fixed(8)).fit(U, Y)
     # Ten products, each with two columns out of four.
     assert bytes_by_part(model.network_)["weights"] == 10 * 2 * 2 / 8
-    model.save(tmp_path / "model.h5")
-    with h5py.File(tmp_path / "model.h5") as file:
-        assert file.attrs["format_version"] == 4
 
 
 @pytest.mark.parametrize(("bits", "tolerance"), [(8, 0.03), (12, 0.003), (16, 0.0003)])

@@ -202,11 +202,12 @@ def test_a_streams_state_is_codes(exact, narma):
     model, u = exact.quantize(Fixed(8), *narma), narma[0]
     stream, other = model.stream(), model.stream()
     stream.run(u[:300])
-    assert_array_equal(stream.state, model.trace(u)["states"][299])
+    start = model.network_.start
+    assert_array_equal(stream.state + start, model.trace(u)["states"][299])
     other.state = stream.state
     for bad in (0.5, 128):
-        with pytest.raises(ValueError, match="whole number from -128 to 127"):
-            other.state = np.full(100, bad)
+        with pytest.raises(ValueError, match=f"whole number from {-128 - start[0]} to {127 - start[0]}"):
+            other.state = bad - start
     with pytest.raises(ValueError, match="NaN"):
         other.step(float("nan"))
     assert other.step(u[300]) == model.predict(u)[300]
