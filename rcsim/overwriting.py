@@ -29,8 +29,9 @@ def require_replaceable(
     if checks.flag("force", force) or not target.exists():
         return
     advice = f"Choose another name, or give {checks.option('force', True)} to replace it."
-    if any(Path(given).exists() and target.samefile(given) for given in inputs):
-        raise ValueError(f"Writing {path} would overwrite a file that is read as an input. {advice}")
+    for given in inputs:
+        if Path(given).exists() and target.samefile(given):
+            raise ValueError(f"Writing {path} would overwrite {given}, a file that is read as an input. {advice}")
     if not target.stat().st_size:
         return
     if not kind.holds(target):

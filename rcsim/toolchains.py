@@ -24,6 +24,7 @@ from rcsim.network import DeviceError
 _EXTRAS = {
     "edge": {"ai_edge_litert": "ai-edge-litert", "ethosu": "ethos-u-vela", "openvino": "openvino", "tract": "tract"},
     "hardware": {"cobs": "cobs", "pyvisa": "pyvisa", "pyvisa_py": "pyvisa-py", "serial": "pyserial"},
+    "parquet": {"pyarrow": "pyarrow"},
 }
 _PACKAGES = {module: name for extra in _EXTRAS.values() for module, name in extra.items()}
 # By program, Debian's package where that has another name, and the variable that may give another command.

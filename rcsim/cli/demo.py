@@ -15,12 +15,14 @@ def demo(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for its files.")] = Path(
         "rcsim-demo"
     ),
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Train, save, export and check reservoirs, one of them in fixed point. Needs no file."""
     import rcsim
     from rcsim.cli.working import working
-    from rcsim.data.recordings import collect, read_sources
+    from rcsim.data.collecting import collect
+    from rcsim.data.recordings import read_sources
     from rcsim.data.writing import save_csv
     from rcsim.studies import holdout, scoring, splits
 
@@ -28,7 +30,9 @@ def demo(
         raise ValueError(f"{output} is a file, and the demo needs a folder. Name another with -o.")
     output.mkdir(parents=True, exist_ok=True)
     table = output / "narma10.csv"
-    save_csv(table, list(zip("uy", rcsim.datasets.narma(_STEPS, random_state=0), strict=True)))
+    u, y = rcsim.datasets.narma(_STEPS, random_state=0)
+    _require_own(table, u[0], force)
+    save_csv(table, [("u", u), ("y", y)], force)
     data = collect(read_sources([table]), ["u"], ["y"])
     parts = splits.split(data, 0.2, "last", 0, is_series=True, order_matters=None)
 
@@ -44,8 +48,8 @@ def demo(
         with working(f"Training and exporting the {title}"):
             model = scoring.fit(rcsim.Regressor(layer, precision=precision, random_state=0), parts.train)
             outcome = holdout.examine(model, parts, is_series=True)
-            model.save(saved)
-            check = rcsim.load(saved).export(graph, data=data.inputs.values)
+            model.save(saved, force=force)
+            check = rcsim.load(saved).export(graph, data=data.inputs.values, force=force)
         scores[title] = outcome.scores
         verdict = "equal bit for bit" if check.exact else f"the largest error is {check.max_error:.1e}"
         checks.append(f"  {graph}: in {check.device} over {check.steps:,} steps, {verdict}")
@@ -74,3 +78,21 @@ def demo(
         f"  rcsim train {csv} --target y --units 500 --set input_scaling=0.03 --report {page} -o {mine}\n"
         f"  rcsim study {csv} --target y --units 100 --bits 8,12,16 -o {report}"
     )
+
+
+def _require_own(table: Path, first: float, force: bool) -> None:
+    """An earlier demo shows by its table. Without that, models and graphs of the same names are the user's."""
+    from rcsim.export import GRAPH
+    from rcsim.overwriting import Kind, require_replaceable
+    from rcsim.store import MODEL
+
+    def is_own(path: Path) -> bool:
+        with path.open("rb") as stream:
+            return stream.read(100).startswith(f"u,y\n{first},".encode())
+
+    name = "from an earlier demo"
+    require_replaceable(table, Kind(name, is_own), force)
+    has_run = table.exists() and is_own(table)
+    for stem in ("esn", "delay", "fixed"):
+        for suffix, kind in {".h5": MODEL, ".onnx": GRAPH}.items():
+            require_replaceable(table.with_name(stem + suffix), kind if has_run else Kind(name, lambda _: False), force)

@@ -13,7 +13,7 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that train o
 DataFiles = Annotated[
     list[Path],
     Argument(
-        metavar="DATA...", help="Text tables, workbooks, .npy, .npz, .mat or HDF5 files, or folders: a sequence each."
+        metavar="DATA...", help="Text tables, workbooks, .npy, .npz, .mat, HDF5, Parquet or .ts files, or folders."
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -99,13 +99,25 @@ class Reading:
     header: Annotated[
         str | None, Option(metavar="LINE|none", help="The line with the column names. Found by default.")
     ] = None
-    encoding: Annotated[str, Option(metavar="NAME", help="Of text files, such as cp1252 or utf-16.")] = "utf-8-sig"
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of text files, such as cp1251. Found by default.")] = (
+        None
+    )
+    missing: Annotated[
+        list[str] | None,
+        Option(metavar="CODE|none", help="What stands for a gap. May repeat. By default, a usual code such as -999."),
+    ] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="Of a workbook, or its number from 1.")] = None
     variable: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="The array to read from .npz, .mat or HDF5. May repeat. By default, all."),
+        Option(metavar="NAME", help="An array in .npz, .mat or HDF5, or a pattern. May repeat. By default, all."),
     ] = None
     transpose: Annotated[bool, Option("--transpose", help="The arrays have a column for each step.")] = False
+    axes: Annotated[
+        str | None, Option(metavar="A,B,C", help="Those of an array in turn, such as steps,sequences,columns.")
+    ] = None
+    row_sequences: Annotated[
+        str | None, Option(metavar="COLUMN|none", help="Each row is a sequence, and this column has its label.")
+    ] = None
 
 
 def with_reading(command: Callable[..., None]) -> Callable[..., None]:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from rcsim import checks
-from rcsim.data import roles, stored
-from rcsim.data.array_choice import choose, stem_of
+from rcsim import checks, progress
+from rcsim.checks import option
+from rcsim.data import gaps, roles, stored
+from rcsim.data.array_choice import choose, in_order
 from rcsim.data.block import Block
 from rcsim.data.cells import MOST_COLUMNS
+from rcsim.data.notes import Repair
 from rcsim.data.stored import Address
 from rcsim.data.tables import Table
+from rcsim.data.variables import stem_of
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, block_length, bounds_of, made, slices, spread
 
@@ -25,6 +29,8 @@ from rcsim.network.rows import are_lazy, block_length, bounds_of, made, slices, 
 _HEAD = 300
 # Named columns up to this many values are loaded at once, so that their time stamps are seen as a text file's are.
 _LOADED_VALUES = 2**22
+# So many of a column's lowest and highest values show whether a code among them lies far from the others.
+_OUTLINE = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +38,8 @@ class ArrayTable(Table):
     """`_columns` has the array that each column lies in, and its place or field there.
 
     While the arrays are on disk, `frame` has only their first rows. `_aliases` has the columns that the name of a
-    variable stands for.
+    variable stands for. `target` is the column that the file itself gives as its labels. With a `doubt` about its axes,
+    the table gives no numbers.
     """
 
     steps: Array = field(repr=False)
@@ -40,11 +47,23 @@ class ArrayTable(Table):
     _columns: dict[str, tuple[int, Any]] = field(repr=False)
     _aliases: dict[str, list[str]] = field(repr=False)
     _settings: list[list[str]] = field(repr=False)
+    _missing: gaps.Missing = None
+    _order: tuple[str, ...] = ()
+    target: str | None = None
+    doubt: str | None = None
 
     @classmethod
-    def open(cls, address: Address, names: Sequence[str] = (), transpose: bool = False) -> ArrayTable:
+    def open(
+        cls,
+        address: Address,
+        names: Sequence[str] = (),
+        transpose: bool = False,
+        axes: str | Sequence[str] | None = None,
+        missing: gaps.Missing = None,
+        loaded_for: str | None = None,
+    ) -> ArrayTable:
         """One array is a table without a header, unless it has fields. Several give their names to their columns."""
-        chosen = choose(address, names, transpose)
+        chosen = choose(address, names, transpose, axes, finds_unwritten=missing is not False)
         first = max(chosen.arrays.values(), key=_axes)
         if _axes(first) > 3 or not first.shape or min(first.shape) < 1:
             raise ValueError(
@@ -53,37 +72,77 @@ class ArrayTable(Table):
             )
         count, steps = first.shape[:2] if _axes(first) == 3 else (1, first.shape[0])
         checks.require_memory(64 * count, f"The {count:,} sequences of {address}", "Give fewer.")
-        table = cls(
-            path=Path(str(address)),
-            frame=pd.DataFrame(),
-            notes=chosen.notes,
+        table = replace(
+            cls._empty(Path(str(address)), np.full(count, steps), chosen.notes, missing),
             has_header=len(chosen.arrays) > 1 or bool(first.dtype.names),
+            _settings=chosen.settings,
+            _order=chosen.axes,
+            doubt=chosen.doubt,
+        )
+        for stem, array in chosen.arrays.items():
+            table = table._adding(array, stem, is_numbered=not table.has_header, is_stack=_axes(first) == 3)
+        if loaded_for or (table.has_header and len(table) * len(table._columns) <= _LOADED_VALUES):
+            return table.holding(stored.in_memory(table.arrays, str(address), loaded_for or "", math.inf))._with_roles()
+        return table.holding(table.arrays)._with_roles()
+
+    @classmethod
+    def of(
+        cls,
+        path: Path,
+        columns: Mapping[str, Array],
+        lengths: Array,
+        notes: list[str],
+        missing: gaps.Missing,
+        target: str | None = None,
+    ) -> ArrayTable:
+        """Of columns in memory, whose rows are sequences of these lengths."""
+        places = {name: (place, 0) for place, name in enumerate(columns)}
+        table = replace(cls._empty(path, lengths, notes, missing), _columns=places, target=target)
+        table = table.holding([column[:, None] for column in columns.values()])._with_roles()
+        # Even as text, the file's own target is no input.
+        own = [target] if target else []
+        return replace(table, numeric=[*dict.fromkeys(table.numeric + own)], index_columns=table.index_columns + own)
+
+    @classmethod
+    def _empty(cls, path: Path, steps: Array, notes: list[str], missing: gaps.Missing) -> ArrayTable:
+        return cls(
+            path=path,
+            frame=pd.DataFrame(),
+            notes=notes,
+            has_header=True,
             numeric=[],
             time_column=None,
             index_columns=[],
             units={},
             _places={},
             _block=cast(Block, None),
-            steps=np.full(count, steps),
+            steps=steps,
             arrays=[],
             _columns={},
             _aliases={},
-            _settings=chosen.settings,
+            _settings=[],
+            _missing=missing,
         )
-        for stem, array in chosen.arrays.items():
-            table = table._adding(array, stem, is_numbered=not table.has_header, is_stack=_axes(first) == 3)
-        is_small = table.has_header and len(table) * len(table._columns) <= _LOADED_VALUES
-        table = table.holding([stored.read(each, slice(None)) for each in table.arrays] if is_small else table.arrays)
-        columns = {name: table.frame[name] for name in table.names}
-        numeric = [name for name, column in columns.items() if column.dtype.kind in "if"]
-        if not table.has_header:
-            return replace(table, numeric=numeric)
-        time_column, _, counters = roles.time_and_counters(columns, {})
-        return replace(table, numeric=numeric, time_column=time_column, index_columns=counters)
+
+    def _with_roles(self) -> ArrayTable:
+        numeric = [name for name, kind in self.frame.dtypes.items() if kind.kind in "if"]
+        if not self.has_header:
+            return replace(self, numeric=numeric)
+        time_column, _, counters = roles.time_and_counters(dict(self.frame.items()), {})
+        return replace(self, numeric=numeric, time_column=time_column, index_columns=counters)
+
+    def _require_settled(self) -> None:
+        if self.doubt:
+            raise ValueError(self.doubt)
 
     @property
     def _where_else(self) -> str:
-        return "A target that is an array of its own is --target FILE.npy, or --target /NAME in the same file."
+        if Address.of(self.path) is None:
+            return "Choose among those."
+        return (
+            "A target that is an array of its own is --target FILE.npy, or --target /NAME in the same file. "
+            "Variables whose names differ from file to file are read by a pattern, as in --variable 'run*'."
+        )
 
     def find(self, name: str) -> str:
         columns = [] if str(name) in self._columns else self._aliases.get(str(name), [])
@@ -95,24 +154,30 @@ class ArrayTable(Table):
 
     def beside(self, address: Address) -> tuple[ArrayTable, list[str]]:
         """With the columns of another array, which are named after it and are no inputs by default; and their names."""
-        array = stored.opened(str(address))
+        array = stored.opened(str(address), finds_unwritten=self._missing is not False)
+        if self._order:
+            array = in_order(array, self._order, (len(self.steps), self.steps[0]))
         stem = stem_of(array.name) or address.path.stem
-        if address.path == Path(str(self.path)) and array.name and array.name in self._aliases:
+        own = Address.of(self.path)
+        if own and own.path == address.path and array.name in self._aliases:
             return self, self._aliases[array.name]
         if stem in self._aliases and array.name:
             stem = array.name.strip("/")  # /out/v beside /in/v
         table = self._adding(array, stem, is_numbered=False, is_stack=len(self.steps) > 1 or array.ndim == 3)
         arrays = table.arrays if are_lazy(*self.arrays) else [each[:] for each in table.arrays]
-        return table.holding(arrays), table._aliases[stem]
+        # A value for each row or sequence settles which way the table lies.
+        return replace(table.holding(arrays), doubt=None if array.ndim == 1 else self.doubt), table._aliases[stem]
 
     def _adding(self, array: Any, stem: str, *, is_numbered: bool, is_stack: bool) -> ArrayTable:
         """The frame is not yet brought up to date."""
         count, wanted = len(self.steps), (len(self.steps), int(self.steps[0])) if is_stack else (len(self),)
+        if is_stack and np.ptp(self.steps) and array.shape != (count,):
+            is_stack, wanted = False, (len(self),)
         width = math.prod(array.shape[len(wanted) :])
         if len(self._columns) + width > MOST_COLUMNS:
             raise ValueError(
                 f"{self.path} has {len(self._columns) + width:,} columns, and the limit is {MOST_COLUMNS:,}. "
-                "If they are the steps, give --transpose."
+                f"If they are the steps, give {option('transpose', True)}."
             )
         if is_stack and array.shape == (count,):
             each, bounds = _rows(array, is_stack=False)[:], bounds_of(self.steps)
@@ -120,7 +185,7 @@ class ArrayTable(Table):
         elif array.shape[: len(wanted)] != wanted or _axes(array) > len(wanted) + 1 or width < 1:
             raise ValueError(
                 f"The array {stem!r} has the shape {array.shape}, but the rows of {self.path} are {wanted}. "
-                "Choose among a file's arrays with --variable."
+                f"Choose among a file's arrays with {option('variable')}."
             )
         else:
             values = _rows(array, is_stack)
@@ -131,32 +196,43 @@ class ArrayTable(Table):
             raise ValueError(f"{self.path} would have a second column {name!r}. Rename it, or give it once.")
         columns = self._columns | {name: (len(self.arrays), key) for name, key in zip(names, keys, strict=True)}
         aliases = self._aliases | {alias: [name] for alias, name in zip(named, names, strict=True)}
+        others = [*array.links, *array.aliases]
+        aliases = dict.fromkeys([*others, *map(stem_of, others)], names) | aliases
         aliases |= dict.fromkeys(filter(None, (stem, array.name)), names)
         return replace(self, arrays=[*self.arrays, values], _columns=columns, _aliases=aliases)
 
     def holding(self, arrays: list[Array]) -> ArrayTable:
         """With these in the place of its arrays, such as the same in memory."""
-        frame = _frame([array[:_HEAD] if are_lazy(*arrays) else array for array in arrays], self._columns)
+        is_lazy = are_lazy(*arrays)
+        columns = _plain_columns([array[:_HEAD] if is_lazy else array for array in arrays], self._columns)
+        repair = None if is_lazy else _blank_codes(columns, self._missing)
+        if repair and repair not in self.notes:
+            self.notes.append(repair)
+            if len(self.frame):  # The notes were shown when it was opened.
+                progress.warn(UserWarning(f"{self.path}: {repair}"))
         places = {name: place for place, name in enumerate(self._columns)}
-        return replace(self, frame=frame, arrays=arrays, _places=places)
+        return replace(self, frame=pd.DataFrame(columns), arrays=arrays, _places=places)
 
     def times(self) -> Array | None:
         return None if are_lazy(*self.arrays) else super().times()
 
     def whole(self) -> pd.DataFrame:
         """A stack has an index of (sequence, step)."""
+        self._require_settled()
         frame = self.frame if self.has_header else self.frame.set_axis(range(len(self.names)), axis=1)
         if len(self.steps) > 1:
-            levels = [range(len(self.steps)), range(self.steps[0])]
-            frame = frame.set_axis(pd.MultiIndex.from_product(levels, names=["sequence", "step"]))
-        interval = roles.stated_interval(self._settings, ".")
+            sequences = np.repeat(np.arange(len(self.steps)), self.steps)
+            levels = [sequences, np.arange(len(self)) - bounds_of(self.steps)[sequences]]
+            frame = frame.set_axis(pd.MultiIndex.from_arrays(levels, names=["sequence", "step"]))
+        interval = roles.stated_interval(self._settings)
         if interval is None and (name := self.time_column) is not None:
-            interval = roles.measured_interval(frame[name], roles.time_scale(name, "", frame[name]) or 1.0)
+            stamps = frame[name].iloc[: self.steps[0]]
+            interval = roles.measured_interval(stamps, roles.time_scale(name, "", stamps) or 1.0)
         frame.attrs = {"notes": self.notes} | ({} if interval is None else {"sample_interval": interval})
         return frame
 
     def __len__(self) -> int:
-        return len(self.steps) * int(self.steps[0])
+        return int(self.steps.sum())
 
     @property
     def lengths(self) -> Array:
@@ -165,16 +241,24 @@ class ArrayTable(Table):
     def column(self, name: str) -> pd.Series:
         return self.frame[name]
 
-    def numbers(self, names: Sequence[str], fill: str | None = None, groups: Sequence[Array] = ()) -> Array:
+    def with_gaps(self, name: str) -> Array:
+        self._require_numbers(name)
+        return super().with_gaps(name)
+
+    def _require_numbers(self, name: str) -> None:
+        self._require_settled()
+        if self.frame[name].dtype.kind not in "if" and roles.as_truths(self.frame[name]) is None:
+            advice = " If it has classes, give --classify." * (option("classify", True) == "--classify")
+            raise ValueError(f"{self.path}: Column {name!r} holds no real numbers.{advice}")
+
+    def numbers(self, names: Sequence[str], fill: str | None = None) -> Array:
         names = [self.find(name) for name in names]
         for name in names:
-            if self.frame[name].dtype.kind not in "if" and roles.as_truths(self.frame[name]) is None:
-                raise ValueError(
-                    f"{self.path}: Column {name!r} holds no real numbers. If it has classes, give --classify."
-                )
+            self._require_numbers(name)
         if not are_lazy(*self.arrays):
-            return super().numbers(names, fill, groups)
+            return super().numbers(names, fill)
         places = [self._columns[name] for name in names]
+        codes = cache(self._codes)
 
         def read(rows: slice) -> Array:
             result = np.empty((rows.stop - rows.start, len(names)))
@@ -186,9 +270,26 @@ class ArrayTable(Table):
                     f"{self._cell(rows.start + row, names[at], result[row, at], 'a finite number')} Correct it, or "
                     "fill the gaps with --fill previous|linear."
                 )
+            for at in np.flatnonzero(gaps.coded(result, self._missing).any(axis=0)):
+                for row in np.flatnonzero(np.isin(result[:, at], codes(names[at])))[:1]:
+                    raise ValueError(
+                        f"{self._cell(rows.start + row, names[at], f'{result[row, at]:g}', 'a sample')} It is a code "
+                        "for a gap: fill the gaps with --fill previous|linear. If it was measured, give --missing none."
+                    )
             return result
 
         return made(len(self), read)
+
+    def _codes(self, name: str) -> Array:
+        """Those values of a column on disk that stand for gaps, as its whole length shows them."""
+        (source, key), outline, found = self._columns[name], np.empty(0), np.empty(0)
+        for rows in slices(len(self), block_length(self.arrays[source])):
+            values = np.unique(_picked(self.arrays[source], rows, [key]).astype(float))
+            if self._missing is not None:
+                found = np.union1d(found, values[gaps.coded(values, self._missing)])
+            outline = np.union1d(outline, values[np.isfinite(values)])
+            outline = np.union1d(outline[:_OUTLINE], outline[-_OUTLINE:])
+        return outline[gaps.coded(outline)] if self._missing is None else found
 
     def labels(self, name: str, unlabelled: Any = None) -> Array:
         if not are_lazy(*self.arrays):
@@ -196,7 +297,9 @@ class ArrayTable(Table):
         source, key = self._columns[name := self.find(name)]
 
         def read(rows: slice) -> Array:
-            labels = _plain(_picked(self.arrays[source], rows, [key])[:, 0])
+            block = {name: _plain(_picked(self.arrays[source], rows, [key])[:, 0])}
+            _blank_codes(block, self._missing or False)
+            labels = block[name]
             if labels.dtype.kind != "f":
                 return labels
             for row in np.flatnonzero(~(np.abs(labels) <= 2**53) | (labels != np.round(labels)))[:1]:
@@ -214,8 +317,11 @@ class ArrayTable(Table):
         return self._cell(row := int(bad.argmax()), name, self.frame[name].iloc[row], wanted)
 
     def _cell(self, row: int, name: str, value: Any, wanted: str) -> str:
-        sequence, step = divmod(int(row), int(self.steps[0]))
+        sequence = np.searchsorted(bounds := bounds_of(self.steps), row, side="right") - 1
+        step = row - bounds[sequence]
         place = f"row {step}" + f" of sequence {sequence}" * (len(self.steps) > 1)
+        if pd.isna(value) and any(isinstance(note, Repair) for note in self.notes):
+            return f"{self.path}: In {place}, column {name!r} has a gap."
         return f"{self.path}: In {place}, column {name!r} holds {value}, which is not {wanted}."
 
 
@@ -247,13 +353,24 @@ def _picked(array: Array, rows: slice, keys: list[Any]) -> Array:
 def _plain(values: Array) -> Array:
     """As int64, float64, or str objects with NaN for a gap."""
     if values.dtype.kind in "SUOMm":
-        cells = (cell.decode() if isinstance(cell, bytes) else str(cell) for cell in values)
-        return np.array([cell if cell not in ("", "NaT") else np.nan for cell in cells], object)
+        cells = np.array([cell.decode() if isinstance(cell, bytes) else str(cell) for cell in values], object)
+        return np.where((cells == "") | pd.isna(values), np.nan, cells)
     return values.astype(
         {"b": np.int64, "i": np.int64, "u": np.int64, "f": np.float64}.get(values.dtype.kind, values.dtype)
     )
 
 
-def _frame(arrays: list[Array], columns: dict[str, tuple[int, Any]]) -> pd.DataFrame:
+def _plain_columns(arrays: list[Array], columns: dict[str, tuple[int, Any]]) -> dict[str, Array]:
     own = ((name, arrays[source], key) for name, (source, key) in columns.items())
-    return pd.DataFrame({name: _plain(array[key] if array.dtype.names else array[:, key]) for name, array, key in own})
+    return {name: _plain(array[key] if array.dtype.names else array[:, key]) for name, array, key in own}
+
+
+def _blank_codes(columns: dict[str, Array], missing: gaps.Missing) -> Repair | None:
+    """Puts NaN in the place of the codes for a gap."""
+    found, words = {}, gaps.named(missing)[1]
+    for name, values in columns.items():
+        if values.dtype.kind in "if" and (is_gap := gaps.coded(values, missing)).any():
+            found[name], columns[name] = values[is_gap], np.where(is_gap, np.nan, values)
+        elif values.dtype.kind == "O" and words:
+            columns[name] = np.where(pd.Series(values).isin(words), np.nan, values)
+    return gaps.note(list(found), np.concatenate(list(found.values()))) if found else None

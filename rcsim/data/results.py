@@ -32,6 +32,8 @@ def delivered(
             write(result, whole)
             result = whole
         return result if per_sequence else inputs.like(result)
+    if not per_sequence:
+        inputs, result = inputs.as_given(result)
     form = "one" if per_sequence else inputs.form
     if form == "list" and not (isinstance(out, list | tuple) and len(out) == len(inputs)):
         raise ValueError(f"X is a list of {len(inputs)} sequences, so out must be a list of as many arrays or paths.")
@@ -140,7 +142,7 @@ def _place(data: Any) -> tuple[Any, ...] | None:
     if (address := stored.Address.of(data)) is not None:
         if address.dataset is None:
             return (address.path.resolve(),)
-        return (address.path.resolve(), address.array().name)
+        return (address.path.resolve(), address.array(finds_unwritten=False).name)
     if isinstance(data, np.memmap) and data.filename:
         return (Path(data.filename).resolve(),)
     is_dataset = hasattr(data, "file") and stored.is_stored(data)

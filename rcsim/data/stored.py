@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from rcsim import checks
-from rcsim.data.variables import Variable, Variables, only_array, variables
+from rcsim import checks, progress
+from rcsim.data.variables import Variable, Variables, of_dataset, only_array, variables
 from rcsim.network import Array, rows
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".he5", ".nxs")
@@ -43,28 +43,28 @@ class Address:
     def __str__(self) -> str:
         return f"{self.path}:{self.dataset}" if self.dataset else str(self.path)
 
-    def contents(self) -> Variables:
+    def contents(self, finds_unwritten: bool = True) -> Variables:
         """All that it stands for, with at least one array."""
         if not self.path.is_file():
             raise ValueError(f"There is no file {self.path}.")
         if self.dataset is None:
             return {"": only_array(self.path)}
-        if not (found := variables(self.path, self.dataset)):
+        if not (found := variables(self.path, self.dataset, finds_unwritten)):
             raise self.refusal(f"has no dataset {self.dataset!r}" if self.dataset else "holds no array")
         if all(isinstance(each, str) for each in found.values()):
             name, reason = next(iter(found.items()))
             raise ValueError(f"In {self.path}, {name} {reason}.")
         return found
 
-    def array(self) -> Variable:
+    def array(self, finds_unwritten: bool = True) -> Variable:
         """Single values beside the one array do not count."""
-        arrays = [each for each in self.contents().values() if not isinstance(each, str)]
+        arrays = [each for each in self.contents(finds_unwritten).values() if not isinstance(each, str)]
         if len(arrays := [each for each in arrays if not each.is_single] or arrays) > 1:
             raise self.refusal("needs the name of a dataset")
         return arrays[0]
 
     def refusal(self, cause: str, advice: str = "") -> ValueError:
-        found = variables(self.path)
+        found = variables(self.path, finds_unwritten=False)
         listed = ", ".join(list(found)[:20]) + ", ..." * (len(found) > 20) or "none"
         return ValueError(f"{self.path} {cause}. {advice or f'Give {self.path}:NAME.'} Its datasets are: {listed}.")
 
@@ -96,12 +96,14 @@ def on_disk(*data: Any) -> bool:
     return False
 
 
-def opened(data: Any) -> Any:
-    """With an array in the place of a path, or of each path in a list."""
+def opened(data: Any, finds_unwritten: bool = True) -> Any:
+    """With an array in the place of a path, or of each path in a list; and with HDF5's packed values and gaps."""
+    if isinstance(data, Variable):
+        return data
     if isinstance(data, list | tuple):
         return [opened(item) for item in data] if data and on_disk(data) else data
     if (address := Address.of(data)) is not None:
-        data = address.array()
+        data = address.array(finds_unwritten)
         if not data.ndim:
             raise ValueError(f"{address} holds a single value, and no rows.")
     elif isinstance(data, str | os.PathLike):
@@ -109,8 +111,12 @@ def opened(data: Any) -> Any:
             f"{data} is neither FILE.npy nor FILE.h5:/dataset, FILE.npz:NAME or FILE.mat:NAME. "
             "rcsim.read_table reads text tables."
         )
+    elif type(data).__module__.startswith("h5py.") and hasattr(data, "is_virtual") and is_stored(data):
+        data = of_dataset(data)
     elif is_stored(data) and not np.isfinite(data.shape).all():
         raise ValueError("The Dask array's length is unknown. Call compute_chunk_sizes() on it first.")
+    if isinstance(data, Variable) and data.repair:
+        progress.warn(UserWarning(data.repair))
     return data
 
 
@@ -139,7 +145,11 @@ def loaded(data: Any, name: str) -> Any:
 
 def read(array: Any, key: Any) -> Array:
     """A copy in memory, with text as str."""
-    values = np.array(array[key])
+    values = array[key]
+    values = values.compute() if hasattr(values, "dask") else values
+    if np.ma.is_masked(values) and values.dtype.kind in "biuf":  # As netCDF4 gives its gaps.
+        values = values.astype(np.float64).filled(np.nan)
+    values = np.array(values)
     release(array)
     if values.dtype.kind == "S" or (values.dtype.kind == "O" and values.size and isinstance(values.flat[0], bytes)):
         return np.char.decode(values.astype("S"), "utf-8").astype(object)

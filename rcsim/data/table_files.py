@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from rcsim import checks, progress, toolchains
+from rcsim.checks import option
 from rcsim.data.array_tables import ArrayTable
-from rcsim.data.stored import Address, in_memory
+from rcsim.data.gaps import Missing
+from rcsim.data.notes import Repair
+from rcsim.data.row_sequences import from_rows, load_ts
+from rcsim.data.stored import Address
 from rcsim.data.tables import Table, load_table
 from rcsim.data.times import time_fault
 
@@ -21,43 +28,123 @@ def read_table(
     delimiter: str | None = None,
     decimal: str | None = None,
     header: int | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str | None = None,
     sheet: str | int | None = None,
+    missing: Missing = None,
     variable: str | Sequence[str] | None = None,
     transpose: bool = False,
+    axes: str | Sequence[str] | None = None,
+    row_sequences: str | int | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV or space-separated file, an .xlsx workbook, or a .npy, .npz, .mat or HDF5 file.
+    """Read a table of text, an .xlsx workbook, or a .npy, .npz, .mat, HDF5, Parquet or .ts file.
 
-    The block of numbers, its header, the delimiter and the decimal mark are found from the file. Gaps are NaN.
-    `.attrs` has "notes" on what was left out and on uneven time stamps and, if it is known, the "sample_interval".
+    The block of numbers, its header, the delimiter and the decimal mark are found from the file. Gaps are NaN, and a
+    row that was left out or repaired gives a warning. `.attrs` has "notes" on what was left out and on uneven time
+    stamps and, where they are known, the "sample_interval" and the columns' "units".
 
     Parameters
     ----------
     delimiter : one character, "tab", or "space" for any run of blanks.
     decimal : "." or ",".
     header : the header's line number from 1, or False for none. Without one, columns are numbered from 0.
-    encoding : of a text file.
+    encoding : of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
     sheet : of a workbook, as a name or a number from 1.
-    variable : the array, struct or group to read, or a list of them. By default all, side by side.
+    missing : the code or codes for a gap, or False for none. By default, a usual one that lies far from the data.
+    variable : the array, struct, group or pattern to read, or a list of them. By default all, side by side.
     transpose : whether the matrices of an array file have their steps along the last axis.
+    axes : those of an array in turn, such as "steps,sequences,columns".
+    row_sequences : if each row is a sequence, the column of its label, or False if there is none.
     """
+    text: dict[str, Any] = {"delimiter": delimiter, "decimal": decimal, "header": header, "encoding": encoding}
     table = open_table(
-        path, variable, transpose, delimiter=delimiter, decimal=decimal, header=header, encoding=encoding, sheet=sheet
+        path, variable, transpose, axes, row_sequences, missing, loaded_for="read_table", sheet=sheet, **text
     )
-    if isinstance(table, ArrayTable):
-        table = table.holding(in_memory(table.arrays, str(table.path), "read_table", math.inf))
-    fault = time_fault(table.times(), table.lengths)
-    table.notes.extend([f"{fault.described()}."] if fault else [])
-    return table.whole()
+    for note in table.notes:
+        if isinstance(note, Repair):
+            progress.warn(UserWarning(f"{table.path}: {note}"))
+    if fault := time_fault(table.times(), table.lengths):
+        table.notes.append(f"{fault.described()}.")
+    if fault and fault.what == "runs backwards":
+        progress.warn(
+            UserWarning(
+                f"{table.path}: {fault.described()}. The rows are as in the file. fit and predict put them in the "
+                f"order of time only if X has the column {table.time_column!r}, or a DatetimeIndex."
+            )
+        )
+    frame = table.whole()
+    if units := {name: unit for name, unit in table.units.items() if unit and name in frame.columns}:
+        frame.attrs["units"] = units
+    return frame
 
 
 def open_table(
-    path: str | PathLike[str], variable: str | Sequence[str] | None = None, transpose: bool = False, **options: Any
+    path: str | PathLike[str],
+    variable: str | Sequence[str] | None = None,
+    transpose: bool = False,
+    axes: str | Sequence[str] | None = None,
+    row_sequences: str | int | None = None,
+    missing: Missing = None,
+    loaded_for: str | None = None,
+    **options: Any,
 ) -> Table:
-    """`options` are those of `load_table`."""
-    if (address := Address.of(path)) is not None:
-        return ArrayTable.open(address, [variable] if isinstance(variable, str) else variable or (), transpose)
-    if variable or transpose:
-        option = "--variable" if variable else "--transpose"
-        raise ValueError(f"{option} is for .npy, .npz, .mat and HDF5 files, and {path} is none. Leave it out.")
-    return load_table(path, **options)
+    """`options` are those of `load_table`. Arrays stay on disk unless they are `loaded_for` something."""
+    # The command line has only words.
+    missing = False if isinstance(missing, str | list) and missing in ("none", ["none"]) else missing
+    row_sequences = False if row_sequences == "none" else row_sequences
+    address, kinds = Address.of(path), [suffix.lower() for suffix in Path(path).suffixes]
+    for name, value in {"variable": variable, "transpose": transpose, "axes": axes}.items():
+        if value and address is None:
+            raise ValueError(
+                f"{option(name)} is for .npy, .npz, .mat and HDF5 files, and {path} is none. Leave it out."
+            )
+    table: Table
+    # A code for a gap is judged by a channel's values, and not by those of one step.
+    codes = False if row_sequences is not None and missing is None else missing
+    if address is not None:
+        if row_sequences is not None:
+            loaded_for = option("row_sequences")
+        names = [variable] if isinstance(variable, str) else variable or ()
+        table = ArrayTable.open(address, names, transpose, axes, codes, loaded_for)
+        if row_sequences is not None:
+            table = replace(table, doubt=None)
+    elif kinds[-1:] == [".ts"] or kinds[-2:] in ([".ts", ".gz"], [".ts", ".bz2"], [".ts", ".xz"]):
+        return load_ts(Path(path), options.get("encoding"), missing)
+    elif kinds[-1:] in ([".parquet"], [".pq"]):
+        table = _parquet(Path(path), codes)
+    else:
+        table = load_table(path, missing=codes, **options)
+    return table if row_sequences is None else from_rows(table, row_sequences, missing)
+
+
+def _parquet(path: Path, missing: Missing) -> ArrayTable:
+    arrow, parquet = toolchains.package("pyarrow"), toolchains.package("pyarrow.parquet")
+    with path.open("rb") as stream:
+        try:
+            file = parquet.ParquetFile(stream)
+            size = 8 * file.metadata.num_rows * file.metadata.num_columns
+            checks.require_memory(size, f"The table in {path}", "Save it as .npy or HDF5, which are read in blocks.")
+            frame = file.read().to_pandas()
+        except (arrow.ArrowException, OSError) as error:
+            raise ValueError(f"{path} is damaged, or no Parquet file: {str(error).rstrip('.')}.") from None
+    if isinstance(frame.columns, pd.MultiIndex):
+        frame.columns = [" ".join(map(str, levels)).strip() for levels in frame.columns]
+    if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex) and frame.index.name is None:
+        frame = frame.rename_axis("time")
+    if kept := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(kept)
+    columns, notes = {}, []
+    for name, column in frame.items():
+        column = column.astype(object).infer_objects() if isinstance(column.dtype, pd.CategoricalDtype) else column
+        held = pd.api.types.infer_dtype(column)
+        if held == "timedelta64":
+            columns[str(name)] = column.dt.total_seconds().to_numpy()
+        elif held in ("floating", "decimal", "integer", "boolean"):
+            is_whole = held in ("integer", "boolean") and not column.hasnans
+            columns[str(name)] = column.to_numpy(np.int64) if is_whole else column.to_numpy(float, na_value=np.nan)
+        elif held in ("string", "datetime64", "datetime", "date", "time", "period"):
+            columns[str(name)] = column.to_numpy(object)
+        else:
+            notes.append(f"Left out the column {name!r}, which holds neither numbers nor text.")
+    if not (columns and len(frame)):
+        raise ValueError(f"{path} holds no row of numbers or text.")
+    return ArrayTable.of(path, columns, np.array([len(frame)]), notes, missing)

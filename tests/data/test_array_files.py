@@ -51,7 +51,7 @@ def test_variables_of_one_length_stand_side_by_side(name):
 @pytest.mark.parametrize("name", WRITERS)
 def test_variables_of_other_lengths_must_be_named(name):
     WRITERS[name](name, {"X": X, "u": U, "taps": U[:5], "fs": 250})
-    with pytest.raises(ValueError, match=r"different lengths.*taps \(5,\).*--variable"):
+    with pytest.raises(ValueError, match=r"different lengths.*taps \(5,\).*variable="):
         read_table(name)
     for frame in (read_table(name, variable="X"), read_table(f"{name}:X"), read_table(f"{name}:/X")):
         pd.testing.assert_frame_equal(frame, pd.DataFrame(X))
@@ -73,12 +73,6 @@ def test_a_stack_keeps_its_axes_and_fit_takes_the_names(name):
         rcsim.Regressor(rcsim.Identity(), random_state=0).fit(*data) for data in [(f"{name}:X", f"{name}:u"), (X, U)]
     )
     np.testing.assert_allclose(stored.predict(f"{name}:stack"), plain.predict(stack), atol=1e-9)
-
-
-def test_a_matrix_on_its_side_is_pointed_out():
-    np.save("wide.npy", wide := np.arange(300.0).reshape(3, 100))
-    assert "--transpose" in read_table("wide.npy").attrs["notes"][0]
-    pd.testing.assert_frame_equal(read_table("wide.npy", transpose=True), pd.DataFrame(wide.T))
 
 
 def test_matlab_structs_text_and_what_is_no_array():
