@@ -67,7 +67,7 @@ def read_block(lines: list[str], layout: Layout, notes: list[str]) -> tuple[Bloc
 def _parsed(block: Block) -> tuple[list[NDArray[Any]], dict[int, str]]:
     layout, chunks, units = block.layout, [], {}
     places = range(layout.width + 1)  # One to spare, for a delimiter at the end of a line.
-    text = {place: str for place, each in enumerate(layout.kinds) if each == "text"}
+    text = {place: str for place, each in enumerate(layout.kinds) if each in ("text", "gap")}
     # Rarer words for a gap are found when their column is tidied.
     gaps = ["", "nan", *GAPS.intersection(cell for row in layout.rows for cell in row)]
     options: dict[str, Any] = {"sep": layout.delimiter.replace(" ", r"\s+"), "decimal": layout.decimal, **_AS_TYPED}

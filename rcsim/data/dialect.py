@@ -82,7 +82,7 @@ def find_delimiter(lines: list[str], decimal: str | None, header: int | None) ->
         rows = [split(line, mark) for line in body]
         if mark == ONE_COLUMN or 2 * sum(len(row) > 1 for row in rows) >= len(rows):
             values = "".join(cell for row in rows for cell in row if kind(cell) in VALUES)
-            scores[mark] = sum(map(str.isdigit, values))
+            scores[mark] = sum(map(str.isdigit, values)) * (0.9 if mark == " " else 1)  # Prose has spaces too.
     best = max(scores, key=lambda mark: scores[mark])
     commas = [line.strip() for line in body if "," in line]
     if best not in (ONE_COLUMN, " ") or not commas or decimal == "," or not scores.get(","):

@@ -107,7 +107,7 @@ class Layout:
             is_units = units == texts or (2 * len(units) >= len(texts) and not has_values)
         else:  # V or m may be a name, as it is beside the name of a column of text.
             is_units = bool(units) and all(map(UNIT.fullmatch, filter(None, cells)))
-        if is_units and ("text" in held or not has_values):
+        if is_units and ("text" in held or not has_values) and (cells[1:] or not is_wide):
             return "units"
         if "text" not in held and (has_values or "gap" in held):
             return "data"
@@ -127,10 +127,12 @@ class Layout:
 
     def _find_the_first_row(self, header: int | None) -> list[int]:
         """Gives the lines above it that are not empty. Rows with bad cells may precede the first complete one."""
-        complete = (
-            row for row in range(len(self.rows)) if all(self.cells[row][c] == self.kinds[c] for c in self.steady)
-        )
-        self.start = min(next(complete, self.body[0]), self.body[0]) if self.steady else self.run[0]
+        # A setting such as "Samples,100" may fit the columns too, but its word stands alone.
+        keys = Counter(cells[0] for cells, held in zip(self.rows, self.cells, strict=True) if held[0] == "text")
+        settings = {key for key in keys if keys[key] == 1} if 2 * len(keys) < len(self.run) else set()
+        rows = (row for row in range(self.body[0]) if "".join(self.rows[row][:1]) not in settings)
+        complete = (row for row in rows if all(self.cells[row][c] == self.kinds[c] for c in self.steady))
+        self.start = next(complete, self.body[0]) if self.steady else self.run[0]
         looks = {row: self._line(row) for row in range(self.start) if set(self.cells[row]) != {"empty"}}
         above = list(looks)
         while above and (row := above[-1]) >= (header or 0):
@@ -191,7 +193,7 @@ class Layout:
     def _heading(self, above: list[int], header: int | None, notes: list[str]) -> tuple[list[str], list[str]]:
         """The names and the units."""
         used, look = above[-1:], self._line(above[-1]) if above else ""
-        full = [row for row in above[:-1] if sum(map(bool, self.rows[row])) >= len(self.valued)]
+        full = [row for row in above[:-1] if sum(map(bool, self.rows[row])) >= max(len(self.steady), 1)]
         # pandas writes a line for each level of the names, and then one with the name of the index.
         levels = [row for row in full if {*range(row, above[-1])} <= {*full} and all(self.rows[row][1:])]
         if header:

@@ -131,9 +131,8 @@ def _steps(column: Any) -> NDArray[np.float64]:
 def _is_counter(name: str, unit: str, column: Any) -> bool:
     name = name.casefold()
     named = name in ("index", "id", "unnamed: 0")
-    if not (
-        named or _COUNTER.fullmatch(name) or unit == "Sequence" or (unit and stated_interval([[name, unit]]))
-    ) or not holds(column, "number"):
+    is_stated = unit == "Sequence" or (unit and stated_interval([[name, unit]]))
+    if not (named or is_stated or _COUNTER.fullmatch(name)) or not holds(column, "number"):
         return False
     values = as_floats(column)
     values = values[np.isfinite(values)]

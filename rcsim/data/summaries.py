@@ -104,12 +104,8 @@ def _chance(above: NDArray[Any], last: float, is_sum: bool) -> float:
             return 0
         # A smooth signal that runs on, or one that doubles, shows nothing.
         runs_on = abs(last - above[-1]) <= 1.5 * np.abs(np.diff(above[-20:])).max(initial=0) <= above.std()
-        if (
-            runs_on
-            or abs(last) <= slack
-            or not np.ptp(above)
-            or np.allclose([*above[-2:], last], last / np.array([4, 2, 1]))
-        ):
+        doubles = abs(last - 2 * above[-1]) + abs(last - 4 * above[-2:][0]) < 0.01 * abs(last)
+        if runs_on or doubles or abs(last) <= slack or not np.ptp(above):
             return 1
         size, terms = abs(last) / np.abs(above).max(), np.count_nonzero(above)
         if has_fractions and size > 3 and terms > 9:

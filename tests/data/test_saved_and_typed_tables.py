@@ -371,3 +371,12 @@ def test_a_class_called_average_is_no_summary(load):
     values = np.random.default_rng(0).normal(size=6000).round(2)
     frame = pd.DataFrame({"grade": ["good", "poor", "good", "average"] * 1500, "y": values})
     assert np.array_equal(load(frame.to_csv(index=False)).frame["y"], values)
+
+
+def test_a_setting_that_fits_the_columns_is_no_row(load):
+    table = load(["Scale,0.5,0.25", "side,u,y", "rare," + ROWS[0], *each("north,{u},{y}")[1:]])
+    assert has_the_values(table)
+
+
+def test_a_remark_with_a_number_does_not_make_spaces_the_delimiter(load):
+    assert has_the_values(load(["when\tu\ty", *each("2024-01-01 00:{step:02}\t{u}\t{y}"), "Source: lab 3"]))

@@ -82,7 +82,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(load, form):
     pd.testing.assert_frame_equal(load(SAME[form]).frame, pd.DataFrame(CLEAN))
 
 
-@pytest.mark.parametrize("above", ["", "Cold run\n", "Cold run,\n", "Gain:,20\n", "# a comment\n"])
+@pytest.mark.parametrize("above", ["", "Cold run\n", "Cold run,\n", "[Data]\n", "Gain:,20\n", "# a comment\n"])
 def test_columns_without_a_header_are_numbered(load, above):
     table = load(above + ROWS)
     assert (table.has_header, table.names, list(table.frame.columns)) == (False, ["0", "1"], [0, 1])
@@ -333,6 +333,7 @@ def test_a_bad_cell_far_down_leaves_the_others_exact(load):
 
 
 def test_labels_come_back_as_written(load):
+    assert load("a,b\n1,EU\n2,NA\n3,NA\n").labels("b").tolist() == ["EU", "NA", "NA"]
     table = load("a,b,c,d\n3,NA ,0.5,1\n7.0,None,1,x\n3,EU,2,2\n")
     assert (table.labels("a").dtype, table.labels("a").tolist()) == (np.int64, [3, 7, 3])
     assert table.labels("b").tolist() == ["NA", "None", "EU"]
