@@ -79,7 +79,7 @@ def predict(
             coming = read(for_file(reading, future), [future]) if future else []
             columns = _forecast(model, recordings, forecast, coming, sequence, reading.fill)
 
-    if forecast is None and model.washout_ and not model.signature_.pool:
+    if forecast is None and model.network_.start is None and model.washout_ and not model.signature_.pool:
         terminal.note(
             f"The state starts at zero, so the first {model.washout_} rows of a sequence (the washout) can be far off."
         )
@@ -147,7 +147,7 @@ def _forecast(
     others = columns_of([channels[channel] for channel in given], data.inputs.categories)
     if not (model.signature_.inputs and model.signature_.targets):
         names = [name for channel, name in enumerate(channels) if channel in fed_back]
-        terminal.note(f"The model has no names, so its outputs are fed back by place, as {terminal.listing(names)}.")
+        terminal.note(f"The model has no names, so its outputs are taken to be the inputs {terminal.listing(names)}.")
     future = None
     if coming and not others:
         raise ValueError("Every input of this model is fed back from its outputs, so it takes no --future.")

@@ -14,15 +14,15 @@ from rcsim.cli.options import Reading
 from rcsim.data.collecting import collect
 from rcsim.data.recordings import SUFFIXES, Recordings, Source, default_inputs, files_in, loaded, read_sources
 from rcsim.data.stored import Address
+from rcsim.data.tables import Table
 from rcsim.estimators import Estimator
 from rcsim.files import require_writable
+from rcsim.network import Signature
 from rcsim.overwriting import Kind, require_replaceable
 from rcsim.store.container import is_model_file
 
 
-def read(
-    reading: Reading, paths: Sequence[Path], *_: Path | None, loaded_for: str | None = "This command"
-) -> list[Source]:
+def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "This command") -> list[Source]:
     """The files. Arrays stay on disk unless `loaded_for` something."""
     options = {name: value for name, value in vars(reading).items() if name != "fill"}
     if (header := reading.header) is not None:
@@ -108,12 +108,8 @@ def for_model(
                 f"{error} The model's inputs are {terminal.listing(signature.columns)}; "
                 "--input maps them onto other columns."
             ) from None
-        known = [sequence, *inputs, *(signature.targets or ()), *(targets or ())]
-        if not table.has_header and (others := default_inputs(table, known)):
-            terminal.note(
-                f"{table.path} has no header, so the inputs are taken by place: columns {terminal.listing(inputs)}, "
-                f"and not {terminal.listing(others)}. If it is laid out unlike the training file, give --input."
-            )
+        if not table.has_header:
+            _check_places(table, signature, inputs, default_inputs(table, [sequence, *inputs, *(targets or ())]))
     elif inputs:
         inputs = table.find_all(inputs)
     else:
@@ -145,3 +141,20 @@ def for_model(
         only_newest=only_newest,
     )
     return data.windows(*signature.window) if signature.window and signature.pool else data
+
+
+def _check_places(table: Table, signature: Signature, inputs: Sequence[str], others: Sequence[str]) -> None:
+    """A file without a header must be laid out as the training file was, though it may lack the targets."""
+    targets, count, width = set(signature.targets or ()), len(table.names), signature.width
+    if not (others := [name for name in others if name not in targets]):
+        return
+    if width is None:
+        terminal.note(
+            f"{table.path} has no header, so the inputs are taken by place: columns {terminal.listing(inputs)}, "
+            f"and not {terminal.listing(others)}. If it is laid out unlike the training file, give --input."
+        )
+    elif count > width or count < width - len(targets - set(table.names)):
+        raise ValueError(
+            f"{table.path} has no header and {count} columns, but the training file had {width}, with the inputs in "
+            f"{terminal.listing(inputs)}. Give --input with the number of each input's column in this file."
+        )

@@ -16,7 +16,7 @@ def score(
 ) -> None:
     """Measure a model's error on data that has the targets.
 
-    Each sequence starts from the zero state, and its washout is not scored.
+    Each sequence runs from the start. Its washout is not scored, nor is a gap in a target.
     """
     from rcsim.cli.reading import for_model, read
     from rcsim.cli.working import working

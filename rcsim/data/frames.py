@@ -77,7 +77,7 @@ def times_of(part: Any) -> Array | None:
 
 def _time_columns(frame: pd.DataFrame) -> dict[Any, pd.Series]:
     """Those that have a name of time, and are no signal such as a reaction time."""
-    named = [(place, name) for place, name in enumerate(frame.columns) if roles.names_steps(str(name))]
+    named = [(place, name) for place, name in enumerate(frame.columns) if roles.names_time(str(name))]
     found, frame = {}, bare(frame) if named else frame
     for place, name in named if len(frame) else ():
         column = frame.iloc[:, place]

@@ -107,13 +107,15 @@ def test_uneven_time_is_judged_within_each_sequence(rcsim_, frame):
     assert "Time" not in rcsim_(f"train gap.csv {line} --model rvfl").stderr
 
 
-def test_a_wider_file_without_a_header_is_not_read_in_silence(rcsim_):
+def test_a_wider_file_without_a_header_is_refused(rcsim_):
     frame = pd.read_csv("series.csv")
     frame[["y", "u"]].to_csv("two.csv", index=False, header=False)
     frame[["u", "y", "u"]].to_csv("three.csv", index=False, header=False)
     rcsim_("train two.csv --target 0 --units 10 -o m.h5")
-    assert "by place" not in rcsim_("predict m.h5 two.csv").stderr
-    assert "by place: columns 1, and not 2" in rcsim_("predict m.h5 three.csv").stderr
+    assert "3 columns, but the training file had 2" in rcsim_("predict m.h5 three.csv", 2).stderr
+    assert rcsim_("predict m.h5 three.csv --input 2").stdout == rcsim_("predict m.h5 two.csv").stdout
+    rcsim_("train three.csv --target 2 --input 1 --units 10 -o m.h5")
+    assert rcsim_("predict m.h5 three.csv").stderr == rcsim_("predict m.h5 two.csv").stderr == ""
 
 
 def test_a_folders_other_files_are_named(rcsim_):
@@ -132,5 +134,5 @@ def test_no_model_takes_the_place_of_a_data_file(rcsim_, command, name):
         file["u"] = np.arange(9.0)
     rcsim_("train series.csv --target y --units 10 -o m.h5")
     before = Path(name).read_bytes()
-    assert "what may be data" in rcsim_(f"{command} -o {name}", status=2).stderr
+    assert "--force" in rcsim_(f"{command} -o {name}", status=2).stderr
     assert Path(name).read_bytes() == before
