@@ -23,7 +23,7 @@ from rcsim.data.stored import Address
 from rcsim.data.tables import Table
 from rcsim.data.variables import stem_of
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, block_length, bounds_of, made, slices, spread
+from rcsim.network.rows import BLOCK_VALUES, are_lazy, block_length, bounds_of, made, slices, spread
 
 # Enough rows to tell what a column is for.
 _HEAD = 300
@@ -130,6 +130,11 @@ class ArrayTable(Table):
             return replace(self, numeric=numeric)
         time_column, _, counters = roles.time_and_counters(dict(self.frame.items()), {})
         return replace(self, numeric=numeric, time_column=time_column, index_columns=counters)
+
+    def for_inputs(self, count: int) -> ArrayTable:
+        """A model with about as many inputs as a wide matrix has columns settles which way that lies."""
+        is_settled = len(self.steps) == 1 and count <= len(self._columns) < 2 * count
+        return replace(self, doubt=None) if is_settled else self
 
     def _require_settled(self) -> None:
         if self.doubt:
@@ -368,9 +373,13 @@ def _plain_columns(arrays: list[Array], columns: dict[str, tuple[int, Any]]) -> 
 def _blank_codes(columns: dict[str, Array], missing: gaps.Missing) -> Repair | None:
     """Puts NaN in the place of the codes for a gap."""
     found, words = {}, gaps.named(missing)[1]
-    for name, values in columns.items():
-        if values.dtype.kind in "if" and (is_gap := gaps.coded(values, missing)).any():
-            found[name], columns[name] = values[is_gap], np.where(is_gap, np.nan, values)
-        elif values.dtype.kind == "O" and words:
+    numeric = [name for name, values in columns.items() if values.dtype.kind in "if"]
+    for part in slices(len(numeric), max(1, BLOCK_VALUES // len(next(iter(columns.values()))))):
+        marks = gaps.coded(np.column_stack([columns[name] for name in numeric[part]]), missing)
+        for at in np.flatnonzero(marks.any(axis=0)):
+            values = columns[name := numeric[part.start + at]]
+            found[name], columns[name] = values[marks[:, at]], np.where(marks[:, at], np.nan, values)
+    for name, values in columns.items() if words else ():
+        if values.dtype.kind == "O":
             columns[name] = np.where(pd.Series(values).isin(words), np.nan, values)
     return gaps.note(list(found), np.concatenate(list(found.values()))) if found else None

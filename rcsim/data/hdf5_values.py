@@ -194,7 +194,9 @@ def _end(dataset: h5py.Dataset, ends: dict[Any, tuple[int, int]]) -> tuple[int, 
 
 def _stop_together(dataset: h5py.Dataset, end: int, ends: dict[Any, tuple[int, int]]) -> bool:
     """Whether several columns end in that row, and none of the same length in its group goes on, but for an axis."""
-    columns = 0
+    if (key := (dataset.name and dataset.parent.name, len(dataset), end)) in ends:
+        return ends[key][1] > 1
+    ends[key], columns = (end, 0), 0
     for other in map(dataset.parent.get, dataset.parent) if dataset.name else [dataset]:
         if not isinstance(other, h5py.Dataset) or other.shape[:1] != dataset.shape[:1] or other.dtype.hasobject:
             continue
@@ -205,4 +207,5 @@ def _stop_together(dataset: h5py.Dataset, end: int, ends: dict[Any, tuple[int, i
             is_silent = (after[1:] == other.fillvalue).all()
             if not (is_silent or (other.ndim == 1 and (np.diff(after) > 0).all())):
                 return False
+    ends[key] = end, columns
     return columns > 1

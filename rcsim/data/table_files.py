@@ -109,7 +109,7 @@ def open_table(
             table = replace(table, doubt=None)
     elif kinds[-1:] == [".ts"] or kinds[-2:] in ([".ts", ".gz"], [".ts", ".bz2"], [".ts", ".xz"]):
         return load_ts(Path(path), options.get("encoding"), missing)
-    elif kinds[-1:] in ([".parquet"], [".pq"]):
+    elif kinds[-1:] == [".parquet"]:
         table = _parquet(Path(path), codes)
     else:
         table = load_table(path, missing=codes, **options)
@@ -142,7 +142,7 @@ def _parquet(path: Path, missing: Missing) -> ArrayTable:
             is_whole = held in ("integer", "boolean") and not column.hasnans
             columns[str(name)] = column.to_numpy(np.int64) if is_whole else column.to_numpy(float, na_value=np.nan)
         elif held in ("string", "datetime64", "datetime", "date", "time", "period"):
-            columns[str(name)] = column.to_numpy(object)
+            columns[str(name)] = column.astype(str).where(column.notna()).to_numpy(object)
         else:
             notes.append(f"Left out the column {name!r}, which holds neither numbers nor text.")
     if not (columns and len(frame)):
