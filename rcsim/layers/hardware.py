@@ -39,7 +39,8 @@ class Hardware(Layer):
             device.reset()
             row = draft.inputs[0] if sources == (INPUT,) else np.zeros(inputs)
             info["outputs"] = answer_of(device, row[None], None).shape[1]
-        return draft.add(External(inputs, info["outputs"], as_json(info | {"inputs": inputs}), device), sources)
+        stage = External(inputs, info["outputs"], as_json(info | {"inputs": inputs}), device, is_new=True)
+        return draft.add(stage, sources)
 
     def __sklearn_clone__(self) -> Self:
         return type(self)(self.device)

@@ -135,7 +135,7 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return _plain(value.tolist())
     # A channel such as /Dev1/ai0 is no path.
-    return _FOLDERS.sub(lambda found: "" if os.path.isdir(os.path.expanduser(found[1])) else found[0], str(value))
+    return _FOLDERS.sub(lambda found: "" if found[1] == "~" or Path(found[1]).is_dir() else found[0], str(value))
 
 
 def _facts(info: dict[str, Any], tables: tuple[str, ...]) -> dict[str, Any]:

@@ -8,13 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from rcsim import progress
 from rcsim.network import Array, External
-from rcsim.network.device import answer_of, judged_by
+from rcsim.network.device import acquiring_as, answer_of, judged_by
 from rcsim.simulate.stepper import OPEN_LOOP
 
-# Rounding may add this share of a state's standard deviation.
-_MOST_ROUNDING, _ROWS_TO_JUDGE = 1e-3, 20
+# A level of more spreads than this would cost float32 the digits that matter.
+_HIGH_LEVEL = 100
+_ROWS_TO_JUDGE = 20
 
 _lock = threading.RLock()
 # The number of each device's latest run, by the device's id. float32 holds any of them.
@@ -27,7 +27,7 @@ def run_external(stage: External, inputs: Array, resets: Array, state: Array, ou
             "This model's reservoir is hardware, and no device is attached: files and pickles do not keep one. "
             "Call model.attach(device), or give measured states to model.over_states()."
         )
-    with _lock, judged_by(stage.described, device):
+    with _lock, judged_by(stage.described, device), acquiring_as(stage.described, device):
         if state[0] and not resets[0] and _latest.get(id(device)) != state[0]:
             raise ValueError(
                 "The device has run something else or has failed since this stream or partial_fit last used it, so "
@@ -35,23 +35,30 @@ def run_external(stage: External, inputs: Array, resets: Array, state: Array, ou
             )
         # The stage's state is set last, so a run that fails cannot be continued.
         number = _latest[id(device)] = _latest.get(id(device), 0) % 2**24 + 1
+        answers = np.empty(outputs.shape)
         for start, stop in pairwise([0, *(np.flatnonzero(resets[1:]) + 1), len(inputs)]):
             if resets[start] or not state[0]:
                 device.reset()
-            outputs[start:stop] = answer = answer_of(device, inputs[start:stop], stage.width)
-            _warn_of_rounding(answer, outputs[start:stop])
+            answers[start:stop] = answer_of(device, inputs[start:stop], stage.width)
+        if stage.is_new:
+            _require_life(inputs, answers)
+            stage.take_offset(_high_levels(answers))
+        outputs[:] = answers if stage.offset is None else answers - stage.offset
         state[0] = number
 
 
-def _warn_of_rounding(answer: Array, kept: Array) -> None:
-    lost, spread = (kept - answer).std(axis=0), (answer - answer[0]).std(axis=0)
-    if len(answer) >= _ROWS_TO_JUDGE and np.mean((lost > _MOST_ROUNDING * spread) & (spread > 0)) > 0.25:
-        progress.warn(
-            RuntimeWarning(
-                "The device's outputs vary too little beside their level for float32. "
-                'Train with precision="float64", or subtract the level in the device.'
-            )
+def _require_life(inputs: Array, answers: Array) -> None:
+    if len(inputs) >= _ROWS_TO_JUDGE and np.ptp(inputs, axis=0).any() and not np.ptp(answers, axis=0).any():
+        raise ValueError(
+            f"The device's answers never change in {len(inputs):,} steps, though its inputs do, so there is nothing to "
+            "train on. Check that it is connected and on, and that the drive is strong enough."
         )
+
+
+def _high_levels(answers: Array) -> Array:
+    """0 for the other columns. By quantiles, since a device may take some steps to rise to its level."""
+    low, level, high = np.quantile(answers, [0.25, 0.5, 0.75], axis=0)
+    return np.where(np.abs(level) > _HIGH_LEVEL * (high - low), level, 0)
 
 
 class BlockStepper:

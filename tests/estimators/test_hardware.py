@@ -44,14 +44,54 @@ def test_the_states_unit_does_not_matter(unit):
     assert scores[0] > 0.8
 
 
-def test_states_that_float32_or_a_loose_cable_would_ruin_get_a_warning():
-    mesh = Mesh()
-    mesh.run = lambda block: 1550 + 1e-4 * np.array(Mesh.run(mesh, block))
-    with pytest.warns(RuntimeWarning, match="float64"):
-        Regressor(Hardware(mesh)).fit(U, Y)
-    assert Regressor(Hardware(mesh), precision="float64").fit(U, Y).score(U, Y) > 0.8
-    with pytest.warns(RuntimeWarning, match="never change"):
-        Regressor(Hardware(Mesh(unit=0))).fit(U, Y)
+class Raised(Mesh):
+    """Wavelengths, say."""
+
+    def run(self, block):
+        return 1550 + 1e-3 * np.array(super().run(block))
+
+
+def test_a_high_level_costs_no_digits(tmp_path):
+    expected = Regressor(Hardware(Mesh())).fit(U, Y).predict(U)
+    (model := Regressor(Hardware(Raised())).fit(U, Y)).save(tmp_path / "m.h5")
+    for each in (model, rcsim.load(tmp_path / "m.h5"), pickle.loads(pickle.dumps(model))):
+        assert_allclose(each.attach(Raised()).predict(U), expected, atol=2e-3)
+        assert_allclose(states := each.transform(U), 1550 + 1e-3 * states_of(U), atol=1e-9, rtol=0)
+        assert_allclose(each.over_states().predict(states), expected, atol=2e-3)
+    stacked, plain = (Regressor(rcsim.Stack([Hardware(each), rcsim.Taps(3)])).fit(U, Y) for each in (Raised(), Mesh()))
+    assert stacked.score(U, Y) == pytest.approx(plain.score(U, Y), abs=2e-3)
+
+
+def test_a_device_that_answers_a_constant_is_refused():
+    dead = Hardware(Mesh(unit=0))
+    for model in (Regressor(dead), Regressor(dead, direct=True), Regressor(rcsim.Stack([dead, rcsim.ESN(5)]))):
+        with pytest.raises(ValueError, match="never change"):
+            model.fit(U, Y)
+    one_lives = Regressor(Hardware(Mesh(unit=np.eye(12)[3]))).fit(U, U)
+    assert one_lives.score(U, U) > 0.1
+
+
+def test_files_hold_names_and_no_paths(fitted, tmp_path):
+    (folder := tmp_path / "private place").mkdir()
+    fitted.export(folder / "graph.onnx")
+    settings = {"table": folder / "a.csv", "notes": [f"from {folder}/b.txt"], "channel": "/Dev1/ai0"}
+    for device in (devices.connect("onnxruntime", address=folder / "graph.onnx"), Mesh(settings=settings)):
+        with devices.record(device, run := tmp_path / f"{type(device).__name__}.h5") as recorded:
+            (model := Regressor(Hardware(recorded)).fit(U, Y)).save(tmp_path / "m.h5")
+        for content in (run.read_bytes(), (tmp_path / "m.h5").read_bytes(), pickle.dumps(model)):
+            assert b"private place" not in content
+    kept = {"table": "a.csv", "notes": ["from b.txt"], "channel": "/Dev1/ai0"}
+    assert devices.read_recording(run).info["settings"] == kept
+    assert model.attach(Mesh(settings=settings)).score(U, Y) > 0.8
+
+
+def test_a_stored_model_with_paths_attaches_and_is_saved_without_them():
+    model = rcsim.load(Path(__file__).parents[1] / "devices" / "stored" / "version-1" / "mesh-model.h5")
+    model.attach(Mesh(3, settings={"model": "mesh.onnx", "table": Path("elsewhere/table.csv")}))
+    assert model.score(U, np.roll(U, 1)) > 0.1
+    assert b"/home/ada" not in pickle.dumps(model)
+    with pytest.raises(ValueError, match=r"other\.onnx"):
+        model.attach(Mesh(3, settings={"model": "other.onnx"}))
 
 
 def test_a_file_keeps_the_readout_and_the_settings_but_no_device(tmp_path):
