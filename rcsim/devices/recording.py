@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ import numpy as np
 
 from rcsim import progress
 from rcsim.data.sequences import as_sequences
+from rcsim.devices import agreement
 from rcsim.devices.driver import Driver, Model
-from rcsim.files import PathLike, require_writable
+from rcsim.files import PathLike
 from rcsim.network import Array, Device, DeviceError
-from rcsim.network.device import answer_of, as_json, info_of, judged_by, require_alike, require_device
-from rcsim.store import recording_file
-from rcsim.store.recording_file import Recording, read_recording
+from rcsim.network.device import acquiring_as, answer_of, as_json, info_of, judged_by, require_alike, require_device
+from rcsim.overwriting import require_replaceable
+from rcsim.store.recording_file import RECORDING, Recording, Writer, read_recording
 
 _BLOCK = 256
 
@@ -27,14 +28,20 @@ class ReplayWarning(UserWarning):
     """A recording that resumes has answered in place of its device."""
 
 
-def record(device: Device, path: PathLike) -> Driver:
+def record(device: Device, path: PathLike, *, force: bool = False) -> Driver:
     """The device, with each block written to the HDF5 file as it arrives. Closing this closes the device.
 
-    What the file holds already is not measured again: a script that was cut off goes on where it stopped.
+    A script that was cut off goes on where it stopped: what the file holds is taken from it, once a short stretch has
+    been measured again and agrees. A file that is no recording is replaced only with `force`.
     """
     with ExitStack() as stack:
         stack.callback(getattr(require_device(device), "close", lambda: None))
-        return Recorder(device, require_writable(path)).owning(stack)
+        require_replaceable(path, RECORDING, force)
+        writer = stack.enter_context(closing(Writer(Path(path).resolve())))
+        earlier = writer.resume() if Path(path).exists() and RECORDING.holds(Path(path)) else _blank(device)
+        stack.enter_context(judged_by(earlier.info, device))
+        stack.enter_context(acquiring_as(earlier.info, device))
+        return Recorder(device, earlier, writer, path).owning(stack)
 
 
 def replay(model: Model | None, address: str | None) -> Driver:
@@ -84,15 +91,13 @@ class Replay(Driver):
 class Recorder(Replay):
     """Replays each run from before at most once, so that a measurement that is repeated on purpose is made again."""
 
-    def __init__(self, device: Device, path: Path) -> None:
-        self._device, self._replays, self._has_said = device, True, False
-        earlier = read_recording(path) if path.exists() else Recording(json.loads(as_json(info_of(device))), [], [])
+    def __init__(self, device: Device, earlier: Recording, writer: Writer, path: PathLike) -> None:
+        self._device, self._writer, self._replays, self._has_said = device, writer, True, False
         super().__init__(earlier, path)
         self._require_same_device()
         self.info = earlier.info | info_of(device)
         self.info.setdefault("name", type(device).__name__)
-        self._held_resources.enter_context(judged_by(earlier.info, device))
-        self._sequences = len(earlier.inputs)
+        self._sequences, self._compared = len(earlier.inputs), 0
 
     def reset(self) -> None:
         super().reset()
@@ -117,15 +122,26 @@ class Recorder(Replay):
     def _run(self, rows: Array) -> Array:
         if self._has_failed:
             raise DeviceError("The device failed before, so its state is unknown. reset() starts again.")
+        if not self._writer.has_file:
+            self._recording = _blank(self._device)
+        # All of a file is acquired in one way, whichever a model asks for.
+        with acquiring_as(self._recording.info, self._device):
+            return self._answered(rows)
+
+    def _answered(self, rows: Array) -> Array:
         self._require_same_device()
         if isinstance(self._device, Driver):
             self._device.require_runnable(rows)
-        parts = [self._replayed(rows)] if self._sequence is None else []
-        done, size = sum(map(len, parts)), int(self.info.get("block", _BLOCK))
-        if done and not self._has_said:
-            self._has_said = True
-            progress.warn(ReplayWarning(f"Steps that {self._path} holds are taken from it, and not measured again."))
+        is_start, parts = not self._step, list[Array]()
         try:
+            if self._sequence is None and len(replayed := self._replayed(rows)):
+                if is_start:
+                    self._require_agreement(self._candidates[0])
+                parts.append(replayed)
+            done, size = sum(map(len, parts)), int(self.info.get("block", _BLOCK))
+            if done and not self._has_said:
+                self._has_said = True
+                progress.warn(ReplayWarning(f"The device agrees with {self._path}, whose steps are taken from it."))
             if done < len(rows) and self._sequence is None:
                 self._go_live()
             for start in range(done, len(rows), size):
@@ -142,6 +158,30 @@ class Recorder(Replay):
     def _require_same_device(self) -> None:
         tables = ("settings", "acquisition")
         require_alike(self._recording.info, self._device, str(self._path), "Record to another file.", *tables)
+
+    def _require_agreement(self, index: int) -> None:
+        """Of each run that is replayed, until enough steps were compared. Nothing of it goes into the file."""
+        if self._compared >= agreement.STEPS:
+            return
+        inputs, outputs = self._recording.inputs[index], self._recording.outputs[index]
+        played, compared = agreement.stretch(inputs, self.info.get("history"))
+
+        def measure() -> Array:
+            self._device.reset()
+            try:
+                with progress.listening(None):
+                    return answer_of(self._device, inputs[played], outputs.shape[1])[compared.start - played.start :]
+            except DeviceError as error:
+                error.completed = None
+                raise
+
+        if fault := agreement.difference(outputs[compared], measure, outputs):
+            raise ValueError(
+                f"The device no longer answers as in {self._path}: the steps {compared.start:,} to "
+                f"{compared.stop - 1:,} were measured again, and {fault}. Record to another file. To use the old "
+                'answers without the device, connect to the profile "recording".'
+            )
+        self._compared += compared.stop - compared.start
 
     def _go_live(self) -> None:
         """Brings the device to where the replay has got to, and chooses the run in the file that it continues."""
@@ -171,18 +211,20 @@ class Recorder(Replay):
 
     def _keep(self, inputs: Array, outputs: Array) -> None:
         assert self._sequence is not None
-        if not Path(self._path).exists():
-            recording_file.create(self._path, self.info, inputs.shape[1], outputs.shape[1])
-        recording_file.append(self._path, self._sequence, inputs, outputs, self.info)
+        self._writer.append(self._sequence, inputs, outputs, self.info)
         self._sequences = max(self._sequences, self._sequence + 1)
 
     def _start_over(self) -> None:
         """After a fault, all that the file holds is replayed once more, as for a script that is run again."""
-        self._step, self._has_failed = 0, True
+        self._step, self._compared, self._has_failed = 0, 0, True
         self._uses.clear()
-        if Path(self._path).exists():
-            self._recording = read_recording(self._path)
+        if self._writer.has_file:
+            self._recording = self._writer.resume()
             self._sequences = len(self._recording.inputs)
+
+
+def _blank(device: Device) -> Recording:
+    return Recording(json.loads(as_json(info_of(device))), [], [])
 
 
 def _joined(parts: list[Array], info: dict[str, Any]) -> Array:

@@ -35,11 +35,11 @@ def test_a_script_that_was_cut_off_goes_on_where_it_stopped(path):
     assert [len(run) for run in devices.read_recording(path).inputs] == [512]
     with devices.record(mended := Mesh(history=100, outputs=12), path) as device:
         assert_allclose(script(device), script(Mesh()), atol=1e-5)
-    assert mended.steps == 100 + (800 - 512) + 300
+    assert mended.steps == 150 + 100 + (800 - 512) + 300
     assert [len(run) for run in devices.read_recording(path).inputs] == [800, 300]
     with devices.record(idle := Mesh(outputs=12), path) as device, pytest.warns(devices.ReplayWarning, match="run.h5"):
         script(device)
-    assert idle.steps == 0
+    assert idle.steps == 150
 
 
 @pytest.mark.parametrize("fault", [DeviceError, OSError, KeyboardInterrupt])
@@ -143,7 +143,7 @@ def test_a_file_that_is_no_recording_is_left_alone(fitted, path):
     [
         (lambda file: file["steps"].write_direct(np.array(2**40)), "claims"),
         (lambda file: file["steps"].write_direct(np.array(6)), "do not fit"),
-        (lambda file: file.attrs.modify("format_version", 2), "format_version is 2"),
+        (lambda file: file.attrs.modify("format_version", 3), "format_version is 3"),
         (lambda file: (file.pop("outputs"), file.update(outputs=h5py.ExternalLink("other.h5", "/"))), "hold outputs"),
     ],
 )
