@@ -66,9 +66,10 @@ def states(
     column: Any = None,
     alignment: Alignment | None = None,
     reference: Any = None,
-    recalibrate: bool = False,
+    recalibrate: bool = True,
+    check: bool = True,
 ) -> Array:
-    """(steps, nodes), from a capture that spans both markers. Clipping, drift and a misfit give a `BenchWarning`.
+    """(steps, nodes), from a capture that spans both markers.
 
     Parameters
     ----------
@@ -77,10 +78,12 @@ def states(
     column : of a table or an array with several channels.
     reference : from `bench.reference` on the training capture. By default, drift counts from this one's start.
     recalibrate : whether to undo a drift of gain and level.
+    check : whether to refuse a capture that looks clipped, no longer follows the drive, or is a copy of it.
     """
     taken = _capture(capture, rate, column)
     measured = sampling.measured(taken, _required(waveform), alignment or align(taken, waveform))
-    sampling.warn_unless_driven(measured.states, waveform)
+    if checks.flag("check", check) and (fault := sampling.fault_of(measured, waveform)):
+        raise ValueError(f"{fault} If the node itself does this, give check=False.")
     reference = measured.markers[0] if reference is None else checks.array("reference", reference, values=2)
     return sampling.checked(measured, waveform, reference, checks.flag("recalibrate", recalibrate))
 

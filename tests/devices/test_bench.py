@@ -1,8 +1,10 @@
 """The bench on the virtual instruments, on ngspice, and with files that are moved by hand."""
 
+import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -73,11 +75,10 @@ def test_without_the_alignment_the_states_are_far_off(played):
     waveform, capture, expected = played
     found = bench.align(capture.volts, waveform, rate=capture.rate)
     assert (found.start, found.ppm) == (pytest.approx((137.3 + 16) * 1e-6, abs=6e-8), pytest.approx(100, abs=5))
-    with pytest.warns(bench.BenchWarning, match="no longer follow"):
-        errors = [
-            rcsim.metrics.nrmse(expected, bench.states(capture, waveform, alignment=each, recalibrate=True))
-            for each in (found, replace(found, ppm=0), replace(found, start=found.start + 1e-6))
-        ]
+    errors = [
+        rcsim.metrics.nrmse(expected, bench.states(capture, waveform, alignment=each, check=False))
+        for each in (found, replace(found, ppm=0), replace(found, start=found.start + 1e-6))
+    ]
     assert errors[0] < 0.01 < 0.3 < min(errors[1:])
 
 
@@ -130,15 +131,23 @@ def test_clocks_too_far_apart_give_the_right_states_or_none(ppm):
             bench.states(capture.volts, waveform, rate=rate)
 
 
-def test_a_capture_of_something_else_gets_a_warning():
+def test_a_capture_of_something_else_is_refused():
     u = np.tile(U, 5)
     waveform = bench.waveform(u, nodes=20)
     with devices.connect("virtual-bench", nodes=20) as device:
         capture = device.capture(waveform)
-    with pytest.warns(bench.BenchWarning, match="no longer follow"):
+    with pytest.raises(ValueError, match="no longer follow"):
         bench.states(capture, bench.waveform(u[:-1], nodes=20))
-    with pytest.warns(bench.BenchWarning, match="copy of the drive"):
+    with pytest.raises(ValueError, match=r"copy of the drive.*check=False"):
         bench.states(waveform.volts.repeat(10), waveform, rate=1e7)
+
+
+def test_a_drive_that_moves_to_the_nodes_other_slope_is_no_fault():
+    u = np.concatenate([U[:200] / 4, U[200:] / 4 + 0.8])
+    settings = {"mask": np.linspace(0.9, 1, 20), "marker": 0.1}
+    with devices.connect("virtual-bench", input_gain=3, feedback_gain=0.3, **settings) as device:
+        capture, expected = device.capture(waveform := bench.waveform(u, **settings)), device.run(u)
+    assert_allclose(bench.states(capture.volts, waveform, rate=capture.rate), expected, atol=0.01)
 
 
 def test_arrays_and_a_reference_from_another_file(played, tmp_path):
@@ -146,22 +155,43 @@ def test_arrays_and_a_reference_from_another_file(played, tmp_path):
     np.save(tmp_path / "later.npy", np.column_stack([0 * capture.volts, 1.05 * capture.volts + 0.1]))
     given = {"rate": capture.rate, "column": 1, "reference": bench.reference(capture, waveform)}
     with pytest.warns(bench.BenchWarning, match=r"\+5%"):
-        bench.states(tmp_path / "later.npy", waveform, **given)
-    assert_allclose(bench.states(tmp_path / "later.npy", waveform, **given, recalibrate=True), expected, atol=0.003)
+        bench.states(tmp_path / "later.npy", waveform, **given, recalibrate=False)
+    assert_allclose(bench.states(tmp_path / "later.npy", waveform, **given), expected, atol=0.003)
 
 
-def test_a_recording_of_a_bench_keeps_its_faults_and_its_limits(tmp_path):
+def test_a_recording_of_a_bench_keeps_its_limits(tmp_path):
     path, narrow = tmp_path / "run.h5", {"scope_range": [-1, 0.62], "block": 100}
     with devices.record(devices.connect("virtual-bench", **narrow), path) as device:
         with pytest.raises(ValueError, match="step 400"):
             device.run([*U, 7.0])
         assert not path.exists()
-        with pytest.warns(bench.BenchWarning, match="clipped"):
-            device.run(drive := np.concatenate([0 * U[:100], 2 * U[:100], 0 * U[:200]]))
-    with pytest.warns(RuntimeWarning, match="were clipped"):
-        devices.connect("recording", address=path).run(drive)
+        device.run(U[:10])
     with pytest.raises(ValueError, match="scope_range"):
         devices.record(devices.connect("virtual-bench"), path)
+
+
+@pytest.mark.filterwarnings("ignore::rcsim.devices.ReplayWarning")
+def test_what_was_stored_without_recalibration_goes_on_without(tmp_path):
+    stored = Path(__file__).parent / "stored" / "version-1"
+    model, path = rcsim.load(stored / "bench-model.h5"), shutil.copy(stored / "bench.h5", tmp_path)
+
+    def connected(**settings):
+        return devices.connect("virtual-bench", nodes=4, **settings)
+
+    def predicted(device):
+        with device:
+            return model.attach(device).predict(U)
+
+    before = predicted(connected(recalibrate=False))
+    assert_array_equal(predicted(connected()), before)
+    assert_array_equal(predicted(devices.record(connected(), tmp_path / "new.h5")), before)
+    assert not np.array_equal(predicted(connected(recalibrate=True)), before)
+    with devices.record(bench_ := connected(), path) as device:
+        device.run(U)
+        assert bench_.info["acquisition"]["recalibrate"] is False
+    assert [len(run) for run in devices.read_recording(path).inputs] == [400]
+    with pytest.raises(ValueError, match="recalibrate=False"):
+        devices.record(connected(recalibrate=True), path)
 
 
 def test_waveform_files(tmp_path):
@@ -174,6 +204,22 @@ def test_waveform_files(tmp_path):
     assert 1 / frame.attrs["sample_interval"] == pytest.approx(rate) == 30_000
     for volts in (frame["drive [V]"], samples, np.load(tmp_path / "drive.npy")):
         assert_allclose(volts, waveform.volts, atol=1e-7)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "npy", "wav"])
+def test_a_waveform_replaces_only_a_waveform(suffix, tmp_path):
+    waveform, path = bench.waveform(U[:5], hold=2), tmp_path / f"drive.{suffix}"
+    capture = {"csv": np.savetxt, "npy": np.save, "wav": lambda path, volts: wavfile.write(path, 1000, volts)}[suffix]
+    for write in (lambda: capture(path, U), lambda: path.write_text("RIFF notes")):
+        write()
+        before = path.read_bytes()
+        with pytest.raises(ValueError, match="force=True"):
+            waveform.save(path)
+        assert path.read_bytes() == before
+    waveform.save(path, force=True)
+    before = path.read_bytes()
+    bench.waveform(U[:9]).save(path)
+    assert path.read_bytes() != before
 
 
 @pytest.mark.parametrize(
@@ -192,25 +238,43 @@ def test_a_waveform_that_cannot_be_played_is_refused(settings, message):
         bench.waveform(U, **settings)
 
 
-def test_clipping_is_reported(played):
-    with pytest.warns(bench.BenchWarning, match="clipped"):
-        bench.states(np.minimum(played[1].volts, np.quantile(played[1].volts, 0.995)), played[0], rate=1e7)
-    with devices.connect("virtual-bench", scope_range=[-1, 0.62]) as device:
-        with pytest.warns(bench.BenchWarning, match="clipped"):
-            device.run(2 * U)
-        assert 0 < device.info["clipped"] < 0.5
+def test_a_clipped_file_is_refused_but_not_for_a_stray_sample(played):
+    waveform, capture, expected = played
+    with pytest.raises(ValueError, match="clipped"):
+        bench.states(np.minimum(capture.volts, np.quantile(capture.volts, 0.995)), waveform, rate=1e7)
+    stray = replace(capture, limits=(-1, np.sort(capture.volts)[-2]))
+    assert_allclose(bench.states(stray, waveform), expected, atol=0.003)
+
+
+def test_a_clipped_capture_is_taken_again_with_a_wider_range():
+    with devices.connect("virtual-bench", scope_range=[-1, 0.62]) as narrow, devices.connect("virtual-bench") as wide:
+        assert_allclose(narrow.run(2 * U), expected := wide.run(2 * U), atol=0.01)
+    assert expected.max() > 0.7
+    arm = [each.replace("{scope_span}", "1.3") for each in default_settings("visa-bench")["scope_commands"]["arm"]]
+    with devices.connect("virtual-bench", scope_commands={"arm": arm}) as stuck:
+        with pytest.raises(DeviceError, match="clipped"):
+            stuck.run(2 * U)
 
 
 def test_drift_is_noticed_and_can_be_undone(narma):
     """The gain grows by about 5% from the training to the test."""
-    with devices.connect("virtual-bench", gain_drift=0.01) as device:
+    with devices.connect("virtual-bench", gain_drift=0.01, recalibrate=False) as device:
         with pytest.warns(bench.BenchWarning, match=r"gain has drifted by \+\d%"):
             drifting = error_on(device, *narma)
         assert device.info["drift"] == pytest.approx(0.06, abs=0.01)
-    with devices.connect("virtual-bench", gain_drift=0.01, recalibrate=True) as device:
+    with devices.connect("virtual-bench", gain_drift=0.01) as device:
         corrected = error_on(device, *narma)
     with devices.connect("virtual-bench") as device:
         assert corrected < 1.1 * error_on(device, *narma) < drifting
+
+
+def test_a_slow_loops_echo_in_the_second_marker_is_not_taken_for_drift():
+    slow, states = {"feedback_gain": 0.99, "phase": 0, "input_gain": 0.3, "nodes": 20, "history": 30}, []
+    with devices.connect("virtual-bench", **slow) as device, pytest.warns(bench.BenchWarning, match="not settled"):
+        states.append(device.run(U + 0.4))
+    with devices.connect("virtual-bench", **slow, recalibrate=False) as device, pytest.warns(bench.BenchWarning):
+        states.append(device.run(U + 0.4))
+    assert rcsim.metrics.nrmse(*states) < 0.01
 
 
 def test_a_loaded_model_judges_drift_by_the_day_of_its_training(tmp_path):

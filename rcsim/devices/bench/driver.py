@@ -14,28 +14,39 @@ from rcsim.devices.bench.waveforms import Plan, Waveform
 from rcsim.devices.driver import Driver, Model
 from rcsim.network import Array, DeviceError
 
+# How often a clipped capture is taken again, with twice the scope's range.
+_WIDENINGS = 3
+
 
 class Bench(Driver):
     """A loop cannot wait between two blocks, so each waveform first plays the `history` steps before its own.
 
     `info` has the latest block's `start`, `ppm`, `correlation`, `clipped` and `drift`. Drift is judged by the
-    `reference`: the response to a marker when the bench was connected.
+    `reference`: the response to a marker when the bench was connected. `widen` doubles the scope's range.
     """
 
     def __init__(
-        self, info: dict[str, Any], plan: Plan, capture: Callable[[Waveform], Capture], settings: dict[str, Any]
+        self,
+        info: dict[str, Any],
+        plan: Plan,
+        capture: Callable[[Waveform], Capture],
+        settings: dict[str, Any],
+        widen: Callable[[], None] | None = None,
     ) -> None:
-        self.plan, self.capture = plan, capture
-        self._recalibrates = checks.flag("recalibrate", settings["recalibrate"])
+        self.plan, self.capture, self._widen = plan, capture, widen
+        is_open = checks.is_auto(settings["recalibrate"])
+        recalibrates = is_open or checks.flag("recalibrate", settings["recalibrate"], also="'auto'")
+        info = info | {"left_open": ["recalibrate"] if is_open else []}
         sizes = {"inputs": plan.mask.shape[1], "outputs": plan.nodes, "history": plan.history}
         sizes["block"] = checks.integer("block", settings["block"])
         tables = {
             "settings": plan.settings(),
-            "acquisition": {"history": plan.history, "recalibrate": self._recalibrates},
+            "acquisition": {"history": plan.history, "recalibrate": recalibrates},
         }
         super().__init__(info | sizes | {name: table | info.get(name, {}) for name, table in tables.items()}, None)
         self.reset()
-        self.info["reference"] = self._measured(Waveform.of(plan, self._earlier)).markers[0].tolist()
+        self._on_connecting = self._measured(Waveform.of(plan, self._earlier)).markers[0]
+        self.info["reference"] = self._on_connecting.tolist()
 
     def reset(self) -> None:
         self._earlier = np.empty((0, self.info["inputs"]))
@@ -54,20 +65,26 @@ class Bench(Driver):
                 raise
             reference = np.array(self.info["reference"])
             self.info["drift"] = measurement.drift(reference)[0]
-            states[start : start + size] = sampling.checked(measurement, waveform, reference, self._recalibrates)
+            recalibrates, jump = self.info["acquisition"]["recalibrate"], self._on_connecting[1] / reference[1] - 1
+            states[start : start + size] = sampling.checked(measurement, waveform, reference, recalibrates, jump)
             self._earlier = np.vstack([self._earlier, block])[-self.plan.history :]
             progress.report(start + len(block), len(rows))
         return states
 
     def _measured(self, waveform: Waveform) -> Measurement:
-        capture = self.capture(waveform)
-        try:
-            alignment = sampling.aligned(capture, waveform)
-            measurement = sampling.measured(capture, waveform, alignment)
-        except ValueError as error:
-            raise DeviceError(str(error)) from None
-        self.info |= vars(alignment) | {"clipped": measurement.clipped}
-        return measurement
+        for widenings in range(1 + (_WIDENINGS if self._widen else 0)):
+            if widenings and self._widen:
+                self._widen()
+            capture = self.capture(waveform)
+            try:
+                alignment = sampling.aligned(capture, waveform)
+                measurement = sampling.measured(capture, waveform, alignment)
+            except ValueError as error:
+                raise DeviceError(str(error)) from None
+            self.info |= vars(alignment) | {"clipped": measurement.clipped}
+            if not measurement.clipped:
+                return measurement
+        raise DeviceError(f"{sampling.clipping(measurement)} Widen the scope's range, or lower gain.")
 
 
 def require_no_model(name: str, model: Model | None) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,13 +16,21 @@ from rcsim.network.device import OVERLOAD
 _GAIN_DRIFT, _LEVEL_DRIFT = 0.02, 0.1
 # So large a change is hardly the scope's, and is worth one even where it is corrected.
 _LARGE_DRIFT = 0.15
+# Likewise a change between two connections, when a knob may have been turned.
+_JUMP = 0.05
 _MUCH_CLIPPING = 0.02
+# Clipping within this share of every node's steps is no more than a rare peak of noise.
+_RARE_CLIPPING = 0.01
+# The node times of rest before the second marker in which an echo is looked for.
+_REST = 200
+# An echo that would be taken for drift, and one that shows in the states.
+_FAINT_ECHO, _LOUD_ECHO = 0.004, 0.1
 # The nodes in each piece of a run that is compared with its drive.
 _PIECE = 2000
 
 
 class BenchWarning(RuntimeWarning):
-    """A capture is clipped, or the bench has drifted."""
+    """The bench has drifted, or its loop does not settle."""
 
 
 @dataclass(frozen=True)
@@ -36,11 +44,16 @@ class Capture:
 
 @dataclass(frozen=True)
 class Measurement:
-    """`markers` has the mean and the standard deviation of the response to each. `clipped` is a share of samples."""
+    """`markers` has the mean and the standard deviation of the response to each.
+
+    `clipped` is the share of the steps in which the worst node is clipped, or 0 if that is too rare to matter.
+    `echo` is what was left of the steps before the second marker, as a share of the response to a marker.
+    """
 
     states: Array
     markers: Array
     clipped: float
+    echo: float
 
     def drift(self, reference: Array) -> tuple[float, float]:
         """The larger change of either marker: in gain, and in level."""
@@ -55,7 +68,7 @@ def aligned(capture: Capture, waveform: Waveform) -> Alignment:
     try:
         return align(capture.volts, capture.rate, waveform)
     except ValueError as error:
-        if (clipped := _clipped(capture.volts, capture.limits)) > _MUCH_CLIPPING:
+        if (clipped := _beyond(capture.volts, capture.limits or _piles(capture.volts)).mean()) > _MUCH_CLIPPING:
             raise ValueError(f"{error} {clipped:.0%} of the samples are clipped: widen the scope's range.") from None
         raise
 
@@ -69,27 +82,50 @@ def measured(capture: Capture, waveform: Waveform, alignment: Alignment) -> Meas
         raise ValueError(
             "The capture ends before the second marker does. Capture for longer: with instruments, raise max_latency."
         )
-    values = means(capture.volts, start + (nodes + plan.window[0]) * per_node, np.ptp(plan.window) * per_node)
-    markers = values[: 2 * len(MARKER)].reshape(2, -1)
-    used = capture.volts[max(0, int(start)) : int(start + (nodes.max() + 1) * per_node)]
+    starts, length = start + (nodes + plan.window[0]) * per_node, np.ptp(plan.window) * per_node
+    markers, states = np.split(means(capture.volts, starts, length), [2 * len(MARKER)])
+    # The rest around the steps would look like a pile.
+    limits = capture.limits or _piles(capture.volts[int(starts[len(markers) - 1 + bool(count)]) : int(starts[-1])])
+    # Only what is averaged counts, and not an overshoot at a node's start.
+    is_clipped = means(_beyond(capture.volts, limits).astype(float), starts, length) > 0.25
+    shares = is_clipped[len(markers) :].reshape(waveform.steps, plan.nodes).sum(axis=0) / max(1, waveform.steps)
+    clipped = float(max(shares.max(), is_clipped[: len(markers)].mean()))
+    rest = starts[len(MARKER)] - per_node * np.arange(1, 1 + min(_REST, -(-plan.history * plan.nodes // 2)))
     return Measurement(
-        values[markers.size :].reshape(waveform.steps, plan.nodes),
-        np.column_stack([markers.mean(axis=1), markers.std(axis=1)]),
-        _clipped(used, capture.limits),
+        states.reshape(waveform.steps, plan.nodes),
+        np.array([[each.mean(), each.std()] for each in markers.reshape(2, -1)]),
+        clipped if clipped > _RARE_CLIPPING else 0.0,
+        _echo(capture.volts, rest, length) / (markers[: len(MARKER)].std() or 1),
     )
 
 
-def checked(measurement: Measurement, waveform: Waveform, reference: Array, recalibrate: bool) -> Array:
-    """The states. Recalibrated, they are what they would have been when the `reference` was taken."""
-    if measurement.clipped:
-        progress.warn(
-            BenchWarning(
-                "The capture is clipped, which the readout would learn. Widen the scope's range, or lower gain."
-            )
-        )
+def _echo(volts: Array, starts: Array, length: float) -> float:
+    """The spread of what should be rest, less the noise, which the two halves of a window do not share."""
+    early, late = (means(volts, starts + half, length / 2) for half in (0, length / 2))
+    shared, noise = np.mean((early - early.mean()) * (late - late.mean())), np.var(early - late) / 2
+    return float(np.sqrt(max(0, shared - 4 * noise / np.sqrt(len(starts)))))
+
+
+def clipping(measurement: Measurement) -> str:
+    return f"The capture is clipped in {measurement.clipped:.0%} of a node's steps, which the readout would learn."
+
+
+def checked(
+    measurement: Measurement, waveform: Waveform, reference: Array, recalibrate: bool, jump: float = 0.0
+) -> Array:
+    """The states. Recalibrated, they are what they would have been when the `reference` was taken.
+
+    `jump` is the part of the gain's change that came before the bench was connected.
+    """
     gain, level = measurement.drift(reference)
     if recalibrate:
-        if abs(gain) > _LARGE_DRIFT:
+        if measurement.echo > _LOUD_ECHO:
+            progress.warn(BenchWarning("The loop has not settled after its history, so blocks do not join. Raise it."))
+        if measurement.echo > _FAINT_ECHO:
+            # The second marker shows what is left of the steps, and no drift.
+            measurement = replace(measurement, markers=measurement.markers[[0, 0]])
+            gain = measurement.drift(reference)[0]
+        if abs(gain) > _LARGE_DRIFT or abs(jump) > _JUMP:
             progress.warn(
                 BenchWarning(
                     f"The bench's gain has drifted by {gain:+.0%}. That is corrected as if it were outside the loop; "
@@ -111,32 +147,38 @@ def checked(measurement: Measurement, waveform: Waveform, reference: Array, reca
     return measurement.states
 
 
-def warn_unless_driven(states: Array, waveform: Waveform) -> None:
+def fault_of(measurement: Measurement, waveform: Waveform) -> str:
     """A capture from a file may be of another waveform or channel, or lack samples between its markers."""
-    count = states.size // _PIECE
-    drive, x = (np.diff(each.ravel()[: count * _PIECE].reshape(count, _PIECE)) for each in (waveform.drive, states))
+    if measurement.clipped:
+        return f"{clipping(measurement)} Widen the scope's range, or lower gain."
+    count = measurement.states.size // _PIECE
+    levels, states = (
+        each.ravel()[: count * _PIECE].reshape(count, _PIECE) for each in (waveform.drive, measurement.states)
+    )
+    drive, x = np.diff(levels), np.diff(states)
     sizes = np.linalg.norm(drive, axis=1)
     follows = (drive * x).sum(axis=1) / np.maximum(sizes * np.linalg.norm(x, axis=1), np.finfo(float).tiny)
     if not count or abs(follows[0]) < 0.3:
-        return
-    # A drive of another size may meet another slope of the node.
-    is_lost = (follows / follows[0] < 0.25) & (sizes > sizes[0] / 1.5) & (sizes < sizes[0] * 1.5)
-    if is_lost.any():
-        step = int(np.argmax(is_lost)) * _PIECE // waveform.plan.nodes
-        progress.warn(
-            BenchWarning(
-                f"From about step {step} the states no longer follow the drive. Check that the capture is of this very "
-                "waveform, and that it lacks no samples."
-            )
+        return ""
+    # A drive of another size or level may meet another slope of the node.
+    is_alike = (sizes > sizes[0] / 1.5) & (sizes < sizes[0] * 1.5)
+    is_alike &= np.abs(levels.mean(axis=1) - levels[0].mean()) < levels[0].std() / 2
+    if (is_lost := is_alike & (follows / follows[0] < 0.25)).any():
+        return (
+            f"From about step {int(np.argmax(is_lost)) * _PIECE // waveform.plan.nodes} the states no longer follow "
+            "the drive. Check that the capture is of this very waveform, and that it lacks no samples."
         )
-    elif np.abs(follows).min() > 0.999:
-        progress.warn(BenchWarning("The states are a copy of the drive. Check that this is the response's channel."))
+    if np.abs(follows).min() > 0.999:
+        return "The states are a copy of the drive. Check that this is the response's channel."
+    return ""
 
 
-def _clipped(volts: Array, limits: tuple[float, float] | None) -> float:
-    if limits:
-        return float(np.mean((volts <= limits[0]) | (volts >= limits[1])))
-    # Noise thins out toward a signal's extremes, and clipping piles samples up on them.
-    counts = np.unique(volts, return_counts=True)[1]
-    piles = (side[0] for side in (counts, counts[::-1]) if side[0] > max(10, side[1:4].sum()))
-    return float(sum(piles) / len(volts)) if len(counts) > 8 else 0.0
+def _beyond(volts: Array, limits: tuple[float, float]) -> Array:
+    return (volts <= limits[0]) | (volts >= limits[1])
+
+
+def _piles(volts: Array) -> tuple[float, float]:
+    """The limits that show. Noise thins out toward a signal's extremes, and clipping piles samples up on them."""
+    values, counts = np.unique(volts, return_counts=True)
+    low, high = (len(side) > 8 and side[0] > max(10, side[1:4].sum()) for side in (counts, counts[::-1]))
+    return values[0] if low else -np.inf, values[-1] if high else np.inf

@@ -7,6 +7,7 @@ from typing import Any
 
 from rcsim import checks
 from rcsim.devices.bench import visa
+from rcsim.devices.bench.commands import ohms
 from rcsim.devices.bench.driver import Bench, require_no_model
 from rcsim.devices.bench.virtual_instruments import Generator, Scope, served
 from rcsim.devices.bench.virtual_node import Node
@@ -29,4 +30,4 @@ def virtual_bench(model: Model | None, address: str | None, **settings: Any) -> 
 def instruments(plan: Plan, settings: dict[str, Any]) -> tuple[Generator, Scope]:
     rate = checks.number("scope_samples", settings["scope_samples"], 0, 1000, above=True) / plan.node_time
     scope = Scope(Node(plan, settings), rate, checks.integer("scope_bits", settings["scope_bits"], 2, 16))
-    return Generator(scope), scope
+    return Generator(scope, ohms("node_load", settings["node_load"])), scope

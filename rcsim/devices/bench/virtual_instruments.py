@@ -104,17 +104,21 @@ class Scope(_Instrument):
 
 
 class Generator(_Instrument):
-    """Its sync output triggers the scope."""
+    """Its sync output triggers the scope.
+
+    As in a real one, 50 ohms lie between its source and the node's `load`, and it expects 50 more until it is told.
+    """
 
     model = "virtual generator"
     headers = (
         *("OUTP", "FORM:BORD", "DATA:VOL:CLE", "FUNC", "FUNC:ARB", "FUNC:ARB:SRAT", "FUNC:ARB:FILT"),
-        *("VOLT", "VOLT:OFFS", "BURS:MODE", "BURS:NCYC", "BURS:STAT", "TRIG:SOUR"),
+        *("OUTP:LOAD", "VOLT:UNIT", "VOLT", "VOLT:OFFS", "BURS:MODE", "BURS:NCYC", "BURS:STAT", "TRIG:SOUR"),
     )
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, load: float = np.inf) -> None:
         super().__init__()
-        self._scope, self._samples = scope, np.zeros(1)
+        self._scope, self._load, self._samples = scope, load, np.zeros(1)
+        self.values |= {"OUTP:LOAD": "50", "VOLT:UNIT": "VPP"}
 
     def _obey(self, header: str, value: str, block: bytes) -> Any:
         if header == "DATA:ARB":
@@ -123,7 +127,9 @@ class Generator(_Instrument):
                 raise ValueError
             self._samples = samples.astype(float)
         elif header == "*TRG":
-            volts = float(self.values["VOLT:OFFS"]) + float(self.values["VOLT"]) / 2 * self._samples
+            unit = 2 if self.values["VOLT:UNIT"] == "VPP" else np.sqrt(np.mean(self._samples**2))
+            volts = float(self.values["VOLT:OFFS"]) + float(self.values["VOLT"]) / unit * self._samples
+            volts *= (1 + 50 / float(self.values["OUTP:LOAD"])) / (1 + 50 / self._load)
             self._scope.trigger(volts * (self.values["OUTP"] == "ON"), float(self.values["FUNC:ARB:SRAT"]))
         else:
             return super()._obey(header, value, block)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rcsim import checks, toolchains
-from rcsim.devices.bench.commands import filled, require_commands, sample_type
+from rcsim.devices.bench.commands import codes_of, filled, level_commands, ohms, require_commands, sample_type
 from rcsim.devices.bench.driver import Bench, require_no_model
 from rcsim.devices.bench.sampling import Capture
 from rcsim.devices.bench.scpi import Instrument
@@ -39,7 +39,8 @@ def opened(
     rig = _Rig(generator, scope, settings, stack)
     info: dict[str, Any] = {"name": name, "generator": rig.generator.identity, "scope": rig.scope.identity}
     info["acquisition"] = {key: settings[key] for key in ("scope_range", *hidden)}
-    return Bench(info, plan, rig.capture, settings).owning(stack)
+    info["settings"] = {"load": "high" if np.isinf(rig.load) else rig.load}
+    return Bench(info, plan, rig.capture, settings, rig.widen).owning(stack)
 
 
 class _Rig:
@@ -47,7 +48,7 @@ class _Rig:
         timeout = checks.number("timeout", settings["timeout"], 0, above=True)
         self._plays, self._takes = settings["generator_commands"], settings["scope_commands"]
         self._latency = checks.number("max_latency", settings["max_latency"], 0)
-        self._range = pair("scope_range", settings["scope_range"])
+        self._range, self.load = np.array(pair("scope_range", settings["scope_range"])), ohms("load", settings["load"])
         self._played, self._taken = (sample_type(table["type"]) for table in (self._plays, self._takes))
         self.generator = Instrument("generator", generator, settings["library"], timeout, self._plays["errors"])
         stack.callback(self.generator.close)
@@ -55,17 +56,20 @@ class _Rig:
         stack.callback(self.scope.close)
         stack.callback(_switch_off, self.generator, self._plays["stop"])
 
+    def widen(self) -> None:
+        self._range = 2 * self._range - self._range.mean()
+
     def capture(self, waveform: Waveform) -> Capture:
         plays, takes, volts = self._plays, self._takes, waveform.volts
         low, high = volts.min(), volts.max()
         seconds = waveform.duration + self._latency * waveform.plan.node_time
         values = {"rate": waveform.rate, "span": high - low, "middle": (high + low) / 2, "points": len(volts)}
         values |= {"seconds": seconds, "half_seconds": seconds / 2}
-        values |= {"scope_span": np.ptp(self._range), "scope_middle": np.mean(self._range)}
-        samples = np.clip((volts - values["middle"]) / (values["span"] / 2), -1, 1) * plays["full_scale"]
-        block = (samples if self._played.kind == "f" else np.rint(samples)).astype(self._played)
+        values |= {"scope_span": np.ptp(self._range), "scope_middle": np.mean(self._range), "load": self.load}
+        block = codes_of((volts - values["middle"]) / (values["span"] / 2), self._played, plays["full_scale"])
 
         self.generator.send(filled(plays["prepare"], values))
+        self._set_levels(values)
         self.generator.send(filled([plays["load"]], values), block)
         self.generator.send(filled(plays["select"], values))
         self.scope.send(filled(takes["arm"], values))
@@ -82,6 +86,16 @@ class _Rig:
         codes, ends = self.scope.block(takes["data"], self._taken, int(points)), pair("clipped", takes["clipped"])
         limits = tuple((end - zero) * scale + origin for end in ends)
         return Capture((codes.astype(float) - zero) * scale + origin, 1 / interval, (limits[0], limits[1]))
+
+    def _set_levels(self, values: dict[str, Any]) -> None:
+        try:
+            if commands := level_commands(self._plays):
+                self.generator.send(filled(commands, values))
+        except DeviceError as error:
+            raise DeviceError(
+                f"{error} Without its load and unit, a generator may give twice the volts. Give its own commands for "
+                "them as generator_commands.levels, or [] if you have set them by hand."
+            ) from None
 
 
 def _switch_off(generator: Instrument, commands: Sequence[str]) -> None:

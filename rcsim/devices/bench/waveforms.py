@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import struct
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from rcsim.data.sequences import as_inputs
 from rcsim.data.writing import save_csv
 from rcsim.files import PathLike, replacing
 from rcsim.network import Array
+from rcsim.overwriting import Kind, require_replaceable
 
 # 0 or 1 for each node time. It resembles no shifted copy of itself, so its echoes in the loop do not hide it.
 MARKER = max_len_seq(9)[0].astype(float)
@@ -136,12 +139,16 @@ class Waveform:
         """Likewise, to the start of the second."""
         return self.first_node + (self.steps + self.plan.history) * self.plan.nodes
 
-    def save(self, path: PathLike) -> None:
-        """As .csv with seconds and volts, as .npy with volts, or as .wav with volts as float32."""
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """As .csv with seconds and volts, as .npy with volts, or as .wav with volts as float32.
+
+        A file that is no such waveform is replaced only with `force`.
+        """
         kind = checks.choice("suffix", Path(path).suffix.lower(), (".csv", ".npy", ".wav"))
         volts = self.volts
         if kind == ".csv":
-            return save_csv(path, [("time [s]", np.arange(len(volts)) / self.rate), ("drive [V]", volts)])
+            return save_csv(path, [("time [s]", np.arange(len(volts)) / self.rate), ("drive [V]", volts)], force)
+        require_replaceable(path, Kind("a waveform", partial(_is_waveform, kind)), force)
         if kind == ".wav" and not (abs(self.rate / max(1, round(self.rate)) - 1) < 1e-9 and self.rate < 2**30):
             raise ValueError(f"A .wav file needs a whole number of samples a second, not {self.rate:.10g}.")
         with replacing(path) as temporary, temporary.open("wb") as stream:
@@ -149,6 +156,17 @@ class Waveform:
                 np.save(stream, volts)
             else:
                 wavfile.write(stream, round(self.rate), volts.astype(np.float32))
+
+
+def _is_waveform(suffix: str, path: Path) -> bool:
+    """A capture is a column of volts too, but only a waveform starts with the exact levels of a marker."""
+    try:
+        volts = np.load(path, mmap_mode="r") if suffix == ".npy" else wavfile.read(path, mmap=True)[1]
+        hold = int(np.argmax(volts != volts[0])) // MARGIN
+        start = volts[: hold * (MARGIN + len(MARKER))]
+        return hold > 0 and np.array_equal(start != volts[0], np.append(np.zeros(MARGIN), MARKER).repeat(hold))
+    except (EOFError, LookupError, UnboundLocalError, ValueError, struct.error):
+        return False
 
 
 def pair(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> tuple[float, float]:
