@@ -72,10 +72,37 @@ def test_the_generalisation_rank_is_that_of_streams_with_a_common_end():
     assert analysis.generalisation_rank(states, bits) == np.linalg.matrix_rank(alike - alike[0]) == 3
 
 
-def test_an_input_with_a_memory_of_its_own_gets_a_warning():
-    u = taps(U, 5).sum(axis=1)
-    with pytest.warns(RuntimeWarning, match="correlation of 0.8"):
-        analysis.memory_capacity(u, u)
+def chaotic(steps):
+    """Each value fixes the one before, though the two are uncorrelated."""
+    values = [0.3]
+    for _ in range(steps - 1):
+        values.append(4 * values[-1] * (1 - values[-1]))
+    return np.array(values[::-1])
+
+
+@pytest.mark.parametrize("capacity", [analysis.memory_capacity, analysis.processing_capacity])
+@pytest.mark.parametrize(
+    "u",
+    [taps(U, 20).sum(axis=1), U[:500].repeat(2), np.tile(U[:7], 200), np.sin(np.arange(300) / 9), chaotic(2000)],
+    ids=["smooth", "held", "repeated", "sine", "chaotic"],
+)
+def test_an_input_with_a_memory_of_its_own_is_refused(u, capacity):
+    with pytest.raises(ValueError, match="depends on its own past"):
+        capacity(np.column_stack([u, u**2]), u)
+
+
+@pytest.mark.parametrize("steps", [150, 400, 3000])
+def test_independent_inputs_of_any_distribution_are_taken(steps):
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        for u in (random.normal(size=steps), random.standard_cauchy(steps), 1.0 * (random.random(steps) < 0.2)):
+            assert analysis.memory_capacity(taps(u, 2), u).by_delay[0] == pytest.approx(1)
+            assert analysis.processing_capacity(u, u).by_term[(0,)] == pytest.approx(1)
+
+
+def test_a_slight_correlation_adds_about_nothing():
+    u = U + 0.15 * np.roll(U, 1)
+    assert analysis.memory_capacity(np.column_stack([u, u**2]), u).total < 0.05
 
 
 @pytest.mark.parametrize(

@@ -115,14 +115,14 @@ def test_the_exponent_changes_sign_as_the_radius_grows_and_a_strong_input_lowers
 
 def test_the_exponent_is_that_of_the_product_of_the_jacobians():
     model = fit(ESN(30, spectral_radius=1.3, leak=0.4, input_scaling=1.0), precision="float64")
-    stage, states = model.network_.stages[0], np.vstack([np.zeros(30), model.transform(U)])
+    stage, states = model.network_.stages[0], np.vstack([model.network_.start_state(), model.transform(U)])
     slopes = 1 - ((states[1:] - 0.6 * states[:-1]) / 0.4) ** 2
     tangent, logs = np.ones(30), []
     for slope in slopes:
         tangent = 0.6 * tangent + 0.4 * slope * (stage.weights @ tangent)
         logs.append(math.log(np.linalg.norm(tangent)))
         tangent /= np.linalg.norm(tangent)
-    assert analysis.lyapunov_exponent(model, washout=200) == pytest.approx(np.mean(logs[200:]), abs=1e-4)
+    assert analysis.lyapunov_exponent(model, U, washout=200) == pytest.approx(np.mean(logs[200:]), abs=1e-4)
     assert np.mean(logs) < math.log(analysis.schur_test(model).contraction)
 
 
@@ -168,7 +168,7 @@ def test_taps_forget_when_their_oldest_value_leaves():
 
 def test_a_slow_leak_needs_a_longer_input_to_show_its_time():
     model = fit(ESN(5, spectral_radius=0.0, leak=0.01))
-    assert analysis.forgetting_time(model) is None
+    assert analysis.forgetting_time(model, U) is None
     assert analysis.forgetting_time(model, np.tile(U, 2)) == math.ceil(math.log(1e-3) / math.log(0.99))
 
 
@@ -207,7 +207,7 @@ def test_columns_are_found_by_name_and_sequences_are_joined():
     frame = pd.DataFrame({"a": U[:200], "b": 50 * U[200:400] + 9})
     model = rcsim.Regressor(ESN(20, input_scaling=1.0), random_state=0).fit(frame, frame["a"])
     for measure in (analysis.forgetting_time, analysis.lyapunov_exponent, analysis.state_entropy):
-        assert measure(model) == measure(model, frame[["b", "a"]]) == measure(model, [frame[:50], frame[50:]])
+        assert measure(model, frame) == measure(model, frame[["b", "a"]]) == measure(model, [frame[:50], frame[50:]])
 
 
 @pytest.mark.parametrize("layer", EVERY_LAYER + MULTIPLYING + FLOATS_ONLY, ids=name_of)
@@ -250,7 +250,7 @@ def test_a_delay_lines_bench_is_no_part_of_its_dynamics(measure):
 )
 def test_what_does_not_apply_says_why(layer, measure, message):
     with pytest.raises(NotApplicable, match=message):
-        measure(fit(layer, U[:50], scale=False))
+        measure(fit(layer, np.tile([-0.5, 0.5], 25), scale=False))
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ from rcsim.network import Array, Scaling
 _MOST_TERMS = 200_000
 _VALUES_AT_ONCE = 2**23
 _FEWEST_TEST_ROWS = 20
+# The capacity that a system without memory may get from the input's own.
+_MOST_OWN_MEMORY = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,9 @@ def memory_capacity(
     """The sum over k = 1 ... max_delay of r squared between u[n - k] and its estimate from the states at n.
 
     The readouts are plain least squares, and r is taken on the last share `test` of the steps. The first `washout`
-    steps are left out: by default a tenth, at most 200, and at least `max_delay`. `u` should be independent noise.
+    steps are left out: by default a tenth, at most 200, and at least `max_delay`. `u` must be independent noise.
     """
-    recall = _Recall(states, u, checks.integer("max_delay", max_delay), washout, test)
+    recall = _Recall(states, u, checks.integer("max_delay", max_delay), 1, washout, test)
     correlations = recall.correlations([(delay,) for delay in range(1, max_delay + 1)], 1)
     return MemoryCapacity(correlations**2, max_delay / recall.test_rows)
 
@@ -78,7 +80,7 @@ def processing_capacity(
             "Lower either."
         )
     significance = checks.number("significance", significance, 0, 1, above=True)
-    recall = _Recall(states, u, delay, washout, test)
+    recall = _Recall(states, u, delay, degree, washout, test)
     chosen = list(runs.terms(delay, range(1, degree + 1), len(np.unique(recall.u)) - 1))
     least = max(0.0, -ndtri(significance / len(chosen))) / math.sqrt(recall.test_rows)
     found = zip(chosen, recall.correlations(chosen, degree).tolist(), strict=True)
@@ -88,7 +90,7 @@ def processing_capacity(
 
 
 class _Recall:
-    def __init__(self, states: Any, u: Any, max_delay: int, washout: int | str, test: float) -> None:
+    def __init__(self, states: Any, u: Any, max_delay: int, degree: int, washout: int | str, test: float) -> None:
         states, self.u = runs.run_of(states, u)
         self._first = runs.first_row(washout, len(states), max_delay)
         states = states[self._first :]
@@ -99,7 +101,7 @@ class _Recall:
                 f"{len(self.u)} steps are too few: after the first {self._first}, they leave {self._end} to fit "
                 f"{states.shape[1]} states on, and {self.test_rows} to test. Give more steps, or a smaller max_delay."
             )
-        _warn_unless_white(self.u)
+        _require_independent(self.u, max_delay, degree)
         scaled = Scaling.standardising(states[: self._end]).apply(states)
         left, sizes, right = np.linalg.svd(scaled[: self._end], full_matrices=False)
         kept = sizes > sizes[0] * np.finfo(float).eps * states.shape[1]
@@ -118,15 +120,19 @@ class _Recall:
         return np.concatenate(parts)
 
 
-def _warn_unless_white(u: Array) -> None:
-    centred = Scaling.standardising(u[:, None]).apply(u[:, None])[:, 0]
-    lags = np.arange(1, min(31, len(u) // 2))
-    correlations = np.array([centred[lag:] @ centred[:-lag] for lag in lags]) / len(u)
-    worst = int(np.argmax(np.abs(correlations)))
-    if abs(correlations[worst]) > max(0.1, 5 / math.sqrt(len(u))):
-        progress.warn(
-            RuntimeWarning(
-                f"The input has a correlation of {correlations[worst]:.2f} with itself at the delay {lags[worst]}, so "
-                "its own memory counts as the reservoir's. Capacities need an input of independent random values."
-            )
+def _require_independent(u: Array, max_delay: int, degree: int) -> None:
+    """By the capacity of a cubic in u[n] alone. It is taken of the ranks, on which an outlier has no weight."""
+    _, places, counts = np.unique(u, return_inverse=True, return_counts=True)
+    basis = runs.polynomials((np.cumsum(counts) - counts / 2)[places], 3)[1:]
+    spectra, delays = np.fft.rfft(basis, 2 * len(u)), slice(1, max(1, max_delay) + 1)
+    squares = (
+        np.array([np.fft.irfft(now * then.conj())[delays] ** 2 for now in spectra for then in spectra[:degree]])
+        / len(u) ** 2
+    )
+    own = squares.sum() - squares.size / len(u)
+    if own > _MOST_OWN_MEMORY + 6 * math.sqrt(2 * squares.size) / len(u):
+        raise ValueError(
+            f"The input depends on its own past, most at the delay {1 + squares.sum(axis=0).argmax()}, so even a "
+            f"system without memory would get a capacity of {own:.2g}. Drive the reservoir with independent random "
+            "values. If each value is held for several rows, give one row for each."
         )

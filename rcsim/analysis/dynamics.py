@@ -24,10 +24,10 @@ _STEPS_A_REPORT = 1024
 
 
 def forgetting_time(model: Model, X: Any = None, *, threshold: float = 1e-3) -> int | None:
-    """The steps until a start from the zero state has caught up with a run that began earlier: the washout needed.
+    """The steps until a fresh start has caught up with a run that began earlier: the washout needed.
 
     It has caught up once their distance stays below `threshold` times what it was. This is the longest of four such
-    starts in the first fifth of `X`, by default the stored inputs, and None if one has not caught up by the end.
+    starts in the first fifth of `X`, by default `model.probe_`, and None if one has not caught up by the end.
     """
     network, threshold = dynamical(model), checks.number("threshold", threshold, 1e-12, 0.9)
     inputs = _enough(drive(model, X), 0)
@@ -40,16 +40,18 @@ def forgetting_time(model: Model, X: Any = None, *, threshold: float = 1e-3) -> 
             return None
         times.append(time)
     if not times:
-        raise NotApplicable("The start of this input leaves the state at zero, so there is nothing to forget.")
+        raise NotApplicable("The start of this input leaves the state where it starts, so there is nothing to forget.")
     return max(times)
 
 
 def lyapunov_exponent(model: Model, X: Any = None, *, washout: int | str = "auto") -> float:
-    """The mean of log(growth a step) of a tiny difference in the state, under `X` or the stored inputs.
+    """The mean of log(growth a step) of a tiny difference in the driven reservoir's state, under `X` or `model.probe_`.
 
-    Above 0 the model is chaotic under this input. It is minus infinity where a difference is gone entirely after some
-    steps, as in `Taps`. The first `washout` steps turn the difference in the direction that grows most, and are not
-    counted: by default a tenth, at most 200.
+    Above 0 the reservoir is chaotic under this input, and does not forget its start. This is not the exponent of the
+    data, nor that of a `forecast`, which feeds the outputs back: a good forecaster of chaos has one below 0.
+
+    It is minus infinity where a difference is gone entirely after some steps, as in `Taps`. The first `washout` steps
+    turn the difference in the direction that grows most, and are not counted: by default a tenth, at most 200.
     """
     network = dynamical(model)
     _require_smooth(network)
@@ -82,7 +84,7 @@ class _Pair:
 
     def restart(self, row: int) -> None:
         """The leader has run up to `row`, and the follower starts there."""
-        self.leader.state[:] = self.follower.state[:] = 0
+        self.leader.state[:] = self.follower.state[:] = self.leader.network.start_state()
         self.leader.run(self.inputs[:row])
 
     def step(self, row: int) -> None:

@@ -20,7 +20,7 @@ _VALUES_AT_ONCE = 2**18
 def state_entropy(source: Any, X: Any = None, *, kernel: float = 0.3, washout: int | str = "auto") -> float:
     """The mean over the steps of Renyi's quadratic entropy of the units' values, -log(mean of K(x_i - x_j)), in nats.
 
-    `source` is states, (steps, units), or a fitted model, whose layer then runs over `X` or the stored inputs. K is the
+    `source` is states, (steps, units), or a fitted model, whose layer then runs over `X` or its `probe_`. K is the
     normal density whose deviation is `kernel` times that of the step's values. The first `washout` steps are left
     out: by default a tenth, at most 200.
     """

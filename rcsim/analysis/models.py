@@ -47,5 +47,5 @@ def dynamical(model: Model) -> Network:
 
 
 def drive(model: Model, X: Any) -> Array:
-    """The raw inputs, by default those that the model has stored. Several sequences are joined end to end."""
+    """The raw inputs, by default the model's generated ones. Several sequences are joined end to end."""
     return as_inputs(model.probe_ if X is None else X, model.network_.inputs, model.signature_).values

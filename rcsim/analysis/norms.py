@@ -18,7 +18,7 @@ def radius(matrix: csr_array) -> float:
     # The layers bring scikit-learn, which the analysis of measured states does not wait for.
     from rcsim.layers.spectrum import spectral_radius
 
-    return _uniform_gain(matrix) or spectral_radius(matrix)
+    return _uniform_gain(matrix) or spectral_radius(matrix, is_strict=True)
 
 
 def norm(matrix: csr_array) -> float:

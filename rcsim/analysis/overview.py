@@ -30,7 +30,7 @@ class Overview:
 
 
 def overview(model: Model) -> Overview:
-    """Under the model's stored inputs."""
+    """Under `model.probe_`."""
     found = Overview({}, {})
     for name, measure in MEASURES.items():
         try:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # The analysis takes a few seconds at these sizes, and beyond them it has to be asked for.
 _QUICK_BYTES = 500_000
 _QUICK_STAGES = 6
+_DRIVEN = "This is the driven reservoir's exponent, and not that of the data or of a forecast."
 
 Analyse = Annotated[
     bool | None,
@@ -60,7 +61,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
                 "stages": stages,
                 "bytes": memory,
                 "formats": {name: asdict(held_in) for name, held_in in formats.items()},
-                "analysis": _as_json(found),
+                "analysis": _as_json(found, any(signature.horizons)),
                 "parameters": encode_all(model, {}),
             }
         )
@@ -107,18 +108,20 @@ def _analysed(model: "Model", analyse: bool | None, size: int) -> "Overview":
     return Overview({}, dict.fromkeys(MEASURES, reason))
 
 
-def _as_json(found: "Overview") -> dict[str, Any]:
-    """A measure that is null has a note."""
+def _as_json(found: "Overview", is_forecaster: bool) -> dict[str, Any]:
+    """A measure that is null has a note, and so has one that could be taken for another."""
     from rcsim.analysis.overview import MEASURES
 
     values, notes = dict.fromkeys(MEASURES) | found.values, dict(found.reasons)
     if test := values["schur_test"]:
         values["schur_test"] = asdict(test)
     if values["forgetting_time"] is None:
-        notes.setdefault("forgetting_time", "Two runs do not meet within the stored inputs.")
+        notes.setdefault("forgetting_time", "Two runs do not meet within the generated inputs.")
     if values["lyapunov_exponent"] == -math.inf:
         values["lyapunov_exponent"] = None
         notes["lyapunov_exponent"] = "Minus infinity: a difference is gone entirely after some steps."
+    if is_forecaster:
+        notes.setdefault("lyapunov_exponent", _DRIVEN)
     return values | {"notes": notes}
 
 
@@ -145,9 +148,9 @@ def _in_words(name: str, value: Any, steps: int) -> str:
             verdict = "holds" if value.passed else "fails" if value.is_exact else "is not proven, but may hold"
             return f"{value.contraction:.4g}: the echo state property {verdict}"
         case "forgetting_time":
-            return f"not within the {steps:,} stored steps" if value is None else f"{value:,} steps"
+            return f"not within the {steps:,} generated steps" if value is None else f"{value:,} steps"
         case "lyapunov_exponent":
-            return f"{value:.3g} a step: {'unstable' if value > 0 else 'stable'} under the stored inputs"
+            return f"{value:.3g} a step: {'unstable' if value > 0 else 'stable'} under generated inputs. {_DRIVEN}"
         case "state_entropy":
             return f"{value:.3g} nats"
     return f"{value:.4g}"

@@ -20,7 +20,7 @@ def measure(
         Path, Argument(metavar="DATA", help="A table with a row for each step, or a recording from devices.record.")
     ],
     drive: Annotated[
-        str | None, Option("--input", metavar="COLUMN", help="The drive, which should be random. A table needs it.")
+        str | None, Option("--input", metavar="COLUMN", help="The drive, which must be random. A table needs it.")
     ] = None,
     patterns: Annotated[
         list[str] | None,
@@ -36,29 +36,27 @@ def measure(
     output: Annotated[Path | None, Option("--output", "-o", metavar="REPORT.html", help="A page with plots.")] = None,
     *,
     reading: options.Reading,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure a physical reservoir's capacities and ranks from its states."""
-    import warnings
-
     from rcsim import analysis
-    from rcsim.cli.reading import require_no_data, require_output
+    from rcsim.cli.reading import require_free
     from rcsim.files import install
 
     collector.resume()
     if output is not None:
-        require_output(output, data)
-        require_no_data(output)
+        from rcsim.reports import PAGE
+
+        require_free(output, PAGE, force, data)
     if _is_recording(data):
         drive, u, names, states, left = _recorded(data, drive, patterns)
     else:
-        drive, u, names, states, left = _tabled(data, reading, drive, patterns)
+        drive, u, names, states, left = _tabled(data, reading, drive, patterns, max_delay)
 
     memory = analysis.memory_capacity(states, u, max_delay=max_delay)
     reach = min(max_delay, _PROCESSING_DELAY)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The input has a correlation")  # That has just been said.
-        processing = analysis.processing_capacity(states, u, max_degree=max_degree, max_delay=reach)
+    processing = analysis.processing_capacity(states, u, max_degree=max_degree, max_delay=reach)
     figures: dict[str, Any] = {"input": drive, "states": names, "left_out": left, "steps": len(u)}
     figures |= {
         "memory_capacity": memory.total,
@@ -102,19 +100,24 @@ def _is_recording(data: Path) -> bool:
     """Or another of rcsim's own files, or one too damaged to tell: reading it as a recording says which."""
     import h5py
 
+    from rcsim.store.recording_file import is_recording
+
     if not h5py.is_hdf5(data):
         return False
     try:
-        with h5py.File(data, "r") as file:
+        if is_recording(data):
+            return True
+        with h5py.File(data, "r", locking=False) as file:
             return "format" in file.attrs and "format_version" in file.attrs
     except (OSError, RuntimeError):
         return True
 
 
-def _tabled(data: Path, reading: options.Reading, drive: str | None, patterns: list[str] | None) -> _Run:
+def _tabled(
+    data: Path, reading: options.Reading, drive: str | None, patterns: list[str] | None, max_delay: int
+) -> _Run:
     from rcsim.cli.reading import read
-    from rcsim.data.measurements import state_columns
-    from rcsim.data.times import time_fault
+    from rcsim.data.measurements import rows_in_order, state_columns
 
     if data.is_dir():
         raise ValueError(f"{data} is a folder. Give the file of one run.")
@@ -123,13 +126,14 @@ def _tabled(data: Path, reading: options.Reading, drive: str | None, patterns: l
         raise ValueError(f"{data} has {len(table.lengths)} sequences. Give one run, as (steps, columns).")
     if drive is None:
         raise ValueError(f"Name the drive with --input. The columns are {terminal.listing(table.names)}.")
-    if fault := time_fault(table.times(), table.lengths):
-        terminal.warn(f"{fault.described(str(data))}. Rows that are missing or out of order lower the capacities.")
+    rows, notes = rows_in_order(table, max_delay)
+    for note in notes:
+        terminal.note(note)
     drive = table.find(drive)
     names, left = state_columns(table, drive, patterns or ())
     if drive in names:
         raise ValueError(f"{drive!r} is the drive, so it cannot be a state too.")
-    return drive, table.numbers([drive], fill)[:, 0], names, table.numbers(names, fill), left
+    return drive, table.numbers([drive], fill)[rows, 0], names, table.numbers(names, fill)[rows], left
 
 
 def _recorded(data: Path, drive: str | None, patterns: list[str] | None) -> _Run:

@@ -1,4 +1,4 @@
-"""Which columns of a measured file are a reservoir's states."""
+"""Which columns of a measured file are a reservoir's states, and in which order its rows were measured."""
 
 from __future__ import annotations
 
@@ -11,11 +11,15 @@ import numpy as np
 from rcsim.data import roles
 from rcsim.data.recordings import default_inputs
 from rcsim.data.tables import Table
+from rcsim.data.times import time_fault
+from rcsim.network import Array
 
 _PREFIXES = {"k": 1e3, "m": 1e-3, "u": 1e-6, "\u00b5": 1e-6, "\u03bc": 1e-6, "n": 1e-9, "p": 1e-12}
 _UNIT = re.compile(rf"[\[(]\s*([{''.join(_PREFIXES)}]?)([^\[\]()]+?)\s*[\])]\s*$")
 # An electrode counts as grounded if its peak is below these shares of the drive's and of the usual state's.
 _OF_DRIVE, _OF_STATES = 0.01, 0.05
+# The share of the rows that may have a break among their last max_delay steps.
+_MOST_BROKEN = 0.1
 
 
 def state_columns(table: Table, drive: str, patterns: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
@@ -45,6 +49,34 @@ def state_columns(table: Table, drive: str, patterns: Sequence[str]) -> tuple[li
     if not others:
         raise ValueError(f"{table.path} has no column that changes, beside the drive. Name the states with --state.")
     return others, left
+
+
+def rows_in_order(table: Table, max_delay: int) -> tuple[Array, list[str]]:
+    """The rows by their time, and notes. Breaks that would lower the capacities are refused."""
+    times, rows, notes = table.times(), np.arange(table.lengths[0]), []
+    if times is None or not (fault := time_fault(times, table.lengths)):
+        return rows, []
+    steps = np.diff(times)
+    if (steps < 0).any():
+        is_reversed = (steps < 0).sum() > 3 * (steps > 0).sum()
+        order = rows[::-1] if is_reversed else np.argsort(times)
+        # A clock that was set back repeats its stamps, or leaves uneven ones when they are sorted.
+        if is_reversed or not time_fault(times[order], table.lengths):
+            rows, steps, fault = order, np.diff(times[order]), time_fault(times[order], table.lengths)
+            notes.append(f"The rows of {table.path} are taken in the order of their time.")
+    if not fault:
+        return rows, notes
+    # Missing rows leave a whole number of steps. Any other wait is the logger's, with no step lost.
+    waits = steps / np.median(steps[steps > 0])
+    long = waits[waits > 1.5]
+    are_missing = fault.what == "jumps" and np.count_nonzero(np.abs(long - np.rint(long)) < 0.1) > 0.75 * len(long)
+    if (np.count_nonzero(steps < 0) + are_missing * len(long)) * max_delay > _MOST_BROKEN * len(rows):
+        raise ValueError(
+            f"{fault.described(str(table.path))}, so rows are missing or out of order, and the capacities would be too "
+            f"low. Give an unbroken run. If every step is there and in its place, delete the column "
+            f"{table.time_column!r}."
+        )
+    return rows, [*notes, f"{fault.described(str(table.path))}. Each row is taken for the next step."]
 
 
 def _matching(table: Table, names: list[str], pattern: str) -> list[str]:

@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
-from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigs, splu
+from scipy.sparse import csr_array, diags_array, eye_array
+from scipy.sparse.csgraph import connected_components, laplacian, shortest_path
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigs, splu, spsolve
 
 from rcsim import progress
 from rcsim.network import Array
 
 _DENSE_UP_TO = 150
 _POWER = 24
+_NEWTON_STEPS = 200
+# Two computations must agree within these shares of the radius and of the largest weight.
+_OF_RADIUS, _OF_WEIGHT = 1e-5, 1e-7
 
 
-def spectral_radius(matrix: csr_array) -> float:
-    """The links between strongly connected parts add no eigenvalue."""
-    return largest_over_parts(matrix, _connected_radius)
+def spectral_radius(matrix: csr_array, *, is_strict: bool = False) -> float:
+    """The links between strongly connected parts add no eigenvalue.
+
+    Rounding can move the eigenvalues of a non-normal matrix far. In a drawn matrix that takes a long chain of units,
+    and only then is the result checked. With `is_strict` it always is.
+    """
+    return largest_over_parts(matrix, partial(_connected_radius, is_strict=is_strict))
 
 
 def largest_over_parts(matrix: csr_array, measure: Callable[[csr_array], float]) -> float:
@@ -32,10 +40,57 @@ def largest_over_parts(matrix: csr_array, measure: Callable[[csr_array], float])
     return float(largest)
 
 
-def _connected_radius(matrix: csr_array) -> float:
+def _connected_radius(matrix: csr_array, is_strict: bool) -> float:
     size = matrix.shape[0]
     if matrix.nnz == size:  # One cycle: every eigenvalue has this modulus, so no iteration could pick one.
         return float(np.exp(np.log(np.abs(matrix.data)).mean()))
+    is_long = shortest_path(abs(matrix), "D", unweighted=True, indices=0).max() ** 2 > size
+    if not (is_long or is_strict):
+        return _computed(matrix)
+    for needs_balance in (True,) if is_long else (False, True):
+        form = _balanced(matrix) if needs_balance else matrix
+        first, second = _computed(form), _computed(_rounded_otherwise(form))
+        if abs(first - second) <= _OF_RADIUS * first + _OF_WEIGHT * np.abs(form.data).max():
+            return first
+    raise ValueError(
+        f"The weights are so far from a normal matrix that rounding decides their spectral radius: it came out as "
+        f"{first:.6g} and as {second:.6g}. Use other weights, or the largest singular value, which bounds the radius."
+    )
+
+
+def _balanced(matrix: csr_array) -> csr_array:
+    """D W D^-1 with the least sum of squares, by Newton's method.
+
+    Along a chain D may exceed any float, so only its logarithm is formed. Sweeps over the units, as in LAPACK, would
+    move it by one unit at a time.
+    """
+    links, unit = matrix.tocoo(), np.abs(matrix.data).max()
+    rows, columns, logs = links.row, links.col, np.log(np.abs(links.data) / unit)
+    for _ in range(_NEWTON_STEPS):
+        progress.checkpoint()
+        squares = csr_array((np.exp(2 * logs) * (rows != columns), (rows, columns)), matrix.shape)
+        curvature, total = laplacian(squares + squares.T), np.exp(2 * logs).sum()
+        damped = curvature + diags_array(1e-12 * curvature.diagonal() + 1e-100)
+        step = spsolve(damped.tocsc(), (squares.sum(axis=0) - squares.sum(axis=1)) / 2)
+        change = step[rows] - step[columns]
+        change /= max(1, np.abs(change).max())
+        while np.exp(2 * (logs + change)).sum() > total:
+            change /= 2
+        logs = logs + change
+        if np.abs(change).max() < 1e-3:
+            break
+    return csr_array((np.sign(links.data) * unit * np.exp(logs), (rows, columns)), matrix.shape)
+
+
+def _rounded_otherwise(matrix: csr_array) -> csr_array:
+    """With the same eigenvalues: transposed, and with its units in another order and at other scales."""
+    random = np.random.default_rng(0)
+    order, scales = random.permutation(matrix.shape[0]), random.uniform(0.9, 1.1, matrix.shape[0])
+    return csr_array(diags_array(scales) @ matrix.T @ diags_array(1 / scales))[order][:, order]
+
+
+def _computed(matrix: csr_array) -> float:
+    size = matrix.shape[0]
     if matrix.data.min() > 0 and matrix.nnz <= 3 * size:
         return _perron_root(matrix)
     if size > _DENSE_UP_TO:

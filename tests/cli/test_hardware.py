@@ -69,10 +69,28 @@ def test_the_nanowire_as_others_would_save_it(rcsim_, real_data):
     for line in ('milli.csv --input "8_V[V]"', "units.csv --input 8_V"):
         report = rcsim_.json(f"measure {line}")
         assert (len(report["states"]), round(report["memory_capacity"], 1)) == (14, 2.3)
-    for rows, message in [(frame[::-1], "backwards"), (frame[frame.index % 10 > 0], "jumps 299 times"), (frame, "")]:
+
+
+def test_rows_are_taken_in_the_order_of_time_or_refused(rcsim_):
+    frame = pd.DataFrame({"time": np.arange(1000) / 10, "drive": U, "a": np.roll(U, 1), "b": np.roll(U, 2)})
+    waits = np.cumsum(1 + np.random.default_rng(0).exponential(0.3, 1000))
+    for rows in (frame[::-1], frame.sample(frac=1, random_state=0), frame.drop(500), frame.assign(time=waits)):
         rows.to_csv("rows.csv", index=False)
-        said = rcsim_('measure rows.csv --input "8_V[V]"').stderr
-        assert message in said if message else "Warning" not in said
+        assert rcsim_.json("measure rows.csv --input drive")["memory_capacity"] == pytest.approx(2, abs=0.2)
+    frame[U > -0.8].to_csv("rows.csv", index=False)
+    assert "rows are missing" in rcsim_("measure rows.csv --input drive", status=2).stderr
+    frame.assign(drive=frame["drive"].rolling(9, 1).mean()).to_csv("rows.csv", index=False)
+    assert "its own past" in rcsim_("measure rows.csv --input drive", status=2).stderr
+
+
+def test_the_page_replaces_only_a_page_and_names_no_folder(rcsim_):
+    pd.DataFrame({"drive": U, "a": np.roll(U, 1)}).to_csv("mesh.csv", index=False)
+    line = f'measure "{Path.cwd()}/mesh.csv" --input drive --max-delay 3 -o page.html'
+    Path("page.html").write_text("<p>Mine</p>")
+    assert "--force" in rcsim_(line, status=2).stderr
+    rcsim_(f"{line} --force")
+    rcsim_(line)
+    assert Path.cwd().name not in Path("page.html").read_text()
 
 
 def test_the_report_keeps_names_as_text(rcsim_):

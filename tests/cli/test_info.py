@@ -34,7 +34,14 @@ def test_chaos_is_shown(rcsim_, saved):
     saved(rcsim.ESN(60, spectral_radius=4.0))
     found, text = rcsim_.json("info m.h5")["analysis"], rcsim_("info m.h5").stdout
     assert (found["forgetting_time"], list(found["notes"])) == (None, ["forgetting_time"])
-    assert all(words in text for words in ("not proven", "not within the 400 stored steps", "unstable"))
+    assert all(words in text for words in ("not proven", "generated steps", "unstable"))
+
+
+def test_a_forecasters_exponent_is_called_the_driven_reservoirs(rcsim_):
+    u = rcsim.datasets.mackey_glass(500)
+    rcsim.Regressor(rcsim.ESN(20), horizon=1, random_state=0).fit(u, u).save("m.h5")
+    assert "driven reservoir" in rcsim_.json("info m.h5")["analysis"]["notes"]["lyapunov_exponent"]
+    assert "driven reservoir" in " ".join(rcsim_("info m.h5").stdout.split())
 
 
 def test_every_null_has_its_note(rcsim_, saved):
