@@ -38,7 +38,7 @@ def drifting():
     for readout in (Ridge(), RLS(), RLS(forgetting=0.999)):
         errors = []
         for drift in (0, 0.05):
-            with rcsim.devices.connect("virtual-bench", gain_drift=drift) as device:
+            with rcsim.devices.connect("virtual-bench", gain_drift=drift, recalibrate=False) as device:
                 stream = Regressor(Hardware(device), readout).fit(u[:2000], y[:2000]).stream()
                 answers = stream.run(u[2000:], None if isinstance(readout, Ridge) else y[2000:])
             errors.append(rcsim.metrics.nmse(y[-2000:], answers[-2000:]))

@@ -15,8 +15,8 @@ _MOST_VALUES = 2**22
 _PLACES = 1000
 _COLUMNS = 32
 _FEWEST = 20
-# A first-order series with a correlation of 0.4 from row to row has about this much.
-_LEAST_SMOOTHNESS = 0.2
+# A first-order series with a correlation of 0.6 from row to row has about this much.
+_LEAST_SMOOTHNESS = 0.35
 
 
 def is_serial(inputs: Sequences, targets: Array | None = None, *, per_sequence: bool = False) -> bool:

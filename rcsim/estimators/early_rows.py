@@ -73,6 +73,10 @@ class EarlyRows:
         )
 
 
+def _settings(model: Fitting) -> tuple[type, dict[str, Any]]:
+    return type(readout := model._readout()), vars(readout)
+
+
 def advanced(
     model: Fitting, before: Training | None, inputs: Sequences, targets: Array, start: Start, advance: Advance
 ) -> tuple[Training, Sequences, bool]:
@@ -89,7 +93,7 @@ def advanced(
 
     early, is_pooled = before.early_rows, bool(before.signature.pool)
     # Rows that were learnt with other settings stay so.
-    if early is not None and repr(early.model._readout()) == repr(model._readout()):
+    if early is not None and _settings(early.model) == _settings(model):
         early, after = early.plus(inputs, targets), None
         is_waiting = before.solution is None and not np.isnan(targets).all()
         if not (early.is_full or early.rows >= _GROWTH * early.started or is_waiting):

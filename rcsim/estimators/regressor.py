@@ -244,4 +244,6 @@ def _examples(inputs: Sequences, targets: Array, horizons: tuple[int, ...]) -> E
 
 def _tail(inputs: Sequences, targets: Array, horizons: tuple[int, ...]) -> tuple[Array, Array]:
     start = max(0, len(targets) - max(horizons))
-    return inputs.values[start:].copy(), targets[start:].copy()
+    waiting = targets[start:].copy()
+    waiting[: max(0, len(waiting) + min(horizons) - max(horizons))] = 0  # No row needs these, so no pickle has them.
+    return inputs.values[start:].copy(), waiting

@@ -169,7 +169,7 @@ class Training:
         )
         if self.late and isinstance(network, Network):
             after = replace(after, late=self.late.after(network, examples.inputs.values, examples.targets))
-        if self.is_serial is None and len(examples.targets):
+        if self.is_serial is None and len(examples.targets) and (readout.is_auto or self.is_trial):
             after = replace(after, is_serial=self._are_serial(readout, examples))
         folds = replace(after, washout_left=self.washout_left)._deal(examples, after.folds)
         if not readout.uses_unlabelled:

@@ -104,7 +104,7 @@ def test_what_cannot_be_shared_says_so(data, client):
 def test_targets_with_gaps_are_summed_as_here(data, client):
     u, y = data
     y = np.where((np.random.default_rng(0).random(len(y)) < 0.5) & (np.arange(len(y)) > 1500), np.nan, y)
-    model = Regressor(ESN(20), horizon=[0, 1, 5], random_state=0)
+    model = Regressor(ESN(20, input_scaling=1), horizon=[0, 1, 5], precision="float64", random_state=0)
     assert_alike(clone(model).fit(u, y, client=client), model.fit(u, y), u)
 
 

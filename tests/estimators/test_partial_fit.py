@@ -1,6 +1,9 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import rcsim
 from rcsim import ESN, Classifier, Regressor, Ridge
@@ -72,3 +75,47 @@ def test_a_pooled_classifier_takes_further_sequences(tones):
     assert_allclose(pieces.coef_, whole.fit(X, y).coef_, atol=1e-8)
     with pytest.raises(ValueError, match="label 'new'"):
         pieces.partial_fit(X[:1], ["new"])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "model",
+    [
+        Regressor(ESN(20)),
+        Regressor(ESN(20), rcsim.RLS(), horizon=[0, 3]),
+        Regressor(ESN(20), precision=rcsim.Fixed(16)),
+        Regressor(rcsim.Stack([rcsim.Taps(3), rcsim.Nystroem(20)])),
+        Classifier(ESN(20)),
+    ],
+    ids=["ridge", "rls", "fixed", "landmarks", "classifier"],
+)
+def test_a_tiny_first_piece_settles_nothing(model, narma):
+    u = 300 + 50 * narma[0][:1500]
+    y = np.sin(np.roll(u, 1) / 4) * (u - 310)
+    y, classes = (y > 0, {"classes": [False, True]}) if isinstance(model, Classifier) else (y, {})
+    pieces, whole = (clone(model).set_params(random_state=0) for _ in range(2))
+    buffer = np.empty(100)
+    for rows in np.split(np.arange(1000), [*range(1, 12), *range(100, 1000, 100)]):
+        buffer[: len(rows)] = u[rows]
+        pieces.partial_fit(buffer[: len(rows)], y[rows], **classes)
+    assert pieces.washout_ >= 80
+    scores = (each.score(u[1000:], y[1000:]) for each in (pieces, whole.fit(u[:1000], y[:1000])))
+    assert next(scores) > next(scores) - 0.02
+
+
+def test_it_predicts_after_one_row_and_keeps_its_layer_without_a_seed(narma):
+    u, y = narma
+    model = Regressor(ESN(10)).partial_fit(u[:1], y[:1])
+    assert model.predict(u[:1]) == pytest.approx(y[0])
+    weights = model.network_.stages[0].weights
+    assert (model.partial_fit(u[1:50], y[1:50]).network_.stages[0].weights != weights).nnz == 0
+
+
+def test_early_rows_are_neither_pickled_nor_held_for_good(narma):
+    u, y = np.tile(narma[0], 2), np.tile(narma[1], 2)
+    model = Regressor(ESN(10), random_state=0).partial_fit(u[:2000], y[:2000])
+    pickled = pickle.dumps(model)
+    assert not any(value.tobytes() in pickled for value in y[:1999])
+    copy = pickle.loads(pickled).partial_fit(u[2000:2400], y[2000:2400])
+    assert_allclose(copy.coef_, model.partial_fit(u[2000:2400], y[2000:2400]).coef_, atol=1e-6)
+    assert model.partial_fit(u[2400:], y[2400:])._training.early_rows is None

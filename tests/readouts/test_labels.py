@@ -32,4 +32,17 @@ def test_an_ensemble_and_an_export_leave_unlabelled_rows_out(kind, tmp_path):
     for to in ("onnx", "onnx-int8"):
         report = model.export(tmp_path / "model.onnx", to, (X, few))
         own = report.simulator_accuracy if kind is rcsim.Classifier else 1 - report.simulator_nmse
-        assert own == pytest.approx(score, abs=1e-4)
+        # An int8 export is scored on the rows that it held out.
+        assert own == pytest.approx(score, abs=1e-4 if to == "onnx" else 0.01)
+
+
+@pytest.mark.parametrize("missing", [{}, {"na_object": None}])
+def test_labels_of_numpys_string_type_work_and_are_saved(missing, tmp_path):
+    X, codes = load_wine(return_X_y=True)
+    labels = np.array(["red", "amber", "white"], np.dtypes.StringDType(**missing))[codes]
+    if missing:
+        labels[::9] = None
+    rcsim.Classifier(rcsim.Identity()).fit(X, labels).save(tmp_path / "model.h5")
+    loaded = rcsim.load(tmp_path / "model.h5")
+    assert loaded.score(X, labels) > 0.98 and loaded.predict(X)[1] == "red"
+    assert rcsim.Classifier(rcsim.Identity()).partial_fit(X[:9], labels[:9], labels[[1, 70, -2]]).predict(X)[1] == "red"

@@ -185,3 +185,20 @@ def test_an_estimator_that_a_file_cannot_hold_leaves_its_coefficients(tmp_path):
     assert_array_equal(loaded.predict(H), model.predict(H))
     with pytest.raises(ValueError, match=r"RidgeCV\(cv=KFold.*set_params"):
         loaded.refit(H, y)
+
+
+def test_an_array_among_a_linear_models_settings_works_and_is_saved(tmp_path):
+    H, y = problem(60, 4)
+    peer = linear_model.ElasticNetCV(l1_ratio=np.array([0.2, 0.9]), cv=2)
+    Regressor(Identity(), peer, **PLAIN).fit(H, y[:, 0]).save(tmp_path / "model.h5")
+    loaded = rcsim.load(tmp_path / "model.h5")
+    assert_array_equal(loaded.readout.l1_ratio, [0.2, 0.9])
+    assert_allclose(loaded.predict(H), peer.fit(H, y[:, 0]).predict(H))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("layer", [Identity(), ESN(5, feedback_scaling=0.01)], ids=repr)
+def test_the_score_of_huge_targets_is_that_of_plain_ones(layer):
+    H, y = problem(60, 4)
+    plain, huge = (Regressor(layer, random_state=0).fit(H, unit * y).score(H, unit * y) for unit in (1, 1e200))
+    assert huge == pytest.approx(plain)
