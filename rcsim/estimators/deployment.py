@@ -37,7 +37,7 @@ from rcsim.export import (
 )
 from rcsim.export.int8_graph import Int8Step
 from rcsim.export.int8_stages import require_int8
-from rcsim.network import Array, Network, Signature, Spiking, has_bench
+from rcsim.network import Array, Network, Signature, Spiking, has_bench, without_bench
 from rcsim.overwriting import require_replaceable
 from rcsim.toolchains import MissingToolchain
 
@@ -96,7 +96,7 @@ def export(
         if isinstance(stage, Spiking):
             raise stage.refusal(f"An export to {to}")
     if target.is_int8:
-        require_int8(model.network_)
+        require_int8(without_bench(model.network_))
     inputs, examples = _data(model, data, target)
     if has_bench(model.network_):
         notes, model = (bench_effects.note(model.network_, model.signature_, inputs),), model.without_bench()
