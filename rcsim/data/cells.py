@@ -69,11 +69,12 @@ def split(line: str, delimiter: str) -> list[str]:
 def mostly(cells: NDArray[Any], what: Kind) -> bool:
     """Whether half of the cells, gaps aside, are meant as a "number" or a "date"; or all but a few repeated words."""
     cells = cells[~pd.isna(cells)]
-    sample = cells[:: len(cells) // 999 + 1]
-    kinds = {cell: kind(_THOUSANDS_SPACE.sub("", cell)) if isinstance(cell, str) else "number" for cell in set(sample)}
-    each, distinct = [kinds[cell] for cell in sample], list(kinds.values())
-    has_words = distinct.count(what) > FEW_LEVELS and distinct.count("text") <= 2
-    return has_words or 0 < 2 * each.count(what) >= len(each) - each.count("gap")
+    sample, distinct = cells[:: len(cells) // 999 + 1], pd.unique(cells[:100_000])[:100]
+    texts = {cell for cell in (*sample, *distinct) if isinstance(cell, str)}
+    kinds = {cell: kind(_THOUSANDS_SPACE.sub("", cell)) for cell in texts}
+    each, once = ([kinds.get(cell, "number") for cell in part] for part in (sample, distinct))
+    has_few_words = once.count(what) > FEW_LEVELS and [*kinds.values()].count("text") <= 2
+    return has_few_words or 0 < 2 * each.count(what) >= len(each) - each.count("gap")
 
 
 def tidied(column: NDArray[Any], decimal: str, groups: bool, gaps: list[str]) -> tuple[NDArray[Any], str]:

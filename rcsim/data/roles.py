@@ -142,7 +142,7 @@ def _is_counter(name: str, unit: str, column: Any) -> bool:
     return bool((np.diff(values) == 1).all() or name == "id" or (named and pd.Index(values).is_unique))
 
 
-def stated_interval(settings: list[list[str]], decimal: str = ".") -> float | None:
+def stated_interval(settings: list[list[str]]) -> float | None:
     """The sample interval among lines of cells such as `Ts, 0.1` or `% Sample Rate = 200 Hz`."""
     for match in filter(None, (_STATED.fullmatch(" ".join(row[:6]).strip().casefold()) for row in settings)):
         number, unit = float(match[3].replace(",", ".")), match[2] or match[4]

@@ -88,7 +88,7 @@ class Table:
     def _where_else(self) -> str:
         return f"If the names are on another line, give its number with {option('header')}."
 
-    def numbers(self, names: Sequence[str], fill: str | None = None, groups: Any = ()) -> NDArray[np.float64]:
+    def numbers(self, names: Sequence[str], fill: str | None = None) -> NDArray[np.float64]:
         """These columns as (rows, columns). A gap is an error unless `fill` is "previous" or "linear"."""
         result = np.empty((len(self), len(names)))
         for place, name in enumerate(map(self.find, names)):

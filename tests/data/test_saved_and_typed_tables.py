@@ -380,3 +380,8 @@ def test_a_setting_that_fits_the_columns_is_no_row(load):
 
 def test_a_remark_with_a_number_does_not_make_spaces_the_delimiter(load):
     assert has_the_values(load(["when\tu\ty", *each("2024-01-01 00:{step:02}\t{u}\t{y}"), "Source: lab 3"]))
+
+
+def test_numbers_in_every_twentieth_row_of_a_long_column_show(load):
+    rows = (f"{step / 8 if step % 20 == 19 else 'M'},1.5" for step in range(1500))
+    assert load(["u,y", *rows]).numeric == ["u", "y"]

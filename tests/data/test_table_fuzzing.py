@@ -109,5 +109,6 @@ def test_a_table_in_any_dialect_is_read_back_or_the_option_is_named(tmp_path):
     assert sum(is_read_back(tmp_path / "a.csv", seed) for seed in range(200)) > 180
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Of the rows that are left out.
 def test_damage_gives_a_table_or_a_cause_and_a_way_out(tmp_path):
     assert 30 < sum(is_read_or_refused(tmp_path / "a.csv", seed) for seed in range(150)) < 120

@@ -57,6 +57,7 @@ def test_even_stamps_give_no_alarm_until_rows_are_missing(kind, tmp_path):
         (np.r_[:50, 51, 50, 52:400], "Time runs backwards after row 51."),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*Time runs backwards")
 @pytest.mark.parametrize("stamps", [STEPS / 4, HOURS, DAYS.strftime("%d/%m/%Y")], ids=["numbers", "ISO", "day first"])
 def test_the_first_odd_step_is_named(stamps, rows, message, tmp_path):
     assert notes(tmp_path, stamps[rows]) == [message]
