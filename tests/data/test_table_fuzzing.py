@@ -10,7 +10,8 @@ import pytest
 from rcsim import read_table
 from rcsim.data.tables import load_table
 
-pytestmark = pytest.mark.filterwarnings("error")
+# A repaired row gives a warning that starts with the file's name.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*a.csv:UserWarning")
 
 NAMES = ["u", "y", "Level", "CH1", "CH2", "p [kPa]", "I (mA)", "x_1", "Größe", "flow rate", "2nd", "total"]
 TITLES = ["Run 3, cold", "Model{d}X1", "Gain:{d}20", "# made by a script", "", "Date{d}2024-01-05", "Bench log"]
@@ -109,6 +110,5 @@ def test_a_table_in_any_dialect_is_read_back_or_the_option_is_named(tmp_path):
     assert sum(is_read_back(tmp_path / "a.csv", seed) for seed in range(200)) > 180
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")  # Of the rows that are left out.
 def test_damage_gives_a_table_or_a_cause_and_a_way_out(tmp_path):
     assert 30 < sum(is_read_or_refused(tmp_path / "a.csv", seed) for seed in range(150)) < 120
