@@ -99,7 +99,7 @@ def _counters(sources: Sequence[Source], names: set[str], sequence: str | None) 
         spans = sum(np.ptp(part[np.isfinite(part)]) for part in parts if np.isfinite(part).any())
         return bool(spans > 0.7 * len(steps) * abs(usual[at]))
 
-    return {order[at] for at in np.flatnonzero(are_even) if is_counter(at)}
+    return {order[at] for at in np.flatnonzero(are_even).tolist() if is_counter(at)}
 
 
 def _why_no_input(sources: Sequence[Source], name: str, shared: set[str]) -> str | None:

@@ -175,7 +175,7 @@ def _labels(source: Source, targets: Sequence[str], is_lazy: bool) -> Array:
         gaps = table.column(table.find(name)).isna().to_numpy()
         if is_lazy or not gaps.any():
             return table.labels(name)
-        return np.where(gaps, None, table.labels(name, unlabelled=0).astype(object))
+        return np.where(gaps, np.array(None), table.labels(name, unlabelled=0).astype(object))
     if source.subfolder is None:
         raise ValueError(
             f"{table.path} has no label. Name its column with --target, or give a folder with one "
@@ -279,12 +279,12 @@ def _filled(
 ) -> Array:
     if not (gaps := np.isnan(values)).any():
         return values
-    columns = [names[at] for at in np.flatnonzero(gaps.any(axis=0))]
+    columns = [names[at] for at in np.flatnonzero(gaps.any(axis=0)).tolist()]
     note(f"Filled gaps in {gaps.any(axis=1).sum():,} of {len(values):,} rows of the inputs {_some(columns)}.")
     result = repeated(values, bounds)
     if fill == "linear":
         coded = set(channels_of(list(categories), categories))
-        for at in (at for at in np.flatnonzero(gaps.any(axis=0)) if names[at] not in coded):
+        for at in (at for at in np.flatnonzero(gaps.any(axis=0)).tolist() if names[at] not in coded):
             for start, stop in pairwise(bounds):
                 if len(known := start + np.flatnonzero(~gaps[start:stop, at])):
                     result[start:stop, at] = np.interp(np.arange(start, stop), known, values[known, at])
@@ -300,7 +300,7 @@ def _joined_targets(
     if are_lazy(targets):
         return targets
     if (gaps := pd.isna(targets).reshape(len(targets), -1)).any():
-        empty = _some([repr(names[at]) for at in np.flatnonzero(gaps.any(axis=0))] if names else ["the label"])
+        empty = _some([repr(names[at]) for at in np.flatnonzero(gaps.any(axis=0)).tolist()] if names else ["the label"])
         note(f"{gaps.sum():,} of {gaps.size:,} targets are gaps, in {empty}. They are neither trained on nor scored.")
     if targets.ndim > 1 or targets.dtype.kind not in "OU" or not names:
         return targets

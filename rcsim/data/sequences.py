@@ -197,7 +197,7 @@ def split_like(y: Any, inputs: Sequences) -> Any:
 
 def _in_order(y: Any, given: Sequences, runs: list[Array]) -> list[Any]:
     parts, result = split_like(stored.loaded(y, "y"), given), []
-    require_same_lengths(np.array([len(part) if np.iterable(part) else 1 for part in parts]), given)
+    require_same_lengths(np.array([len(part) if hasattr(part, "__len__") else 1 for part in parts]), given)
     for rows in runs:
         index = np.searchsorted(given.bounds, rows[0], side="right") - 1
         part, rows = parts[index], rows - given.bounds[index]

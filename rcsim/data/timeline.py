@@ -67,7 +67,7 @@ def runs(times: Array) -> list[Array]:
     if are_moved and _uneven(np.diff(times[order]), usual) < _uneven(steps, usual):
         return [rows[order]]
     starts = [0]
-    for back in backs:
+    for back in backs.tolist():
         first, last = times[starts[-1]], times[back - 1]
         is_lasting = times[max(back - 2, 0)] >= times[back] and times[min(back + 1, len(times) - 1)] <= last
         if is_lasting and times[back] <= first + _NEAR_START * (last - first) and back + 1 < len(times):
@@ -81,7 +81,7 @@ def _usual(steps: Array) -> float:
 
 
 def _uneven(steps: Array, usual: float) -> int:
-    return np.count_nonzero(np.abs(steps / usual - 1) > 0.4)
+    return int(np.count_nonzero(np.abs(steps / usual - 1) > 0.4))
 
 
 def resumptions(times: Array) -> Array:

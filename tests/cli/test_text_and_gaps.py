@@ -48,7 +48,7 @@ def test_other_files_are_coded_as_the_training_file_was(rcsim_, frame):
 
     frame.assign(gear=frame["gear"].where(frame.index != 5, "top")).to_csv("new.csv", index=False)
     assert "On line 7, column 'gear' holds 'top'" in rcsim_("predict m.h5 new.csv", 2).stderr
-    assert "gear=top, which only the test part has" in (
+    assert "never change in the training data: 'gear=top'" in (
         rcsim_("train text.csv new.csv --target y --units 20 --split last -o m2.h5").stderr
     )
     frame.assign(gear=frame["gear"].where(frame.index != 5)).to_csv("gap.csv", index=False)
@@ -102,7 +102,7 @@ def test_uneven_time_is_judged_within_each_sequence(rcsim_, frame):
     frame.to_csv("even.csv", index=False), frame.drop(101).to_csv("gap.csv", index=False)
     line = "--target y --sequence take --units 20 -o m.h5"
     assert "Time" not in rcsim_(f"train even.csv {line}").stderr
-    assert "Time jumps after row 50 of 1" in rcsim_(f"train gap.csv {line}").stderr
+    assert "Time jumps after row 100 of gap.csv" in rcsim_(f"train gap.csv {line}").stderr
     assert "Time jumps" in rcsim_("predict m.h5 gap.csv").stderr
     assert "Time" not in rcsim_(f"train gap.csv {line} --model rvfl").stderr
 

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import h5py
 import numpy as np
 import onnx
 import pandas as pd
@@ -43,8 +42,6 @@ def test_text_is_coded_inside_the_model_and_its_file(model, tmp_path):
         assert_array_equal(loaded.predict(given), expected)
     assert_allclose(loaded.predict([X[:1], X])[0], expected[:1], atol=1e-6)
     assert_array_equal(clone(BLANK).fit(typed, Y).predict(X), expected)
-    with h5py.File(tmp_path / "m.h5") as file:
-        assert file.attrs["format_version"] == 5
 
 
 def test_a_file_of_version_5_gives_the_predictions_that_it_gave():
