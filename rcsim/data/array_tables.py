@@ -142,7 +142,7 @@ class ArrayTable(Table):
 
     @property
     def _where_else(self) -> str:
-        if Address.of(self.path) is None:
+        if Address.of(self.path) is None or option("target") != "--target":
             return "Choose among those."
         return (
             "A target that is an array of its own is --target FILE.npy, or --target /NAME in the same file. "

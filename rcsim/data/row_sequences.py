@@ -17,7 +17,8 @@ from rcsim.network import Array
 def load_ts(path: Path, encoding: str | None, missing: Missing) -> ArrayTable:
     """Below `@data`, a line has its channels and then its label, with colons between them and ? for a gap."""
     settings: dict[str, str] = {}
-    sequences, labels = [], []
+    sequences: list[Array] = []
+    labels: list[str] = []
     try:
         lines = read_source(path, encoding or "utf-8-sig", None, [])[0].split("\n")
         for number, line in enumerate(map(str.strip, lines), 1):
