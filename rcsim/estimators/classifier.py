@@ -147,7 +147,7 @@ class Classifier(ClassifierMixin, Estimator):
         labels, is_known = _some_labels(y, inputs, self._pool(), self._readout())
         classes = _classes(labels, is_known, self.readout)
         if not self.pool:
-            (inputs,) = longer_than(self._washout(inputs), inputs)
+            inputs, _ = longer_than(self._washout(inputs), inputs, labels)
         return self._start(inputs, target_names(y), classes)
 
     def _train(self, training: Training, readout: Readout, inputs: Sequences, y: Any) -> Self:

@@ -74,7 +74,7 @@ class EarlyRows:
 
 
 def _settings(model: Fitting) -> tuple[type, dict[str, Any]]:
-    return type(readout := model._readout()), vars(readout)
+    return type(readout := model._readout()), dict(vars(readout))
 
 
 def advanced(

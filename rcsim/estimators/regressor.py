@@ -159,8 +159,7 @@ class Regressor(RegressorMixin, Estimator):
         """The sequences that have a row to train on, and their targets."""
         targets = _known_targets(y, inputs, signature).values
         require_rows(inputs, signature.washout, max(signature.horizons))
-        inputs, targets = longer_than(signature.washout + max(signature.horizons), inputs, targets)
-        return inputs, targets
+        return longer_than(signature.washout + max(signature.horizons), inputs, targets)
 
     def _start(self, inputs: Sequences, targets: Sequences, may_lack: bool = False) -> Training:
         """With `may_lack`, a column's first target may be yet to come."""

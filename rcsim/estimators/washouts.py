@@ -22,15 +22,15 @@ def automatic_washout(lengths: Array) -> int:
     return min(int(ordered[~is_stub][0]) // 10, _LONGEST_WASHOUT)
 
 
-def longer_than(steps: int, inputs: Sequences, *targets: Array) -> tuple[Sequences, *tuple[Array, ...]]:
+def longer_than(steps: int, inputs: Sequences, targets: Array) -> tuple[Sequences, Array]:
     """Only the sequences with more steps, if there are any, and their rows of the targets."""
     is_kept = inputs.lengths > steps
     if is_kept.all() or not is_kept.any():
-        return inputs, *targets
+        return inputs, targets
     rows = spans(inputs.bounds[:-1][is_kept], inputs.lengths[is_kept], are_lazy(inputs.values))
     kept = inputs.rearranged(taken(inputs.values, rows), bounds_of(inputs.lengths[is_kept]))
     folds = None if inputs.folds is None else inputs.folds[is_kept]
-    return replace(kept, folds=folds), *(taken(each, rows) for each in targets)
+    return replace(kept, folds=folds), taken(targets, rows)
 
 
 def require_rows(

@@ -37,7 +37,7 @@ class States:
             rows = slice(done, done := done + int(used.sum()))
             np.concatenate([signal[used] for signal in batch.features], axis=1, out=features[rows])
             targets[rows], folds[rows] = batch.targets[used], batch.folds[used]
-        require_target(~np.isnan(targets).all(axis=0))
+        require_target(np.sum(~np.isnan(targets), axis=0) > 0)
         if max(features.max(), -features.min(), np.nanmax(np.abs(targets), initial=0)) > np.float64(1e150):
             raise too_large()
         return cls(features, targets, folds)

@@ -272,7 +272,7 @@ class Grams(Sums):
 
     def as_factors(self) -> Factors:
         """A square root, which has no more digits than the sums had."""
-        groups = tuple((outputs, own.as_factors()) for outputs, own in self.groups)
+        groups = tuple((outputs, Grams.as_factors(own)) for outputs, own in self.groups)
         if not self.parts:
             return Factors(False, {}, self.centre, self.outputs, groups)
         width, total = self.width, self.joined()

@@ -51,7 +51,7 @@ def choose_alpha(groups: list[Sums], solver: str, precision: str, terms: Array |
     top = np.ceil(np.log10(max(sums.scatter()[: sums.width].sum() for sums in groups))) + 2
     alphas = 10.0 ** np.arange(top, min(top - 32, -10) - 0.25, -0.5)
     errors, amplifications = zip(*(_held_out(sums, solver, alphas, terms) for sums in groups), strict=True)
-    error, amplification = sum(errors) / sum(sums.outputs for sums in groups), np.max(amplifications, axis=0)
+    error, amplification = np.sum(errors, axis=0) / sum(sums.outputs for sums in groups), np.max(amplifications, axis=0)
 
     # An error that comes from a Gram matrix is a difference of large terms, and only this exact.
     doubt = 4 * EPSILON * (1 + amplification)
