@@ -12,14 +12,12 @@ from zipfile import is_zipfile
 from rcsim.cli import terminal
 from rcsim.cli.options import Reading
 from rcsim.data.collecting import collect
-from rcsim.data.recordings import SUFFIXES, Recordings, Source, default_inputs, files_in, loaded, read_sources
+from rcsim.data.recordings import Recordings, Source, default_inputs, files_in, loaded, read_sources
 from rcsim.data.stored import Address
 from rcsim.data.tables import Table
 from rcsim.estimators import Estimator
-from rcsim.files import require_writable
 from rcsim.network import Signature
 from rcsim.overwriting import Kind, require_replaceable
-from rcsim.store.container import is_model_file
 
 
 def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "This command") -> list[Source]:
@@ -62,24 +60,6 @@ def gather(
 ) -> Recordings:
     """`collect`, with its notes shown."""
     return collect(sources, inputs, targets, note=terminal.note, **options)
-
-
-def require_output(output: Path, *read: Path | None) -> None:
-    """Before the work starts, since writing comes last."""
-    target = require_writable(output)
-    if str(output) == "-" or (target.exists() and os.path.samestat(target.stat(), os.fstat(1))):
-        raise ValueError(f"-o {output} is standard output, and -o needs a file. predict prints its CSV without -o.")
-    for given in filter(None, read):
-        path = address.path if (address := Address.of(given)) else given
-        if target.exists() and path.exists() and target.samefile(path):
-            raise ValueError(f"Writing {output} would overwrite {path}, which this command reads. Choose another name.")
-
-
-def require_no_data(output: Path, *, replaces_models: bool = False) -> None:
-    """For what is no table itself. After `-o *.csv`, the first file would be lost."""
-    is_data = output.suffix.lower() in SUFFIXES and output.is_file() and output.stat().st_size
-    if is_data and not (replaces_models and is_model_file(output)):
-        raise ValueError(f"Writing {output} would overwrite what may be data. Choose another name, or remove it first.")
 
 
 def for_model(

@@ -223,9 +223,3 @@ def default_inputs(table: Table, without: Sequence[str | None]) -> list[str]:
     """Every numeric column but those, and but time stamps and row counters."""
     others = {*without, table.time_column, *table.index_columns}
     return [name for name in table.numeric if name not in others]
-
-
-def collect(*arguments: Any, unlabelled: Any = None, **options: Any) -> Recordings:
-    from rcsim.data import collecting
-
-    return collecting.collect(*arguments, **options)
