@@ -11,6 +11,7 @@ from zipfile import is_zipfile
 
 from rcsim.cli import terminal
 from rcsim.cli.options import Reading
+from rcsim.data.array_tables import ArrayTable
 from rcsim.data.collecting import collect
 from rcsim.data.recordings import Recordings, Source, default_inputs, files_in, loaded, read_sources
 from rcsim.data.stored import Address
@@ -37,9 +38,12 @@ def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "T
 
 def for_file(reading: Reading, path: Path) -> Reading:
     """For a second file, which may be of another kind than the data, or name its own variable."""
+    reading = replace(reading, row_sequences=None)
     if (address := Address.of(path)) is not None:
         return replace(reading, variable=reading.variable if address.dataset == "" else None)
-    return replace(reading, variable=None, transpose=False, sheet=reading.sheet if is_zipfile(path) else None)
+    return replace(
+        reading, variable=None, transpose=False, axes=None, sheet=reading.sheet if is_zipfile(path) else None
+    )
 
 
 def require_free(output: Path, kind: Kind, force: bool, *given: Path | None) -> None:
@@ -73,7 +77,14 @@ def for_model(
     only_newest: bool = False,
 ) -> Recordings:
     """The model's inputs, cut into sequences and filled as they were for training, and in the same units."""
-    table, signature, count = sources[0].table, model.signature_, model.n_features_in_
+    signature, count = model.signature_, model.n_features_in_
+    sources = [
+        replace(each, table=each.table.for_inputs(count))
+        if isinstance(each.table, ArrayTable) and each.table.doubt
+        else each
+        for each in sources
+    ]
+    table = sources[0].table
     if sequence is None and signature.sequence_column is not None:
         if signature.sequence_column.casefold() in (name.casefold() for name in table.names):
             sequence = signature.sequence_column

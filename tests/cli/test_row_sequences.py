@@ -103,3 +103,12 @@ def test_a_code_for_a_gap_in_an_array_on_disk(rcsim_, small_blocks):
     table[:300, 0] *= 1000
     np.save("a.npy", table)
     rcsim_(line)
+
+
+def test_a_model_settles_that_a_few_wide_rows_are_rows(rcsim_):
+    X = RANDOM.normal(size=(100, 60))
+    model = rcsim.Regressor(rcsim.Identity()).fit(X, X[:, 0])
+    model.save("m.h5"), np.save("few.npy", X[:3])
+    assert "--transpose" in rcsim_("train few.npy --target 0 -o other.h5", 2).stderr
+    rcsim_("predict m.h5 few.npy -o out.npy")
+    np.testing.assert_allclose(np.load("out.npy"), model.predict(X[:3]))
