@@ -41,7 +41,7 @@ class Transaction(io.RawIOBase):
         view[:count] = os.pread(self._descriptor, count, start).ljust(count, b"\0")
         for place, data in (*self._changes, (self._old_size, self._appended)):
             if (first := max(start, place)) < (last := min(start + count, place + len(data))):
-                view[first - start : last - start] = data[first - place : last - place]
+                view[first - start : last - start] = bytes(data[first - place : last - place])
         self._position += count
         return count
 
