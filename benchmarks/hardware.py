@@ -37,7 +37,7 @@ def trained(**settings):
 def without_clock_correction():
     with devices.connect("virtual-bench") as device:
         capture = device.capture(waveform := bench.waveform(u))
-    states = bench.states(capture, waveform, alignment=replace(bench.align(capture, waveform), ppm=0))
+    states = bench.states(capture, waveform, alignment=replace(bench.align(capture, waveform), ppm=0), check=False)
     return 1 - Regressor(Identity(), direct=False).fit(states[200:3000], y[200:3000]).score(states[3000:], y[3000:])
 
 
@@ -46,7 +46,7 @@ def faults():
     yield "Unknown latency, and clocks 100 ppm apart", trained()
     yield "The same in one capture, without the clock correction", without_clock_correction()
     yield "A gain that drifts by 1% in 1,000 steps", trained(gain_drift=0.01)
-    yield "The same with `recalibrate=True`", trained(gain_drift=0.01, recalibrate=True)
+    yield "The same with `recalibrate=False`", trained(gain_drift=0.01, recalibrate=False)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
-"""An estimator's pickle: its parameters, the bytes of its model file, and what `partial_fit` goes on from.
+"""An estimator's pickle: its parameters, the contents of its model file, and what `partial_fit` goes on from.
 
-No inner class is named by its module, so they are free to move. Version 1 was the estimator's attributes as they stood.
+No inner class is named by its module, so they are free to move. The contents stay plain arrays, since HDF5's bytes
+are slow to make and carry the time, which would defeat joblib's and Dask's caches. Version 1 was the estimator's
+attributes as they stood.
 """
 
 from __future__ import annotations
@@ -43,7 +45,7 @@ def state_of(model: Any) -> dict[str, Any]:
     own = {name: value for name, value in vars(model).items() if name not in _IN_THE_FILE}
     if training := own.pop("_training", None):
         training = _plain(training, model.network_.stages if is_fitted else ())
-    content = saving.image(model, {}, {}) if is_fitted else None
+    content = (store.FORMAT_VERSION, vars(saving.contents_of(model, {}, {}))) if is_fitted else None
     return {"pickle_version": VERSION, "attributes": own, "model": content, "training": training}
 
 
@@ -51,12 +53,13 @@ def restore(model: Any, state: dict[str, Any]) -> None:
     if "pickle_version" not in state:
         _restore_version_1(model, state)
         return
-    if state["pickle_version"] > VERSION:
+    version, contents = state["model"] or (0, None)
+    if state["pickle_version"] > VERSION or version > store.FORMAT_VERSION:
         raise ValueError("This pickle was made by a newer rcsim: upgrade to load it.")
     vars(model).update(state["attributes"])
     stages = ()
-    if state["model"] is not None:
-        parts = store.read(state["model"])
+    if contents:
+        parts = store.parts_of(store.Contents(**contents), version, "The pickle")
         with refusing("The pickle has settings that this rcsim cannot use"):
             saving.restore(model, *parts)
         stages = model.network_.stages

@@ -11,12 +11,13 @@ from sklearn.base import is_classifier
 from rcsim import checks, limits, progress, store
 from rcsim.data.pooling import POOLS
 from rcsim.estimators.parameters import encode_all
-from rcsim.files import PathLike, replacing
+from rcsim.files import PathLike
 from rcsim.network import INPUT, AnyNetwork, Array, Signature
 from rcsim.network.arrays import require_array
 from rcsim.network.statistics import Seen, Statistics
 from rcsim.overwriting import require_replaceable
 from rcsim.readouts import Learner
+from rcsim.store import container
 from rcsim.store.kinds import require_declared
 
 HOLDS_ROWS = (
@@ -28,15 +29,14 @@ HOLDS_ROWS = (
 def save(model: Any, path: PathLike, force: bool) -> None:
     require_replaceable(path, store.MODEL, force)
     arrays: dict[str, Array] = {}
-    content = image(model, encode_all(model, arrays), arrays)
+    contents = contents_of(model, encode_all(model, arrays), arrays)
     if model.signature_.holds_rows:
         progress.warn(UserWarning(HOLDS_ROWS))
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
+    container.write(path, contents, store.FORMAT_VERSION)
 
 
-def image(model: Any, parameters: dict[str, Any], arrays: dict[str, Array]) -> bytes:
-    """The model's file, with these encoded parameters and their arrays."""
+def contents_of(model: Any, parameters: dict[str, Any], arrays: dict[str, Array]) -> store.Contents:
+    """Of the model's file, with these encoded parameters and their arrays."""
     records = {"inputs": model.seen_.statistics, "measured": model.measured_ and model.measured_.statistics}
     if (learner := model.learner_) is not None:
         # A gradient rule carries the last row, which the first step of a stream replaces.
@@ -51,11 +51,11 @@ def image(model: Any, parameters: dict[str, Any], arrays: dict[str, Array]) -> b
         "signature": asdict(model.signature_),
         "fitted": fitted,
     }
-    return store.image(model.network_, settings, arrays | own)
+    return store.contents_of(model.network_, settings, arrays | own)
 
 
 def restore(model: Any, network: AnyNetwork, settings: dict[str, Any], arrays: dict[str, Array]) -> None:
-    """Gives the estimator all that `image` wrote but its parameters, and checks that it fits together."""
+    """Gives the estimator all that `contents_of` holds but its parameters, and checks that it fits together."""
     given = {name: tuple(value) if isinstance(value, list) else value for name, value in settings["signature"].items()}
     require_declared(Signature, given)
     signature, fitted = Signature(**{field.name: given[field.name] for field in fields(Signature)}), settings["fitted"]

@@ -5,17 +5,19 @@ from __future__ import annotations
 import hashlib
 import io
 import math
+import mmap
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
 from rcsim import limits
-from rcsim.files import PathLike
+from rcsim.files import PathLike, replacing
 from rcsim.network import Array
 from rcsim.overwriting import Kind
 
@@ -66,8 +68,8 @@ def plain(held: Array) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def image_of(contents: Contents, version: int) -> bytes:
-    """Built in memory, since the HDF5 library does not survive a full disk in good order."""
+def write(path: PathLike, contents: Contents, version: int) -> None:
+    # Built in memory, since the HDF5 library does not survive a full disk in good order.
     image = io.BytesIO()
     # The 1.8 layout is the oldest whose headers have checksums, and any reader of today opens it.
     with h5py.File(image, "w", libver=("v108", "v108")) as file:
@@ -77,22 +79,23 @@ def image_of(contents: Contents, version: int) -> bytes:
             group, name = key.split("@")
             file.require_group(group).attrs[name] = value
         file.attrs.update(format="rcsim", format_version=version, sha256=np.bytes_(contents.digest(version)))
-    return image.getvalue()
+    with replacing(path) as temporary:
+        temporary.write_bytes(image.getbuffer())
 
 
-def read(stream: BinaryIO, path: PathLike, newest: int) -> tuple[Contents, int]:
-    """The contents and their format version. Errors call the stream `path`."""
-    start, size = stream.read(len(_SIGNATURE)), stream.seek(0, io.SEEK_END)
+def read(path: PathLike, newest: int) -> tuple[Contents, int]:
+    """The contents and their format version."""
+    with Path(path).open("rb") as stream:
+        start = stream.read(len(_SIGNATURE))
+    size = Path(path).stat().st_size
     if not start:
         raise ModelFileError(f"{path} is empty, so it is not an rcsim model.")
     if not _SIGNATURE.startswith(start) and not h5py.is_hdf5(path):
         raise ModelFileError(f"{path} is not an rcsim model: it is not an HDF5 file, or its start is damaged.")
     try:
-        with h5py.File(stream, "r") as file:
-            if not _is_model(file):
-                raise ModelFileError(f"{path} is an HDF5 file, but not an rcsim model: it lacks a format_version.")
-            stream.seek(0)
-            _require_sound_heaps(stream.read())
+        with h5py.File(path, "r", locking=False) as file:
+            if "format" in file.attrs:
+                _require_sound_heaps(path)
             version = _version(path, file, newest)
             contents = _contents(path, file, size)
             is_intact = np.array_equal(file.attrs["sha256"], contents.digest(version).encode())
@@ -107,15 +110,11 @@ def read(stream: BinaryIO, path: PathLike, newest: int) -> tuple[Contents, int]:
     return contents, version
 
 
-def _is_model(file: Any) -> bool:
-    """By the names of its attributes alone, so an edited or later one counts too."""
-    return "sha256" in file.attrs and "format_version" in file.attrs
-
-
 def is_model_file(path: PathLike) -> bool:
+    """By the names of its attributes alone, so an edited or later one counts too."""
     try:
         with h5py.File(path, "r", locking=False) as file:
-            return _is_model(file)
+            return "sha256" in file.attrs and "format_version" in file.attrs
     except (OSError, RuntimeError):
         return False
 
@@ -123,23 +122,26 @@ def is_model_file(path: PathLike) -> bool:
 MODEL = Kind("an rcsim model", is_model_file)
 
 
-def _require_sound_heaps(image: bytes) -> None:
+def _require_sound_heaps(path: PathLike) -> None:
     """The attribute `format` lies in a heap without a checksum, where one wrong size makes HDF5 loop forever."""
-    start = -1
-    while (start := image.find(_HEAP_SIGNATURE, start + 1)) >= 0:
-        position, end = start + 16, start + struct.unpack_from("<Q", image, start + 8)[0]
-        while position + 16 <= end:
-            index, size = struct.unpack_from("<H6xQ", image, position)
-            # Object 0 is the free space, whose size includes its header.
-            step = 16 + size + -size % 8 if index else size
-            if step < 16 or position + step > end:
-                raise ValueError("the heap of its text attributes is broken.")
-            position += step
+    with Path(path).open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as image:
+        start = -1
+        while (start := image.find(_HEAP_SIGNATURE, start + 1)) >= 0:
+            position, end = start + 16, start + struct.unpack_from("<Q", image, start + 8)[0]
+            while position + 16 <= end:
+                index, size = struct.unpack_from("<H6xQ", image, position)
+                # Object 0 is the free space, whose size includes its header.
+                step = 16 + size + -size % 8 if index else size
+                if step < 16 or position + step > end:
+                    raise ValueError("the heap of its text attributes is broken.")
+                position += step
 
 
 def _version(path: PathLike, file: Any, newest: int) -> int:
     if not np.array_equal(file.attrs.get("format"), "rcsim"):
-        raise ModelFileError(f"{path} is damaged or not an rcsim model: its attribute format is not 'rcsim'.")
+        if "sha256" in file.attrs and "format_version" in file.attrs:
+            raise ModelFileError(f"{path} is damaged or not an rcsim model: its attribute format is not 'rcsim'.")
+        raise ModelFileError(f"{path} is an HDF5 file, but not an rcsim model: it lacks format = 'rcsim'.")
     version = int(file.attrs["format_version"])
     if version > newest:
         raise ModelFileError(

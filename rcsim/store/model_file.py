@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import json
 from dataclasses import Field, fields, is_dataclass
 from itertools import count, takewhile
-from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -28,10 +26,10 @@ from rcsim.network import (
     Term,
 )
 from rcsim.network.arrays import require_array
-from rcsim.store import container, sparse
+from rcsim.store import sparse
 from rcsim.store.container import Contents, plain, refusing, scalar
 from rcsim.store.kinds import require_declared
-from rcsim.store.migrations import FORMAT_VERSION, migrated
+from rcsim.store.migrations import migrated
 
 _RECORDS = {
     kind.__name__: kind for kind in (*get_args(Stage | IntegerStage), Term, Table, Mix, Factor, Format, Scaling)
@@ -40,7 +38,7 @@ _SCALINGS = ("input_scaling", "output_scaling")
 _CODINGS = ("input_format", "input_coding", "output_coding")
 
 
-def image(network: AnyNetwork, settings: dict[str, Any], arrays: dict[str, Array]) -> bytes:
+def contents_of(network: AnyNetwork, settings: dict[str, Any], arrays: dict[str, Array]) -> Contents:
     contents = Contents({f"arrays/{name}": array for name, array in arrays.items()})
     contents.datasets["settings"] = scalar(json.dumps(settings, indent=1, allow_nan=False))
     contents.attributes["network@precision"] = scalar(network.precision)
@@ -54,14 +52,11 @@ def image(network: AnyNetwork, settings: dict[str, Any], arrays: dict[str, Array
         _put_record(contents, group, stage)
     for name in _CODINGS if isinstance(network, IntegerNetwork) else ():
         _put_record(contents, f"network/{name}", getattr(network, name))
-    return container.image_of(contents, FORMAT_VERSION)
+    return contents
 
 
-def read(source: PathLike | bytes) -> tuple[AnyNetwork, dict[str, Any], dict[str, Array]]:
-    """A file of any version, or its bytes, as the newest version would hold it."""
-    path = "The pickled model" if isinstance(source, bytes) else source
-    with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream:
-        contents, version = container.read(stream, path, FORMAT_VERSION)
+def parts_of(contents: Contents, version: int, path: PathLike) -> tuple[AnyNetwork, dict[str, Any], dict[str, Array]]:
+    """The contents of any version, as the newest would hold them. Errors name `path`."""
     groups = [*_numbered(contents, "network/stages"), "network/readout"]
     network: AnyNetwork
     with refusing(f"{path} does not hold a network that this rcsim can run"):

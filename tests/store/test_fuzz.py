@@ -23,11 +23,6 @@ MODELS = sorted(set(KEPT.glob("version-*/*.h5")) - {RECORDING := KEPT / "version
 ENCODED = [None, {"range": [0, 10**18, 1]}, {"array": "probe"}, {"class": "Ridge", "parameters": {}}, {"float": "x"}]
 
 
-def contents_of(path):
-    with path.open("rb") as stream:
-        return container.read(stream, path, FORMAT_VERSION)
-
-
 def with_item(contents, name, array):
     new = container.Contents(dict(contents.datasets), dict(contents.attributes))
     items = new.attributes if "@" in name else new.datasets
@@ -74,7 +69,7 @@ def use(model):
 @pytest.mark.parametrize("changes", [changed_items, changed_settings])
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_changed_model_is_refused_or_works(path, changes, monkeypatch):
-    contents, version = contents_of(path)
+    contents, version = container.read(path, FORMAT_VERSION)
     loaded = []
     for how, make in mutations.some(changes(contents), 25):
         monkeypatch.setattr(container, "read", lambda *_, make=make: (make(), version))
@@ -90,10 +85,10 @@ def test_a_changed_model_is_refused_or_works(path, changes, monkeypatch):
 
 
 def edited(tmp_path, source, **items):
-    contents, version = contents_of(KEPT / source)
+    contents, version = container.read(KEPT / source, FORMAT_VERSION)
     for name, array in items.items():
         contents = with_item(contents, name, array(contents) if callable(array) else array)
-    (tmp_path / "model.h5").write_bytes(container.image_of(contents, version))
+    container.write(tmp_path / "model.h5", contents, version)
     return tmp_path / "model.h5"
 
 

@@ -86,6 +86,11 @@ def test_a_pickle_names_no_inner_module(narma):
     assert {text for text in texts if text.startswith("rcsim.")} == public
 
 
+def test_the_same_fit_pickles_to_the_same_bytes(narma):
+    first, second = (pickle.dumps(rcsim.Regressor(rcsim.ESN(5), random_state=0).fit(*narma)) for _ in range(2))
+    assert first == second and b"HDF" not in first  # HDF5's own bytes carry the time.
+
+
 def test_a_pickle_from_a_newer_release_says_so(fitted):
     with pytest.raises(ValueError, match="newer rcsim"):
         rcsim.Regressor().__setstate__(fitted.__getstate__() | {"pickle_version": 3})
