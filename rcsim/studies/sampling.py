@@ -77,8 +77,10 @@ class Sampler:
         random = np.random.default_rng([self._seed, self._told, 1])
         places = _BEST + random.choice(len(others), min(len(others), _OTHERS), replace=False)
         study = self._optuna.create_study(study_name=_STUDY, sampler=self._optuna.samplers.RandomSampler())
-        for place, (value, number) in enumerate([*self._ranked[:_BEST], *(self._ranked[each] for each in places)]):
-            study.add_trial(self._trial(self._asked[number], value if place < 10 * _BEST else None))
+        chosen = [*self._ranked[:_BEST], *(self._ranked[each] for each in places)]
+        values = {number: value if place < 10 * _BEST else None for place, (value, number) in enumerate(chosen)}
+        # In their order, since Optuna gives the later ones more weight.
+        study.add_trials(self._trial(self._asked[number], values[number]) for number in sorted(values))
         return study
 
     def _trial(self, point: Point, value: float | None = None) -> Any:

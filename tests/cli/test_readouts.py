@@ -15,7 +15,7 @@ TRAIN = "train series.csv --target y --units 20 -o m.h5"
         ("--set forgetting=0.999 --set readout=rls", "RLS(forgetting=0.999)"),
         ("--set readout=LMS --set rate=0.3", "LMS(rate=0.3)"),
         ("--set readout=bpdc --set readout__time_step=0.3", "BPDC(time_step=0.3)"),
-        ("--set solver=cg", "Ridge(shuffle=False, solver='cg')"),
+        ("--set solver=cg", "Ridge(solver='cg')"),
         ("--set readout=lasso --set alpha=0.01", "Lasso(alpha=0.01)"),
         ("--bits 16 --set readout=rls --set readout=12", "RLS()"),
     ],
