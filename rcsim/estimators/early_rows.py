@@ -16,6 +16,7 @@ from sklearn.base import clone
 from rcsim import simulate
 from rcsim.data.sequences import Sequences
 from rcsim.estimators import hardware, overflows
+from rcsim.layers import Kernel
 from rcsim.network import Array
 from rcsim.network.rows import bounds_of
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 10_000
 _MOST_VALUES = 2**22
+# An exact kernel has a column for each row that it starts on, and its cost grows with their cube.
+_MOST_KERNEL_ROWS = 1000
 _GROWTH = 1.25
 # How often an overflow may bring a fresh start forward.
 _SPARE_STARTS = 50
@@ -41,6 +44,7 @@ class EarlyRows:
 
     model: Fitting
     start: Start
+    has_kernel: bool
     pieces: tuple[tuple[Sequences, Array], ...] = ()
     rows: int = 0
     values: int = 0
@@ -87,13 +91,14 @@ def advanced(
         seed = model.random_state
         if isinstance(seed, np.random.Generator | np.random.RandomState | None):
             seed = int.from_bytes((seed or np.random.default_rng()).bytes(8))
-        return (
-            EarlyRows(clone(model).set_params(random_state=seed), start).plus(inputs, targets).restarted(advance, False)
-        )
+        has_kernel = any(isinstance(each, Kernel) for each in model.get_params().values())
+        first = EarlyRows(clone(model).set_params(random_state=seed), start, has_kernel)
+        return first.plus(inputs, targets).restarted(advance, False)
 
     early, is_pooled = before.early_rows, bool(before.signature.pool)
+    is_kernel_full = early is not None and early.has_kernel and early.rows + len(targets) > _MOST_KERNEL_ROWS
     # Rows that were learnt with other settings stay so.
-    if early is not None and _settings(early.model) == _settings(model):
+    if early is not None and not is_kernel_full and _settings(early.model) == _settings(model):
         early, after = early.plus(inputs, targets), None
         is_waiting = before.solution is None and not np.isnan(targets).all()
         if not (early.is_full or early.rows >= _GROWTH * early.started or is_waiting):

@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from scipy import linalg
@@ -272,7 +272,7 @@ class Grams(Sums):
 
     def as_factors(self) -> Factors:
         """A square root, which has no more digits than the sums had."""
-        groups = tuple((outputs, Grams.as_factors(own)) for outputs, own in self.groups)
+        groups = tuple((outputs, cast(Grams, own).as_factors()) for outputs, own in self.groups)
         if not self.parts:
             return Factors(False, {}, self.centre, self.outputs, groups)
         width, total = self.width, self.joined()

@@ -119,3 +119,11 @@ def test_early_rows_are_neither_pickled_nor_held_for_good(narma):
     copy = pickle.loads(pickled).partial_fit(u[2000:2400], y[2000:2400])
     assert_allclose(copy.coef_, model.partial_fit(u[2000:2400], y[2000:2400]).coef_, atol=1e-6)
     assert model.partial_fit(u[2400:], y[2400:])._training.early_rows is None
+
+
+@pytest.mark.parametrize("layer", [rcsim.Kernel(), rcsim.Stack([rcsim.Taps(2), rcsim.Kernel()])], ids=repr)
+def test_an_exact_kernel_does_not_grow_with_a_long_piece(layer, narma):
+    model = Regressor(layer, direct=False)
+    for rows in np.split(np.arange(1200), [1, 40]):
+        model.partial_fit(narma[0][rows], narma[1][rows])
+    assert 40 <= model.coef_.shape[1] <= 42
