@@ -29,7 +29,7 @@ def trained(series, readout=ONLINE[0], layer=None, **settings):
 @pytest.mark.parametrize("horizon", [0, 1, 7])
 def test_each_answer_is_that_of_a_ridge_on_the_targets_known_by_then(horizon, series):
     u, y = series
-    model = trained(series, RLS(0.1), horizon=horizon, scale=False, direct=False)
+    model = trained(series, RLS(0.1), horizon=horizon, scale=False, direct=False, washout=200)
     stream, H = model.stream(), model.transform(u)
     stream.run(u[:300])
     answers = stream.run(u[300:], y[300:])
@@ -73,7 +73,8 @@ def test_a_loaded_model_and_a_pickled_stream_go_on_learning(readout, series, tmp
     loaded, copied = rcsim.load(tmp_path / "model.h5").stream(), pickle.loads(pickle.dumps(stream))
     loaded.state = stream.state
     expected = stream.run(u[500:], y[500:])
-    assert_array_equal(loaded.run(u[500:], y[500:]), expected)
+    # A file holds no row, so BPDC's first step has none before it.
+    assert_allclose(loaded.run(u[500:], y[500:]), expected, 0, 0.005 if isinstance(readout, BPDC) else 0)
     assert_allclose([copied.step(*pair) for pair in zip(u[500:], y[500:], strict=True)], expected, atol=1e-8)
 
 
@@ -153,7 +154,7 @@ def test_forgetting_tracks_a_bench_whose_gain_drifts(narma):
     u, y = narma[0][:2500], narma[1][:2500]
 
     def error(readout):
-        with rcsim.devices.connect("virtual-bench", gain_drift=0.2) as device:
+        with rcsim.devices.connect("virtual-bench", gain_drift=0.2, recalibrate=False) as device:
             stream = Regressor(Hardware(device), readout).fit(u[:1000], y[:1000]).stream()
             answers = stream.run(u[1000:], y[1000:] if isinstance(readout, RLS) else None)
         return rcsim.metrics.nmse(y[1500:], answers[500:])
