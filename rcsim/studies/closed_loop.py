@@ -81,7 +81,7 @@ def least_error(model: Model, examples: Examples, steps: int) -> tuple[float, fl
 
 
 def _blocks(examples: Examples, washout: int, steps: int) -> list[_Block]:
-    inputs, known = examples.inputs, bounds_of(~np.isnan(examples.targets).all(axis=1))
+    inputs, known = examples.inputs, bounds_of(np.isfinite(examples.targets).sum(axis=1))
     starts, blocks = inputs.inner_rows(washout, steps - 1), []
     starts = starts[known[starts + steps] > known[starts]]
     for rows in np.array_split(inputs.inner_rows(washout), FOLDS):

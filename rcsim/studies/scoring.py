@@ -179,6 +179,7 @@ def naive_baseline(model: Model, train: Recordings, exam: Exam, is_series: bool)
         return name, mapped(lambda rows: np.repeat(usual, len(rows), axis=0), exam.rows)
     history, rows = replace(exam.data.inputs, values=exam.data.targets), exam.rows
     if exam.warmup is not None:
+        assert exam.warmup.targets is not None
         history, places = history.after(replace(exam.warmup.inputs, values=exam.warmup.targets), "warmup")
         rows = taken(places, rows)
     targets = history.values

@@ -139,7 +139,7 @@ class Holdings:
     def shared(self) -> float:
         """The share of the classes that can be tested on whole recordings, with every class left to train on."""
         testable = np.unique(self.counts[np.flatnonzero(~self.is_alone)].indices)
-        return len(testable) / max(1, np.count_nonzero(self.holders))
+        return len(testable) / max(1, int(np.count_nonzero(self.holders)))
 
     def spare(self, order: Array) -> Array:
         """Those of these recordings that are left once the earliest have been taken to cover every class."""
@@ -194,7 +194,7 @@ def _overlap_the_test(windows: list[Array], is_test: Array) -> Array:
         return any(np.array_equal(end, later[: len(end)]) and np.ptp(end, axis=0).any() for end in ends)
 
     found = np.zeros(len(windows), bool)
-    for edge in np.flatnonzero(np.diff(is_test)):
+    for edge in np.flatnonzero(np.diff(is_test)).tolist():
         tested, others = (edge, range(edge + 1, len(windows))) if is_test[edge] else (edge + 1, range(edge, -1, -1))
         for other in others:
             if is_test[other] or not overlap(windows[min(tested, other)], windows[max(tested, other)]):
@@ -220,7 +220,7 @@ def _last_rows(
             parts = np.vstack([totals, _totals(cut(own, length - held, length), len(totals))])
             parts[0] -= parts[1]
             if (by_class or _lacks_a_class(csr_array(parts), 1, share)) and len(ends := _ends_of_classes(own, share)):
-                edges, was_by_class = ends.tolist(), was_by_class or np.count_nonzero(totals[1:]) > 1
+                edges, was_by_class = ends.tolist(), was_by_class or bool(np.count_nonzero(totals[1:]) > 1)
             elif min(held, length - held) < window and len(data) > 1:
                 edges = []
         ends = first + np.array([0, *edges, length])

@@ -71,6 +71,6 @@ def test_no_file_names_a_folder_of_the_user(rcsim_):
     (folder / "s.toml").write_text('[layer]\nkind = "ESN"\nunits = 5')
     data = f"{folder}/series.csv --target y --model {folder}/s.toml --tune 2 --journal {folder}/j"
     rcsim_(f"train {data} --report {folder}/r.html -o {folder}/m.h5")
-    rcsim_(f"study {data}2 --bits 12 --seeds 1 --csv {folder}/t.csv --smallest {folder}/s.h5 -o {folder}/s.html")
+    rcsim_(f"study {data}2 --bits 12 --seeds 1 --csv {folder}/t.csv -o {folder}/s.html")
     assert [path.name for path in folder.iterdir() if b"customer-x" in path.read_bytes()] == []
     assert re.search(">series.csv<.*>m.h5<", (folder / "r.html").read_text(encoding="utf-8"), re.DOTALL)

@@ -114,9 +114,9 @@ def test_the_confusion_matrix_is_scikit_learns(rcsim_, tones, more):
 
 
 def test_a_class_that_was_never_trained_on_has_its_row(rcsim_):
-    pd.DataFrame({"x": np.arange(100) % 2, "k": [*"ac" * 45, *"b" * 10]}).to_csv("late.csv", index=False)
+    pd.DataFrame({"x": np.arange(100) % 2, "k": [*"ac" * 49, *"ab"]}).to_csv("late.csv", index=False)
     rcsim_(f"{TRAIN} late.csv --target k --classify --model rvfl --split last")
-    assert Page().numbers("confusion") == {"a": [5, 0, 0], "b": [5, 0, 5], "c": [0, 0, 5]}
+    assert Page().numbers("confusion") == {"a": [10, 0, 0], "b": [0, 0, 1], "c": [0, 0, 9]}
 
 
 @pytest.mark.parametrize(

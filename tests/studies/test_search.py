@@ -115,8 +115,8 @@ def test_many_failures_are_named(narma):
 
 
 def test_a_mistake_in_the_data_is_no_bad_trial(narma):
-    with pytest.raises(ValueError, match="NaN") as refusal:
-        rcsim.tune(Regressor(), narma[0], np.where(np.arange(5000) == 7, np.nan, narma[1]))
+    with pytest.raises(ValueError, match="infinity") as refusal:
+        rcsim.tune(Regressor(), narma[0], np.where(np.arange(5000) == 7, np.inf, narma[1]))
     assert "trial" not in str(refusal.value)
 
 
