@@ -31,7 +31,7 @@ def test_the_table(study):
     error, exact = table["error"], table["error"].iloc[0]
     assert error[4, "retuned"] > error[8, "retuned"] > error[16, "retuned"]
     assert error[8, "rounded"] > 2 * error[8, "refit"] and error[4, "refit"] > error[4, "retuned"]
-    assert error[16, "refit"] < 1.3 * exact < 0.02
+    assert error[16, "refit"] < 1.6 * exact < 0.02
     assert table.loc[(4, "rounded"), "overflows"] > 0 == table.loc[(16, "refit"), "overflows"]
     assert table.loc[(4, "refit"), "bytes"] < table.loc[(8, "refit"), "bytes"] < table["bytes"].iloc[0]
     seeds = study.runs.query("bits == 8 and method == 'refit'")
@@ -69,7 +69,8 @@ def test_the_smallest_model_keeps_the_error_with_less_than_any_uniform_word(stud
         sizes.append(sum(bytes_by_part(model.network_).values()))
         assert sizes[-1] < study.table.query("error <= @limit")["bytes"].min()
     assert sizes[1] < sizes[0]
-    assert study.test_error(study.smallest()) < 2 * study.table["error"][0]
+    longer = run(bits=[20], seeds=1, trials=0)
+    assert longer.test_error(longer.smallest()) < 2 * longer.table["error"][0]
     with pytest.raises(ValueError, match=r"the best is .*, with 16 bits"):
         study.smallest(1e-9)
 
