@@ -42,7 +42,6 @@ class ArrayTable(Table):
     the table gives no numbers.
     """
 
-    steps: Array = field(repr=False)
     arrays: list[Array] = field(repr=False)
     _columns: dict[str, tuple[int, Any]] = field(repr=False)
     _aliases: dict[str, list[str]] = field(repr=False)
@@ -116,7 +115,7 @@ class ArrayTable(Table):
             units={},
             _places={},
             _block=cast(Block, None),
-            steps=steps,
+            lengths=steps,
             arrays=[],
             _columns={},
             _aliases={},
@@ -133,7 +132,7 @@ class ArrayTable(Table):
 
     def for_inputs(self, count: int) -> ArrayTable:
         """A model with about as many inputs as a wide matrix has columns settles which way that lies."""
-        is_settled = len(self.steps) == 1 and count <= len(self._columns) < 2 * count
+        is_settled = len(self.lengths) == 1 and count <= len(self._columns) < 2 * count
         return replace(self, doubt=None) if is_settled else self
 
     def _require_settled(self) -> None:
@@ -161,22 +160,22 @@ class ArrayTable(Table):
         """With the columns of another array, which are named after it and are no inputs by default; and their names."""
         array = stored.opened(str(address), finds_unwritten=self._missing is not False)
         if self._order:
-            array = in_order(array, self._order, (len(self.steps), self.steps[0]))
+            array = in_order(array, self._order, (len(self.lengths), self.lengths[0]))
         stem = stem_of(array.name) or address.path.stem
         own = Address.of(self.path)
         if own and own.path == address.path and array.name in self._aliases:
             return self, self._aliases[array.name]
         if stem in self._aliases and array.name:
             stem = array.name.strip("/")  # /out/v beside /in/v
-        table = self._adding(array, stem, is_numbered=False, is_stack=len(self.steps) > 1 or array.ndim == 3)
+        table = self._adding(array, stem, is_numbered=False, is_stack=len(self.lengths) > 1 or array.ndim == 3)
         arrays = table.arrays if are_lazy(*self.arrays) else [each[:] for each in table.arrays]
         # A value for each row or sequence settles which way the table lies.
         return replace(table.holding(arrays), doubt=None if array.ndim == 1 else self.doubt), table._aliases[stem]
 
     def _adding(self, array: Any, stem: str, *, is_numbered: bool, is_stack: bool) -> ArrayTable:
         """The frame is not yet brought up to date."""
-        count, wanted = len(self.steps), (len(self.steps), int(self.steps[0])) if is_stack else (len(self),)
-        if is_stack and np.ptp(self.steps) and array.shape != (count,):
+        count, wanted = len(self.lengths), (len(self.lengths), int(self.lengths[0])) if is_stack else (len(self),)
+        if is_stack and np.ptp(self.lengths) and array.shape != (count,):
             is_stack, wanted = False, (len(self),)
         width = math.prod(array.shape[len(wanted) :])
         if len(self._columns) + width > MOST_COLUMNS:
@@ -185,7 +184,7 @@ class ArrayTable(Table):
                 f"If they are the steps, give {option('transpose', True)}."
             )
         if is_stack and array.shape == (count,):
-            each, bounds = _rows(array, is_stack=False)[:], bounds_of(self.steps)
+            each, bounds = _rows(array, is_stack=False)[:], bounds_of(self.lengths)
             values = made(len(self), lambda rows: spread(each, bounds, rows))
         elif array.shape[: len(wanted)] != wanted or _axes(array) > len(wanted) + 1 or width < 1:
             raise ValueError(
@@ -222,26 +221,15 @@ class ArrayTable(Table):
         return None if are_lazy(*self.arrays) else super().times()
 
     def whole(self) -> pd.DataFrame:
-        """A stack has an index of (sequence, step)."""
         self._require_settled()
-        frame = self.frame if self.has_header else self.frame.set_axis(range(len(self.names)), axis=1)
-        if len(self.steps) > 1:
-            sequences = np.repeat(np.arange(len(self.steps)), self.steps)
-            levels = [sequences, np.arange(len(self)) - bounds_of(self.steps)[sequences]]
-            frame = frame.set_axis(pd.MultiIndex.from_arrays(levels, names=["sequence", "step"]))
+        frame = super().whole()
+        frame = frame if self.has_header else frame.set_axis(range(len(self.names)), axis=1)
         interval = roles.stated_interval(self._settings)
         if interval is None and (name := self.time_column) is not None:
-            stamps = frame[name].iloc[: self.steps[0]]
+            stamps = frame[name].iloc[: self.lengths[0]]
             interval = roles.measured_interval(stamps, roles.time_scale(name, "", stamps) or 1.0)
         frame.attrs = {"notes": self.notes} | ({} if interval is None else {"sample_interval": interval})
         return frame
-
-    def __len__(self) -> int:
-        return int(self.steps.sum())
-
-    @property
-    def lengths(self) -> Array:
-        return self.steps
 
     def column(self, name: str) -> pd.Series:
         return self.frame[name]
@@ -322,9 +310,9 @@ class ArrayTable(Table):
         return self._cell(row := int(bad.argmax()), name, self.frame[name].iloc[row], wanted)
 
     def _cell(self, row: int, name: str, value: Any, wanted: str) -> str:
-        sequence = np.searchsorted(bounds := bounds_of(self.steps), row, side="right") - 1
+        sequence = np.searchsorted(bounds := bounds_of(self.lengths), row, side="right") - 1
         step = row - bounds[sequence]
-        place = f"row {step}" + f" of sequence {sequence}" * (len(self.steps) > 1)
+        place = f"row {step}" + f" of sequence {sequence}" * (len(self.lengths) > 1)
         if pd.isna(value) and any(isinstance(note, Repair) for note in self.notes):
             return f"{self.path}: In {place}, column {name!r} has a gap."
         return f"{self.path}: In {place}, column {name!r} holds {value}, which is not {wanted}."

@@ -1,12 +1,10 @@
 """The lines that are rows of data, and their columns as pandas parses them."""
 
-from __future__ import annotations
-
 import io
 import re
 from dataclasses import dataclass, replace
 from itertools import repeat
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -24,7 +22,7 @@ _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _AS_TYPED = {"keep_default_na": False, "skip_blank_lines": False, "skipinitialspace": True, "low_memory": False}
 _AS_TYPED |= {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}  # type: ignore[dict-item]
 _CHUNK = 100_000
-_COMMENT_OR_WORDS = re.compile(r"# |\D*\Z")
+_COMMENT_OR_WORDS = re.compile(r"\n(# .*|[^\d\n]*)(?=\n)")
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Block:
         more = f" and {len(rows) - 1} more" if rows[1:] else ""
         return f"line {self.lines[rows[0]]} ({self.rows[rows[0]][:40]!r}){more}"
 
-    def without(self, rows: list[int]) -> Block:
+    def without(self, rows: list[int]) -> Self:
         kept = np.delete(np.arange(len(self.rows)), rows)
         return replace(self, rows=[self.rows[row] for row in kept], lines=self.lines[kept]) if rows else self
 
@@ -54,12 +52,14 @@ class Block:
         )
 
 
-def read_block(lines: list[str], layout: Layout, notes: list[str]) -> tuple[Block, list[NDArray[Any]], dict[int, str]]:
+def read_block(lines: list[str], layout: Layout) -> tuple[Block, list[NDArray[Any]], dict[int, str]]:
     """With the columns, and the units that stand in their cells."""
-    block = _rows_of_data(lines[layout.start : summaries.end_of_data(lines, layout, notes)], layout, notes)
+    block = _rows_of_data(lines[layout.start : summaries.end_of_data(lines, layout)], layout)
     columns, units = _parsed(block)
-    if rows := summaries.rows_that_sum_up(columns, layout):
-        notes.append(Repair(f"Left out {block.named(rows)}, as a summary of the other rows."))
+    place = layout.filled[0]
+    worded = summaries.worded_rows(columns[place], "".join(layout.names[place : place + 1]), layout.kinds[place])
+    if rows := sorted({*worded, *summaries.rows_from_the_sums_on(columns)}):
+        layout.notes.append(Repair(f"Left out {block.named(rows)}, as a summary of the other rows."))
         columns, units = _parsed(block := block.without(rows))
     return block, columns, units
 
@@ -90,18 +90,19 @@ def _parsed(block: Block) -> tuple[list[NDArray[Any]], dict[int, str]]:
     return columns, units
 
 
-def _rows_of_data(rows: list[str], layout: Layout, notes: list[str]) -> Block:
+def _rows_of_data(rows: list[str], layout: Layout) -> Block:
     """Without empty lines, messages and the header again. A torn line becomes a gap."""
     block, delimiter = Block(rows, layout.start + 1 + np.arange(len(rows)), layout), layout.delimiter
-    bare = re.sub(r'"[^"\n]*"', "_", "\n".join(rows)).split("\n") if any('"' in row for row in rows) else rows
+    text = "\n".join(["", *rows, ""])
+    bare = re.sub(r'"[^"\n]*"', "_", text).split("\n")[1:-1] if '"' in text else rows
     counts = map(len, map(str.split, bare)) if delimiter == " " else map(str.count, bare, repeat(delimiter))
     widths = np.fromiter(counts, int) + (delimiter != " ")
     # In one column an empty line is a missing sample, unless the whole file is double-spaced.
-    keeps_empty = sum(each != "empty" for each in layout.kinds) == 1 and (len(rows) < 3 or any(rows[1::2]))
+    keeps_empty = len(layout.filled) == 1 and (len(rows) < 3 or any(rows[1::2]))
     heads = {line for line in layout.lines[: layout.start] if "text" in map(kind, split(line, delimiter))}
     least = layout.width if delimiter == " " else layout.least
     is_odd = (widths < max(least, np.median(widths))) | (widths > layout.width + 1)
-    is_odd |= np.fromiter(map(_COMMENT_OR_WORDS.match, rows), bool) | np.fromiter(map(heads.__contains__, rows), bool)
+    is_odd |= np.fromiter(map(heads.union(_COMMENT_OR_WORDS.findall(text)).__contains__, rows), bool)
     silent, skipped, short = list[int](), list[int](), list[int]()
     for row in np.flatnonzero(is_odd).tolist():
         cells = split(line := rows[row], delimiter)
@@ -122,11 +123,11 @@ def _rows_of_data(rows: list[str], layout: Layout, notes: list[str]) -> Block:
     if delimiter == " " and torn != short:
         raise block.wrong_width(min({*short} - {*torn}))
     if skipped:
-        notes.append(f"Skipped {block.named(skipped)} between the rows of data.")
+        layout.notes.append(f"Skipped {block.named(skipped)} between the rows of data.")
     if ends := [row for row in torn if row in (0, len(rows) - 1)]:
-        notes.append(Repair(f"Left out {block.named(ends)}, as a torn line."))
+        layout.notes.append(Repair(f"Left out {block.named(ends)}, as a torn line."))
     if inner := [row for row in torn if row not in ends]:
-        notes.append(Repair(f"Took {block.named(inner)} for a gap in every column, as a torn line."))
+        layout.notes.append(Repair(f"Took {block.named(inner)} for a gap in every column, as a torn line."))
     for row in inner:
         rows[row] = delimiter.join(['""'] * layout.width)
     return block.without([*silent, *skipped, *ends])

@@ -17,9 +17,10 @@ from rcsim import checks
 from rcsim.data import categories as coding
 from rcsim.data import timeline
 from rcsim.data.recordings import Recordings, Source, is_on_disk, loaded
+from rcsim.data.roles import as_times
 from rcsim.data.sequences import Sequences, repeated
 from rcsim.data.tables import Table
-from rcsim.data.times import as_times, time_fault
+from rcsim.data.times import time_fault
 from rcsim.data.units import factor
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped, spans
@@ -150,14 +151,12 @@ def _inputs(table: Table, names: Sequence[str], categories: Categories, gaps: bo
     numbers = _with_gaps if gaps else type(table).numbers
     if not categories:
         return numbers(table, names)
-    columns = []
-    for name in names:
-        if name in categories:
-            columns.append(table.one_hot(name, categories[name], "previous" if gaps else None))
-            columns[-1][table.column(table.find(name)).isna().to_numpy()] = np.nan
-        else:
-            columns.append(numbers(table, [name]))
-    return np.hstack(columns)
+    return np.hstack(
+        [
+            table.one_hot(name, categories[name], gaps) if name in categories else numbers(table, [name])
+            for name in names
+        ]
+    )
 
 
 def _with_gaps(table: Table, names: Sequence[str]) -> Array:

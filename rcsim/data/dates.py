@@ -14,7 +14,7 @@ _DAY = (
 _CLOCK = r"(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?([ap]m)? ?(?:z|utc|([+-]\d\d):?(\d\d))?"
 _COMPACT = r"(?:19|20)\d\d[01]\d[0-3]\d[T_ -][0-2]\d[0-5]\d(?:[0-5]\d(?:\.\d+)?)?Z?"
 DATE = re.compile(rf"(?:{_DAY})(?:[T _]+{_CLOCK})?|(?:\d+ days?,? )?{_CLOCK}|{_COMPACT}", re.I)
-_BEFORE_THE_CLOCK = re.compile(r"\A(?=\d+:)|[T _]+(?=\d+:)|\Z")
+_DAY_AND_CLOCK = re.compile(r"^([^:\n]*)((?<!\d)\d+:.*|$)|^.*", re.M)
 # With their parts between slashes.
 _ORDERS = ("dmY", "mdY", "Ymd", "dmy", "mdy", "ymd", "dbY", "dby", "bdY", "bdy", "bY")
 
@@ -27,15 +27,15 @@ def seconds(stamps: pd.Series) -> NDArray[np.float64]:
         if re.search(r"[_,]|\d{8}-", first):
             text = [re.sub(r"_|(?<=\A\d{8})-", "T", stamp).replace(",", ".") for stamp in text]
         return _parsed(text, "ISO8601")
-    parts = np.array([_BEFORE_THE_CLOCK.split(stamp, 1) for stamp in text], object)
+    # Few days and few clock times make many stamps, so each is parsed once.
+    parts = np.array(_DAY_AND_CLOCK.findall("\n".join(stamp.replace("\n", " ") for stamp in text)), object)
     (day, days), (clock, clocks) = pd.factorize(parts[:, 0]), pd.factorize(parts[:, 1])
     times = np.array([*map(_of_the_day, clocks)])[clock]
     if re.match(r"\d+(?::| day)", first):
         times += np.array([float(re.sub(r"\D", "", each) or 0) for each in days])[day] * 86400
-        return _running_on(
-            np.where(parts[:, 1] == "", np.nan, times), 3600 if re.fullmatch(r"\d+:\d\d[.,]\d+", first) else 86400
-        )
-    days = [re.sub(r"\W+", "/", re.sub(r"(?<=[a-z]{3})[a-z]+", "", each.lower())) for each in days]
+        period = 3600 if re.fullmatch(r"\d+:\d\d[.,]\d+", first) else 86400
+        return _running_on(np.where(parts[:, 1] == "", np.nan, times), period)
+    days = ["/".join(re.findall(r"\d+|\b[a-z]{3}", each.lower())) for each in days]
     readings = [_parsed(days, "%" + "/%".join(order))[day] + times for order in _ORDERS]
     # 01/02 has two meanings. The one that reads more dates, and then runs more evenly, is right.
     times = min(readings, key=lambda each: (np.isnan(each).sum(), np.nansum(np.abs(np.diff(each, 2)))))

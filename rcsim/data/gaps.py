@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rcsim.checks import option
-from rcsim.data.cells import FEW_LEVELS
+from rcsim.data.cells import FEW_LEVELS, PLAIN
 from rcsim.data.notes import Repair
 
 # None for the usual codes, False for no code, or the codes themselves, which may be words.
@@ -20,15 +20,11 @@ _USUAL = (-99.9, -200, -999, -999.9, -999.99, -9999, -99999, 999.9, 9999, 9999.9
 
 def named(missing: Missing) -> tuple[list[float], list[str]]:
     """The numbers and the words among the codes that the user gave."""
-    numbers, words = [], []
-    for code in () if missing is None or missing is False else np.array(missing, object).ravel():
-        if isinstance(code, bool) or not isinstance(code, Real | str):
-            raise ValueError(f"{option('missing')} takes numbers or words, or is {option('missing', False)}.")
-        try:
-            numbers.append(float(code))
-        except ValueError:
-            words.append(str(code))
-    return numbers, words
+    codes = np.array([] if missing is None or missing is False else missing, object).ravel()
+    if any(isinstance(code, bool) or not isinstance(code, Real | str) for code in codes):
+        raise ValueError(f"{option('missing')} takes numbers or words, or is {option('missing', False)}.")
+    words = [code for code in codes if isinstance(code, str) and not PLAIN["."].fullmatch(code)]
+    return [float(code) for code in codes if code not in words], words
 
 
 def coded(values: NDArray[Any], missing: Missing = None) -> NDArray[np.bool_]:

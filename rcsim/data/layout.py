@@ -1,5 +1,6 @@
 """Where the block of numbers starts, and which of the lines above it name its columns."""
 
+import io
 import re
 import unicodedata
 from collections import Counter
@@ -8,6 +9,7 @@ from statistics import median_high
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from rcsim.checks import option
 from rcsim.data.cells import FEW_LEVELS, GAPS, INTEGER, MOST_COLUMNS, PLAIN, UNIT, VALUES, Kind, kind, split
@@ -33,26 +35,20 @@ class Layout:
     start: int
 
     def __init__(
-        self,
-        lines: list[str],
-        delimiter: str | None,
-        decimal: str | None,
-        header: int | None,
-        gaps: list[str],
-        notes: list[str],
+        self, lines: list[str], delimiter: str | None, decimal: str | None, header: int | None, gaps: list[str]
     ) -> None:
-        self.lines = lines[: _SAMPLE_LINES + (header or 0)]
-        enough = int(np.searchsorted(np.cumsum([*map(len, self.lines)]), _SAMPLE_SIZE))
-        self.lines, self.gaps = self.lines[: max(enough, header or 0) + 5], gaps
+        self.gaps, self.notes = gaps, list[str]()
+        enough = int(np.searchsorted(np.cumsum([*map(len, lines[:_SAMPLE_LINES])]), _SAMPLE_SIZE))
+        self.lines = lines[: (header or 0) + enough + 5]
         self.delimiter = delimiter or find_delimiter(self.lines, decimal, header)
         self._find_the_columns(header)
         above = self._find_the_first_row(header)
         if header is None:
             if not (above and self._line(above[-1]) == "names") and self._numbers_the_columns(self.start):
-                notes.append(Repair(f"Took line {self.start + 1} for names. {option('header', False)} keeps it."))
+                self.notes.append(Repair(f"Took line {self.start + 1} for names. {option('header', False)} keeps it."))
                 self.start, above = self.start + 1, [*above, self.start]
             self._require_no_start_time(self.start)
-        self.names, self.units = ([], []) if header is False else self._heading(above, header, notes)
+        self.names, self.units = ([], []) if header is False else self._heading(above, header)
         if self.names and not self.units and self._lacks_a_name():
             self.names = ["", *self.names]
         self.width = len(self.names) or median_high(len(self.rows[row]) for row in self.body)
@@ -155,42 +151,40 @@ class Layout:
     def _numbers_the_columns(self, top: int) -> bool:
         """Whether the first row is pandas' 0, 1, 2. Other rising numbers, such as wavelengths, may be names or data."""
         first, below = self._numbers(top), [row for row in self.run if row > top]
-        if not (first and below and all(map(INTEGER.fullmatch, first))):
+        rest = [cell for row in below for cell in self._numbers(row)]
+        if not (first and rest and all(map(INTEGER.fullmatch, first))):
             return False
-        rest = [cell for row in below for cell in self._numbers(row)] or ["0"]
         whole = np.mean([bool(INTEGER.fullmatch(cell)) for cell in rest])
-        if first[0] != "0" or not _rise(first):
+        if first[0] != "0" and whole <= 0.5 and (np.diff(_floats(first)) > 0).all():
             labels = [self.rows[row][-1] for row in below]
             is_named = self.kinds[-1] == "text" and self.rows[top][-1] not in labels and 3 * len({*labels}) < len(below)
-            if first[0] != "0" and whole <= 0.5 and (np.diff(_floats(first)) > 0).all() and (first[2:] or is_named):
+            if first[2:] or is_named:
                 raise self._ambiguous(top)
+        if first[0] != "0" or not _rise(first):
             return False
         if first[2:] or not self.rows[top][0]:
             return bool(whole <= 0.5 or (first[4:] and not _rise(self._numbers(below[0]))))
-        if whole or top or len(rest) != len(below) * len(self.filled) or len(first) < len(self.filled):
+        # 0 or 0,1 is a sample if a smooth curve starts from it. But pandas would write 0.0, or up to 17 digits.
+        curve, is_by_pandas = _floats(rest[:: len(first)]), rest[0].endswith((".0", ",0"))
+        is_smooth = abs(curve[0]) / 2 <= 2 * np.abs(np.diff(curve)).max(initial=0) <= np.ptp(curve)
+        if whole or top or len(first) < len(self.filled) or (is_smooth and not is_by_pandas):
             return False
-        # 0 or 0,1 is data if a smooth column starts from it. pandas would write 0.0, or 17 digits.
-        values = np.reshape(_floats(rest), (len(below), -1))
-        step = np.abs(np.diff(values, axis=0)).max(axis=0, initial=0)
-        is_smooth = (abs(values[0] - _floats(first)) <= 4 * step) & (2 * step <= np.ptp(values, axis=0))
-        if (writes_point := any(re.search(r"[.,]0$", cell) for cell in rest[:2])) or is_smooth.any():
-            return writes_point
-        if not first[1:] and values.min() < 0 < values.max() and max(map(len, rest)) < 19:
+        if not (is_by_pandas or first[1:]) and min(curve) < 0 < max(curve) and max(map(len, rest)) < 19:
             raise self._ambiguous(top)
         return True
 
     def _require_no_start_time(self, top: int) -> None:
         """Wearables write a Unix time and a rate above the samples, and nothing tells the rate from a sample."""
-        if (first := min(_floats(self._numbers(top)), default=0)) > 1e8:
+        if 1e8 < (first := min(_floats(self._numbers(top)), default=0)) < 1e19:
             rest = np.abs([value for row in self.run if row > top for value in _floats(self._numbers(row))])
-            if len(rest) > FEW_LEVELS and 1e3 * rest.max() < first < 1e19:
+            if len(rest) > FEW_LEVELS and 1e3 * rest.max() < first:
                 raise ValueError(
                     f"The {self._numbers(top)[0]} on line {top + 1} is far from all values below it, as a start time "
                     f"would be. Give the last line above the samples, as in {option('header', top + 2)} if the rate "
                     f"follows, or {option('header', top or False)} if it is a sample."
                 )
 
-    def _heading(self, above: list[int], header: int | None, notes: list[str]) -> tuple[list[str], list[str]]:
+    def _heading(self, above: list[int], header: int | None) -> tuple[list[str], list[str]]:
         """The names and the units."""
         used, look = above[-1:], self._line(above[-1]) if above else ""
         full = [row for row in above[:-1] if sum(map(bool, self.rows[row])) >= max(len(self.steady), 1)]
@@ -201,22 +195,23 @@ class Layout:
         elif look == "title" and levels and self.rows[above[-1]][1:] == [""] * self.filled[-1]:
             telling = [row for row in levels if len(set(self.rows[row][1:])) > 1] or levels[:1]
             joined = map(" ".join, zip(*(self.rows[row][1:] for row in telling), strict=False))
-            return _distinct([self.rows[above[-1]][0], *joined], [], notes), []
+            return _distinct([self.rows[above[-1]][0], *joined], [], self.notes), []
         elif look == "units" and full and full[-1] == above[-2] and "date" not in self.cells[above[-2]]:
             used = above[-2:] if self._line(above[-2]) != "title" else used
         elif look == "torn":
-            notes.append(Repair(f"Left out line {above.pop() + 1}, {self.lines[used.pop()][:40]!r}, as a torn line."))
+            self.notes.append(Repair(f"Left out line {used[0] + 1}, {self.lines[used[0]][:40]!r}, as a torn line."))
+            above, used = above[:-1], []
         names = _names(self.lines[used[0]], self.delimiter) if used else []
         is_prose = names and self.delimiter == " " and self.lines[used[0]][0] in "#%" and len(names) != len(self.filled)
         if not header and (is_prose or (look == "title" and len(self.filled) > 1)):
             names, used = [], []
         if used[1:]:
-            notes.append(f"Took line {used[1] + 1} for units, not data.")
+            self.notes.append(f"Took line {used[1] + 1} for units, not data.")
         if skipped := [row + 1 for row in above if row not in used]:
             which = f"line {skipped[0]}" if len(skipped) == 1 else f"{len(skipped)} lines"
             taken = f"line {used[0] + 1}" if used else "no line"
-            notes.append(f"Skipped {which} above the data, and took {taken} for the header.")
-        return _distinct(names, self.rows[: min(used, default=0)], notes), self.rows[used[1]] if used[1:] else []
+            self.notes.append(f"Skipped {which} above the data, and took {taken} for the header.")
+        return _distinct(names, self.rows[: min(used, default=0)], self.notes), self.rows[used[1]] if used[1:] else []
 
     def _lacks_a_name(self) -> bool:
         """Whether the header leaves out the first column: R's row names, or the date before a clock time."""
@@ -243,17 +238,13 @@ def _rise(cells: list[str]) -> bool:
 
 
 def _names(line: str, delimiter: str) -> list[str]:
-    names: list[str] = []
-    for cell in split(_COMMENT_MARK.sub("", unicodedata.normalize("NFC", line)), delimiter):
-        if delimiter == " " and names and cell.startswith(("(", "[")):
-            names[-1] += " " + cell
-        else:
-            names.append(cell)
-    return names
+    """Between blanks, a unit in brackets belongs to the name before it."""
+    cells = split(_COMMENT_MARK.sub("", unicodedata.normalize("NFC", line)), delimiter)
+    return re.sub(r"\n(?=[(\[])", " ", "\n".join(cells)).split("\n") if cells and delimiter == " " else cells
 
 
 def _distinct(names: list[str], preamble: list[list[str]], notes: list[str]) -> list[str]:
-    """Repeated names give way to the channel names higher up, as in Rigol's files, or else are numbered."""
+    """Repeated names give way to the channel names higher up, as in Rigol's files, or else pandas numbers them."""
     counts = Counter(names)
     repeated = [column for column, name in enumerate(names) if name and counts[name] > 1]
     if not repeated:
@@ -264,12 +255,8 @@ def _distinct(names: list[str], preamble: list[list[str]], notes: list[str]) -> 
             distinct = [channels.get(column, name) for column, name in enumerate(names)]
             break
     else:
-        distinct, copies = [], Counter[str]()
-        for name in names:
-            while name and copies[name] and f"{name}.{copies[name]}" in counts:
-                copies[name] += 1
-            distinct.append(f"{name}.{copies[name]}" if name and copies[name] else name)
-            copies[name] += 1
+        numbered = pd.read_csv(io.StringIO(pd.DataFrame(columns=names).to_csv(index=False))).columns
+        distinct = [name and new for name, new in zip(names, numbered, strict=True)]
     renamed = ", ".join(repr(distinct[column]) for column in repeated[:20]) + ", ..." * (len(repeated) > 20)
     notes.append(f"The header repeats {names[repeated[0]]!r}, so those columns are called {renamed}.")
     return distinct

@@ -79,7 +79,7 @@ def time_scale(name: str, unit: str, column: pd.Series | NDArray[Any]) -> float 
     is_named = bool(match) or (name.casefold() == "x" and unit in _SECONDS)
     if not (is_named or unit in _SECONDS or _TIMELIKE.search(name.casefold())) or not holds(column, "number"):
         return None
-    values, steps = as_floats(column), _steps(column)
+    values = as_floats(column)
     # The size of a Unix time gives its unit.
     unix = (each for each in (1.0, 1e-3, 1e-6, 1e-9) if 9e8 < np.fmax.reduce(values) * each < 3e9)
     scale = _SECONDS.get(unit) or next(unix, 1.0 if is_named else np.nan)
@@ -91,10 +91,9 @@ def time_scale(name: str, unit: str, column: pd.Series | NDArray[Any]) -> float 
         return None
     if is_ramp(np.sort(values)):  # Even stamps show in any order.
         return scale
-    forward, back = (steps > 0).sum(), (steps < 0).sum()
-    if not max(forward, back) >= 2 * min(forward, back) or (len(steps) > _FEW and min(forward, back) > len(steps) / 4):
-        return None
-    return None if name == "t" and forward < len(steps) / 2 else scale
+    steps, forward, back = len(values) - 1, (values[1:] > values[:-1]).sum(), (values[1:] < values[:-1]).sum()
+    is_one_way = max(forward, back) >= 2 * min(forward, back) and (steps <= _FEW or min(forward, back) <= steps / 4)
+    return scale if is_one_way and (name != "t" or forward >= steps / 2) else None
 
 
 def is_ramp(values: NDArray[np.float64]) -> bool:
@@ -111,21 +110,13 @@ def time_and_counters(columns: Mapping[str, Any], units: Mapping[str, str]) -> t
     # Of a date and a clock time side by side, the clock tells the steps apart.
     finest = max(times, key=lambda name: (times[name] > 0, len(pd.unique(columns[name][:1000]))), default=None)
     rising = {name for name in times.keys() - {finest} if columns[name].dtype.kind in "iuf" and _rises(columns[name])}
-    counters = [
-        name
-        for name, column in columns.items()
-        if name in rising or (name != finest and _is_counter(name, units.get(name, ""), column))
-    ]
-    return finest, times.get(finest or "", 1.0), counters
+    counters = [name for name in columns if name in rising or _is_counter(name, units.get(name, ""), columns[name])]
+    return finest, times.get(finest or "", 1.0), [name for name in counters if name != finest]
 
 
 def _rises(column: Any) -> bool:
-    return bool((_steps(column) > 0).sum() > 0.95 * (len(column) - 1))
-
-
-def _steps(column: Any) -> NDArray[np.float64]:
-    with np.errstate(all="ignore"):
-        return np.diff(as_floats(column))
+    values = as_floats(column)
+    return bool((values[1:] > values[:-1]).sum() > 0.95 * (len(column) - 1))
 
 
 def _is_counter(name: str, unit: str, column: Any) -> bool:

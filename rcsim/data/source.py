@@ -17,7 +17,7 @@ from pandas.io.common import get_handle, infer_compression
 from rcsim.checks import option
 
 _DAMAGE = (BadZipFile, EOFError, KeyError, OSError, ParseError, lzma.LZMAError, tarfile.TarError, zlib.error)
-_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19]")
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
 _WAY_OUT = "Save the table as CSV or as a plain .xlsx workbook."
 
 
@@ -35,32 +35,25 @@ def read_source(path: Path, encoding: str | None, sheet: str | int | None, notes
             return _worksheet(data, sheet, notes), True
         except _DAMAGE:
             raise ValueError(f"This is a damaged workbook or another kind of zip archive. {_WAY_OUT}") from None
-    text = _decoded(data, encoding)
+    text = _decoded(data, encoding).replace("\0", "")  # Loggers leave them behind.
     if sheet is not None:
         raise ValueError(f"This is a text file, so it has no sheet {sheet!r}. Leave out {option('sheet')}.")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), False
 
 
 def _decoded(data: bytes, encoding: str | None) -> str:
+    sample = data[:100_000].replace(b"\0", b"")
+    is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff") or "16" in (encoding or "")  # UTF-16's letters have such bytes.
+    if not is_wide and 100 * len(_CONTROL.findall(sample)) > len(sample):
+        raise ValueError(f"This is a binary file. {_WAY_OUT} The name of an array file must end in .npy, .mat or .h5.")
     try:
         # A table looks like a mess to the library, so it gets one character to judge and no reason to refuse.
-        known = ["utf_8", "utf_16", "cp1252"]
-        found = None if encoding else from_bytes(data, 1, 1, 1e9, known, preemptive_behaviour=False).best()
-        text, fault = (data.decode(encoding or "utf-8") if found is None else str(found)), ""
+        found = from_bytes(data, 1, 1, 1e9, ["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
+        return data.decode(encoding or (found.encoding if found else "utf_8"))
     except LookupError:
         raise ValueError(f"There is no encoding called {encoding!r}. Leave out {option('encoding')}.") from None
     except UnicodeError as error:
-        text, fault = data.decode("latin-1"), str(error)
-    text = text.replace("\0", "")  # Loggers leave them behind.
-    spread = text[:: len(text) // 10_000 + 1]
-    if 100 * len(_CONTROL.findall(spread)) > len(spread):
-        raise ValueError(
-            f"This is a binary file, and no table of text. {_WAY_OUT} "
-            "NumPy, MATLAB and HDF5 files are read once their names end in .npy, .mat or .h5."
-        )
-    if fault:
-        raise ValueError(f"The file cannot be decoded ({fault}). Give its encoding with {option('encoding')}.")
-    return text
+        raise ValueError(f"It cannot be decoded ({error}). Give its encoding with {option('encoding')}.") from None
 
 
 def _worksheet(data: bytes, sheet: str | int | None, notes: list[str]) -> str:
@@ -78,26 +71,17 @@ def _worksheet(data: bytes, sheet: str | int | None, notes: list[str]) -> str:
     if sheet is None and len(names) > 1:
         notes.append(f"Read sheet {chosen[0]!r}, the only one with rows of numbers.")
     cells = pd.read_excel(book, chosen[0], **as_stored)
-    if _may_be_uncalculated(ZipFile(io.BytesIO(data))):
-        typed = pd.read_excel(io.BytesIO(data), chosen[0], engine_kwargs={"data_only": False}, **as_stored)
-        cells = cells.astype(object).reindex(index=typed.index, columns=typed.columns, fill_value="")
-        formulas = typed.map(lambda cell: str(cell).startswith("="))
-        if formulas.any(axis=None) and cells.where(formulas, 0).isin(["", 0]).all(axis=None):
-            if 2 * formulas.sum().max() >= len(cells):
-                first = typed[column := formulas.sum().idxmax()][formulas[column]]
+    # Libraries store a formula without a value or with 0, and leave the rest to the program that opens the file.
+    if not re.search(rb'<calcPr(?![^>]*fullCalcOnLoad="[1t])', ZipFile(io.BytesIO(data)).read("xl/workbook.xml")):
+        typed = pd.read_excel(io.BytesIO(data), chosen[0], nrows=100, engine_kwargs={"data_only": False}, **as_stored)
+        for place, column in typed.items():
+            formulas = column[column.astype(str).str.startswith("=")]
+            if 2 * len(formulas) >= len(column) and not any(cells.get(place, pd.Series()).filter(formulas.index)):
                 raise ValueError(
-                    f"Its formulas, such as {first.iloc[0]!r} in row {first.index[0] + 1}, were never calculated. "
-                    "Open the workbook in a spreadsheet program, and save it."
+                    f"Its formulas, such as {formulas.iloc[0]!r} in row {formulas.index[0] + 1}, were never "
+                    "calculated. Open the workbook in a spreadsheet program, and save it."
                 )
-            cells = cells.mask(formulas, "")
     rows = ([" ".join(str(cell).splitlines()) for cell in row] for row in cells.to_numpy())
     text = io.StringIO()
     csv.writer(text, "excel-tab", lineterminator="\n").writerows(row if any(row) else [] for row in rows)
     return text.getvalue()
-
-
-def _may_be_uncalculated(archive: ZipFile) -> bool:
-    """Libraries store a formula without a value or with 0, and leave the rest to the program that opens the file."""
-    if re.search(rb'<calcPr(?![^>]*fullCalcOnLoad="[1t])', archive.read("xl/workbook.xml")):
-        return False
-    return any(re.search(rb"<f[ >]", archive.read(name)) for name in archive.namelist() if "worksheets/" in name)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from rcsim import checks, progress, toolchains
 from rcsim.checks import option
+from rcsim.data import timeline
 from rcsim.data.array_tables import ArrayTable
 from rcsim.data.gaps import Missing
 from rcsim.data.notes import Repair
@@ -62,9 +63,9 @@ def read_table(
     for note in table.notes:
         if isinstance(note, Repair):
             progress.warn(UserWarning(f"{table.path}: {note}"))
-    if fault := time_fault(table.times(), table.lengths):
+    if fault := time_fault(times := table.times(), table.lengths):
         table.notes.append(f"{fault.described()}.")
-    if fault and fault.what == "runs backwards":
+    if fault and times is not None and timeline.rearranges(times, table.lengths):
         progress.warn(
             UserWarning(
                 f"{table.path}: {fault.described()}. The rows are as in the file. fit and predict put them in the "

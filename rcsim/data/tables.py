@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rcsim.checks import option
-from rcsim.data import categories, gaps, roles
+from rcsim.checks import choice, option
+from rcsim.data import categories, gaps, roles, timeline
 from rcsim.data.block import Block, read_block
 from rcsim.data.cells import kind
 from rcsim.data.dialect import NEW_SEQUENCE, take_labels, text_lines
 from rcsim.data.layout import Layout
 from rcsim.data.source import read_source
+from rcsim.network.rows import bounds_of
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -39,10 +40,10 @@ class Table:
     units: dict[str, str]  # From a row of units, a heading such as `x [mV]`, or the cells.
     _places: dict[str, int] = field(repr=False)  # Of every column in the file, the empty ones too.
     _block: Block = field(repr=False)
-    _starts: Sequence[int] = field(default=(), repr=False, kw_only=True)  # Of the sequences after the first.
+    lengths: NDArray[Any] = field(repr=False)  # Of the sequences that the file itself tells apart.
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return int(self.lengths.sum())
 
     @cached_property
     def names(self) -> list[str]:
@@ -58,11 +59,6 @@ class Table:
         for name in self._places:
             found.setdefault(_fold(name), []).append(name)
         return found
-
-    @property
-    def lengths(self) -> NDArray[Any]:
-        """Of the sequences that the file itself tells apart."""
-        return np.diff([0, *self._starts, len(self)])
 
     def find(self, name: str) -> str:
         """The column of this name, or else the only one that differs from it in case or outer spaces."""
@@ -92,11 +88,17 @@ class Table:
         """These columns as (rows, columns). A gap is an error unless `fill` is "previous" or "linear"."""
         result = np.empty((len(self), len(names)))
         for place, name in enumerate(map(self.find, names)):
-            result[:, place] = self._filled(name, self.with_gaps(name), fill, "a finite number")
+            result[:, place] = values = self.with_gaps(name)
+            if (is_gap := ~np.isfinite(values)).any():
+                if fill is None or is_gap.all():
+                    raise self._gap(name, is_gap, "a finite number")
+                known = pd.Series(values).mask(is_gap)
+                is_linear = choice(option("fill"), fill, ("previous", "linear")) == "linear"
+                result[:, place] = (known.interpolate() if is_linear else known.ffill()).bfill()
         return result
 
-    def one_hot(self, name: str, values: Sequence[str], fill: str | None = None) -> NDArray[np.float64]:
-        """A column of text as (rows, values). Either `fill` repeats the previous value."""
+    def one_hot(self, name: str, values: Sequence[str], takes_gaps: bool = False) -> NDArray[np.float64]:
+        """A column of text as (rows, values). A gap is NaN in each, if it is no error."""
         column = self.column(name := self.find(name))
         if column.dtype.kind in "if" and (typed := self._as_typed(name)) is not None:
             column = pd.Series(typed, column.index).where(column.notna())
@@ -106,42 +108,29 @@ class Table:
                 f"{self._describe(name, places < 0, 'a value that the model was trained on')} It knows "
                 f"{categories.listed(values)}. Correct the cell, or train on data that has it."
             )
-        places = self._filled(name, places, "previous" if fill == "linear" else fill, "a value")
+        if np.isnan(places).any() and not takes_gaps:
+            raise self._gap(name, np.isnan(places), "a value")
         return categories.one_hot(places, len(values))
 
     def with_gaps(self, name: str) -> NDArray[np.float64]:
         """A column's numbers, with NaN for a gap."""
-        column = self.column(name)
-        if column.dtype.kind in "iuf":
-            return roles.as_floats(column)
-        if column.dtype.kind == "O" and (truths := roles.as_truths(column)) is not None:
-            return truths
-        values = roles.as_floats(column)
-        text = np.isnan(values) & column.notna().to_numpy()
-        if text.any():
-            gap = f"If it stands for a gap, give {option('missing', str(column.iloc[text.argmax()])[:40])}"
-            advice = f"{gap}{_on_a_command(' and --fill previous|linear')}. Or write a plain number."
-            raise ValueError(
-                f"{self._describe(name, text, 'a number')} "
-                f"{(text.all() and _on_a_command('If these are the classes to predict, give --classify.')) or advice} "
-                f"If the file is misread, give {option('delimiter')} or {option('header')}, or {option('decimal')} "
-                f"for numbers such as 1,234.{_on_a_command(' --input chooses other inputs.')}"
-            )
-        return values
-
-    def _filled(self, name: str, values: NDArray[np.float64], fill: str | None, wanted: str) -> NDArray[np.float64]:
-        if fill not in (None, "previous", "linear"):
-            raise ValueError(f"{option('fill')} must be previous or linear, not {fill!r}.")
-        if (good := np.isfinite(values)).all():
+        values = roles.as_floats(column := self.column(name))
+        if column.dtype.kind in "iuf" or not (is_text := np.isnan(values) & column.notna().to_numpy()).any():
             return values
-        if fill is None or not good.any():
-            advice = _on_a_command(", or fill the gaps with --fill previous|linear")
-            raise ValueError(
-                f"{self._describe(name, ~good, wanted)} Correct it{advice}. "
-                "Deleting the line shifts time if a sample is missing there."
-            )
-        known = pd.Series(values).where(good)
-        return np.array((known.ffill() if fill == "previous" else known.interpolate()).bfill())
+        if (truths := roles.as_truths(column)) is not None:
+            return truths
+        code = option("missing", str(column.iloc[is_text.argmax()])[:40])
+        gap = f"If it stands for a gap, give {code}{_on_a_command(' and --fill previous|linear')}."
+        classes = _on_a_command("If these are the classes to predict, give --classify.") if is_text.all() else ""
+        raise ValueError(
+            f"{self._describe(name, is_text, 'a number')} {classes or gap} If the file is misread, give "
+            f"{option('delimiter')} or {option('header')}, or {option('decimal')} for numbers such as 1,234."
+            f"{_on_a_command(' --input chooses other inputs.')}"
+        )
+
+    def _gap(self, name: str, bad: NDArray[np.bool_], wanted: str) -> ValueError:
+        advice = f"Correct it{_on_a_command(', or fill the gaps with --fill previous|linear')}."
+        return ValueError(f"{self._describe(name, bad, wanted)} {advice} Deleting the line would shift time.")
 
     def labels(self, name: str, unlabelled: Any = None) -> NDArray[Any]:
         """Class labels or sequence ids: int64 if all are whole numbers, else floats or strings.
@@ -155,7 +144,7 @@ class Table:
                 raise ValueError(f"{self._describe(name, empty, 'a label')} Give that row a label or remove it.")
             column = column.astype(object).where(~empty, unlabelled).infer_objects()
         if column.dtype.kind in "if" and (typed := self._as_typed(name)) is not None:
-            return np.where(empty, str(unlabelled), typed) if empty.any() else typed
+            return np.where(empty, str(unlabelled), typed)
         if column.dtype.kind == "i":
             return np.array(column, dtype=np.int64)
         if column.dtype.kind == "f":
@@ -174,21 +163,15 @@ class Table:
 
     def times(self) -> NDArray[np.float64] | None:
         """The time column as numbers, or None if there is none. A clock time takes the date beside it."""
-        if self.time_column is None:
-            return None
-        column = self.column(self.time_column)
-        if re.match(r"\d+:", str(column.iloc[0])):
-            texts = (self.column(name) for name in self._held - {*self.numeric})
-            days = [each for each in texts if ":" not in str(each.iloc[0]) and roles.holds(each, "date")]
-            column = days[0] + " " + column if len(days) == 1 else column
-        return roles.as_times(column)
+        texts = map(self.column, sorted(self._held - {*self.numeric, self.time_column}))
+        return None if self.time_column is None else timeline.stamps(self.column(self.time_column), texts)
 
     def whole(self) -> pd.DataFrame:
         """What `read_table` gives. Several sequences have an index of (sequence, step)."""
-        if not len(self._starts):
+        if len(self.lengths) == 1:
             return self.frame
         sequences = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        steps = np.arange(len(self)) - np.r_[0, self._starts][sequences]
+        steps = np.arange(len(self)) - bounds_of(self.lengths)[sequences]
         return self.frame.set_axis(pd.MultiIndex.from_arrays([sequences, steps], names=["sequence", "step"]))
 
     def column(self, name: str) -> pd.Series:
@@ -224,18 +207,17 @@ def load_table(
         raise ValueError(
             f"{option('header', header)} is no line number from 1. Give one, or {option('header', False)}."
         )
-    words = gaps.named(missing)[1]
-    notes: list[str] = []
+    words, notes = gaps.named(missing)[1], list[str]()
     try:
         text, from_workbook = read_source(Path(path), encoding, sheet, notes)
         lines, own_header = text_lines(text)
         del text
         labels = take_labels(lines) if header is None and not from_workbook else []
         header = False if labels else own_header if header is None else header
-        layout = Layout(lines, "\t" if from_workbook or labels else delimiter, decimal, header, words, notes)
+        layout = Layout(lines, "\t" if from_workbook or labels else delimiter, decimal, header, words)
         layout.names = labels or layout.names
         breaks = np.flatnonzero(np.array(lines, object) == NEW_SEQUENCE) if own_header else np.zeros(0)
-        return _table(Path(path), *read_block(lines, layout, notes), breaks, missing, notes)
+        return _table(Path(path), *read_block(lines, layout), breaks, missing, notes + layout.notes)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
@@ -272,12 +254,12 @@ def _table(
     if interval and not time_column and numeric[1:] and roles.is_ramp(first := values[:, places[numeric[0]]]):
         time_column = numeric[0] if abs(np.ptp(first) / (rows - 1) / interval - 1) < 1e-3 else None
         counters += numeric[:1] if not (taken or time_column) and (np.diff(first) == 1).all() else []
-    starts = sorted({*np.searchsorted(block.lines, breaks, "right").tolist()} - {0, rows})
+    lengths = np.diff(np.unique([0, *np.searchsorted(block.lines, breaks, "right"), rows]))
     if interval is None and time_column is not None:
-        interval = roles.measured_interval(pd.Series(columns[time_column][: [*starts, rows][0]]), scale)
+        interval = roles.measured_interval(pd.Series(columns[time_column][: lengths[0]]), scale)
     frame = pd.DataFrame({name if taken else places[name]: column for name, column in columns.items()})
     frame.attrs = {"notes": notes} | ({} if interval is None else {"sample_interval": interval})
-    return Table(path, frame, notes, bool(taken), numeric, time_column, counters, units, places, block, _starts=starts)
+    return Table(path, frame, notes, bool(taken), numeric, time_column, counters, units, places, block, lengths)
 
 
 def _on_a_command(advice: str) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from rcsim.data import roles
-from rcsim.data.times import as_times
 from rcsim.network import Array
 
 _DAY = 86400
@@ -24,20 +23,22 @@ def stamps(column: pd.Series, others: Iterable[pd.Series]) -> Array:
     """The time of each row. A time of day runs on past midnight, or takes its date from one of the `others`."""
     times = _as_numbers(column)
     steps = np.diff(times)
-    if not ((steps < 0).any() and (steps > 0).any()):
-        return times
     is_dated = _is_dated(column)
     is_clock = is_dated and ":" in str(column.dropna().iloc[0])[:3]
+    turns = (steps < 0).any() and (steps > 0).any()
+    # A clock time runs on by itself, so only the date beside it shows a pause of whole days.
+    if not (turns or (is_clock and (steps > 0).any())):
+        return times
     step = np.nanmedian(np.abs(steps))
     period = _DAY if is_clock else np.nanmax(times) - np.nanmin(times) + step
     for other in filter(_is_dated, others) if is_clock or not is_dated else ():
         days = _as_numbers(other) / _DAY
-        if np.nanmax(days, initial=0) > 0 and not np.nanmax(days % 1):
+        if np.nanmax(days, initial=0) > 0 and not np.nanmax(days % 1) and (turns or not (np.diff(days) < 0).any()):
             midnight = pd.Series(["00:00:00"])
-            return days * period + (as_times(pd.concat([column, midnight]))[:-1] % _DAY if is_clock else times)
+            return days * period + (roles.as_times(pd.concat([column, midnight]))[:-1] % _DAY if is_clock else times)
     is_cyclic = is_clock or (not is_dated and np.abs(np.subtract(_DAYS, period)).min() < step / 2)
     is_one_way = max((steps < 0).mean(), (steps > 0).mean()) > 0.9 and not np.isnan(times).any()
-    return np.unwrap(times, period=period) if is_cyclic and is_one_way else times
+    return np.unwrap(times, period=period) if turns and is_cyclic and is_one_way else times
 
 
 def _is_dated(column: pd.Series) -> bool:
@@ -47,7 +48,7 @@ def _is_dated(column: pd.Series) -> bool:
 def _as_numbers(column: pd.Series) -> Array:
     if column.dtype.kind in "Mm":
         return np.asarray((column - column.min()).dt.total_seconds(), float)
-    return as_times(column)
+    return roles.as_times(column)
 
 
 def runs(times: Array) -> list[Array]:
@@ -74,6 +75,11 @@ def runs(times: Array) -> list[Array]:
             starts.append(back)
     is_shuffled = len(backs) - len(starts) + 1 > np.count_nonzero(steps) / 5
     return [rows[order]] if is_shuffled else np.split(rows, starts[1:])
+
+
+def rearranges(times: Array, lengths: Array) -> bool:
+    """Whether `runs` takes the rows of any of these sequences in another order than they stand in."""
+    return any((np.diff(np.concatenate(runs(own))) < 0).any() for own in np.split(times, np.cumsum(lengths)[:-1]))
 
 
 def _usual(steps: Array) -> float:

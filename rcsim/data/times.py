@@ -1,15 +1,10 @@
 """Whether time stamps show the rows to be one step after another."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from rcsim.data.roles import as_times as as_times
 from rcsim.network import Array
-from rcsim.network.rows import bounds_of
 
 # A step that is off the usual one by half of it is uneven. Months, of 28 to 31 days, are not.
 _SLACK = 0.5
@@ -31,10 +26,9 @@ class TimeFault:
 
 def time_fault(times: Array | None, lengths: Array) -> TimeFault | None:
     """Of the first sequence whose stamps are unsorted or uneven."""
-    for sequence, (start, stop) in enumerate(pairwise(bounds_of(lengths)) if times is not None else ()):
-        assert times is not None
+    for sequence, own in enumerate(() if times is None else np.split(times, np.cumsum(lengths)[:-1])):
         with np.errstate(all="ignore"):
-            what, rows = _odd_steps(times[start:stop])
+            what, rows = _odd_steps(own)
         if len(rows):
             return TimeFault(what, len(rows), sequence, int(rows[0]) + 1)
     return None

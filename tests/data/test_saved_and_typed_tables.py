@@ -103,37 +103,53 @@ def test_an_error_in_python_names_no_flag(load):
         [2 ** np.arange(20)],
         [2 ** np.arange(20), 3 * 2 ** np.arange(20)],
         [0.1 * 2 ** np.arange(20)],
+        [[0, 1, 2, 3], [0, 0.01, 0.02, 0.03]],
+        [[*column, column.mean().round(3)] for column in VALUES.T],
         [[0, 1, 0, 2, 0, 1, 1, 0, 3, 1, 9]],
         [[0, 1, 0, 0, 0, 0, 1], [0, 0, 0, 2, 0, 0, 2]],
         [(5 + np.sin(np.linspace(0, 4 * np.pi, 201)) * gain).round(4) for gain in (1, 2)],
     ],
-    ids=["doubling", "two that double", "doubling fractions", "counts", "rare events", "sines that end at their mean"],
+    ids=[
+        "doubling",
+        "two that double",
+        "doubling fractions",
+        "ramps",
+        "means",
+        "counts",
+        "rare events",
+        "sines that end at their mean",
+    ],
 )
 def test_samples_that_look_like_a_summary_stay(load, columns):
     frame = pd.DataFrame(dict(zip("uy", columns, strict=False)))
     pd.testing.assert_frame_equal(load(frame.to_csv(index=False)).frame, frame)
 
 
-@pytest.mark.parametrize("statistic", [np.sum, np.mean])
 @pytest.mark.parametrize(
     ("form", "last"),
     [
         ("{u},{y}", "{:.3f},{:.3f}"),
-        ("{u},{y}", "Keskiarvo,{1:.2f}"),
+        ("{u},{y}", "Yhteensä,{1:.2f}"),
         ("{u},{y},{step}", "{:.2f},{:.2f},"),
         ("{u},{y},on", "{:.2f},{:.2f},Yhteensä"),
     ],
 )
-def test_a_last_row_of_sums_or_means_is_left_out_under_any_label(load, statistic, form, last):
-    table = load([*each(form), last.format(*statistic(VALUES, axis=0))])
+def test_a_last_row_of_sums_is_left_out_under_any_label(load, form, last):
+    table = load([*each(form), last.format(*VALUES.sum(axis=0))])
     assert has_the_values(table, ["0", "1"])
     assert "line 61" in repairs(table)[0]
 
 
-def test_a_subtotal_is_told_by_its_label_or_its_numbers(load):
+def test_the_sum_of_one_column_needs_a_label(load):
+    total = f"{VALUES[:, 1].sum():.3f}"
+    assert len(load(["side,y", *each("north,{y}"), f"Yhteensä,{total}"])) == 60
+    assert len(load(["side,y", *each("north,{y}"), f"north,{total}"])) == 61
+    assert len(load(["name,y", *each("s{step},{y}"), f"s60,{total}"])) == 61
+
+
+def test_a_subtotal_is_told_by_its_label(load):
     rows = [f"{day:%F},{row}" for day, row in zip(pd.date_range("2024", periods=60), ROWS, strict=True)]
-    sums = "{:.3f},{:.3f}".format(*VALUES[:30].sum(axis=0))
-    assert has_the_values(load(["day,u,y", *rows[:30], f"Välisumma,{sums}", *rows[30:]]))
+    assert has_the_values(load(["day,u,y", *rows[:30], "Zwischensumme,1,2", *rows[30:]]))
     assert has_the_values(load(["day,u,y", *rows[:30], f"unknown,{ROWS[30]}", *rows[31:]]))
     rows = each("north,{u},{y}")
     assert has_the_values(load(["side,u,y", *rows[:30], "north Total,1,2", *rows[30:]]))

@@ -113,7 +113,7 @@ def test_floats_round_trip(load, values, mark, bad_cell):
         ("a\tb\n1,234\t5\n2,500\t6\n", r"--decimal \. if", {"decimal": "."}, [1234, 5]),
         ("nm,400,410\n1,0.5,0.25\n2,0.75,0.5\n", "--header 1", {"header": 1}, [1, 0.5, 0.25]),
         ("400,410,420\n0.5,0.5,0.25\n0.1,0.7,0.5\n", "--header none", {"header": False}, [400, 410, 420]),
-        ("あ\n1.5\n2.5\n".encode("utf-8")[1:], "--encoding", {"encoding": "latin-1"}, [1.5]),
+        ("あ\n1.5\n2.5\n".encode()[1:], "--encoding", {"encoding": "latin-1"}, [1.5]),
         (workbook(A=[[1], [2]], B=[[3], [4]]), "'A', 'B' with --sheet", {"sheet": "b"}, [3]),
         (workbook(A=[[1], [2]], B=[[3], [4]]), "--sheet", {"sheet": 1}, [1]),
         ("a;b\n1.165;58\n2.500;47\n", "point in '1.165'.*--decimal , if it is not", {"decimal": ","}, [1165, 58]),

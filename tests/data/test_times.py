@@ -76,6 +76,15 @@ def test_of_several_columns_of_time_the_finest_is_checked_and_none_is_a_signal(t
     assert default_inputs(load_table(tmp_path / "a.csv"), []) == ["y"]
 
 
+def test_only_rows_that_fit_would_rearrange_give_a_warning(tmp_path, recwarn):
+    autumn = pd.date_range("2024-10-26", periods=400, freq="10min", tz="Europe/Berlin").tz_localize(None)
+    for stamps in (autumn, np.r_[:200, :200]):
+        assert notes(tmp_path, stamps)[0].startswith("Time runs backwards")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="Time runs backwards"):
+        notes(tmp_path, HOURS[::-1])
+
+
 def test_each_sequence_has_its_own_time():
     times = np.r_[0:10, 0:5, 100:120:2].astype(float)
     assert time_fault(times, [10, 5, 10]) is None
