@@ -245,11 +245,13 @@ class ArrayTable(Table):
             raise ValueError(f"{self.path}: Column {name!r} holds no real numbers.{advice}")
 
     def numbers(self, names: Sequence[str], fill: str | None = None) -> Array:
+        return self.on_disk(names) if are_lazy(*self.arrays) else super().numbers(names, fill)
+
+    def on_disk(self, names: Sequence[str], takes_gaps: bool = False) -> Array:
+        """These columns, to be read in blocks, as only the commands do. A gap is NaN, if it is no error."""
         names = [self.find(name) for name in names]
         for name in names:
             self._require_numbers(name)
-        if not are_lazy(*self.arrays):
-            return super().numbers(names, fill)
         places = [self._columns[name] for name in names]
         codes = cache(self._codes)
 
@@ -258,17 +260,16 @@ class ArrayTable(Table):
             for source in {source for source, _ in places}:
                 wanted = {at: key for at, (own, key) in enumerate(places) if own == source}
                 result[:, list(wanted)] = _picked(self.arrays[source], rows, list(wanted.values()))
-            for row, at in np.argwhere(~np.isfinite(result))[:1]:
-                raise ValueError(
-                    f"{self._cell(rows.start + row, names[at], result[row, at], 'a finite number')} Correct it, or "
-                    "fill the gaps with --fill previous|linear."
-                )
+            is_gap = ~np.isfinite(result)
             for at in np.flatnonzero(gaps.coded(result, self._missing).any(axis=0)):
-                for row in np.flatnonzero(np.isin(result[:, at], codes(names[at])))[:1]:
-                    raise ValueError(
-                        f"{self._cell(rows.start + row, names[at], f'{result[row, at]:g}', 'a sample')} It is a code "
-                        "for a gap: fill the gaps with --fill previous|linear. If it was measured, give --missing none."
-                    )
+                is_gap[:, at] |= np.isin(result[:, at], codes(names[at]))
+            if is_gap.any() and not takes_gaps:
+                row, at = np.argwhere(is_gap)[0]
+                cell = self._cell(rows.start + row, names[at], f"{result[row, at]:g}", "a sample")
+                if np.isfinite(result[row, at]):
+                    cell += " It is a code for a gap. If it was measured, give --missing none."
+                raise ValueError(f"{cell} Correct it, or fill the gaps with --fill previous|linear.")
+            result[is_gap] = np.nan
             return result
 
         return made(len(self), read)

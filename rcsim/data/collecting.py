@@ -16,6 +16,7 @@ import pandas as pd
 from rcsim import checks
 from rcsim.data import categories as coding
 from rcsim.data import timeline
+from rcsim.data.array_tables import ArrayTable
 from rcsim.data.recordings import Recordings, Source, is_on_disk, loaded
 from rcsim.data.roles import as_times
 from rcsim.data.sequences import Sequences, repeated
@@ -160,8 +161,8 @@ def _inputs(table: Table, names: Sequence[str], categories: Categories, gaps: bo
 
 
 def _with_gaps(table: Table, names: Sequence[str]) -> Array:
-    if is_on_disk(table):
-        return table.numbers(names)
+    if isinstance(table, ArrayTable) and is_on_disk(table):
+        return table.on_disk(names)
     values = np.column_stack([table.with_gaps(table.find(name)) for name in names])
     return np.where(np.isfinite(values), values, np.nan)
 

@@ -80,7 +80,7 @@ def _sums_up(columns: list[NDArray[Any]], row: int) -> bool:
             return False
         varying += np.fmax.reduce(above) > np.fmin.reduce(above)
         if abs(last) > 1.1 * np.fmax.reduce(abs(above)) and error <= min(1e-2, 1e-4 * row) * abs(last):
-            terms += np.count_nonzero(above)  # Only a close match with a sum that no sample reaches shows anything.
+            terms += int(np.count_nonzero(above))  # Only a close match that no sample reaches shows anything.
     return terms > 4 and (varying > 1 or any(map(_ends_in_a_label, labels)))
 
 

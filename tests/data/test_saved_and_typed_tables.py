@@ -109,16 +109,7 @@ def test_an_error_in_python_names_no_flag(load):
         [[0, 1, 0, 0, 0, 0, 1], [0, 0, 0, 2, 0, 0, 2]],
         [(5 + np.sin(np.linspace(0, 4 * np.pi, 201)) * gain).round(4) for gain in (1, 2)],
     ],
-    ids=[
-        "doubling",
-        "two that double",
-        "doubling fractions",
-        "ramps",
-        "means",
-        "counts",
-        "rare events",
-        "sines that end at their mean",
-    ],
+    ids=["doubling", "two that double", "doubling fractions", "ramps", "means", "counts", "rare events", "sines"],
 )
 def test_samples_that_look_like_a_summary_stay(load, columns):
     frame = pd.DataFrame(dict(zip("uy", columns, strict=False)))

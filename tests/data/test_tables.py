@@ -207,7 +207,7 @@ def test_thousands_separators_are_read_only_where_they_cannot_be_decimal_marks(l
     table = load('a,b\n"1,234.5","1,234"\n"2,000.25","2,000"\n')
     assert table.numeric == ["a", "b"]
     assert table.numbers(["a"])[:, 0].tolist() == [1234.5, 2000.25]
-    with pytest.raises(ValueError, match="1,234.*--decimal"):
+    with pytest.raises(ValueError, match=r"1,234.*--decimal"):
         table.numbers(["b"])
     assert load("a;b\n1 234,5;1\n2 000,5;2\n").numeric == ["a", "b"]
     sheet = [["a"], ["1\xa0234,5"], ["2\xa0000,5"]]
@@ -257,7 +257,7 @@ TIMED = [f"{day / 4},{day % 7 + 0.25}" for day in range(1, 31)]
 @pytest.mark.parametrize("rows", [DATED, TIMED], ids=["dates", "numbers"])
 @pytest.mark.parametrize(
     ("place", "row"),
-    [(0, "Total,97.5"), (0, "UTC,1"), (15, "Subtotal,48"), (15, "Jan Total,48"), (30, "Keskiarvo,3.2")],
+    [(0, "Total,97.5"), (0, "UTC,1"), (15, "Subtotal,48"), (15, "Jan 2024 Total,48"), (30, "Keskiarvo,3.2")],
 )
 def test_a_word_in_the_place_of_the_time_tells_a_row_that_is_no_data(load, rows, place, row):
     clean = load("\n".join(["time,y", *rows])).frame

@@ -76,6 +76,13 @@ def test_a_time_of_day_takes_its_date_from_another_column(form):
         assert_array_equal(order[rows], np.arange(100))
 
 
+def test_a_rising_clock_takes_whole_days_only_from_dates_that_rise():
+    clock = pd.Series(["01:00", "02:00", "03:00", "18:00"], dtype=object)
+    for days, steps in [("1144", [1, 73, 15]), ("3141", [1, 1, 15])]:
+        dates = pd.Series([f"2024-01-0{day}" for day in days], dtype=object)
+        assert_array_equal(np.diff(timeline.stamps(clock, [dates])) / 3600, steps)
+
+
 def test_clock_times_may_run_backwards_through_midnight():
     clock = pd.Series(
         pd.date_range("2024-01-01 22:00", periods=200, freq="min").strftime("%H:%M:%S")[::-1], dtype=object
