@@ -162,7 +162,7 @@ def _inputs(table: Table, names: Sequence[str], categories: Categories, gaps: bo
 
 def _with_gaps(table: Table, names: Sequence[str]) -> Array:
     if isinstance(table, ArrayTable) and is_on_disk(table):
-        return table.on_disk(names)
+        return table.on_disk(names, takes_gaps=True)
     values = np.column_stack([table.with_gaps(table.find(name)) for name in names])
     return np.where(np.isfinite(values), values, np.nan)
 

@@ -128,10 +128,10 @@ def _with_targets(model: Model, rows: Array, truth: Array, is_held_out: bool) ->
     if not len(places):
         advice = " Hold out a larger test share, or none." if is_held_out else ""
         raise ValueError(f"None of the rows to score has a target.{advice}")
-    truth = truth if len(places) == len(rows) else taken(truth, places)
-    if truth.dtype == object:
-        truth = mapped(lambda labels: np.array(labels.tolist()), truth)
-    return rows if len(places) == len(rows) else taken(rows, places), truth
+    known = truth if len(places) == len(rows) else taken(truth, places)  # `places` goes on reading `truth`.
+    if known.dtype == object:
+        known = mapped(lambda labels: np.array(labels.tolist()), known)
+    return rows if len(places) == len(rows) else taken(rows, places), known
 
 
 def _as_classes(labels: Array, classes: Array) -> Array:

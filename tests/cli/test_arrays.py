@@ -98,6 +98,14 @@ def test_fields_name_the_columns_and_folders_the_classes(rcsim_, data):
     assert rcsim_.json("train takes --classify --pool mean --units 20 -o model.h5")["test_accuracy"] == 1
 
 
+@pytest.mark.parametrize("gap", [np.nan, -9999])
+def test_gaps_in_a_target_on_disk_give_the_results_of_a_csv_file(rcsim_, data, small_blocks, gap):
+    data[[5, 700, 701, 3000, 4500], 1] = gap
+    np.savetxt("gap.csv", data, delimiter=","), np.save("gap.npy", data)
+    text, array = (rcsim_.json(f"train gap.{end} --target 1 --input 0 {SMALL} -o {end}.h5") for end in ("csv", "npy"))
+    assert numbers(array) == pytest.approx(numbers(text), rel=1e-6) and array["test_nmse"] < 1
+
+
 def test_options_that_need_all_rows_load_them_or_refuse(rcsim_, data):
     data[4000, 0] = np.nan
     np.save("gap.npy", data)
