@@ -151,6 +151,11 @@ def option(name: str, value: Any = None, *, flag: str = "") -> str:
     return flag if value is None or value is True else f"{flag} {'none' if value is False else value}"
 
 
+def on_a_command(advice: str) -> str:
+    """Advice on an option that Python does not have, or nothing for a Python caller."""
+    return advice if _in_command.is_set() else ""
+
+
 @contextmanager
 def naming_flags() -> Iterator[None]:
     """Messages name the command line's flags, in every thread."""

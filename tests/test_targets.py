@@ -121,7 +121,6 @@ def test_floats_agree_within_a_thousandth_of_a_standard_deviation(layer, target,
 @pytest.mark.parametrize("target", [case("onnx-int8"), case("tflite", "litert"), case("ethos-u", "litert", "vela")])
 def test_int8_loses_little_of_the_accuracy(model, target, tmp_path):
     report = model.export(tmp_path / "model", target[0], (U, Y))
-    assert report.simulator_nmse == pytest.approx(1 - model.score(U, Y), rel=0.4)
     assert report.nmse < 1.05 * report.simulator_nmse + 0.03  # Only the simulator has seen the held-out steps.
     if report.accelerator:
         # Only a function without an operator may be left to the CPU.

@@ -112,7 +112,8 @@ def _predictions(model: "Model", data: "Recordings", sources: "list[Source]", se
     columns = [(f"column {name}" if name.isdecimal() else name, values) for name, values in columns]
     if signature.pool:
         return [(sequence or "sequence", data.keys), *columns]
-    if len(data) > 1:
+    # Where time only restarts, its own column shows that.
+    if len(data) > 1 and (sequence or sum(len(source.table.lengths) for source in sources) > 1):
         keys = made(len(values), partial(spread, data.keys, data.inputs.bounds), data.inputs.is_lazy)
         columns.insert(0, (sequence or "sequence", keys))
     if data.inputs.is_lazy:  # The rows are in order, and their time stamps are not at hand.

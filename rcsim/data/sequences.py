@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from rcsim import checks, progress
+from rcsim import checks
 from rcsim.data import frames, stored, timeline
 from rcsim.data.categories import coded, found_in
 from rcsim.network import Array, Signature
@@ -46,6 +46,9 @@ class Sequences:
     given_bounds: Array | None = None
     # The values that were filled in before the first known one of their sequence.
     leading_gaps: Array | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"units": {}} | state)  # Those of a study in a pickle of version 1 have none.
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -406,9 +409,10 @@ def _in_time(inputs: Sequences, data: Any, name: str) -> Sequences:
                 "list with a DataFrame for each series, or an array if the rows are the steps of one."
             )
         if len(own) > 1 and inputs.form != "one":
-            message = f"{label} is taken for one run, though its time starts {len(own)} times. List each run apart."
-            progress.warn(UserWarning(message))
-            own = [np.concatenate(own)]
+            raise ValueError(
+                f"The time of {label} starts {len(own)} times, so it may be several sequences. Give each run as a "
+                "DataFrame of its own, or an array if the rows are the steps of one."
+            )
         runs += [start + rows for rows in own]
     order = np.concatenate(runs)
     if len(runs) == len(inputs) and (np.diff(order) == 1).all():

@@ -67,8 +67,7 @@ def require_representative(model: Estimator, inputs: Sequences, examples: Exampl
     if lack := _lack(model, inputs):
         if not is_given:
             raise ValueError(
-                f"The model keeps only the start of its training data, where {lack}. An int8 export takes its ranges "
-                f"from its data. {_advice()}"
+                f"Without data an int8 export takes its ranges from the first training rows, where {lack}. {_advice()}"
             )
         progress.warn(RuntimeWarning(f"In this data {lack}. The int8 export is good only for data like it."))
 

@@ -13,10 +13,14 @@ from rcsim import fixed as fixed_point
 from rcsim.data.sequences import Sequences, as_inputs
 from rcsim.estimators import overflows, running
 from rcsim.fixed import Fixed, Span
+from rcsim.fixed.settings import SHORT_WORD
 from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network, Recurrent, Scaling, Signature
 from rcsim.network.formats import codes_of
 from rcsim.network.moments import Moments
 from rcsim.network.rows import ages, mapped, taken
+
+# A mean squared error of rounding, as a share of the square of the outputs' reach. It is an NMSE of about 0.01.
+_NOTICEABLE = 1e-3
 
 
 class Trace(dict[str, Any]):
@@ -50,7 +54,12 @@ def rounded(network: Network, signature: Signature, fixed: Fixed, inputs: Sequen
         coding.offset.any() for signal, coding in result.codings.items() if signal > 0
     ):
         # Centred states start elsewhere, which this readout was not trained on and a short washout does not hide.
-        _, result = min((error, result), attempt(fixed._changed(centre=False)), key=lambda tried: tried[0])
+        error, result = min((error, result), attempt(fixed._changed(centre=False)), key=lambda tried: tried[0])
+    is_roomy = fixed._room(fixed._word("states")) > fixed._room(SHORT_WORD)
+    if is_roomy and error > _NOTICEABLE * np.square(span.reach).sum():
+        # A readout that is not fitted again can amplify the last bits of the states beyond what headroom is worth.
+        tighter, other = attempt(fixed._changed(headroom=fixed._room(SHORT_WORD) - 1))
+        result = other if tighter < error / 2 else result
     overflows.warn_of(result, overflows.counted(result, washout, inputs))
     return result
 

@@ -14,6 +14,8 @@ from rcsim.export.sources import digest, exports_in
 
 # The files that are there to be edited.
 _USERS = ("{name}_main.c", "mps2-an386.c", "mps2-an386.ld")
+# The first release wrote training rows into these, so no copy of them is left behind.
+_VECTORS = ("_check.c", "_inputs.hex", "_outputs.hex")
 # The first release recorded no digests. These are of its files that were the same for every model.
 _FIRST_RELEASE = {
     "mps2-an386.c": "148e83db00d3bd1c",
@@ -51,7 +53,7 @@ class Renewal:
             "Your own {} stayed. Delete a file to have it written anew.": self.kept,
             "The earlier export's {} went, as this one has no such file.": self.removed,
             "The earlier export has no record by which to tell your edits, so its files were copied to {}. Delete "
-            "those once you have compared them, as their test vectors can be rows of the training data.": self.copied,
+            "those once you have compared them.": self.copied,
         }
         return tuple(note.format(", ".join(names)) for note, names in notes.items() if names)
 
@@ -80,11 +82,11 @@ def planned(path: files.PathLike, name: str, new: Mapping[str, bytes], force: bo
                 continue
             if any(file in record for record in records):
                 edited.append(file)
-            elif files.MARK.encode() in old[:64]:
+            elif files.MARK.encode() in old[:64] and not file.endswith(_VECTORS):
                 copies = (f"{file}.orig{number or ''}" for number in count())
                 plan.copied.append(next(copy for copy in copies if not (folder / copy).exists()))
                 plan.written[plan.copied[-1]] = old
-            elif old and not force:
+            elif old and not force and files.MARK.encode() not in old[:64]:
                 raise ValueError(f"{folder / file} is not from an export, and would be lost. {advice} to replace it.")
         if folder.is_dir():
             files.require_writable(folder / file)

@@ -36,7 +36,7 @@ class Device(Protocol):
         """What the device is. docs/hardware.md lists the entries that rcsim reads, all of them optional."""
 
     def reset(self) -> None:
-        """Returns to the zero state."""
+        """Returns to the state in which a sequence begins."""
 
     def run(self, block: NDArray[Any]) -> NDArray[Any]:
         """Raw inputs (steps, inputs) to raw outputs (steps, outputs)."""

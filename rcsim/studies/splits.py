@@ -332,10 +332,8 @@ def _evenly(items: Array, count: int) -> Array:
 
 def _require_some(count: int, unit: str) -> None:
     if not count:
-        raise ValueError(
-            f"Each class has only one of the {unit}, so none can be held out. Give more, --window to cut recordings "
-            "into many, or --test 0."
-        )
+        advice = checks.on_a_command(", --window to cut recordings into many, or --test 0")
+        raise ValueError(f"Each class has only one of the {unit}, so none can be held out. Give more{advice}.")
 
 
 def _held_out(share: float, total: int) -> int:

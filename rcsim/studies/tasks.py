@@ -48,6 +48,14 @@ class Task:
         holdout = Holdout(model, test, None)
         return cls(model, holdout.split(_recordings(model, X, y)), holdout, metric)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "model" not in (old := vars(state["holdout"])):  # A study in a pickle of version 1.
+            parts = state["parts"]
+            holdout = Holdout(state["model"], old["share"], old["kind"], old["is_series"], old["window"])
+            parts = replace(parts, warmup=parts.train if parts.continues else None)
+            state = {"model": state["model"], "parts": parts, "holdout": holdout, "metric": state["metric"]}
+        vars(self).update(state)
+
     @property
     def metric_name(self) -> str:
         if self.metric is None:

@@ -270,8 +270,10 @@ def test_drift_is_noticed_and_can_be_undone(narma):
 
 def test_a_slow_loops_echo_in_the_second_marker_is_not_taken_for_drift():
     slow, states = {"feedback_gain": 0.99, "phase": 0, "input_gain": 0.3, "nodes": 20, "history": 30}, []
-    with devices.connect("virtual-bench", **slow) as device, pytest.warns(bench.BenchWarning, match="not settled"):
+    with devices.connect("virtual-bench", **slow) as device:
         states.append(device.run(U + 0.4))
+        with pytest.raises(devices.DeviceError, match="not settled after 30 steps"):
+            device.run(U + 0.4)
     with devices.connect("virtual-bench", **slow, recalibrate=False) as device, pytest.warns(bench.BenchWarning):
         states.append(device.run(U + 0.4))
     assert rcsim.metrics.nrmse(*states) < 0.01

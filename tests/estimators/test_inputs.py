@@ -109,3 +109,10 @@ def test_a_stream_of_a_model_that_fills_repeats_the_last_value(precision):
     expected, stream = model.predict([U.mean(), 0.5, 0.5, 0.5, -0.2, -0.2, -0.2, 0.1]), model.stream()
     answers = [*map(stream.step, gappy[:3]), *stream.run(gappy[3:5]), *stream.run(gappy[5:])]
     assert_allclose(answers, expected, atol=1e-9)
+
+
+def test_headroom_gives_way_where_it_would_ruin_a_rounded_readout():
+    u, y = rcsim.datasets.narma(2000, random_state=0)
+    model = Regressor(ESN(50, input_scaling=0.003), Ridge(1e-11), precision="float64", random_state=0).fit(u, y)
+    auto, tight, wide = (1 - model.quantize(Fixed(16, headroom=room), u).score(u, y) for room in ("auto", 0.25, 4))
+    assert auto == tight < wide / 1.2

@@ -107,7 +107,10 @@ def test_a_folder_of_the_first_release_is_renewed_and_loses_nothing(kind, model,
     model.export(tmp_path / "m", to)
     now = contents(folder)
     assert now.items() >= {**contents(tmp_path / "m"), f"{file}.orig": edited}.items()
-    assert not {"rcsim_float.h", "rcsim_stages.h.orig", "m_main.c.orig"} & now.keys()
+    assert (
+        not {"rcsim_float.h", "rcsim_stages.h.orig", "m_main.c.orig", "m_check.c.orig", "m_inputs.hex.orig"}
+        & now.keys()
+    )
     assert ".orig" not in str(model.export(folder, to, name="m"))
 
 

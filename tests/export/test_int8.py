@@ -67,7 +67,7 @@ def test_data_that_would_spoil_the_export_is_refused(small, vowels, tmp_path):
     speakers = rcsim.Classifier(ESN(30), pool="mean", random_state=0).fit(X, y)
     rising = z + np.linspace(0, 3, len(z))
     for owner, data, message in [
-        (rcsim.Regressor(ESN(20), horizon=1, random_state=0).fit(rising, rising), None, "only the start"),
+        (rcsim.Regressor(ESN(20), horizon=1, random_state=0).fit(rising, rising), None, "the first training rows"),
         (speakers, None, "whole sequences.*data="),
         (speakers, (X[:100], y[:100]), r"classes \[5, 6, 7, 8, 9\]"),
         (model, (z, 255 * z - 255), "shifted by the horizon"),

@@ -60,6 +60,11 @@ class Bench(Driver):
             waveform = Waveform.of(self.plan, block := rows[start : start + size], self._earlier)
             try:
                 measurement = self._measured(waveform)
+                if len(self._earlier) and measurement.echo > sampling.LOUD_ECHO:
+                    raise DeviceError(
+                        f"The loop has not settled after {self.plan.history} steps, so this block does not join the "
+                        "one before it. Raise history, or measure the whole run as one block."
+                    )
             except DeviceError as error:
                 error.completed = states[:start]
                 raise

@@ -24,7 +24,7 @@ _RARE_CLIPPING = 0.01
 # The node times of rest before the second marker in which an echo is looked for.
 _REST = 200
 # An echo that would be taken for drift, and one that shows in the states.
-_FAINT_ECHO, _LOUD_ECHO = 0.004, 0.1
+_FAINT_ECHO, LOUD_ECHO = 0.004, 0.1
 # The nodes in each piece of a run that is compared with its drive.
 _PIECE = 2000
 
@@ -119,8 +119,6 @@ def checked(
     """
     gain, level = measurement.drift(reference)
     if recalibrate:
-        if measurement.echo > _LOUD_ECHO:
-            progress.warn(BenchWarning("The loop has not settled after its history, so blocks do not join. Raise it."))
         if measurement.echo > _FAINT_ECHO:
             # The second marker shows what is left of the steps, and no drift.
             measurement = replace(measurement, markers=measurement.markers[[0, 0]])
