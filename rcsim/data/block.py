@@ -55,6 +55,8 @@ class Block:
 def read_block(lines: list[str], layout: Layout) -> tuple[Block, list[NDArray[Any]], dict[int, str]]:
     """With the columns, and the units that stand in their cells."""
     block = _rows_of_data(lines[layout.start : summaries.end_of_data(lines, layout)], layout)
+    if not block.rows:
+        raise ValueError(f"There are no whole rows of numbers. Check the file, or give {option('header')}.")
     columns, units = _parsed(block)
     place = layout.filled[0]
     worded = summaries.worded_rows(columns[place], "".join(layout.names[place : place + 1]), layout.kinds[place])

@@ -187,7 +187,7 @@ class Layout:
     def _heading(self, above: list[int], header: int | None) -> tuple[list[str], list[str]]:
         """The names and the units."""
         used, look = above[-1:], self._line(above[-1]) if above else ""
-        full = [row for row in above[:-1] if sum(map(bool, self.rows[row])) >= max(len(self.steady), 1)]
+        full = [row for row in above[:-1] if sum(map(bool, self.rows[row])) >= len(self.valued)]
         # pandas writes a line for each level of the names, and then one with the name of the index.
         levels = [row for row in full if {*range(row, above[-1])} <= {*full} and all(self.rows[row][1:])]
         if header:

@@ -385,6 +385,16 @@ def test_a_setting_that_fits_the_columns_is_no_row(load):
     assert has_the_values(table)
 
 
+def test_names_that_are_also_units_stay_names_below_a_shorter_setting(load):
+    rows = [f"{row},{'' if step % 3 else 1.5}" for step, row in enumerate(ROWS)]
+    assert has_the_values(load(["Gain,20", "V,count,sparse", *rows]), ["V", "count"])
+
+
+def test_a_file_of_words_with_only_its_summaries_in_numbers_is_refused(load):
+    with pytest.raises(ValueError, match="no whole rows"):
+        load([*["\tTrue\ta"] * 9, "Count\t30", "Max\t9\t9"], delimiter="tab")
+
+
 def test_a_remark_with_a_number_does_not_make_spaces_the_delimiter(load):
     assert has_the_values(load(["when\tu\ty", *each("2024-01-01 00:{step:02}\t{u}\t{y}"), "Source: lab 3"]))
 
