@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rcsim.checks import option
-from rcsim.data import summaries
+from rcsim.data import roles, summaries
 from rcsim.data.cells import GAPS, VALUES, kind, split, tidied
 from rcsim.data.dialect import NEW_SEQUENCE, NO_ROW, unclosed
 from rcsim.data.layout import Layout
@@ -105,16 +105,20 @@ def _rows_of_data(rows: list[str], layout: Layout) -> Block:
     least = layout.width if delimiter == " " else layout.least
     is_odd = (widths < max(least, np.median(widths))) | (widths > layout.width + 1)
     is_odd |= np.fromiter(map(heads.union(_COMMENT_OR_WORDS.findall(text)).__contains__, rows), bool)
-    silent, skipped, short = list[int](), list[int](), list[int]()
+    # pandas writes bare delimiters for a missing sample. Beside stamps or labels, they only set rows apart.
+    keeps_bare = not ({"date", "text"} & {*layout.kinds} or any(map(roles.names_steps, layout.names)))
+    silent, skipped, doubtful, short = list[int](), list[int](), list[int](), list[int]()
     for row in np.flatnonzero(is_odd).tolist():
         cells = split(line := rows[row], delimiter)
         is_shifted = any(a in VALUES and kind(b) == "text" for a, b in zip(layout.kinds, cells, strict=False))
         if line in (NO_ROW, NEW_SEQUENCE):
             silent.append(row)
-        elif line.startswith("# ") or line in heads or not (any(cells) or keeps_empty):
+        elif line.startswith("# ") or line in heads or not (any(cells) or keeps_empty or len(cells) >= max(least, 2)):
             skipped.append(row)
+        elif not (any(cells) or keeps_empty or keeps_bare):
+            doubtful.append(row)
         elif any(cells) and len(cells) < (layout.width if is_shifted else least):
-            (short if re.search(r"\d", line) or GAPS.intersection(cells) else skipped).append(row)
+            (short if re.search(r"\d", line) or GAPS.intersection(cells) else doubtful).append(row)
         elif any(cells[layout.width :]):
             raise block.wrong_width(row)
         elif len(cells) > layout.width + 1:
@@ -126,10 +130,12 @@ def _rows_of_data(rows: list[str], layout: Layout) -> Block:
         raise block.wrong_width(min({*short} - {*torn}))
     if skipped:
         layout.notes.append(f"Skipped {block.named(skipped)} between the rows of data.")
+    if doubtful:
+        layout.notes.append(Repair(f"Left out {block.named(doubtful)}, which has no number."))
     if ends := [row for row in torn if row in (0, len(rows) - 1)]:
         layout.notes.append(Repair(f"Left out {block.named(ends)}, as a torn line."))
     if inner := [row for row in torn if row not in ends]:
         layout.notes.append(Repair(f"Took {block.named(inner)} for a gap in every column, as a torn line."))
     for row in inner:
         rows[row] = delimiter.join(['""'] * layout.width)
-    return block.without([*silent, *skipped, *ends])
+    return block.without([*silent, *skipped, *doubtful, *ends])

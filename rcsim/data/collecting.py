@@ -64,9 +64,9 @@ def collect(
     """Each file is a sequence, or one for each value in the column `sequence`, and one more where time restarts.
 
     Labels without a column in `targets` are the names of the subfolders. The inputs among the `categories` are coded
-    one-hot. Only inputs are filled, and a gap at the start takes the value `before`, by default the mean. Columns come
-    in the given `units`, or else in those of the first file that states any. `only_newest` leaves out all runs that a
-    restart follows.
+    one-hot. Only inputs are filled. A gap at the start takes the value `before`, by default the mean, or the first
+    known value where `before` is NaN. Columns come in the given `units`, or else in those of the first file that states
+    any. `only_newest` leaves out all runs that a restart follows.
     """
     if fill is not None and checks.choice("--fill", fill, ("previous", "linear")) == "linear" and horizon:
         note("The gaps are filled with the previous value, since --fill linear would show a forecast later samples.")
@@ -288,8 +288,11 @@ def _filled(
             for start, stop in pairwise(bounds):
                 if len(known := start + np.flatnonzero(~gaps[start:stop, at])):
                     result[start:stop, at] = np.interp(np.arange(start, stop), known, values[known, at])
-    if before is None:
-        before = np.nansum(values, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
+    mean = pd.Series(np.nansum(values, axis=0) / np.maximum((~gaps).sum(axis=0), 1))
+    before = mean.to_numpy() if before is None else before
+    if np.isnan(before).any():
+        sequences = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        before = np.where(np.isnan(before), pd.DataFrame(result).groupby(sequences).bfill().fillna(mean), before)
     return np.where(np.isnan(result), before, result)
 
 

@@ -13,7 +13,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from rcsim.data.collecting import collect
 from rcsim.data.notes import Repair
+from rcsim.data.recordings import Source
 from rcsim.data.tables import load_table
 from rcsim.data.times import time_fault
 
@@ -201,7 +203,24 @@ def test_lines_that_only_lack_their_last_cells_stay(load):
 
 
 def test_a_message_between_the_rows_is_no_row(load):
-    assert has_the_values(load(["u,y", *ROWS[:9], "sensor reset", *ROWS[9:]]))
+    table = load(["u,y", *ROWS[:9], "sensor reset", *ROWS[9:]])
+    assert has_the_values(table) and "line 11" in repairs(table)[0]
+
+
+def test_bare_delimiters_are_a_missing_sample_unless_the_rows_have_stamps_or_labels(load):
+    frame = pd.DataFrame(VALUES, columns=["u", "y"])
+    frame.iloc[[9, 30, 31]] = np.nan
+    pd.testing.assert_frame_equal(load(frame.to_csv(index=False) + ",\n").frame, frame)
+    for name, form in [("time", "{t}"), ("when", "12:00:{step:02}"), ("side", "north")]:
+        rows = each(form + ",{u},{y}")
+        table = load([f"{name},u,y", *rows[:9], ",,", *rows[9:]])
+        assert has_the_values(table) and "line 11" in repairs(table)[0]
+
+
+def test_a_gap_at_the_start_of_a_sequence_can_take_its_first_known_value(load):
+    source = Source(load(["run,u,y", "1,,", "1,2,", "1,3,", "2,,5", "2,7,", "2,,7"]), None)
+    data = collect([source], ["u", "y"], None, sequence="run", fill="previous", before=np.full(2, np.nan))
+    assert data.inputs.values.T.tolist() == [[2, 2, 3, 7, 7, 7], [6, 6, 6, 5, 5, 7]]
 
 
 @pytest.mark.parametrize(
@@ -392,7 +411,7 @@ def test_names_that_are_also_units_stay_names_below_a_shorter_setting(load):
 
 def test_a_file_of_words_with_only_its_summaries_in_numbers_is_refused(load):
     with pytest.raises(ValueError, match="no whole rows"):
-        load([*["\tTrue\ta"] * 9, "Count\t30", "Max\t9\t9"], delimiter="tab")
+        load([*["\tTrue\ta", "\tFalse\tNA"] * 9, "Count\t30", "Max\t9\t9"], delimiter="tab")
 
 
 def test_a_remark_with_a_number_does_not_make_spaces_the_delimiter(load):
