@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rcsim.checks import choice, option
+from rcsim.checks import choice, on_a_command, option
 from rcsim.data import categories, gaps, roles, timeline
 from rcsim.data.block import Block, read_block
 from rcsim.data.cells import kind
@@ -120,16 +120,16 @@ class Table:
         if (truths := roles.as_truths(column)) is not None:
             return truths
         code = option("missing", str(column.iloc[is_text.argmax()])[:40])
-        gap = f"If it stands for a gap, give {code}{_on_a_command(' and --fill previous|linear')}."
-        classes = _on_a_command("If these are the classes to predict, give --classify.") if is_text.all() else ""
+        gap = f"If it stands for a gap, give {code}{on_a_command(' and --fill previous|linear')}."
+        classes = on_a_command("If these are the classes to predict, give --classify.") if is_text.all() else ""
         raise ValueError(
             f"{self._describe(name, is_text, 'a number')} {classes or gap} If the file is misread, give "
             f"{option('delimiter')} or {option('header')}, or {option('decimal')} for numbers such as 1,234."
-            f"{_on_a_command(' --input chooses other inputs.')}"
+            f"{on_a_command(' --input chooses other inputs.')}"
         )
 
     def _gap(self, name: str, bad: NDArray[np.bool_], wanted: str) -> ValueError:
-        advice = f"Correct it{_on_a_command(', or fill the gaps with --fill previous|linear')}."
+        advice = f"Correct it{on_a_command(', or fill the gaps with --fill previous|linear')}."
         return ValueError(f"{self._describe(name, bad, wanted)} {advice} Deleting the line would shift time.")
 
     def labels(self, name: str, unlabelled: Any = None) -> NDArray[Any]:
@@ -260,11 +260,6 @@ def _table(
     frame = pd.DataFrame({name if taken else places[name]: column for name, column in columns.items()})
     frame.attrs = {"notes": notes} | ({} if interval is None else {"sample_interval": interval})
     return Table(path, frame, notes, bool(taken), numeric, time_column, counters, units, places, block, lengths)
-
-
-def _on_a_command(advice: str) -> str:
-    """Of an option that Python does not have."""
-    return advice if option("fill").startswith("--") else ""
 
 
 def _unnamed(place: int, taken: set[str]) -> str:
