@@ -19,7 +19,7 @@ _FEWEST_STEPS, _ENOUGH_ROWS = 20, 10_000
 
 
 def input_names(
-    sources: Sequence[Source], asked: list[str] | None, targets: list[str], sequence: str | None, horizon: int
+    sources: Sequence[Source], asked: list[str] | None, targets: list[str], sequence: str | None, horizon: int, is_series: bool
 ) -> list[str]:
     table = sources[0].table
     if asked:
@@ -35,7 +35,7 @@ def input_names(
         shared = set(table.names).intersection(*(source.table.names for source in sources[1:]))
         reasons = {name: _why_no_input(sources, name, shared) for name in table.names if name not in known}
         taken = {*numeric, *(name for name, reason in reasons.items() if reason is None)}
-        counters = _counters(sources, (shared & set(numeric)) - set(targets), sequence)
+        counters = _counters(sources, (shared & set(numeric)) - set(targets), sequence, is_series)
         if counters != taken:
             taken -= counters
             reasons |= {name: "counts the rows, or the time" for name in numeric if name in counters}
@@ -70,10 +70,11 @@ def categories_in(sources: Sequence[Source], names: Sequence[str]) -> Categories
     return found
 
 
-def _counters(sources: Sequence[Source], names: set[str], sequence: str | None) -> set[str]:
+def _counters(sources: Sequence[Source], names: set[str], sequence: str | None, is_series: bool) -> set[str]:
     """The columns that go on in even steps, so that later data lies beyond their range.
 
-    A sweep that the runs repeat is none, nor is a cycle such as the hour of the day, nor a quantity with a unit.
+    A sweep that the runs repeat is none, nor is a cycle such as the hour of the day, nor a quantity with a unit. In a
+    table, whose rows are no steps in time, a column that does not count by ones or twos is a sweep.
     """
     first = sources[0].table
     order = [name for name in names if not (unit := first.units.get(name)) or factor(unit, "s") is not None]
@@ -91,6 +92,7 @@ def _counters(sources: Sequence[Source], names: set[str], sequence: str | None) 
         steps = np.concatenate([np.diff(run, axis=0) for run in runs])
         usual = np.median(np.nan_to_num(steps), axis=0)
         are_even = (np.abs(steps / usual - 1) < 0.25).mean(axis=0) > 0.8
+    are_even &= is_series | np.isin(np.abs(usual), (1, 2))
 
     def is_counter(at: int) -> bool:
         columns = [run[:, at] for run in runs]

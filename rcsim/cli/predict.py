@@ -77,7 +77,7 @@ def predict(
             columns = _predictions(model, recordings, sources, sequence)
         else:
             coming = read(for_file(reading, future), [future]) if future else []
-            columns = _forecast(model, recordings, forecast, coming, sequence, reading.fill)
+            columns = _forecast(model, recordings, sources[0].table.times(), forecast, coming, sequence, reading.fill)
 
     if forecast is None and model.network_.start is None and model.washout_ and not model.signature_.pool:
         terminal.note(
@@ -129,6 +129,7 @@ def _predictions(model: "Model", data: "Recordings", sources: "list[Source]", se
 def _forecast(
     model: "Model",
     data: "Recordings",
+    times: "Array | None",
     steps: int,
     coming: "list[Source]",
     sequence: str | None,
@@ -172,6 +173,13 @@ def _forecast(
         # A gap at the start takes the last value of the data.
         lasts = data.inputs.values[np.resize(data.inputs.bounds[1:] - 1, len(known))][:, given]
         future = [np.where(np.isnan(part), last, part) for part, last in zip(known.inputs.parts(), lasts, strict=True)]
+        if times is not None and (later := coming[0].table.times()) is not None:
+            ends = np.resize(times[data.rows[data.inputs.bounds[1:] - 1]], len(known))
+            stamps = np.split(later[known.rows], known.inputs.bounds[1:-1])
+            for at, (part, own) in enumerate(zip(future, stamps, strict=True)):
+                # A schedule that began earlier has the data's last row too, and goes on from there.
+                shared = np.flatnonzero((own == ends[at]) & np.isclose(part, lasts[at]).all(axis=1))
+                future[at] = part[shared.max(initial=-1) + 1 :]
     elif others and steps > 1:
         raise ValueError(
             f"The model does not predict its inputs {terminal.listing(others)}. Give their next {steps - 1} values "

@@ -83,8 +83,9 @@ class Request:
         table = sources[0].table
         targets = [table.find(name) for name in asked]
         sequence = None if self.sequence is None else table.find(self.sequence)
-        names = input_names(sources, self.inputs, targets, sequence, max(horizons))
         order_matters = why_order_matters(estimator, cut)
+        is_series = bool(order_matters or table.time_column)
+        names = input_names(sources, self.inputs, targets, sequence, max(horizons), is_series)
         recordings = gather(
             sources,
             names,

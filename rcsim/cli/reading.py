@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
+import numpy as np
+
 from rcsim.cli import terminal
 from rcsim.cli.options import Reading
 from rcsim.data.array_tables import ArrayTable
@@ -124,7 +126,8 @@ def for_model(
         classes=signature.classes,
         sequence=sequence,
         fill=fill or signature.fill,
-        before=model.network_.input_scaling.offset,
+        # A model that does not fill by itself takes the nearest value for a gap at the start.
+        before=model.network_.input_scaling.offset + (0 if signature.fill else np.nan),
         categories={name: signature.categories[own] for name, own in pairs if own in signature.categories},
         units={name: signature.units[own] for name, own in named if own in signature.units},
         horizon=max(signature.horizons),

@@ -15,7 +15,7 @@ import pandas as pd
 
 from rcsim import checks
 from rcsim.data import categories as coding
-from rcsim.data import timeline
+from rcsim.data import overlaps, timeline
 from rcsim.data.array_tables import ArrayTable
 from rcsim.data.recordings import Recordings, Source, is_on_disk, loaded
 from rcsim.data.roles import as_times
@@ -101,7 +101,7 @@ def collect(
     if order_matters and answers is not None and not are_labels and not are_lazy(answers):
         _settle_after_pauses(parts, answers, horizon, note)
     first = sources[0].table
-    return Recordings(
+    data = Recordings(
         Sequences(values, bounds, "list", names, is_flat=False, categories=categories, units=units),
         answers,
         tuple(targets or ()),
@@ -110,6 +110,10 @@ def collect(
         fill="previous" if fill == "previous" else None,
         width=None if first.has_header else len(first.names),
     )
+    data, shared = overlaps.once(data)
+    if shared:
+        note(f"{shared:,} rows stand in more than one sequence, and are used once.")
+    return data
 
 
 def _why_loaded(sources: Sequence[Source], categories: Categories, sequence: str | None, fill: str | None) -> str:
@@ -239,6 +243,11 @@ def _timed_runs(part: _Part) -> list[tuple[slice, Array]]:
 
 def _require_one_series(part: _Part, inputs: Sequence[str], targets: Sequence[str], sequence: str | None) -> None:
     for rows, times in _timed_runs(part):
+        if count := timeline.doubled(times, part.inputs[rows]):
+            raise ValueError(
+                f"{count:,} rows of {part.source.table.path} repeat the time and the values of the row before them, "
+                "which would give a forecast its answer. Remove them or, if they are real steps, the column of time."
+            )
         for names, values in ((inputs, part.inputs), (targets, part.targets)):
             if names and values is not None and (found := timeline.interleaved(times, values[rows])):
                 raise ValueError(

@@ -15,6 +15,8 @@ _MOST_VALUES = 2**22
 _PLACES = 1000
 _COLUMNS = 32
 _FEWEST = 20
+# The rows of a few sensors may take turns.
+_STRIDES = (1, 2, 3, 4)
 # A first-order series with a correlation of 0.6 from row to row has about this much.
 _LEAST_SMOOTHNESS = 0.35
 
@@ -33,12 +35,17 @@ def is_serial(inputs: Sequences, targets: Array | None = None, *, per_sequence: 
     labels = np.zeros(len(values), np.int8)
     if targets is not None and are_labels and len(values):
         labels = np.concatenate([block for (block,) in blocks(cut(targets, 0, len(values)))])
-    places = _places(labels)
+    numbers = None if are_labels else targets
+    strides = (1,) if per_sequence else _STRIDES
+    return any(_wanders(values, numbers, stride * _places(labels[::stride])) for stride in strides)
+
+
+def _wanders(values: Array, targets: Array | None, places: Array) -> bool:
     if places.shape[1] < _FEWEST:
         return False
     least = max(_LEAST_SMOOTHNESS, 3 / places.shape[1] ** 0.5)
     smoothness, has_sweep = _smoothness(values, places, len(values))
-    if smoothness > least or targets is None or are_labels or has_sweep:
+    if smoothness > least or targets is None or has_sweep:
         return smoothness > least
     return _smoothness(targets, places, len(values))[0] > least
 

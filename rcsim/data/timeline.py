@@ -15,6 +15,8 @@ _DAY = 86400
 _DAYS = (24, 1440, 2400, _DAY)
 # A step back is a restart if it undoes all but this share of the run.
 _NEAR_START = 0.1
+# A step back of less than this share of a step is the jitter of the stamps.
+_JITTER = 0.6
 # A pause of more steps than this leaves a reservoir's state unrelated to the rows that follow.
 _LONG_PAUSE = 10
 
@@ -59,10 +61,11 @@ def runs(times: Array) -> list[Array]:
     steps = np.diff(times)
     if np.sum(steps < 0) > np.sum(steps > 0):
         rows, times, steps = rows[::-1], times[::-1], -steps[::-1]
-    backs = np.flatnonzero(steps < 0) + 1
+    usual = _usual(steps)
+    backs = np.flatnonzero(steps < -_JITTER * usual) + 1
     if not len(backs):
         return [rows]
-    order, usual = np.argsort(times, kind="stable"), _usual(steps)
+    order = np.argsort(times, kind="stable")
     # Sorting mends rows or blocks that changed places. It would merge runs that overlap, and tear out a wrong stamp.
     are_moved = np.count_nonzero(np.diff(order) != 1) <= 3 * len(backs)
     if are_moved and _uneven(np.diff(times[order]), usual) < _uneven(steps, usual):
@@ -96,6 +99,14 @@ def resumptions(times: Array) -> Array:
     is_long = steps > _LONG_PAUSE * _usual(steps)
     is_undone = np.convolve(steps < -_LONG_PAUSE * _usual(steps), [1, 0, 1])[1:-1] if len(steps) else is_long
     return np.flatnonzero(is_long & (is_undone == 0)) + 1
+
+
+def doubled(times: Array, values: Array) -> int:
+    """How many rows were logged again, if over a tenth were. Where stamps are only rounded, the values go on."""
+    is_still, is_same = np.diff(times) == 0, (values[1:] == values[:-1]).all(axis=1)
+    count = np.count_nonzero(is_still & is_same)
+    is_clear = count > max(10, len(times) / 10, 0.95 * is_still.sum()) and is_same[~is_still].sum() < count / 4
+    return int(count) if is_clear and not is_still.all() else 0
 
 
 def interleaved(times: Array, values: Array) -> tuple[int, int] | None:

@@ -187,3 +187,53 @@ def test_predict_replaces_only_its_own_results(rcsim_, log):
     for line in ("out.csv", "out.csv", "out.npy", "out.npy", "days/1.csv --force"):
         rcsim_(f"predict m.h5 log.csv -o {line}")
     assert Path("days/1.csv").read_text() == Path("out.csv").read_text()
+
+
+@pytest.mark.parametrize("parts", [[(0, 600), (0, 1000), (0, 800)], [(0, 700), (300, 1000)], [(0, 1000), (0, 1000)]])
+def test_rows_that_files_share_are_used_once(rcsim_, parts):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 3)), columns=["a", "b", "y"])
+    for number, (start, stop) in enumerate(parts):
+        noise[start:stop].to_csv(f"{number}.csv", index=False, float_format="%.6g" if number else None)
+    files = " ".join(f"{number}.csv" for number in range(len(parts)))
+    assert rcsim_.json(f"train {files} --target y --set alpha=1e-6 -o m.h5")["test_nmse"] > 1
+
+
+def test_recordings_of_one_periodic_signal_are_no_copies(rcsim_):
+    wave = np.resize(np.sin(np.arange(25) * 2 * np.pi / 25), 700)
+    for shift in range(5):
+        saved(pd.DataFrame({"u": wave[shift:][:600], "y": wave[shift + 3 :][:600]}), f"{shift}.csv")
+    assert rcsim_.json(f"train 0.csv 1.csv 2.csv 3.csv 4.csv {TRAIN}")["train_rows"] == 2400
+
+
+def test_rows_that_were_logged_twice_are_refused_and_a_few_are_not(rcsim_, log):
+    saved(log.loc[log.index.repeat(2)], "twice.csv")
+    assert "1,000 rows of twice.csv repeat" in rcsim_(f"train twice.csv {TRAIN}", status=2).stderr
+    saved(log.loc[sorted([*log.index, *log.index[::200]])], "some.csv")
+    assert rcsim_.json(f"train some.csv {TRAIN}")["test_nmse"] < 0.05
+
+
+def test_stamps_that_jitter_move_no_row(rcsim_, log):
+    saved(log.assign(time=log["time"] + np.random.default_rng(0).normal(0, 0.05, 1000)), "jitter.csv")
+    assert rcsim_.json(f"train jitter.csv {TRAIN}")["test_nmse"] == rcsim_.json(f"train log.csv {TRAIN}")["test_nmse"]
+
+
+def test_a_sweep_in_a_table_is_an_input_and_its_row_number_is_not(rcsim_):
+    volts, heat = np.linspace(0, 5, 500), np.random.default_rng(0).normal(size=500)
+    saved(pd.DataFrame({"point": range(500), "volts": volts, "heat": heat, "y": np.tanh(volts - 2)}), "sweep.csv")
+    assert rcsim_.json(f"train sweep.csv {TRAIN} --model rvfl")["inputs"] == ["volts", "heat"]
+
+
+def test_a_schedule_that_began_earlier_goes_on_after_the_data(rcsim_, log):
+    rcsim_(f"train log.csv {TRAIN} --horizon 1")
+    saved(log[:900], "past.csv")
+    answers = []
+    for future in (log[900:], log[850:], log[900:].assign(time=np.arange(100) / 10)):
+        saved(future[["time", "u"]], "future.csv")
+        answers.append(rcsim_("predict m.h5 past.csv --forecast 20 --future future.csv").stdout)
+    assert len(set(answers)) == 1
+
+
+def test_sensors_that_take_turns_without_stamps_are_tested_on_their_last_rows(rcsim_):
+    walks = np.random.default_rng(0).normal(size=(1000, 2, 4)).cumsum(axis=0) + np.array([[0], [100]])
+    saved(pd.DataFrame(walks.reshape(2000, 4), columns=[*"abcy"]), "turns.csv")
+    assert rcsim_.json(f"train turns.csv {TRAIN} --model rvfl")["split"] == "last"
