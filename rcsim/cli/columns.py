@@ -19,7 +19,12 @@ _FEWEST_STEPS, _ENOUGH_ROWS = 20, 10_000
 
 
 def input_names(
-    sources: Sequence[Source], asked: list[str] | None, targets: list[str], sequence: str | None, horizon: int, is_series: bool
+    sources: Sequence[Source],
+    asked: list[str] | None,
+    targets: list[str],
+    sequence: str | None,
+    horizon: int,
+    is_series: bool,
 ) -> list[str]:
     table = sources[0].table
     if asked:

@@ -105,8 +105,11 @@ def _rows_of_data(rows: list[str], layout: Layout) -> Block:
     least = layout.width if delimiter == " " else layout.least
     is_odd = (widths < max(least, np.median(widths))) | (widths > layout.width + 1)
     is_odd |= np.fromiter(map(heads.union(_COMMENT_OR_WORDS.findall(text)).__contains__, rows), bool)
-    # pandas writes bare delimiters for a missing sample. Beside stamps or labels, they only set rows apart.
-    keeps_bare = not ({"date", "text"} & {*layout.kinds} or any(map(roles.names_steps, layout.names)))
+    # Bare delimiters set a spreadsheet's rows apart. Only among other gaps are they pandas' missing sample.
+    numbers = [place for place, each in enumerate(layout.kinds) if each == "number"]
+    sampled = (row for row in layout.rows[layout.start :] if any(row) and len(row) >= layout.width)
+    keeps_bare = any(not row[place] for row in sampled for place in numbers if place < len(row))
+    keeps_bare &= not ({"date", "text"} & {*layout.kinds} or any(map(roles.names_steps, layout.names)))
     silent, skipped, doubtful, short = list[int](), list[int](), list[int](), list[int]()
     for row in np.flatnonzero(is_odd).tolist():
         cells = split(line := rows[row], delimiter)

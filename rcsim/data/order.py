@@ -37,17 +37,18 @@ def is_serial(inputs: Sequences, targets: Array | None = None, *, per_sequence: 
         labels = np.concatenate([block for (block,) in blocks(cut(targets, 0, len(values)))])
     numbers = None if are_labels else targets
     strides = (1,) if per_sequence else _STRIDES
-    return any(_wanders(values, numbers, stride * _places(labels[::stride])) for stride in strides)
+    return any(_wanders(values, numbers, labels, stride) for stride in strides)
 
 
-def _wanders(values: Array, targets: Array | None, places: Array) -> bool:
+def _wanders(values: Array, targets: Array | None, labels: Array, stride: int) -> bool:
+    places, rows = stride * _places(labels[::stride]), len(values) // stride
     if places.shape[1] < _FEWEST:
         return False
     least = max(_LEAST_SMOOTHNESS, 3 / places.shape[1] ** 0.5)
-    smoothness, has_sweep = _smoothness(values, places, len(values))
+    smoothness, has_sweep = _smoothness(values, places, rows)
     if smoothness > least or targets is None or has_sweep:
         return smoothness > least
-    return _smoothness(targets, places, len(values))[0] > least
+    return _smoothness(targets, places, rows)[0] > least
 
 
 def is_sorted(targets: Array, runs: int = 5) -> bool:

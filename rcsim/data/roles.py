@@ -20,7 +20,7 @@ _TIME = re.compile(
     rf"(?:[ _/(\[]+({'|'.join(_SECONDS)})[)\]]?| ?[(\[].*[)\]])?"
 )
 # A name that only hints at time, in units that it does not give.
-_TIMELIKE = re.compile(r"time|stamp|zeit|epoch|elapsed|millis|micros")
+_TIMELIKE = re.compile(r"time|stamp|zeit|epoch|elapsed|millis|micros|unix|^ts$|_at$")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _BRACKETS = re.compile(r"(.*?) ?(?:\[([^][]*)\]|\(([^()]*)\))")
 _COUNTER = re.compile(r"idx|row|#|n|k|no\.?|nr\.?|samples?|step|record|scan|frame")
@@ -84,7 +84,7 @@ def time_scale(name: str, unit: str, column: pd.Series | NDArray[Any]) -> float 
     unix = (each for each in (1.0, 1e-3, 1e-6, 1e-9) if 9e8 < np.fmax.reduce(values) * each < 3e9)
     scale = _SECONDS.get(unit) or next(unix, 1.0 if is_named else np.nan)
     if not is_named:
-        is_hinted = _TIMELIKE.search(name.casefold()) and len(column) > _FEW and _rises(column)
+        is_hinted = _TIMELIKE.search(name.casefold()) and len(column) > _FEW and (_rises(values) or _rises(-values))
         return scale if is_hinted or (unit in _SECONDS and is_ramp(values)) else None
     # T is a temperature, and a reaction time is a signal. Time runs one way, but for restarts.
     if match and match[1] == "t" and unit not in _SECONDS and name != "t":

@@ -212,6 +212,12 @@ def test_rows_that_were_logged_twice_are_refused_and_a_few_are_not(rcsim_, log):
     assert rcsim_.json(f"train some.csv {TRAIN}")["test_nmse"] < 0.05
 
 
+@pytest.mark.parametrize("name", ["ts", "epoch", "created_at"])
+def test_unix_times_are_time_under_their_usual_names(rcsim_, log, name):
+    saved(log.assign(time=1_700_000_000 + 60 * log.index).rename(columns={"time": name})[::-1], "newest.csv")
+    assert rcsim_.json(f"train newest.csv {TRAIN}")["test_nmse"] == rcsim_.json(f"train log.csv {TRAIN}")["test_nmse"]
+
+
 def test_stamps_that_jitter_move_no_row(rcsim_, log):
     saved(log.assign(time=log["time"] + np.random.default_rng(0).normal(0, 0.05, 1000)), "jitter.csv")
     assert rcsim_.json(f"train jitter.csv {TRAIN}")["test_nmse"] == rcsim_.json(f"train log.csv {TRAIN}")["test_nmse"]

@@ -207,9 +207,11 @@ def test_a_message_between_the_rows_is_no_row(load):
     assert has_the_values(table) and "line 11" in repairs(table)[0]
 
 
-def test_bare_delimiters_are_a_missing_sample_unless_the_rows_have_stamps_or_labels(load):
+def test_bare_delimiters_are_a_missing_sample_only_among_other_gaps(load):
     frame = pd.DataFrame(VALUES, columns=["u", "y"])
     frame.iloc[[9, 30, 31]] = np.nan
+    assert len(table := load(frame.to_csv(index=False))) == len(frame) - 3 and "line 11" in repairs(table)[0]
+    frame.iloc[5, 0] = np.nan
     pd.testing.assert_frame_equal(load(frame.to_csv(index=False) + ",\n").frame, frame)
     for name, form in [("time", "{t}"), ("when", "12:00:{step:02}"), ("side", "north")]:
         rows = each(form + ",{u},{y}")

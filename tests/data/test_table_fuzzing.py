@@ -56,7 +56,7 @@ def written(seed):
         width += 1
     lines = [line(row) for row in cells]
     if width > 1 and r.random() < 0.2:
-        lines.insert(r.randint(1, rows), r.choice(["", "  ", "# paused"]))
+        lines.insert(r.randint(1, rows), r.choice(["", delimiter * (width - 1), "# paused"]))
     if width > 1 and r.random() < 0.2:
         lines.append(r.choice([line(["Mean"] + ["7"] * (width - 1)), "End of data"]))
     # Below a title, a lone V or m is as likely a unit as a name.

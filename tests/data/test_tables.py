@@ -60,7 +60,7 @@ SAME = {
     "a dash for no unit": "u,y\n-,mV\n" + ROWS,
     "no units at all": "u,y\n-,-\n" + ROWS,
     "groups": "drive,response\nu,y\n" + ROWS,
-    "empty rows": "\nu,y\n\n1.5,10\n\n-2.25,20.5\n  \n# paused\n3,0.125\n,\n\n",
+    "empty rows": "\nu,y\n\n1.5,10\n,\n-2.25,20.5\n  \n# paused\n3,0.125\n,\n\n",
     "trailing commas": "u,y,\n" + ROWS.replace("\n", ",\n"),
     "trailing commas below the header": "u,y\n" + ROWS.replace("\n", ",\n"),
     "margin": ",u,y\n,1.5,10\n,-2.25,20.5\n,3,0.125\n",
