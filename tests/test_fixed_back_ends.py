@@ -74,7 +74,10 @@ def test_predictions_are_the_coefficients_on_the_states_to_half_a_code(model):
 def test_long_words_give_the_float_model(exact, bits):
     # The corners of a measured curve fall between a table's entries.
     size = 2**16 if isinstance(getattr(exact.layer, "nonlinearity", None), list) else "auto"
-    model, settled = exact.quantize(rcsim.Fixed(bits, centre=False, table_size=size), U), slice(exact.washout_, None)
+    # Headroom spreads a table's 4,096 entries more thinly.
+    fixed, settled = rcsim.Fixed(bits, centre=False, table_size=size), slice(exact.washout_, None)
+    assert_allclose(exact.quantize(fixed, U).transform(U)[settled], exact.transform(U)[settled], atol=1e-4)
+    model = exact.quantize(fixed.set_params(headroom=0.25), U)
     assert_allclose(model.transform(U)[settled], exact.transform(U)[settled], atol=2e-5)
     assert_allclose((model.predict(U) - exact.predict(U))[settled] / Y.std(axis=0), 0, atol=1e-4)
     assert_equals_apytypes(model, HARD[:16])

@@ -129,8 +129,8 @@ def _merged(networks: Sequence[Network], direct: Sequence[bool]) -> Network:
     readout = Dense(np.hstack(columns) / len(networks), bias / len(networks))
     precision = "float64" if any(each.precision == "float64" for each in networks) else "float32"
     start = np.concatenate([each.start_state() for each in networks], dtype=np.float64)
-    start = start if start.any() else None
-    return Network((*stages, readout), (*wiring, tuple(read)), inputs, outputs, precision, start=start)
+    merged = Network((*stages, readout), (*wiring, tuple(read)), inputs, outputs, precision)
+    return replace(merged, start=start) if start.any() else merged
 
 
 def _between(source: Scaling, target: Scaling) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from rcsim.data.sequences import Sequences, as_targets
 from rcsim.data.stored import on_disk
 from rcsim.estimators import early_rows, unlabelled
 from rcsim.estimators.estimator import Estimator
+from rcsim.estimators.quantizing import exact_means
 from rcsim.estimators.streams import ClassifierStream
 from rcsim.estimators.training import Examples, Training, in_blocks
 from rcsim.estimators.washouts import longer_than, require_rows
@@ -191,7 +192,8 @@ class Classifier(ClassifierMixin, Estimator):
         require_rows(inputs, washout, 0, "score", "Give more steps, or the earlier ones as warmup", in_each=True)
         outputs = self._outputs(inputs, warmup)
         parts = ((rows, [outputs[rows]]) for rows in slices(len(outputs), block_length(outputs)))
-        return np.vstack([scores for _, scores in pooled(inputs, pool, washout, parts)])
+        scores = np.vstack([scores for _, scores in pooled(inputs, pool, washout, parts)])
+        return exact_means(self.network_, scores, inputs.lengths[:, None] - washout) if pool == "mean" else scores
 
     def _labels_of(self, scores: Array, is_plain: bool = True) -> Array:
         """Plain labels are no Python objects, so a file can hold them."""

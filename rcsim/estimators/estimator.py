@@ -32,7 +32,7 @@ class _Framing(Fitting):
         return states
 
 
-class Estimator(_Framing, auto_wrap_output_keys=None):
+class Estimator(_Framing, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The base of `Regressor` and `Classifier`. It leaves the work to the packages below."""
 
     def transform(self, X: Any, *, out: Any = None, force: bool = False) -> Any:  # type: ignore[override]
@@ -70,12 +70,12 @@ class Estimator(_Framing, auto_wrap_output_keys=None):
     def __copy__(self) -> Self:
         """Unlike a pickle, a copy keeps the device and the first rows."""
         new = object.__new__(type(self))
-        vars(new).update(vars(self))
+        new.__dict__.update(vars(self))
         return new
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         new = memo[id(self)] = object.__new__(type(self))
-        vars(new).update(deepcopy(vars(self), memo))
+        new.__dict__.update(deepcopy(vars(self), memo))
         return new
 
     def export(

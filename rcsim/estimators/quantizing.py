@@ -83,6 +83,13 @@ def rescaled(network: AnyNetwork, inputs: Scaling) -> AnyNetwork:
     return replace(network, input_scaling=inputs, input_coding=Scaling(coding.offset, steps))
 
 
+def exact_means(network: AnyNetwork, means: Array, counts: Array) -> Array:
+    """Means of outputs over so many steps. In fixed point equal sums of codes give equal means, as on a device."""
+    if not isinstance(network, IntegerNetwork):
+        return means
+    return network.output_coding.invert(np.rint(network.output_coding.apply(means) * counts) / counts)
+
+
 def encode(network: IntegerNetwork, inputs: Sequences) -> Any:
     with np.errstate(over="ignore"):
         codes, count = codes_of(network.input_coding.apply(inputs.values), network.input_format)

@@ -56,7 +56,8 @@ def contents_of(model: Any, parameters: dict[str, Any], arrays: dict[str, Array]
 
 def restore(model: Any, network: AnyNetwork, settings: dict[str, Any], arrays: dict[str, Array]) -> None:
     """Gives the estimator all that `contents_of` holds but its parameters, and checks that it fits together."""
-    given = {name: tuple(value) if isinstance(value, list) else value for name, value in settings["signature"].items()}
+    given: dict[str, Any] = settings["signature"]
+    given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
     require_declared(Signature, given)
     signature, fitted = Signature(**{field.name: given[field.name] for field in fields(Signature)}), settings["fitted"]
     _require_sound(signature, network, is_classifier(model))

@@ -13,6 +13,7 @@ from rcsim import checks, simulate
 from rcsim.data.labels import as_labels, codes_of
 from rcsim.data.sequences import Sequences, as_inputs, as_targets
 from rcsim.estimators.overflows import warn_of
+from rcsim.estimators.quantizing import exact_means
 from rcsim.estimators.tracking import Tracker
 from rcsim.network import Array, IntegerNetwork, Network, Signature
 from rcsim.readouts.online import ONLINE_SOLVERS
@@ -229,10 +230,8 @@ class ClassifierStream(Stream):
             if self._signature.pool == "mean":
                 counts = np.arange(self._steps - len(outputs), self._steps)[:, None] + 1 - self._signature.washout
                 totals = self._total + np.cumsum(outputs * (counts > 0), axis=0)
-                outputs, self._total = (
-                    np.where(counts > 0, totals / np.maximum(counts, 1), outputs),
-                    totals[-1],
-                )
+                means = exact_means(self._network, totals / np.maximum(counts, 1), np.maximum(counts, 1))
+                outputs, self._total = np.where(counts > 0, means, outputs), totals[-1]
             self.scores = outputs[-1].copy()
         return self._classes[outputs.argmax(axis=1)]
 

@@ -313,4 +313,5 @@ class Training:
             yield from ((rows, self.bases.applied(self.network, signals)) for rows, signals in run)
 
     def _run_free(self, readout: Dense, inputs: Array) -> Array:
-        return simulate.stepper_for(self.trained(readout)).run(inputs)
+        """From zero, which is a jolt. A loop that only just holds from its settled start runs away on new data."""
+        return simulate.stepper_for(replace(self.trained(readout), start=None)).run(inputs)

@@ -60,8 +60,8 @@ _ROW_HOLDERS = {"Kernel": "", "Nystroem": "landmarks", "RadialBasis": "centres"}
 
 def _to_6(contents: Contents, settings: dict[str, Any]) -> None:
     """Version 6 has every field, and statistics in the place of training rows."""
-    for key, kind in list(contents.attributes.items()):
-        for name, value in _STAGE_FIELDS.get(plain(kind), {}).items() if key.endswith("@kind") else ():
+    for key, held in list(contents.attributes.items()):
+        for name, value in _STAGE_FIELDS.get(plain(held), {}).items() if key.endswith("@kind") else ():
             contents.attributes.setdefault(key.removesuffix("kind") + name, scalar(value))
     components = list(_components(settings["parameters"]))
     for kind, parameters in components:

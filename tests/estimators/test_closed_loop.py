@@ -119,7 +119,7 @@ def test_a_teacher_is_matched_by_name(plant):
     assert_allclose([stream.step(row["pump"], row[::-1]) for _, row in frame[:3].iterrows()], expected[:3])
 
 
-@pytest.mark.parametrize("strength", [0.01, 0.1])
+@pytest.mark.parametrize("strength", [0.01, 0.05, 0.1])
 def test_auto_alpha_keeps_output_feedback_stable_and_a_given_one_that_does_not_is_reported(strength, narma):
     u, y = narma
     model = Regressor(ESN(100, feedback_scaling=strength), random_state=0).fit(u[:1200], y[:1200])
