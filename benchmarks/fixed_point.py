@@ -32,6 +32,7 @@ def numpy_loop(network, codes):
         return np.minimum(np.maximum(value + half >> shift, lowest), highest)
 
     read, outputs = np.zeros(matrix.shape[1], np.int64), np.empty((len(codes), readout.width), np.int64)
+    read[: stage.width] = network.start_state()
     for step, u in enumerate(codes):
         read[stage.width :] = u
         z = cast(total.bias + matrix @ read, *to_address)
