@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rcsim import analysis, bench, datasets, devices, metrics
-    from rcsim.data.table_files import read_table
     from rcsim.estimators import Classifier, Regressor, average, load
     from rcsim.estimators.export_report import ExportError
     from rcsim.estimators.overflows import OverflowWarning
@@ -44,6 +43,7 @@ if TYPE_CHECKING:
     from rcsim.studies.search import tune
     from rcsim.studies.sweeps import sweep
     from rcsim.studies.word_lengths import word_length_study
+    from rcsim.tables.table_files import read_table
 
 __all__ = [
     "BPDC",
@@ -96,7 +96,7 @@ __all__ = [
 _MODULES = ("analysis", "bench", "datasets", "devices", "metrics")
 # Every other name is a layer.
 _HOMES = {
-    "data.table_files": ("read_table",),
+    "tables.table_files": ("read_table",),
     "estimators": ("Classifier", "Regressor", "average", "load"),
     "estimators.export_report": ("ExportError",),
     "estimators.overflows": ("OverflowWarning",),

@@ -9,11 +9,8 @@ from typing import Any
 import numpy as np
 
 from rcsim import checks
-from rcsim.data.recordings import default_inputs
 from rcsim.data.sequences import as_sequences
 from rcsim.data.stored import Address
-from rcsim.data.table_files import read_table
-from rcsim.data.tables import load_table
 from rcsim.devices.bench import sampling
 from rcsim.devices.bench.alignment import Alignment
 from rcsim.devices.bench.sampling import BenchWarning, Capture
@@ -21,6 +18,9 @@ from rcsim.devices.bench.waveforms import Plan, Waveform
 from rcsim.devices.connecting import default_settings, require_known
 from rcsim.network import Array
 from rcsim.studies.twin import Twin, fit_twin
+from rcsim.tables.sources import default_inputs
+from rcsim.tables.table_files import read_table
+from rcsim.tables.tables import load_table
 
 __all__ = [
     "Alignment",

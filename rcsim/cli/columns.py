@@ -9,10 +9,10 @@ import numpy as np
 
 from rcsim.cli import terminal
 from rcsim.data import categories, roles
-from rcsim.data.recordings import Source, default_inputs, is_on_disk, loaded
 from rcsim.data.units import factor
 from rcsim.network import Array
 from rcsim.network.signature import Categories, channels_of
+from rcsim.tables.sources import Source, default_inputs, is_on_disk, loaded
 
 # Fewer steps can be even by chance, and more rows tell no more about a counter.
 _FEWEST_STEPS, _ENOUGH_ROWS = 20, 10_000

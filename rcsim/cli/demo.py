@@ -21,10 +21,10 @@ def demo(
     """Train, save, export and check reservoirs, one of them in fixed point. Needs no file."""
     import rcsim
     from rcsim.cli.working import working
-    from rcsim.data.collecting import collect
-    from rcsim.data.recordings import read_sources
-    from rcsim.data.writing import save_csv
     from rcsim.studies import holdout, scoring, splits
+    from rcsim.tables.collecting import collect
+    from rcsim.tables.sources import read_sources
+    from rcsim.tables.writing import save_csv
 
     if output.exists() and not output.is_dir():
         raise ValueError(f"{output} is a file, and the demo needs a folder. Name another with -o.")

@@ -9,8 +9,9 @@ from typer import Option
 from rcsim.cli import options, terminal
 
 if TYPE_CHECKING:
-    from rcsim.data.recordings import Recordings, Source
+    from rcsim.data.recordings import Recordings
     from rcsim.estimators import Estimator
+    from rcsim.tables.sources import Source
 
 
 @options.with_reading
@@ -56,12 +57,12 @@ def export(
     """Export a model, once it has run like the simulator."""
     from rcsim.cli.reading import for_model, read, require_free
     from rcsim.cli.working import working
-    from rcsim.data.recordings import with_known_targets, with_target_arrays
     from rcsim.estimators import load
     from rcsim.estimators.deployment import target_of
     from rcsim.estimators.export_report import ExportError
     from rcsim.export import GRAPH
     from rcsim.studies.specs import parse_settings
+    from rcsim.tables.sources import with_known_targets, with_target_arrays
 
     if data is None and (target or inputs or sequence or reading.fill):
         raise ValueError("--target, --input, --sequence and --fill describe the data to check on, so they need --data.")

@@ -117,7 +117,7 @@ def _tabled(
     data: Path, reading: options.Reading, drive: str | None, patterns: list[str] | None, max_delay: int
 ) -> _Run:
     from rcsim.cli.reading import read
-    from rcsim.data.measurements import rows_in_order, state_columns
+    from rcsim.tables.measurements import rows_in_order, state_columns
 
     if data.is_dir():
         raise ValueError(f"{data} is a folder. Give the file of one run.")

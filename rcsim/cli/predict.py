@@ -11,9 +11,10 @@ from typer import Argument, Option
 from rcsim.cli import options, terminal
 
 if TYPE_CHECKING:
-    from rcsim.data.recordings import Recordings, Source
+    from rcsim.data.recordings import Recordings
     from rcsim.network import Array
     from rcsim.studies.scoring import Model
+    from rcsim.tables.sources import Source
 
     Columns = list[tuple[str, Array]]
 
@@ -48,9 +49,9 @@ def predict(
     from rcsim.cli.reading import files_read, for_file, for_model, read
     from rcsim.cli.working import working
     from rcsim.data.stored import Address
-    from rcsim.data.writing import save_csv, save_npy, write_csv
     from rcsim.estimators import load
     from rcsim.overwriting import Kind, require_replaceable
+    from rcsim.tables.writing import save_csv, save_npy, write_csv
 
     if future is not None and forecast is None:
         raise ValueError("--future holds the inputs of a forecast, so it needs --forecast STEPS.")

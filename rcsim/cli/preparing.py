@@ -16,7 +16,7 @@ from rcsim.cli.columns import categories_in, input_names
 from rcsim.cli.options import Reading
 from rcsim.cli.reading import gather, read, require_free
 from rcsim.cli.working import working
-from rcsim.data.recordings import Recordings, Source, loaded, with_target_arrays
+from rcsim.data.recordings import Recordings
 from rcsim.data.stored import Address
 from rcsim.estimators import Classifier, Regressor, unlabelled
 from rcsim.files import replacing_all
@@ -25,6 +25,7 @@ from rcsim.studies import specs
 from rcsim.studies.holdout import Holdout, why_order_matters
 from rcsim.studies.scoring import Model
 from rcsim.studies.tasks import Task
+from rcsim.tables.sources import Source, loaded, with_target_arrays
 
 _FEWEST_SUBJECTS = 5
 

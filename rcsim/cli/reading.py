@@ -13,14 +13,15 @@ import numpy as np
 
 from rcsim.cli import terminal
 from rcsim.cli.options import Reading
-from rcsim.data.array_tables import ArrayTable
-from rcsim.data.collecting import collect
-from rcsim.data.recordings import Recordings, Source, default_inputs, files_in, loaded, read_sources
+from rcsim.data.recordings import Recordings
 from rcsim.data.stored import Address
-from rcsim.data.tables import Table
 from rcsim.estimators import Estimator
 from rcsim.network import Signature
 from rcsim.overwriting import Kind, require_replaceable
+from rcsim.tables.array_tables import ArrayTable
+from rcsim.tables.collecting import collect
+from rcsim.tables.sources import Source, default_inputs, files_in, loaded, read_sources
+from rcsim.tables.tables import Table
 
 
 def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "This command") -> list[Source]:

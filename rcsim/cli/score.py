@@ -20,9 +20,9 @@ def score(
     """
     from rcsim.cli.reading import for_model, read
     from rcsim.cli.working import working
-    from rcsim.data.recordings import loaded, with_known_targets, with_target_arrays
     from rcsim.estimators import load, unlabelled
     from rcsim.studies.scoring import Exam
+    from rcsim.tables.sources import loaded, with_known_targets, with_target_arrays
 
     model = load(model_file)
     signature = model.signature_

@@ -1,61 +1,17 @@
-"""The data files of a command, and sequences with their targets."""
+"""Sequences with their targets."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from rcsim.data import timeline
-from rcsim.data.array_tables import ArrayTable
 from rcsim.data.labels import label_counts, most_frequent
 from rcsim.data.sequences import Sequences
-from rcsim.data.stored import ARRAY_SUFFIXES, Address, in_memory
-from rcsim.data.table_files import open_table
-from rcsim.data.tables import Table
-from rcsim.data.variables import variables
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, block_length, bounds_of, slices, spans, taken, within
-
-_LOGS = (".log",)
-SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", ".ts", ".parquet", *_LOGS, *ARRAY_SUFFIXES)
-_PACKED = re.compile(r"\.(gz|bz2|xz)\Z", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Source:
-    """A file, and the name of the folder that would be its class."""
-
-    table: Table
-    subfolder: str | None
-
-    @cached_property
-    def times(self) -> Array | None:
-        """Of each row, if the file has them and they are in memory."""
-        table = self.table
-        if table.time_column is None or is_on_disk(table):
-            return None
-        texts = {*table.names} - {*table.numeric, table.time_column}
-        return timeline.stamps(table.column(table.time_column), map(table.column, sorted(texts)))
-
-    def runs(self, sequence: str | None) -> list[tuple[Any, list[Array]]]:
-        """For each sequence that the file or that column tells apart, its id and the rows of its runs, in time."""
-        if sequence is None:
-            counts, order = self.table.lengths, np.arange(len(self.table))
-            ids = np.arange(len(counts))
-        else:
-            codes, ids = pd.factorize(self.table.labels(sequence))
-            counts, order = np.bincount(codes), np.argsort(codes, kind="stable")
-        groups, times = np.split(order, np.cumsum(counts)[:-1]), self.times
-        each = ([rows] if times is None else [rows[run] for run in timeline.runs(times[rows])] for rows in groups)
-        return list(zip(ids, each, strict=True))
+from rcsim.network.rows import block_length, bounds_of, slices, spans, taken, within
 
 
 @dataclass(frozen=True)
@@ -122,104 +78,3 @@ class Recordings:
                 labels.append(most_frequent(counts) if counts else None)
                 counts.clear()
         return np.array(labels)
-
-
-def is_on_disk(table: Table) -> bool:
-    return isinstance(table, ArrayTable) and are_lazy(*table.arrays)
-
-
-def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
-    """Every file, and every data file in or below a folder. `options` are those of `read_table`."""
-    sources = []
-    for path in paths:
-        if not path.is_dir():
-            sources.append(Source(open_table(path, **options), None))
-            continue
-        files, passed = files_in(path)
-        if not files:
-            raise ValueError(f"The folder {path} holds no file that ends in {', '.join(SUFFIXES)}.")
-        own = path.resolve().name if all(file.parent == path for file in files) else None
-        for file in files:
-            subfolder = own if file.parent == path else file.relative_to(path).parts[0]
-            sources.append(Source(open_table(file, **options), subfolder))
-        if passed:
-            more = f" and {len(passed) - 1} more" * (len(passed) > 1)
-            sources[-len(files)].table.notes.append(f"Left out {passed[0]}{more}, as files of another kind.")
-    return sources
-
-
-def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The data files in or below a folder, and its other files."""
-    inside = (file for file in sorted(folder.rglob("*"), key=_as_counted) if not file.is_dir())
-    # Hidden files, and the lock files of an open workbook, are not data.
-    shown = [
-        file for file in inside if not any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
-    ]
-    suffixes = {file: Path(_PACKED.sub("", file.name)).suffix.lower() for file in shown}
-    files = [file for file in shown if suffixes[file] in SUFFIXES]
-    # Beside other data, arrays are more likely results, HDF5 files models, and logs a program's messages.
-    for spare in (_LOGS, ARRAY_SUFFIXES, ARRAY_SUFFIXES[3:]):
-        files = [file for file in files if suffixes[file] not in spare] or files
-    return files, sorted({*shown} - {*files}, key=_as_counted)
-
-
-def with_target_arrays(sources: Sequence[Source], targets: Sequence[str]) -> tuple[list[Source], list[str]]:
-    """A target may be an array of its own: FILE.npy, FILE.h5:/dataset, or /dataset in each file that is read."""
-    sources, names = list(sources), []
-    for target in targets:
-        given, own = Address.of(target), [target]
-        if given and len(sources) > 1:
-            raise ValueError(
-                f"--target {target} fits only one of the {len(sources)} files. Give each file the target as a column, "
-                "or in HDF5 as a dataset: --target /NAME."
-            )
-        for place, source in enumerate(sources):
-            table, inside = source.table, Address.of(source.table.path)
-            if given and not isinstance(table, ArrayTable):
-                raise ValueError(f"--target {target} is an array, so the inputs must be one too, and not {table.path}.")
-            is_sibling = inside and inside.dataset is not None and _is_sibling(target, table, inside)
-            if isinstance(table, ArrayTable) and inside and (given or is_sibling):
-                table, own = table.beside(given or replace(inside, dataset=target))
-                sources[place] = replace(source, table=table)
-            elif isinstance(table, ArrayTable):
-                own = table.find_all([target])
-        names += own
-    return sources, names
-
-
-def with_known_targets(sources: Sequence[Source], names: Sequence[str]) -> list[Source]:
-    """With those of a model's targets that lie beside the array that was read."""
-    table, address = sources[0].table, Address.of(sources[0].table.path)
-    if address is None or address.dataset is None:
-        return list(sources)
-    return with_target_arrays(sources, [name for name in names if _is_sibling(name, table, address)])[0]
-
-
-def _is_sibling(target: str, table: Table, address: Address) -> bool:
-    """Whether the target is none of the table's columns, but a variable in its file."""
-    try:
-        table.find_all([target])
-    except ValueError:
-        return target.startswith("/") or bool(variables(address.path, target))
-    return False
-
-
-def loaded(sources: Sequence[Source], purpose: str) -> list[Source]:
-    """With the arrays in memory, which is refused if they are large."""
-    tables = {place: each.table for place, each in enumerate(sources) if isinstance(each.table, ArrayTable)}
-    given = [array for table in tables.values() for array in table.arrays]
-    arrays, sources = iter(in_memory(given, "This data", purpose)), list(sources)
-    for place, table in tables.items() if are_lazy(*given) else ():
-        sources[place] = replace(sources[place], table=table.holding([next(arrays) for _ in table.arrays]))
-    return sources
-
-
-def _as_counted(path: Path) -> list[Any]:
-    """A sort key that puts day2 before day10."""
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", str(path)))]
-
-
-def default_inputs(table: Table, without: Sequence[str | None]) -> list[str]:
-    """Every numeric column but those, and but time stamps and row counters."""
-    others = {*without, table.time_column, *table.index_columns}
-    return [name for name in table.numeric if name not in others]

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from rcsim.component import one_line
-from rcsim.data.writing import write_csv
 from rcsim.files import PathLike, install
 from rcsim.fixed import Fixed, bytes_by_part
 from rcsim.overwriting import Kind, require_replaceable
@@ -23,6 +22,7 @@ from rcsim.studies import diagnosis, smallest
 from rcsim.studies.fits import quietly
 from rcsim.studies.scoring import Model
 from rcsim.studies.tasks import Task
+from rcsim.tables.writing import write_csv
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,11 +13,11 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from rcsim.data.collecting import collect
-from rcsim.data.notes import Repair
-from rcsim.data.recordings import Source
-from rcsim.data.tables import load_table
-from rcsim.data.times import time_fault
+from rcsim.tables.collecting import collect
+from rcsim.tables.notes import Repair
+from rcsim.tables.sources import Source
+from rcsim.tables.tables import load_table
+from rcsim.tables.times import time_fault
 
 pytestmark = pytest.mark.filterwarnings("error")
 

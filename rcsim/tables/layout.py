@@ -13,9 +13,9 @@ import pandas as pd
 
 from rcsim.checks import option
 from rcsim.data.cells import FEW_LEVELS, GAPS, INTEGER, MOST_COLUMNS, PLAIN, UNIT, VALUES, Kind, kind, split
-from rcsim.data.dialect import densest_run, find_decimal, find_delimiter
-from rcsim.data.notes import Repair
 from rcsim.data.roles import stated_interval
+from rcsim.tables.dialect import densest_run, find_decimal, find_delimiter
+from rcsim.tables.notes import Repair
 
 # Enough lines, or characters of very wide ones, to find the layout.
 _SAMPLE_LINES, _SAMPLE_SIZE = 300, 100_000

@@ -14,16 +14,17 @@ import pandas as pd
 
 from rcsim import checks, progress
 from rcsim.checks import option
-from rcsim.data import gaps, roles, stored
-from rcsim.data.array_choice import choose, in_order
-from rcsim.data.block import Block
+from rcsim.data import roles, stored
 from rcsim.data.cells import MOST_COLUMNS
-from rcsim.data.notes import Repair
 from rcsim.data.stored import Address
-from rcsim.data.tables import Table
 from rcsim.data.variables import stem_of
 from rcsim.network import Array
 from rcsim.network.rows import BLOCK_VALUES, are_lazy, block_length, bounds_of, made, slices, spread
+from rcsim.tables import gaps
+from rcsim.tables.array_choice import choose, in_order
+from rcsim.tables.block import Block
+from rcsim.tables.notes import Repair
+from rcsim.tables.tables import Table
 
 # Enough rows to tell what a column is for.
 _HEAD = 300

@@ -15,13 +15,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rcsim.checks import choice, on_a_command, option
-from rcsim.data import categories, gaps, roles, timeline
-from rcsim.data.block import Block, read_block
+from rcsim.data import categories, roles, timeline
 from rcsim.data.cells import kind
-from rcsim.data.dialect import NEW_SEQUENCE, take_labels, text_lines
-from rcsim.data.layout import Layout
-from rcsim.data.source import read_source
 from rcsim.network.rows import bounds_of
+from rcsim.tables import gaps
+from rcsim.tables.block import Block, read_block
+from rcsim.tables.dialect import NEW_SEQUENCE, take_labels, text_lines
+from rcsim.tables.layout import Layout
+from rcsim.tables.opening import read_source
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 

@@ -11,11 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rcsim.checks import option
-from rcsim.data import roles, summaries
+from rcsim.data import roles
 from rcsim.data.cells import GAPS, VALUES, kind, split, tidied
-from rcsim.data.dialect import NEW_SEQUENCE, NO_ROW, unclosed
-from rcsim.data.layout import Layout
-from rcsim.data.notes import Repair
+from rcsim.tables import summaries
+from rcsim.tables.dialect import NEW_SEQUENCE, NO_ROW, unclosed
+from rcsim.tables.layout import Layout
+from rcsim.tables.notes import Repair
 
 # Before 3.1 pandas' default parser could miss the last digit. From 3.1 it is exact, and the option warns.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])

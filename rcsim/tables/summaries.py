@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from rcsim.data import roles
 from rcsim.data.cells import ONE_COLUMN, VALUES, kind, split
-from rcsim.data.layout import Layout
-from rcsim.data.notes import Repair
+from rcsim.tables.layout import Layout
+from rcsim.tables.notes import Repair
 
 _TOTAL = re.compile(r"\b(?:(?:sub|sous-)?totals?|(?:gesamt|zwischen|teil)?(?:summe|ergebnis)|gesamt)\b", re.I)
 _SUMMARY = re.compile(

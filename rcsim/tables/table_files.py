@@ -14,13 +14,13 @@ import pandas as pd
 from rcsim import checks, progress, toolchains
 from rcsim.checks import option
 from rcsim.data import timeline
-from rcsim.data.array_tables import ArrayTable
-from rcsim.data.gaps import Missing
-from rcsim.data.notes import Repair
-from rcsim.data.row_sequences import from_rows, load_ts
 from rcsim.data.stored import Address
-from rcsim.data.tables import Table, load_table
-from rcsim.data.times import time_fault
+from rcsim.tables.array_tables import ArrayTable
+from rcsim.tables.gaps import Missing
+from rcsim.tables.notes import Repair
+from rcsim.tables.row_sequences import from_rows, load_ts
+from rcsim.tables.tables import Table, load_table
+from rcsim.tables.times import time_fault
 
 
 def read_table(

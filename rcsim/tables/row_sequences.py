@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from rcsim.checks import option
-from rcsim.data.array_tables import ArrayTable
-from rcsim.data.gaps import Missing
-from rcsim.data.source import read_source
-from rcsim.data.tables import Table
 from rcsim.network import Array
+from rcsim.tables.array_tables import ArrayTable
+from rcsim.tables.gaps import Missing
+from rcsim.tables.opening import read_source
+from rcsim.tables.tables import Table
 
 
 def load_ts(path: Path, encoding: str | None, missing: Missing) -> ArrayTable:
