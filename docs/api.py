@@ -19,6 +19,7 @@ from typing import Any
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 
 import rcsim
+from rcsim.component import Component
 
 PAGE = Path(__file__).with_suffix(".md")
 # What the packages need of each other's objects, and users do not.
@@ -49,8 +50,8 @@ def members(owner: Any) -> set[str]:
         each for kind in own if not is_dataclass(kind) for each in vars(kind).values() if inspect.isfunction(each)
     ]
     names |= set(re.findall(r"self\.(\w+) = ", "".join(map(inspect.getsource, methods))))
-    if issubclass(owner, BaseEstimator):
-        names -= (_SCIKIT - {"score"}) | set(owner._get_param_names())
+    if issubclass(owner, Component):
+        names -= (_SCIKIT - {"score"}) | set(owner._defaults())
         names = {name for name in names if not re.fullmatch(r"set_\w+_request", name)}
     return {name for name in names if not name.startswith("_")} - INTERNAL
 

@@ -5,8 +5,11 @@ Names are imported when they are first used: scikit-learn and Numba take seconds
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from rcsim.old_pickles import Finder
 
 if TYPE_CHECKING:
     from rcsim import analysis, bench, datasets, devices, metrics
@@ -92,6 +95,8 @@ __all__ = [
     "tune",
     "word_length_study",
 ]
+
+sys.meta_path.append(Finder())
 
 _MODULES = ("analysis", "bench", "datasets", "devices", "metrics")
 # Every other name is a layer.

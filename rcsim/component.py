@@ -1,33 +1,70 @@
-"""The base of everything that holds hyperparameters: layers, readouts and estimators."""
+"""The base of everything that holds hyperparameters: layers, readouts, `Fixed` and estimators.
+
+scikit-learn's tools take any object with `get_params` and `set_params`. These two are written out here, since
+importing its own base class takes longer than a whole `rcsim predict`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from copy import deepcopy
 from functools import cache
-from typing import Any, Self
-
-from sklearn.base import BaseEstimator
+from inspect import signature
+from typing import Any, Self, TypeVar
 
 from rcsim import checks
 
+Value = TypeVar("Value")
 
-class Component(BaseEstimator):
-    """A scikit-learn estimator that answers a misspelt parameter with the right ones."""
+
+class Component:
+    """Keeps each argument of `__init__` as the attribute of that name."""
 
     def __new__(cls, *args: Any, **parameters: Any) -> Self:
-        if parameters:
-            cls._require_known(parameters, cls._get_param_names())
+        cls._require_known(parameters, cls._defaults())
         return super().__new__(cls)
-
-    def set_params(self, **parameters: Any) -> Self:
-        self._require_known((name.partition("__")[0] for name in parameters), self._get_param_names())
-        return super().set_params(**parameters)
 
     @classmethod
     @cache
-    def _get_param_names(cls) -> list[str]:
-        """scikit-learn reads the signature for every copy, which is a tenth of a small trial."""
-        return super()._get_param_names()
+    def _defaults(cls) -> Mapping[str, Any]:
+        """By name, in the order of the alphabet."""
+        _, *own = signature(cls.__init__).parameters.values()
+        named = (each for each in own if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
+        return {each.name: each.default for each in sorted(named, key=lambda each: each.name)}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, also the parameters of parameters, such as `layer__leak`."""
+        found = {}
+        for name in self._defaults():
+            value = getattr(self, name)
+            if deep and _has_parameters(value):
+                found |= {f"{name}__{inner}": each for inner, each in value.get_params().items()}
+            found[name] = value
+        return found
+
+    def set_params(self, **parameters: Any) -> Self:
+        self._require_known((name.partition("__")[0] for name in parameters), self._defaults())
+        nested: dict[str, dict[str, Any]] = {}
+        for name, value in parameters.items():
+            own, _, inner = name.partition("__")
+            if inner:
+                nested.setdefault(own, {})[inner] = value
+            else:
+                setattr(self, own, value)
+        for own, settings in nested.items():
+            if not _has_parameters(member := getattr(self, own)):
+                raise checks.ArgumentError(f"{own}={member!r} has no parameter {next(iter(settings))!r}.")
+            member.set_params(**settings)
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(**{name: clone(value) for name, value in self.get_params(deep=False).items()})
+
+    def __repr__(self) -> str:
+        """With the settings that differ from the defaults."""
+        texts = ((name, repr(value)) for name, value in self.get_params(deep=False).items())
+        changed = (f"{name}={text}" for name, text in texts if text != repr(self._defaults()[name]))
+        return f"{type(self).__name__}({', '.join(changed)})"
 
     @classmethod
     def _require_known(cls, names: Iterable[str], known: Collection[str]) -> None:
@@ -39,7 +76,20 @@ class Component(BaseEstimator):
                 )
 
 
+def clone(value: Value, **changes: Any) -> Value:
+    """An unfitted copy with some parameters changed. It shares no object with the original or the changes."""
+    given: Any = value
+    if type(given) in (list, tuple):
+        return type(given)(map(clone, given))
+    copied = (
+        given.__sklearn_clone__() if _has_parameters(given) and hasattr(given, "__sklearn_clone__") else deepcopy(given)
+    )
+    return copied.set_params(**{name: clone(each) for name, each in changes.items()}) if changes else copied
+
+
 def one_line(value: Any) -> str:
-    """A component with the settings that differ from the defaults, as one would type it."""
-    is_shortened = type(value).__repr__ is BaseEstimator.__repr__
-    return " ".join((value.__repr__(N_CHAR_MAX=5000) if is_shortened else str(value)).split())
+    return " ".join(str(value).split())
+
+
+def _has_parameters(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)

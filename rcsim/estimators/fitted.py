@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class FittedState(TransformerMixin, Component):
+class FittedState(TransformerMixin, Component, BaseEstimator):
     """The base of `Fitting`, which sets these attributes, and so of `Estimator`."""
 
     layer: Layer | None
@@ -100,6 +100,8 @@ class FittedState(TransformerMixin, Component):
         if self.signature_.inputs is None:
             raise AttributeError("This model was trained on data without column names.")
         return np.array(self.signature_.columns, dtype=object)
+
+    __sklearn_clone__ = BaseEstimator.__sklearn_clone__
 
     def set_params(self, **parameters: Any) -> Self:
         for name, default in (("layer", ESN), ("readout", readouts.Ridge)):

@@ -34,7 +34,7 @@ def encode_all(component: Any, arrays: dict[str, Array], prefix: str = "") -> di
 
 def built(kind: Any, encoded: dict[str, Any], arrays: dict[str, Array]) -> Any:
     """One of rcsim's own classes. No parameter takes its default, which may have changed since the file was written."""
-    for name in set(kind._get_param_names()) - set(encoded):
+    for name in set(kind._defaults()) - set(encoded):
         raise KeyError(name)
     return kind(**_decode_all(encoded, arrays))
 

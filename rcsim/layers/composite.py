@@ -45,12 +45,6 @@ class _Composite(Layer):
                 self.layers = members
         return self
 
-    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        """scikit-learn's prints each member several times, which multiplies with each level of nesting."""
-        given = self.get_params(deep=False)
-        shown = (f"{name}={value!r}" for name, value in given.items() if not (name == "read" and value == "all"))
-        return " ".join(f"{type(self).__name__}({', '.join(shown)})".split())
-
     def _require_within_limits(self) -> None:
         """Before any walk over the members, which one that holds itself would never end."""
         level, count = [self], 0

@@ -1,0 +1,32 @@
+"""Lets pickles of version 1 find their classes, which they name by the modules of that release."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+# For each module that is gone, the one that has its classes now. None stands for classes that are gone too: their
+# fields then arrive in a `SimpleNamespace`, from which the object that held them takes what it needs.
+MOVED: dict[str, str | None] = {}
+
+
+class Finder:
+    """The last on `sys.meta_path`, so it is only asked for a module that does not exist."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in MOVED else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """The usual one will do."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        home = MOVED[module.__name__]
+
+        def find(name: str) -> Any:
+            if not name[0].isupper():
+                raise AttributeError(name)
+            return getattr(import_module(home), name) if home else SimpleNamespace
+
+        vars(module)["__getattr__"] = find
