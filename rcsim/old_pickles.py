@@ -9,7 +9,12 @@ from typing import Any
 
 # For each module that is gone, the one that has its classes now. None stands for classes that are gone too: their
 # fields then arrive in a `SimpleNamespace`, from which the object that held them takes what it needs.
-MOVED: dict[str, str | None] = {}
+MOVED: dict[str, str | None] = {
+    "rcsim.network.integer_products": "rcsim.network.integer_stages",
+    "rcsim.network.maps": "rcsim.network.stages",
+    "rcsim.network.scope": "rcsim.network.stages",
+    "rcsim.network.spiking": "rcsim.network.stages",
+}
 
 
 class Finder:

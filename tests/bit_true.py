@@ -12,7 +12,9 @@ from numpy.testing import assert_array_equal
 from onnx.reference import ReferenceEvaluator
 
 import rcsim
-from rcsim.export import c_library, onnx_model, verilog_core
+from rcsim.export.c.library import c_library
+from rcsim.export.onnx.model import onnx_model
+from rcsim.export.verilog.core import verilog_core
 from rcsim.files import write_all
 from tests import toolchains
 from tests.oracle import Oracle

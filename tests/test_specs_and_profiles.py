@@ -11,7 +11,7 @@ import rcsim
 from rcsim.devices import connecting
 from rcsim.devices.bench import commands, virtual
 from rcsim.devices.bench.waveforms import Plan
-from rcsim.export import vela
+from rcsim.export.int8 import vela
 from rcsim.files import assets
 from rcsim.layers import LAYERS
 from rcsim.readouts import READOUTS

@@ -60,7 +60,7 @@ def export(
     from rcsim.estimators import load
     from rcsim.estimators.deployment import target_of
     from rcsim.estimators.export_report import ExportError
-    from rcsim.export import GRAPH
+    from rcsim.export.artifact import GRAPH
     from rcsim.studies.specs import parse_settings
     from rcsim.tables.sources import with_known_targets, with_target_arrays
 

@@ -13,7 +13,7 @@ from rcsim.devices import folders
 from rcsim.devices.codes import ends_in
 from rcsim.devices.driver import Driver, Model, require_fitted
 from rcsim.devices.link import Command, Link, Rebooted
-from rcsim.export.firmware import identity, readout_image
+from rcsim.export.c.firmware import identity, readout_image
 from rcsim.network import Array, DeviceError
 
 _WORD = struct.Struct("<I")

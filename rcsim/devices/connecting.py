@@ -89,7 +89,7 @@ def require_known(settings: Iterable[str], known: Collection[str], owner: str) -
 
 
 def _fingerprint(model: Model) -> str:
-    from rcsim.export.firmware import identity
+    from rcsim.export.c.firmware import identity
 
     held = identity(model.network_, model.signature_)
     return held["layers_hash"] + held["readout_hash"]

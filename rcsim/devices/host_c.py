@@ -23,7 +23,7 @@ class HostC(Driver):
         with tempfile.TemporaryDirectory() as work:
             folder, library = Path(address or work).resolve(), Path(work, "library.so")
             if address is None:
-                from rcsim.export.c_library import c_library
+                from rcsim.export.c.library import c_library
 
                 model = require_fitted(model)
                 write_all(folder, c_library(model.network_, model.signature_, name or "model", model.probe_, 0).files)

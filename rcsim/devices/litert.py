@@ -15,7 +15,7 @@ from rcsim.network import Array, DeviceError
 
 def litert(model: Model | None, address: str | None) -> GraphDriver:
     """On the reference kernels, which are the ones that Ethos-U is specified against."""
-    from rcsim.export.tflite import description_in, operators_in
+    from rcsim.export.int8.tflite import description_in, operators_in
 
     package = toolchains.package("ai_edge_litert.interpreter")
     plain = checks.option("to", "tflite")

@@ -73,7 +73,7 @@ def _opened(
     import onnx
 
     if address is None:
-        from rcsim.export import onnx_model
+        from rcsim.export.onnx.model import onnx_model
 
         model = require_fitted(model)
         content = onnx_model(model.network_, model.signature_, to).SerializeToString()

@@ -13,7 +13,7 @@ from rcsim.devices import folders
 from rcsim.devices.board import Board
 from rcsim.devices.driver import Model, require_fitted
 from rcsim.devices.link import Link
-from rcsim.export.firmware import firmware, identity
+from rcsim.export.c.firmware import firmware, identity
 from rcsim.files import write_all
 from rcsim.network import DeviceError
 

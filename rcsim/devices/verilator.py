@@ -32,7 +32,7 @@ class Verilator(Driver):
             work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             folder = Path(address or work)
             if address is None:
-                from rcsim.export.verilog_core import verilog_core
+                from rcsim.export.verilog.core import verilog_core
 
                 model = require_fitted(model)
                 write_all(

@@ -22,21 +22,17 @@ from rcsim.estimators.export_report import ExportError, ExportReport
 from rcsim.estimators.int8 import int8_step
 from rcsim.estimators.saving import HOLDS_ROWS
 from rcsim.estimators.training import Examples
-from rcsim.export import (
-    GRAPH,
-    Artifact,
-    c_library,
-    firmware,
-    onnx_file,
-    qdq_file,
-    renewal,
-    sources,
-    tflite_file,
-    vela,
-    verilog_core,
-)
-from rcsim.export.int8_graph import Int8Step
-from rcsim.export.int8_stages import require_int8
+from rcsim.export import renewal, sources
+from rcsim.export.artifact import GRAPH, Artifact
+from rcsim.export.c.firmware import firmware
+from rcsim.export.c.library import c_library
+from rcsim.export.int8 import vela
+from rcsim.export.int8.graph import Int8Step
+from rcsim.export.int8.qdq import qdq_file
+from rcsim.export.int8.stages import require_int8
+from rcsim.export.int8.tflite import tflite_file
+from rcsim.export.onnx.model import onnx_file
+from rcsim.export.verilog.core import verilog_core
 from rcsim.network import Array, Network, Signature, Spiking, has_bench, without_bench
 from rcsim.overwriting import require_replaceable
 from rcsim.toolchains import MissingToolchain

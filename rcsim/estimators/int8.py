@@ -14,9 +14,9 @@ from rcsim.data.sequences import Sequences
 from rcsim.devices.driver import Driver
 from rcsim.estimators.int8_data import known_span, outputs_of
 from rcsim.estimators.training import Examples, Training
-from rcsim.export.int8_activations import filling
-from rcsim.export.int8_graph import Int8Step
-from rcsim.export.int8_stages import Int8Layers, require_int8
+from rcsim.export.int8.activations import filling
+from rcsim.export.int8.graph import Int8Step
+from rcsim.export.int8.stages import Int8Layers, require_int8
 from rcsim.fixed import Span
 from rcsim.network import Array, Dense, Scaling
 from rcsim.readouts.ridge import DIRECT_SOLVERS

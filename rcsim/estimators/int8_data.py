@@ -12,7 +12,7 @@ from rcsim.data.pooling import pooling
 from rcsim.data.sequences import Sequences
 from rcsim.estimators.training import Examples
 from rcsim.estimators.washouts import require_rows
-from rcsim.export.int8_activations import HEADROOM
+from rcsim.export.int8.activations import HEADROOM
 from rcsim.fixed import Span
 from rcsim.network import Array
 from rcsim.network.rows import ages, bounds_of

@@ -20,7 +20,7 @@ from rcsim.estimators import overflows
 from rcsim.network import Array, Network
 from rcsim.network.rows import within
 from rcsim.readouts.sums import Sums
-from rcsim.simulate.seams import can_split, states_meet
+from rcsim.simulate.lanes import can_split, states_meet
 
 if TYPE_CHECKING:
     from rcsim.estimators.training import Examples, Training

@@ -9,11 +9,9 @@ from typing import assert_never
 
 import numpy as np
 
-from rcsim.fixed import ends, sums
-from rcsim.fixed.products import integer_product
+from rcsim.fixed import signals, sums
 from rcsim.fixed.ranges import Ranges, Span
 from rcsim.fixed.settings import SHORT_WORD, Fixed
-from rcsim.fixed.states import state_format
 from rcsim.fixed.tables import STEEP, Activation, finer_format, table_for
 from rcsim.network import (
     FEEDBACK,
@@ -26,11 +24,13 @@ from rcsim.network import (
     Dense,
     Distance,
     External,
+    Factor,
     Format,
     Hadamard,
     IntegerDelayLoop,
     IntegerDense,
     IntegerNetwork,
+    IntegerProduct,
     IntegerRecurrent,
     IntegerStage,
     Mix,
@@ -45,6 +45,10 @@ from rcsim.network import (
     Term,
 )
 from rcsim.network.formats import MAX_SUM, MAX_WORD, fraction_for
+from rcsim.network.integer_stages import ZEROS, product_word
+
+# A factor that must give up bits keeps at least these.
+_FEWEST_BITS = 8
 
 
 def require_convertible(network: Network) -> None:
@@ -61,15 +65,15 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
     wired = list(zip(network.stages, network.wiring, strict=True))
     is_tapped = any(isinstance(stage, Taps) and stage.state_size and INPUT in reads for stage, reads in wired)
     is_steep = any(isinstance(stage, Dense) and stage.activation in STEEP and INPUT in reads for stage, reads in wired)
-    input_format, input_coding = ends.affine(
+    input_format, input_coding = signals.affine(
         fixed, "inputs", ranges.whole[INPUT], network.input_scaling, keeps_zero=is_tapped or is_steep
     )
     if are_scores:
-        output_format, output_coding = ends.for_scores(
+        output_format, output_coding = signals.for_scores(
             fixed, outputs, network.output_scaling, keeps_zero=network.has_feedback
         )
     else:
-        output_format, output_coding = ends.affine(
+        output_format, output_coding = signals.affine(
             fixed, "outputs", outputs, network.output_scaling, keeps_zero=network.has_feedback
         )
     codings = {
@@ -169,7 +173,7 @@ class _Converter:
             activation = replace(activation, floor=max(LOG_FLOOR, self.sums.peak / 2 ** (fixed._word("states") + 2)))
             least = activation(np.zeros(1))
             self.whole, settled = self.whole.at_least(least), settled.at_least(least)
-        states, middle = state_format(
+        states, middle = signals.state_format(
             fixed,
             self.whole,
             settled,
@@ -183,7 +187,7 @@ class _Converter:
         seen = self.sums.whole().widened(usual - 1) | self.sums.widened(fixed._room(states.word) - 1).whole()
         self.address = finer_format(fixed, "preactivation", max(seen.peak, self.sums.peak * usual), states)
         if isinstance(fixed.preactivation, Format):
-            ends.require_resolved("preactivation", self.address, self.sums)
+            signals.require_resolved("preactivation", self.address, self.sums)
         self.table: Table | None = table_for(fixed, activation, seen, self.address, states, bool(middle.any()))
         operand = self.address if self.table is None else self.table.format
         offset = np.clip(np.rint(middle / operand.step), operand.lowest, operand.highest)
@@ -213,3 +217,54 @@ def _share(value: float, word: int, finest: int) -> tuple[int, Format]:
     while code % 2 == 0 and fraction > 0:
         code, fraction = code // 2, fraction - 1
     return code, Format(max(2, code.bit_length()), fraction, signed=False)
+
+
+def integer_product(
+    fixed: Fixed, stage: Product, sources: Sequence[Coding], whole: Span, settled: Span
+) -> IntegerProduct:
+    """Where the product would pass 63 bits, as it does for words of 32, the wider factor gives up its lowest."""
+    _, scale = Coding.side_by_side(sources)
+    # The largest unit is rounded down to a power of two, so that a format which holds the values holds the codes.
+    unit = scale[stage.left] * scale[stage.right]
+    finest = math.ceil(-math.log2(unit.max()))
+    gain = np.ldexp(unit, finest)
+    whole, settled = (Span(span.low / gain, span.high / gain) for span in (whole, settled))
+    is_square = bool((stage.left == stage.right).all())
+    states, middle = signals.state_format(fixed, whole, settled, signed=not is_square, is_start_hidden=True)
+    factors = [_factor(sources, columns, 0) for columns in (stage.left, stage.right)]
+    while True:
+        left, right = factors
+        fraction = finest - left.shift - right.shift
+        if states.fraction > fraction and not isinstance(fixed._asked("states"), Format):
+            states = replace(states, fraction=fraction)
+        held = max(fraction, states.fraction)
+        bias = np.array([-round(value) for value in np.ldexp(np.broadcast_to(middle, stage.width), held)], object)
+        word = max(product_word(left, right, held - fraction, bias), 1 + held - min(fraction, states.fraction))
+        if word <= MAX_SUM:
+            return IntegerProduct(
+                stage.inputs, left, right, fraction, bias.astype(np.int64), Format(word, held), states
+            )
+        if states.fraction > fraction:
+            raise ValueError(
+                f"An exact product into states={states._without_modes()} needs an accumulator of {word} bits, and "
+                f"{MAX_SUM} is the most. Give a word length in place of the format."
+            )
+        side = int(right.word > left.word)
+        factors[side] = _factor(sources, factors[side].columns, factors[side].shift + 1)
+
+
+def _factor(sources: Sequence[Coding], columns: Array, shift: int) -> Factor:
+    """With that shift, or the next larger one at which its zeros fit."""
+    offset, scale = (values[columns] for values in Coding.side_by_side(sources))
+    operand = Coding.holding(sources, columns)
+    while not shift or operand.word - shift >= _FEWEST_BITS:
+        # A shift floors, so what is left of a code stands for the middle of those that share it.
+        zero = np.rint(np.ldexp(-offset / scale - (2**shift - 1) / 2, -shift))
+        if np.abs(zero).max() <= ZEROS.highest:
+            return Factor(columns, zero.astype(np.int64), operand, shift)
+        shift += 1
+    distance = np.abs(offset / scale).max() / 2**operand.word
+    raise ValueError(
+        f"Fixed point cannot multiply signals that lie {distance:.3g} times their own range away from zero. Give "
+        "scale=True and centre=False, or take the offset out of the inputs."
+    )

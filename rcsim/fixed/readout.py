@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from rcsim import readouts
-from rcsim.fixed import ends, sums
+from rcsim.fixed import signals, sums
 from rcsim.fixed.ranges import Span
 from rcsim.fixed.settings import Fixed
 from rcsim.network import FEEDBACK, Array, Coding, Dense, Format, IntegerNetwork
@@ -20,7 +20,7 @@ def with_readout(network: IntegerNetwork, fixed: Fixed, readout: Dense, scores: 
     """
     output, coding = network.codings[FEEDBACK], network.output_coding
     if scores is not None:
-        held_in, coding = ends.for_scores(fixed, scores, network.output_scaling, keeps_zero=False)
+        held_in, coding = signals.for_scores(fixed, scores, network.output_scaling, keeps_zero=False)
         output = Coding.of_end(held_in, coding, network.output_scaling)
     products, added = _products(network, fixed, readout.weights, output)
     bias = (readout.bias - output.offset) / output.scale * output.format.step + added

@@ -14,7 +14,7 @@ from rcsim.layers import lattice
 from rcsim.layers.draft import Draft, Signals
 from rcsim.layers.layer import Layer, require_weights
 from rcsim.network import Array, Spiking
-from rcsim.network.spiking import MAX_TIME
+from rcsim.network.stages import MAX_TIME
 from rcsim.simulate.stdp import after_stdp
 
 _LARGEST_SCALING = 1e6

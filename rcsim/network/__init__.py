@@ -1,14 +1,14 @@
 """A trained model as frozen data, which is all that a back end sees."""
 
 from rcsim.network.arrays import Array
-from rcsim.network.bench_effects import BENCH_NOTE, has_bench, without_bench
 from rcsim.network.device import Device, DeviceError
 from rcsim.network.formats import Cast, Format
 from rcsim.network.integer_network import AnyNetwork, Coding, IntegerNetwork
-from rcsim.network.integer_products import Factor, IntegerProduct
 from rcsim.network.integer_stages import (
+    Factor,
     IntegerDelayLoop,
     IntegerDense,
+    IntegerProduct,
     IntegerRecurrent,
     IntegerStage,
     Mix,
@@ -17,12 +17,28 @@ from rcsim.network.integer_stages import (
     Term,
     Units,
 )
-from rcsim.network.maps import ACTIVATIONS, LOG_FLOOR, Conv, Dense, Distance, Hadamard, Product
 from rcsim.network.network import FEEDBACK, INPUT, PRECISIONS, SCALING_RULES, Network, Scaling
-from rcsim.network.scope import EXACT_BITS, Scope
 from rcsim.network.signature import Signature
-from rcsim.network.spiking import Spiking
-from rcsim.network.stages import MEASURED, NONLINEARITIES, DelayLoop, External, Recurrent, Stage, Taps
+from rcsim.network.stages import (
+    ACTIVATIONS,
+    EXACT_BITS,
+    LOG_FLOOR,
+    MEASURED,
+    NONLINEARITIES,
+    Conv,
+    DelayLoop,
+    Dense,
+    Distance,
+    External,
+    Hadamard,
+    Product,
+    Recurrent,
+    Scope,
+    Spiking,
+    Stage,
+    Taps,
+)
+from rcsim.network.support import BENCH_NOTE, has_bench, without_bench
 
 __all__ = [
     "ACTIVATIONS",

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from rcsim import limits
 
@@ -33,3 +34,12 @@ def require_indices(name: str, array: Any, count: int, *shape: int | None) -> No
     require_array(name, array, *shape, dtype=np.int64)
     if array.min() < 0 or array.max() >= count:
         raise ValueError(f"{name} must lie between 0 and {count - 1}.")
+
+
+def require_square(name: str, matrix: Any, size: int) -> None:
+    if not isinstance(matrix, csr_array) or matrix.shape != (size, size):
+        raise ValueError(f"{name} must be a sparse matrix of {size} rows and columns.")
+    matrix.check_format(full_check=True)
+    if not matrix.has_canonical_format:
+        raise ValueError(f"The columns in each row of {name} must be sorted and distinct.")
+    require_array(name, matrix.data, matrix.nnz)

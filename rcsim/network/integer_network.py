@@ -11,11 +11,9 @@ import numpy as np
 
 from rcsim.network.arrays import Array, require_array
 from rcsim.network.formats import Cast, Format, word_for
-from rcsim.network.integer_products import IntegerProduct
-from rcsim.network.integer_stages import IntegerStage, Sum, Term, Units
-from rcsim.network.maps import Dense
+from rcsim.network.integer_stages import IntegerProduct, IntegerStage, Sum, Term, Units
 from rcsim.network.network import FEEDBACK, INPUT, Network, Scaling, Wired
-from rcsim.network.stages import Taps
+from rcsim.network.stages import Dense, Taps
 
 
 @dataclass(frozen=True, eq=False)

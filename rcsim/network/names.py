@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from rcsim.network.formats import Format
 from rcsim.network.integer_network import IntegerNetwork
-from rcsim.network.integer_products import IntegerProduct
-from rcsim.network.integer_stages import IntegerDelayLoop, IntegerRecurrent, Sum, Term, Units
+from rcsim.network.integer_stages import IntegerDelayLoop, IntegerProduct, IntegerRecurrent, Sum, Term, Units
 from rcsim.network.network import FEEDBACK, INPUT, Wired
 
 

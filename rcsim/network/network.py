@@ -12,10 +12,9 @@ import numpy as np
 
 from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_array
-from rcsim.network.maps import Dense
 from rcsim.network.moments import Moments
 from rcsim.network.rows import blocks
-from rcsim.network.stages import External, Stage
+from rcsim.network.stages import Dense, External, Stage
 
 PRECISIONS = ("float32", "float64")
 # Each channel to mean 0 and variance 1; all alike, as the pixels of an image; or all divided alike and none shifted,

@@ -1,4 +1,4 @@
-"""The stages with a state, and the union of all. Each is checked when it is made, because the kernels check nothing."""
+"""The float stages. Each is checked when it is made, because the kernels check nothing."""
 
 from __future__ import annotations
 
@@ -12,16 +12,196 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rcsim import checks, limits
-from rcsim.network.arrays import Array, require_array, require_state_fits
+from rcsim.network.arrays import Array, require_array, require_indices, require_square, require_state_fits
 from rcsim.network.device import Device, as_json
-from rcsim.network.maps import ACTIVATIONS, Conv, Dense, Distance, Hadamard, Product
-from rcsim.network.scope import Scope, bench_refusal, require_converter
-from rcsim.network.sparse import require_square
-from rcsim.network.spiking import Spiking
 
+ACTIVATIONS = ("tanh", "sigmoid", "relu", "sine", "sign", "identity")
+POOLINGS = ("mean", "max")
+
+# "log" takes no argument below this, and "sqrt" none below 0.
+LOG_FLOOR = 1e-12
 NONLINEARITIES = ("sine", "sine-squared", "mackey-glass", "tanh")
 # The nonlinearity of a delay loop that has a curve.
 MEASURED = "measured"
+# float32 holds every whole number of this many bits.
+EXACT_BITS = 24
+# Leaves float32 room for what is computed from a setting.
+_LARGEST = 1e20
+# A time constant this long still moves a float32 value in the shortest substep.
+MAX_TIME = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """y = gain f(weights u + bias)."""
+
+    weights: Array
+    bias: Array
+    activation: str = "identity"
+    gain: float = 1.0
+
+    state_size: ClassVar[int] = 0
+
+    def __post_init__(self) -> None:
+        require_array("weights", self.weights, None, None)
+        require_array("bias", self.bias, self.width)
+        checks.choice("activation", self.activation, (*ACTIVATIONS, "log", "sqrt"))
+        checks.number("gain", self.gain, 0, above=True)
+
+    @property
+    def inputs(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.weights.shape[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """y[i] = u[left[i]] u[right[i]]. Higher powers are chains of these."""
+
+    inputs: int
+    left: Array
+    right: Array
+
+    state_size: ClassVar[int] = 0
+
+    def __post_init__(self) -> None:
+        require_indices("left", self.left, checks.integer("inputs", self.inputs), None)
+        require_indices("right", self.right, self.inputs, self.width)
+
+    @property
+    def width(self) -> int:
+        return len(self.left)
+
+    def refusal(self, back_end: str) -> ValueError:
+        return ValueError(
+            f"{back_end} cannot hold the Product stage of NVAR or a polynomial or chi-squared map. Export to 'onnx' or "
+            "'c', or use a RandomLayer."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Distance:
+    """y[i] = exp(-gamma[i] |u - centres[i]|^2). The differences come first, so that no digits cancel."""
+
+    centres: Array
+    gamma: Array
+
+    state_size: ClassVar[int] = 0
+
+    def __post_init__(self) -> None:
+        require_array("centres", self.centres, None, None)
+        require_array("gamma", self.gamma, self.width)
+        checks.number("gamma", self.gamma.min(), 0, above=True)
+
+    @property
+    def inputs(self) -> int:
+        return self.centres.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.centres.shape[0]
+
+    def refusal(self, back_end: str) -> ValueError:
+        return _floats_only(back_end, "Distance stage of RadialBasis, Nystroem or Kernel", "RandomFourier")
+
+
+@dataclass(frozen=True, eq=False)
+class Hadamard:
+    """y = gain [cos z, sin z]. With u filled up with zeros, and H the Hadamard matrix of 1 and -1, block b is
+
+        H (gaussian[b] * (H (signs[b] * u))[order[b]])
+
+    and z is `scales` times the first values of the blocks side by side.
+    """
+
+    inputs: int
+    signs: Array
+    order: Array
+    gaussian: Array
+    scales: Array
+    gain: float
+
+    state_size: ClassVar[int] = 0
+
+    def __post_init__(self) -> None:
+        require_array("signs", self.signs, None, None)
+        blocks, size = self.signs.shape
+        require_indices("order", self.order, size, blocks, size)
+        require_array("gaussian", self.gaussian, blocks, size)
+        require_array("scales", self.scales, None)
+        checks.integer("inputs", self.inputs, 1, size)
+        checks.number("gain", self.gain, 0, above=True)
+        if size.bit_count() != 1 or size < 2 or not (blocks - 1) * size < len(self.scales) <= blocks * size:
+            raise ValueError(f"{len(self.scales)} scales do not fit {blocks} blocks of a power of two, here {size}.")
+
+    @property
+    def width(self) -> int:
+        return 2 * len(self.scales)
+
+    @property
+    def size(self) -> int:
+        return self.signs.shape[1]
+
+    def refusal(self, back_end: str) -> ValueError:
+        return _floats_only(back_end, "Hadamard stage of Fastfood", "RandomFourier")
+
+
+@dataclass(frozen=True, eq=False)
+class Conv:
+    """Each of the `filters` (count, rows, columns, channels) slides over an image; f and the pooling follow.
+
+    The image and the output lie row by row, with the channels last. Filters stay inside the image, the pooled squares
+    do not overlap, and what fills no square is dropped.
+    """
+
+    filters: Array
+    bias: Array
+    activation: str
+    rows: int
+    columns: int
+    pool_rows: int
+    pool_columns: int
+    pooling: str
+
+    state_size: ClassVar[int] = 0
+
+    def __post_init__(self) -> None:
+        require_array("filters", self.filters, None, None, None, None)
+        require_array("bias", self.bias, len(self.filters))
+        checks.choice("activation", self.activation, ACTIVATIONS)
+        checks.choice("pooling", self.pooling, POOLINGS)
+        for axis, name in enumerate(("rows", "columns"), 1):
+            size = self.filters.shape[axis]
+            places = checks.integer(name, getattr(self, name), size) - size + 1
+            checks.integer(f"pool_{name}", getattr(self, f"pool_{name}"), 1, places)
+        pooled = self.pool_rows * self.pool_columns * len(self.filters)
+        limits.require(pooled, limits.STEP_VALUES, "A square pools {} responses", "Lower filters or pool_size.")
+
+    @property
+    def inputs(self) -> int:
+        return self.rows * self.columns * self.filters.shape[3]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of the output: rows, columns and filters."""
+        count, rows, columns, _ = self.filters.shape
+        return (self.rows - rows + 1) // self.pool_rows, (self.columns - columns + 1) // self.pool_columns, count
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    def refusal(self, back_end: str) -> ValueError:
+        return _floats_only(back_end, "Conv stage of RandomConv", "a RandomLayer")
+
+
+def _floats_only(back_end: str, stage: str, alternative: str) -> ValueError:
+    return ValueError(
+        f"{back_end} cannot hold the {stage}. Export the float model to 'onnx' or 'c', or use {alternative}."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,6 +401,105 @@ class External:
         return ValueError(
             f"{back_end} cannot hold the External stage of a Hardware layer. Train in floats; model.over_states() is "
             "then the readout alone, which takes measured states, and can be quantized and exported."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """y[i] = Q((1 + gain_drift t / 1000) x[i] + noise e), where t = n + (i + 1) / width, and e is standard normal.
+
+    x is the first `width` inputs. With `bits`, Q takes the nearest of 2^bits levels, which start at `low` and lie
+    (high - low) / 2^bits apart. e follows from the `seed` and from all past values of the other inputs, so that a
+    run can be repeated and yet two sequences differ in their noise.
+
+    The state is n and a hash of those inputs, each as two whole numbers of 24 bits, the lower first.
+    """
+
+    inputs: int
+    width: int
+    noise: float
+    gain_drift: float
+    seed: int
+    bits: int = 0
+    low: float = 0.0
+    high: float = 0.0
+
+    def __post_init__(self) -> None:
+        checks.integer("inputs", self.inputs, checks.integer("width", self.width))
+        checks.number("noise", self.noise, 0, _LARGEST)
+        checks.number("gain_drift", self.gain_drift, -_LARGEST, _LARGEST)
+        checks.integer("seed", self.seed, 0, 2**31 - 1)
+        require_converter("scope", self.bits, self.low, self.high)
+
+    @property
+    def state_size(self) -> int:
+        return 4 if self.noise or self.gain_drift else 0
+
+    def refusal(self, back_end: str) -> ValueError:
+        return bench_refusal(back_end)
+
+
+def require_converter(name: str, bits: int, low: float, high: float) -> None:
+    if checks.integer(f"{name}_bits", bits, 0, EXACT_BITS):
+        checks.number(f"the lower end of {name}_range", low, -_LARGEST, _LARGEST)
+        checks.number(f"the upper end of {name}_range", high, low + 1 / _LARGEST, _LARGEST, above=True)
+
+
+def bench_refusal(back_end: str) -> ValueError:
+    return ValueError(
+        f"{back_end} cannot hold a delay line's noise, gain_drift, dac_bits or scope_bits, which describe its bench. "
+        "Train in floats: export and quantize leave them out, and so does model.without_bench()."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Spiking:
+    """Leaky integrate-and-fire neurons. Times are in steps, and a substep lasts h = 1 / substeps. In each,
+
+        I = bias + input_weights u + s
+        v = I + (v - I) exp(-h / membrane_time), or 0 in the `refractory` substeps after a spike
+        where v >= 1, the neuron spikes and v = 0
+        s = s exp(-h / synapse_time) + weights spikes
+        r = r exp(-h / filter_time) + (1 - exp(-h / filter_time)) spikes / h
+
+    The output is r, in spikes a step. The state is v, s, the substeps that each neuron still rests, and r.
+    """
+
+    weights: csr_array
+    input_weights: Array
+    bias: Array
+    membrane_time: float
+    synapse_time: float
+    filter_time: float
+    refractory: int
+    substeps: int
+
+    def __post_init__(self) -> None:
+        require_array("input_weights", self.input_weights, None, None)
+        require_array("bias", self.bias, self.width)
+        require_square("weights", self.weights, self.width)
+        for name in ("membrane_time", "synapse_time", "filter_time"):
+            checks.number(name, getattr(self, name), 0, MAX_TIME, above=True)
+        checks.integer("substeps", self.substeps, 1, limits.SUBSTEPS)
+        checks.integer("refractory", self.refractory, 0, MAX_TIME * self.substeps)
+        require_state_fits(self.state_size, "shape")
+
+    @property
+    def inputs(self) -> int:
+        return self.input_weights.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.input_weights.shape[0]
+
+    @property
+    def state_size(self) -> int:
+        return 4 * self.width
+
+    def refusal(self, back_end: str) -> ValueError:
+        return ValueError(
+            f"{back_end} cannot hold the Spiking stage of a Liquid: other rounding moves a spike, and all that follow. "
+            "Use an ESN with a leak, or run the Liquid in Python with stream()."
         )
 
 

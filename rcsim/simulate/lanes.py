@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from scipy import sparse
 from rcsim import progress
 from rcsim.kernels import activations, lanes, packing
 from rcsim.kernels.vector import aligned_zeros, lanes_of
-from rcsim.network import Array, DelayLoop, Recurrent
+from rcsim.network import AnyNetwork, Array, DelayLoop, Network, Recurrent, Taps
 from rcsim.simulate.effort import effort_of
 from rcsim.simulate.noise import NoisyRecurrent
 from rcsim.simulate.programs import filter_constants, node_drive, node_function, per_object, stage_program
@@ -234,3 +235,27 @@ def _gaps(first: Array, second: Array, ceiling: Array) -> Array:
     lanes.measure_gaps(first, second, ceiling, gaps)
     with np.errstate(over="ignore"):
         return gaps / np.finfo(first.dtype).eps
+
+
+def can_split(network: AnyNetwork) -> bool:
+    """Integers, spikes and a bench's noise need never forget their start, so they run in order."""
+    if not isinstance(network, Network) or not may_split_time():
+        return False
+    return all(not stage.state_size or isinstance(stage, Recurrent | DelayLoop | Taps) for stage in network.stages)
+
+
+def states_meet(network: Network, begun: Array, ended: Array) -> bool:
+    """Stage by stage, by the rule for the seams between lanes."""
+    edges = [*network.state_offsets, network.state_size]
+    for index, (start, stop) in enumerate(pairwise(edges)):
+        if np.array_equal(begun[start:stop], ended[start:stop]):
+            continue
+        stage = network.stages[index] if index < len(network.stages) else None
+        first, second = (aligned_zeros((stop - start, lanes_of(begun.dtype)), begun.dtype) for _ in range(2))
+        first[:], second[:] = begun[start:stop, None], ended[start:stop, None]
+        ceiling = np.full(stop - start, np.inf)
+        if isinstance(stage, Recurrent | DelayLoop):
+            ceiling = _plan(stage, network.precision).ceiling(second)
+        if not _gaps(first, second, ceiling)[0] <= _SEAM:
+            return False
+    return True

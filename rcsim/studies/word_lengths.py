@@ -18,7 +18,7 @@ from rcsim.files import PathLike
 from rcsim.fixed import Fixed
 from rcsim.fixed.settings import require_fixed
 from rcsim.network import has_bench
-from rcsim.network.scope import bench_refusal
+from rcsim.network.stages import bench_refusal
 from rcsim.studies.dispatch import Means, run_searches
 from rcsim.studies.fits import quietly, require_few, seed_list, seeded, with_settings
 from rcsim.studies.progression import Search

@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from rcsim import devices
-from rcsim.export import firmware
+from rcsim.export.c.firmware import firmware
 from rcsim.files import install
 from tests import toolchains
 

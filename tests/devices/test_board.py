@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import rcsim
 from rcsim import devices
 from rcsim.devices import DeviceError
-from rcsim.export.firmware import identity
+from rcsim.export.c.firmware import identity
 from tests.devices import frames
 from tests.devices.frames import FAULT, GET_SIGNAL, GET_STATE, HELLO, REPLY, RESET, RUN, frame, word
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import rcsim
 from rcsim import ESN, NVAR, DelayLine, Fixed, Parallel, RandomLayer
-from rcsim.export.firmware import readout_image
+from rcsim.export.c.firmware import readout_image
 from tests.devices import frames
 from tests.devices.boards import compiled, written
 from tests.devices.frames import FAULT, HELLO, LOAD_READOUT, REPLY, RESET, RUN, SET_STATE, USE_READOUT, frame, word

@@ -15,7 +15,8 @@ from numpy.testing import assert_array_equal
 import rcsim
 from rcsim import ESN, DelayLine, Fixed, RandomLayer, Regressor, devices
 from rcsim.devices import qemu
-from rcsim.export import c_library, verilog_core
+from rcsim.export.c.library import c_library
+from rcsim.export.verilog.core import verilog_core
 from rcsim.files import install
 from tests.devices.boards import written
 

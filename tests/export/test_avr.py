@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 import rcsim
 from rcsim import ESN, NVAR, DelayLine, Fixed, Parallel, RandomLayer, Stack, Taps
-from rcsim.export import c_library
-from rcsim.export.firmware import readout_image
+from rcsim.export.c.firmware import readout_image
+from rcsim.export.c.library import c_library
 from rcsim.files import install
 from tests import toolchains
 from tests.bit_true import with_extremes

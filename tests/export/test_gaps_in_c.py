@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rcsim
 from rcsim import ESN, Fixed
-from rcsim.export import c_library
-from rcsim.export.firmware import readout_image
+from rcsim.export.c.firmware import readout_image
+from rcsim.export.c.library import c_library
 from rcsim.files import install
 from tests import toolchains
 from tests.devices import frames

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rcsim
 from rcsim import ESN, DelayLine, Fixed, Identity, Stack, Taps, devices
-from rcsim.export import onnx_model
+from rcsim.export.onnx.model import onnx_model
 from tests.bit_true import assert_graph_is_exact
 
 RANDOM = np.random.default_rng(0)

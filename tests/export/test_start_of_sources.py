@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import rcsim
 from rcsim import Fixed, devices
-from rcsim.export import verilog_core
+from rcsim.export.verilog.core import verilog_core
 from rcsim.files import install
 from tests import toolchains
 from tests.devices.boards import Board, compiled, written

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import rcsim
 from rcsim import DelayLine, Fixed, Regressor
-from rcsim.export.int8_activations import plan
+from rcsim.export.int8.activations import plan
 from rcsim.fixed.tables import Activation
 from rcsim.network import ACTIVATIONS
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import rcsim
 from rcsim import ESN, NVAR, AdditiveChi2, DelayLine, Fixed, Format, Identity, Parallel, RandomLayer, Stack, Taps
-from rcsim.export.onnx_limits import too_wide
+from rcsim.export.onnx.model import too_wide
 from rcsim.network.formats import OVERFLOWS, ROUNDINGS
 from rcsim.simulate import IntegerStepper
 from tests import oracle

@@ -10,8 +10,8 @@ import numpy as np
 from rcsim import toolchains
 from rcsim.export.artifact import Artifact
 from rcsim.export.description import describe, describe_codes
-from rcsim.export.int8_activations import table_of
-from rcsim.export.int8_graph import Add, Affine, AnyOperation, Function, Int8Step, Join, Multiply, Slice, Tensor
+from rcsim.export.int8.activations import table_of
+from rcsim.export.int8.graph import Add, Affine, AnyOperation, Function, Int8Step, Join, Multiply, Slice, Tensor
 from rcsim.network import Array, Format, Network, Signature
 
 _CODES = Format(8, 0, rounding="ties-even", overflow="saturate")

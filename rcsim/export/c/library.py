@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from rcsim.export import c_text, sources
+from rcsim.export import sources
 from rcsim.export.artifact import Artifact, Costs
-from rcsim.export.c_integer_stages import IntegerProgram
-from rcsim.export.c_program import enumerator, pointer
-from rcsim.export.c_stages import FloatProgram
+from rcsim.export.c import text
+from rcsim.export.c.program import FloatProgram, IntegerProgram, enumerator, pointer
 from rcsim.export.description import describe
 from rcsim.files import assets
 from rcsim.network import AnyNetwork, Array, Format, IntegerNetwork, IntegerProduct, Network, Signature, Taps, Units
@@ -49,9 +48,9 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
         last_inputs=network.state_size,
         has_start=start.any(),
         needs_reset=needs_reset,
-        types={role: c_text.type_name(kind) for role, kind in (types | {"index": program.index_type}).items()},
-        input_names=c_text.strings(description["inputs"]),
-        output_names=c_text.strings(description["outputs"]),
+        types={role: text.type_name(kind) for role, kind in (types | {"index": program.index_type}).items()},
+        input_names=text.strings(description["inputs"]),
+        output_names=text.strings(description["outputs"]),
         inputs=network.inputs,
         outputs=network.outputs,
         state_size=len(start),
@@ -62,9 +61,7 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
         result=pointer(program.result),
         places=[(pointer(place), place[2]) for place in program.places],
         steps=len(inputs),
-        vectors=[
-            c_text.array(f"rc_{part}", c_text.narrowed(values, f"the {part}")) for part, values in vectors.items()
-        ],
+        vectors=[text.array(f"rc_{part}", text.narrowed(values, f"the {part}")) for part, values in vectors.items()],
         **fixed,
     )
     arithmetic = ["rcsim_fixed.h", "rcsim_products.h"] if is_fixed else ["rcsim_float.h"]
@@ -90,7 +87,7 @@ def _ends(network: AnyNetwork, signal: np.dtype) -> dict[str, Array]:
     ends = {"input_offset": inputs.offset, "input_scale": inputs.scale}
     ends |= {"output_offset": outputs.offset, "output_scale": outputs.scale}
     if isinstance(network, Network):
-        ends = {part: c_text.narrowed(values, f"the {part.replace('_', ' ')}s") for part, values in ends.items()}
+        ends = {part: text.narrowed(values, f"the {part.replace('_', ' ')}s") for part, values in ends.items()}
         ends["input_rest"] = (ends["input_offset"] - inputs.offset).astype(np.float32)
     else:
         mean, _ = codes_of(inputs.apply(network.input_scaling.offset), network.input_format)
@@ -100,7 +97,7 @@ def _ends(network: AnyNetwork, signal: np.dtype) -> dict[str, Array]:
 
 def _integer_types(network: IntegerNetwork, fills: bool) -> dict[str, np.dtype]:
     def holding(*formats: Format) -> np.dtype:
-        return c_text.integer_type(min(each.lowest for each in formats), max(each.highest for each in formats))
+        return text.integer_type(min(each.lowest for each in formats), max(each.highest for each in formats))
 
     stages = [sources.as_units(stage) for stage in network.stages if not isinstance(stage, Taps)]
     entries = [stage.mix.operand for stage in stages if stage.table or stage.mix.offset.any()]
@@ -112,7 +109,7 @@ def _integer_types(network: IntegerNetwork, fills: bool) -> dict[str, np.dtype]:
     value = holding(Format(32, 0), network.input_format, network.readout.result)
     return {
         # The code for a gap lies below those of the inputs.
-        "value": np.promote_types(value, c_text.integer_type(network.input_format.lowest - fills, 0)),
+        "value": np.promote_types(value, text.integer_type(network.input_format.lowest - fills, 0)),
         "signal": holding(*(coding.format for coding in network.codings.values())),
         "entry": holding(Format(8, 0), *entries),
         # One bit is spare for what rounding adds.

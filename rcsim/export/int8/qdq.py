@@ -10,11 +10,10 @@ from onnx import TensorProto
 
 from rcsim.export.artifact import Artifact
 from rcsim.export.description import describe
-from rcsim.export.int8_activations import table_of
-from rcsim.export.int8_graph import UNIT, Add, Affine, AnyOperation, Function, Int8Step, Join, Multiply, Slice, Tensor
-from rcsim.export.onnx_gate import Gate, gate_state
-from rcsim.export.onnx_graph import Graph, checked_model
-from rcsim.export.onnx_stages import activate
+from rcsim.export.int8.activations import table_of
+from rcsim.export.int8.graph import UNIT, Add, Affine, AnyOperation, Function, Int8Step, Join, Multiply, Slice, Tensor
+from rcsim.export.onnx.graph import Gate, Graph, checked_model, gate_state
+from rcsim.export.onnx.stages import activate
 from rcsim.network import Array, Network, Signature
 
 _OPSET = 19

@@ -11,8 +11,8 @@ from scipy.linalg import toeplitz
 
 from rcsim import readouts, simulate
 from rcsim.data.sequences import Sequences
-from rcsim.export import int8_activations as activations
-from rcsim.export.int8_graph import (
+from rcsim.export.int8 import activations
+from rcsim.export.int8.graph import (
     HIGHEST,
     HIGHEST_WEIGHT,
     UNIT,

@@ -8,8 +8,7 @@ import numpy as np
 
 from rcsim.network.integer_network import AnyNetwork
 from rcsim.network.network import FEEDBACK, INPUT, Network
-from rcsim.network.scope import Scope
-from rcsim.network.stages import DelayLoop, Stage
+from rcsim.network.stages import DelayLoop, Scope, Stage
 
 BENCH_NOTE = (
     "The delay line's noise, gain_drift, dac_bits and scope_bits describe a bench, and are left out: "

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from rcsim.export import c_text, sources
+from rcsim.export import sources
 from rcsim.export.artifact import Artifact
-from rcsim.export.c_library import c_library, start_of
+from rcsim.export.c import text
+from rcsim.export.c.library import c_library, start_of
 from rcsim.export.description import describe
 from rcsim.files import assets
 from rcsim.network import AnyNetwork, Array, IntegerNetwork, Network, Signature
@@ -35,7 +36,7 @@ def firmware(network: AnyNetwork, signature: Signature, name: str, sequence: Arr
         reads=network.wiring[-1],
         features=network.readout.inputs,
         state_parts=_state_parts(network) if isinstance(network, IntegerNetwork) else None,
-        weight=c_text.type_name(_weight_type(network)),
+        weight=text.type_name(_weight_type(network)),
         **{part: bytes.fromhex(held[part]) for part in ("layers_hash", "readout_hash")},
     )
     return replace(library, content=sources.with_manifest(files, name, "firmware", held))
@@ -66,15 +67,15 @@ def readout_image(network: AnyNetwork, weight_bytes: int, value_bytes: int) -> b
     if isinstance(network, Network):
         parts = (network.output_scaling.scale, network.output_scaling.offset, network.readout.bias)
         values = np.concatenate([*parts, network.readout.weights.ravel()])
-        return c_text.narrowed(values, "the readout").astype("<f4").tobytes()
+        return text.narrowed(values, "the readout").astype("<f4").tobytes()
     readout, result = network.readout, network.readout.result
     weights = np.hstack([term.codes for term in readout.terms])
-    if c_text.narrowed(weights, "the readout").itemsize > weight_bytes:
+    if text.narrowed(weights, "the readout").itemsize > weight_bytes:
         raise ValueError(
             f"The board has room for readout weights of {8 * weight_bytes} bits, and these have more. "
             "Export the firmware again."
         )
-    if c_text.integer_type(result.lowest, result.highest).itemsize > value_bytes:
+    if text.integer_type(result.lowest, result.highest).itemsize > value_bytes:
         raise ValueError(
             f"The board sends outputs of {8 * value_bytes} bits with their sign, and these have more. "
             "Export the firmware again."
@@ -96,7 +97,7 @@ def _weight_type(network: AnyNetwork) -> np.dtype:
     if isinstance(network, Network):
         return np.dtype(np.float32)
     formats = [term.format for term in network.readout.terms]
-    return c_text.integer_type(min(each.lowest for each in formats), max(each.highest for each in formats))
+    return text.integer_type(min(each.lowest for each in formats), max(each.highest for each in formats))
 
 
 def _hash(value: Any) -> str:

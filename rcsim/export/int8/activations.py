@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rcsim.export.int8_graph import HIGHEST, UNIT, Add, Builder, Function, Multiply, Tensor
+from rcsim.export.int8.graph import HIGHEST, UNIT, Add, Builder, Function, Multiply, Tensor
 from rcsim.fixed import Span
 from rcsim.fixed.tables import Activation
 from rcsim.network import Array, Scaling

@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
-from onnx import GraphProto, ModelProto, TensorProto, helper
+import math
+from dataclasses import replace
+
+from onnx import GraphProto, ModelProto, TensorProto, helper, shape_inference
 
 from rcsim import checks
-from rcsim.export.artifact import Artifact
+from rcsim.export.artifact import Artifact, Costs, peak_memory
 from rcsim.export.description import describe
-from rcsim.export.onnx_costs import costs_of
-from rcsim.export.onnx_gate import Gate, gate_state
-from rcsim.export.onnx_graph import Graph, checked_model
-from rcsim.export.onnx_integer_stages import add_integer_stage
-from rcsim.export.onnx_integers import Arithmetic
-from rcsim.export.onnx_limits import notes, require_exact
-from rcsim.export.onnx_stages import add_stage
-from rcsim.network import FEEDBACK, INPUT, AnyNetwork, Distance, IntegerNetwork, Network, Signature
+from rcsim.export.onnx.arithmetic import LARGEST_CODE, Arithmetic
+from rcsim.export.onnx.graph import Gate, Graph, checked_model, gate_state
+from rcsim.export.onnx.integer_stages import add_integer_stage
+from rcsim.export.onnx.stages import add_stage
+from rcsim.network import (
+    FEEDBACK,
+    INPUT,
+    AnyNetwork,
+    Distance,
+    Format,
+    IntegerDelayLoop,
+    IntegerNetwork,
+    Network,
+    Signature,
+    names,
+)
 
 ONNX_TARGETS = ("onnx", "onnx-sequence")
 
 # The onnx package's defaults are too new for most toolchains.
 _OPSET = 17
 _IR_VERSION = 8
+
+# Weights and sums are split into parts, and can have any width.
+_WHOLE = ("inputs", "preactivation", "table", "states", "outputs")
 
 
 def onnx_model(network: AnyNetwork, signature: Signature, to: str) -> ModelProto:
@@ -112,3 +126,64 @@ def _finish(graph: Graph, network: AnyNetwork, signature: Signature, prefix: str
 
 def _state_size(network: AnyNetwork, signature: Signature) -> int:
     return network.state_size + (gate_state(signature, network.inputs) if isinstance(network, Network) else 0)
+
+
+def too_wide(network: IntegerNetwork) -> dict[str, tuple[Format, Format]]:
+    """By name, each format that is too wide, and the nearest one of the same range that is not."""
+    found = {}
+    for name, held_in in names.named_formats(network).items():
+        excess = held_in.word - held_in.signed - (LARGEST_CODE.bit_length() - 1)
+        if excess > 0 and name.split(".", name.startswith("stage"))[-1] in _WHOLE:
+            plain = held_in._without_modes()
+            found[name] = plain, replace(plain, word=plain.word - excess, fraction=plain.fraction - excess)
+    return found
+
+
+def require_exact(network: IntegerNetwork) -> None:
+    if found := too_wide(network):
+        listed = "; ".join(
+            f"{name} {given}, where the nearest is {nearest}" for name, (given, nearest) in found.items()
+        )
+        raise ValueError(
+            "An int32 graph is exact in every runtime only for signals of up to 24 bits, or 23 unsigned. "
+            f"This model has {listed}. Words of up to 20 bits always export."
+        )
+
+
+def notes(network: AnyNetwork) -> tuple[str, ...]:
+    if any(isinstance(stage, IntegerDelayLoop) and stage.mix.keep for stage in network.stages):
+        return (
+            "The delay line's filter is a Scan over its points, which is slow and for hosts only. "
+            "With spacing=inf it has none.",
+        )
+    return ()
+
+
+def costs_of(step: ModelProto) -> Costs:
+    """A runtime that fuses nodes needs less memory than this, which holds each tensor until its last use."""
+    graph = shape_inference.infer_shapes(step).graph
+    constants = sum(len(constant.raw_data) for constant in graph.initializer)
+    sizes = {
+        value.name: math.prod(shape) * helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type).itemsize
+        for value in (*graph.input, *graph.value_info, *graph.output)
+        if (shape := [dimension.dim_value for dimension in value.type.tensor_type.shape.dim])
+    }
+    nodes = [(list(node.input), list(node.output)) for node in graph.node]
+    memory = peak_memory(nodes, sizes, [value.name for value in graph.output])
+    return Costs(constants, memory, _multiplications(graph))
+
+
+def _multiplications(graph: GraphProto) -> int:
+    shapes = {constant.name: list(constant.dims) for constant in graph.initializer}
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        shapes[value.name] = [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
+    count = 0
+    for node in graph.node:
+        if node.op_type in ("Gemm", "MatMul", "Mul"):
+            count += math.prod(shapes[node.output[0]]) * (1 if node.op_type == "Mul" else shapes[node.input[0]][-1])
+        elif node.op_type == "Conv":
+            count += math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[1]][1:])
+        elif node.op_type == "Scan":
+            body = next(attribute.g for attribute in node.attribute if attribute.name == "body")
+            count += shapes[node.input[-1]][0] * sum(inner.op_type == "Mul" for inner in body.node)
+    return count

@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 from scipy.sparse import csr_array
 
-from rcsim.export.onnx_graph import Graph, sparse_rows
+from rcsim.export.onnx.graph import Graph, sparse_rows
 from rcsim.network import Array, Cast, Format
 
 _EXACT = 2**24

@@ -9,9 +9,9 @@ import numpy as np
 from onnx import TensorProto, helper
 from scipy.sparse import csr_array
 
-from rcsim.export.onnx_graph import Graph
-from rcsim.export.onnx_integers import Arithmetic, Codes, Parts, shifted
-from rcsim.export.onnx_stages import add_taps
+from rcsim.export.onnx.arithmetic import Arithmetic, Codes, Parts, shifted
+from rcsim.export.onnx.graph import Graph
+from rcsim.export.onnx.stages import add_taps
 from rcsim.network import (
     Array,
     Factor,

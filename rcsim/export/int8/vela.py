@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rcsim import checks, toolchains
 from rcsim.export.artifact import Artifact, Costs
-from rcsim.export.tflite import constants_in, operators_in
+from rcsim.export.int8.tflite import constants_in, operators_in
 from rcsim.files import PathLike, assets, read_profile
 
 _MACS = {"ethos-u55": (32, 64, 128, 256), "ethos-u65": (256, 512), "ethos-u85": (128, 256, 512, 1024, 2048)}

@@ -1,0 +1,1 @@
+"""C libraries, and firmware around them."""

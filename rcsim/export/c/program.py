@@ -1,0 +1,333 @@
+"""Each stage as constants and calls of the C runtime."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar, assert_never
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from rcsim.export.c import text
+from rcsim.export.sources import as_units
+from rcsim.network import (
+    FEEDBACK,
+    INPUT,
+    Array,
+    Cast,
+    Conv,
+    DelayLoop,
+    Dense,
+    Distance,
+    External,
+    Hadamard,
+    IntegerDelayLoop,
+    IntegerDense,
+    IntegerNetwork,
+    IntegerProduct,
+    IntegerRecurrent,
+    IntegerStage,
+    Product,
+    Recurrent,
+    Scope,
+    Spiking,
+    Stage,
+    Sum,
+    Taps,
+    Units,
+)
+from rcsim.network.network import Wired
+
+# Where a signal lies in the caller's struct, as an array and an offset, and its width.
+Place = tuple[str, int, int]
+
+Kind = TypeVar("Kind", bound=Stage | IntegerStage)
+
+SUMS = "state->sums"
+# These take several weights at once where the processor can.
+_PACKED = {"dense_int16": "pairs", "dense_int8": "fours"}
+
+
+def pointer(place: Place, further: int = 0) -> str:
+    name, offset, _ = place
+    return f"state->{name} + {offset + further}" if offset + further else f"state->{name}"
+
+
+class Program(ABC, Generic[Kind]):
+    """`stages` has the statements of each stage. They work in the struct's `sums`, `signals` and `values`."""
+
+    def __init__(self, network: Wired[Kind]) -> None:
+        self.constants: list[str] = []
+        self.stages: list[list[str]] = []
+        self.constant_bytes = self.multiplications = self.sums = self.signals = 0
+        self.index_type = np.min_scalar_type(max(network.inputs, *map(_largest_index, network.stages)))
+        self.has_maps = any(isinstance(stage, Distance | Hadamard | Conv) for stage in network.stages)
+        self._prefix = "rc_"
+
+        offsets = network.state_offsets
+        places = {INPUT: self._room(network.inputs), FEEDBACK: ("values", offsets[-1], network.outputs)}
+        for index, (stage, reads) in enumerate(zip(network.stages, network.wiring, strict=True)):
+            self._prefix = "rc_readout_" if stage is network.stages[-1] else f"rc_stage{index}_"
+            self.stages.append([])
+            state = ("values", offsets[index], stage.state_size)
+            places[index + 1] = self._stage(stage, [places[signal] for signal in reads], state)
+        self.places = [places[signal] for signal in range(len(network.stages))]
+        self._prefix, self.result = "rc_", places[len(network.stages)]
+        if network.has_feedback:
+            self._call("copy", pointer(places[FEEDBACK]), pointer(self.result), network.outputs, 1)
+
+    def constant(self, name: str, values: Array) -> str:
+        self.constants.append(text.array(self._prefix + name, values))
+        self.constant_bytes += values.nbytes
+        return self._prefix + name
+
+    @abstractmethod
+    def _stage(self, stage: Kind, sources: list[Place], state: Place) -> Place:
+        """Adds its constants and statements, and says where its output lies."""
+
+    def _taps(self, stage: Taps, sources: Sequence[Place], state: Place) -> Place:
+        result = self._copied(sources, stage.width)
+        if stage.state_size:
+            self._call("taps", pointer(result), stage.inputs, stage.delays, stage.stride, pointer(state))
+        return result
+
+    def _copied(self, sources: Sequence[Place], room: int) -> Place:
+        result, filled = self._room(room), 0
+        for source in sources:
+            self._call("copy", pointer(result, filled), pointer(source), source[2], 1)
+            filled += source[2]
+        return result
+
+    def _joined(self, sources: Sequence[Place]) -> Place:
+        return sources[0] if len(sources) == 1 else self._copied(sources, sum(width for _, _, width in sources))
+
+    def _indices(self, name: str, values: Array) -> str:
+        return self.constant(name, values.astype(self.index_type))
+
+    def _start(self, bias: Array) -> None:
+        self.sums, bias = max(self.sums, len(bias)), self._narrowed(bias, "biases")
+        if (bias == bias[0]).all():
+            self._call("fill", SUMS, len(bias), bias[0])
+        else:
+            self._call(f"start_{_kind(bias)}", SUMS, len(bias), self.constant("bias", bias))
+
+    def _product(self, number: int, matrix: Array | csr_array, source: Place, factor: Any) -> None:
+        """Sparse where that is smaller."""
+        sparse, (rows, columns) = csr_array(matrix, copy=True), matrix.shape
+        sparse.eliminate_zeros()
+        if not sparse.nnz:
+            return
+        weights, arguments = self._narrowed(sparse.data, "weights"), [SUMS, rows, factor, pointer(source)]
+        if weights.nbytes + (sparse.nnz + rows) * self.index_type.itemsize < rows * columns * weights.itemsize:
+            form, indices = "sparse", {"counts": np.diff(sparse.indptr), "columns": sparse.indices}
+            shape: list[Any] = [self._indices(f"{name}{number}", values) for name, values in indices.items()]
+        else:
+            form, weights, shape = "dense", sparse.toarray().astype(weights.dtype), [columns]
+        self.multiplications += weights.size
+        function = f"{form}_{_kind(weights)}"
+        self._call(_PACKED.get(function, function), *arguments, self.constant(f"weights{number}", weights), *shape)
+
+    def _unit(self, fields: dict[str, Any]) -> str:
+        return self._struct("rc_unit", "unit", fields)
+
+    def _struct(self, kind: str, name: str, fields: dict[str, Any]) -> str:
+        self.constants.append(text.struct(kind, self._prefix + name, fields))
+        return f"&{self._prefix}{name}"
+
+    def _units(self, unit: str, result: Place) -> Place:
+        self._call("units", unit, SUMS, pointer(result), result[2])
+        return result
+
+    def _delay_loop(self, stage: DelayLoop | IntegerDelayLoop, unit: str, factors: Array, line: Place) -> Place:
+        nodes, substeps, size = stage.width, stage.substeps, stage.state_size
+        self.multiplications += nodes * substeps * int(np.count_nonzero(factors))
+        self._call("delay_loop", unit, SUMS, nodes, substeps, *factors, pointer(line), size)
+        first = size - (nodes - 1) * substeps - 1
+        if substeps == 1:
+            return "values", line[1] + first, nodes
+        result = self._room(nodes)
+        self._call("copy", pointer(result), pointer(line, first), nodes, substeps)
+        return result
+
+    def _room(self, width: int) -> Place:
+        self.signals += width
+        return "signals", self.signals - width, width
+
+    def _narrowed(self, values: Array, kind: str) -> Array:
+        return text.narrowed(values, f"the {kind} of {self._prefix[3:-1]}")
+
+    def _call(self, function: str, *arguments: Any) -> None:
+        self.stages[-1].append(f"rc_{function}({', '.join(map(text.literal, arguments))})")
+
+
+def _largest_index(stage: Stage | IntegerStage) -> int:
+    if isinstance(stage, Hadamard):
+        return max(stage.width, stage.size)
+    return max(stage.width, stage.inputs) if isinstance(stage, Product | IntegerProduct) else stage.width
+
+
+def enumerator(name: str) -> str:
+    return "RC_" + name.upper().replace("-", "_")
+
+
+def _kind(values: Array) -> str:
+    return text.type_name(values.dtype).removesuffix("_t")
+
+
+class FloatProgram(Program[Stage]):
+    def _stage(self, stage: Stage, sources: list[Place], state: Place) -> Place:
+        match stage:
+            case Dense():
+                self._float_sums(stage.bias, stage.weights, sources)
+                unit = self._float_unit(stage.width, stage.activation, gain=stage.gain)
+                return self._units(unit, self._room(stage.width))
+            case Product():
+                self.sums, self.multiplications = max(self.sums, stage.width), self.multiplications + stage.width
+                factors = self._indices("left", stage.left), self._indices("right", stage.right)
+                self._call("multiply", SUMS, stage.width, pointer(self._joined(sources)), *factors)
+                return self._units(self._float_unit(stage.width, "identity"), self._room(stage.width))
+            case Distance():
+                return self._distance(stage, self._joined(sources))
+            case Hadamard():
+                return self._hadamard(stage, self._joined(sources))
+            case Conv():
+                return self._conv(stage, self._joined(sources))
+            case Recurrent():
+                self._float_sums(stage.bias, stage.input_weights, sources)
+                self._product(len(sources), stage.weights, state, np.float32(1))
+                return self._units(self._float_unit(stage.width, stage.activation, rate=stage.leak), state)
+            case DelayLoop():
+                stage.require_no_dac("C")
+                self._float_sums(np.full(stage.width, stage.phase), stage.input_gain * stage.mask, sources)
+                unit = self._float_unit(
+                    stage.width * stage.substeps,
+                    stage.nonlinearity,
+                    stage.exponent,
+                    stage.feedback_gain,
+                    1 - np.float32(stage.decay),
+                    None if stage.curve is None else stage.pieces("float32").T,
+                )
+                return self._delay_loop(stage, unit, np.array([1 - stage.blend, stage.blend], np.float32), state)
+            case External() | Scope() | Spiking():
+                raise stage.refusal("C")
+            case Taps():
+                return self._taps(stage, sources, state)
+            case _:
+                assert_never(stage)
+
+    def _distance(self, stage: Distance, source: Place) -> Place:
+        result = self._room(stage.width)
+        self.multiplications += stage.centres.size + stage.width
+        constants = self._floats(centres=stage.centres, gamma=stage.gamma).values()
+        self._call("distance", pointer(result), stage.width, pointer(source), stage.inputs, *constants)
+        return result
+
+    def _hadamard(self, stage: Hadamard, source: Place) -> Place:
+        result, self.sums = self._room(stage.width), max(self.sums, 2 * stage.size)
+        self.multiplications += len(stage.signs) * (stage.inputs + stage.size) + 3 * len(stage.scales)
+        fields: dict[str, Any] = {"inputs": stage.inputs, "size": stage.size, "frequencies": len(stage.scales)}
+        fields |= self._floats(signs=stage.signs, gaussian=stage.gaussian, scales=stage.scales)
+        fields |= {"gain": np.float32(stage.gain), "order": self._indices("order", stage.order)}
+        self._call("hadamard", pointer(result), pointer(source), self._struct("rc_fastfood", "map", fields), SUMS)
+        return result
+
+    def _conv(self, stage: Conv, source: Place) -> Place:
+        result, (count, rows, columns, channels) = self._room(stage.width), stage.filters.shape
+        self.multiplications += stage.width * stage.pool_rows * stage.pool_columns * stage.filters[0].size
+        fields: dict[str, Any] = {"channels": channels, "image_row": stage.columns * channels, "count": count}
+        fields |= {"filter_rows": rows, "filter_row": columns * channels, "takes_largest": int(stage.pooling == "max")}
+        fields |= {"pool_rows": stage.pool_rows, "pool_columns": stage.pool_columns}
+        fields |= {"rows": stage.shape[0], "columns": stage.shape[1], "unit": self._float_unit(0, stage.activation)}
+        fields |= self._floats(filters=stage.filters, bias=stage.bias)
+        self._call("conv", pointer(result), pointer(source), self._struct("rc_filters", "map", fields))
+        return result
+
+    def _floats(self, **arrays: Array) -> dict[str, str]:
+        return {name: self.constant(name, self._narrowed(values, name)) for name, values in arrays.items()}
+
+    def _float_sums(self, bias: Array, weights: Array, sources: Sequence[Place]) -> None:
+        self._start(bias)
+        matrices = np.hsplit(weights, np.cumsum([width for _, _, width in sources[:-1]], dtype=int))
+        for number, (matrix, source) in enumerate(zip(matrices, sources, strict=True)):
+            self._product(number, matrix, source, np.float32(1))
+
+    def _float_unit(
+        self,
+        count: int,
+        activation: str,
+        exponent: float = 1,
+        gain: float = 1,
+        rate: Any = 1,
+        curve: Array | None = None,
+    ) -> str:
+        self.multiplications += count * (int(gain != 1) + int(rate != 1) + int(curve is not None))
+        numbers = {"exponent": np.float32(exponent), "gain": np.float32(gain), "rate": np.float32(rate)}
+        table = {} if curve is None else {"curve": self.constant("curve", curve), "points": len(curve)}
+        return self._unit({"activation": enumerator(activation)} | numbers | table)
+
+
+class IntegerProgram(Program[IntegerStage]):
+    """`entry_type` holds every entry of a table, offset and zero."""
+
+    def __init__(self, network: IntegerNetwork, entry_type: np.dtype) -> None:
+        self._entry_type = entry_type
+        super().__init__(network)
+
+    def _stage(self, stage: IntegerStage, sources: list[Place], state: Place) -> Place:
+        match stage:
+            case Sum() | IntegerDense():
+                self._integer_sums(as_units(stage).sum, sources)
+                return self._units(self._integer_unit(as_units(stage), stage.width), self._room(stage.width))
+            case IntegerProduct():
+                self._integer_products(stage, self._joined(sources))
+                return self._units(self._integer_unit(as_units(stage), stage.width), self._room(stage.width))
+            case IntegerRecurrent():
+                self._integer_sums(stage.sum, [*sources, state])
+                return self._units(self._integer_unit(stage, stage.width), state)
+            case IntegerDelayLoop():
+                self._integer_sums(stage.sum, sources)
+                unit = self._integer_unit(stage, stage.width * stage.substeps)
+                return self._delay_loop(stage, unit, np.array(stage.line_factors), state)
+            case Taps():
+                return self._taps(stage, sources, state)
+            case _:
+                assert_never(stage)
+
+    def _integer_sums(self, total: Sum, sources: Sequence[Place]) -> None:
+        self._start(total.bias)
+        for number, (term, source) in enumerate(zip(total.terms, sources, strict=False)):
+            self._product(number, term.codes, source, 1 << total.shift(term))
+
+    def _integer_products(self, stage: IntegerProduct, source: Place) -> None:
+        self._start(stage.bias)
+        self.multiplications += stage.width
+        factors = []
+        for name, factor in zip(("left", "right"), stage.factors, strict=True):
+            fields = {"columns": self._indices(f"{name}_columns", factor.columns), "shift": factor.shift}
+            if factor.zero.any():
+                fields["zeros"] = self.constant(f"{name}_zeros", factor.zero.astype(self._entry_type))
+            factors.append(self._struct("rc_factor", name, fields))
+        self._call("add_products", SUMS, stage.width, 1 << stage.lift, pointer(source), *factors)
+
+    def _integer_unit(self, stage: Units, count: int) -> str:
+        fields: dict[str, Any] = {"preactivation": _cast(stage.sum.cast)}
+        table, mix = stage.table, stage.mix
+        if table:
+            interpolates = table.interpolate and table.shift > 0
+            self.multiplications += count * interpolates
+            fields |= {"entries": self.constant("table", table.entries.astype(self._entry_type))}
+            fields |= {"start": table.start, "span": table.span, "interpolates": int(interpolates)}
+            fields |= {"table": _cast(table.cast)}
+        if mix.offset.any():
+            offsets = mix.offset[:1] if isinstance(stage, IntegerDelayLoop) else mix.offset
+            fields["offsets"] = self.constant("offsets", offsets.astype(self._entry_type))
+        self.multiplications += 2 * count * bool(mix.keep)
+        return self._unit(fields | {"keep": mix.keep, "take": mix.take, "state": _cast(mix.cast)})
+
+
+def _cast(cast: Cast) -> dict[str, int]:
+    fields = {"shift": cast.shift} | dict(zip(("always", "if_negative", "if_odd"), cast.addends, strict=True))
+    fields |= {"lowest": cast.format.lowest, "highest": cast.format.highest}
+    fields["wraps"] = int(cast.format.overflow == "wrap")
+    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,1 @@
+"""ONNX graphs of float and of fixed-point networks."""

@@ -1,0 +1,1 @@
+"""Verilog cores of fixed-point networks."""
