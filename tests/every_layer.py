@@ -22,14 +22,26 @@ from rcsim import (
     Taps,
 )
 
+FED_BACK = ESN(30, feedback_scaling=0.05, spectral_radius=0.6)
+DELAY_LINE = DelayLine(21, nonlinearity="mackey-glass", spacing=0.2, shift=0, feedback_gain=0.5, mask="binary")
+SIDE_BY_SIDE = Parallel([Identity(), ESN(17, leak=0.5), Stack([RandomLayer(5), Taps(2)])])
+PRODUCTS = NVAR(2, order=3, stride=2)
+DISTANCES = Stack([Parallel([Identity(), Taps(3)]), Nystroem(17)])
+HADAMARD = Stack([Taps(19), Fastfood(30)], read="last")
+CONVOLUTION = Stack([Taps(20), RandomConv(3, image_shape=(5, 4, 2), size=2)], read="last")
+
+# Between them, these have each kind of stage. make test takes them through every back end, and make slow the others.
+QUICK = [FED_BACK, DELAY_LINE, SIDE_BY_SIDE, PRODUCTS, DISTANCES, HADAMARD, CONVOLUTION]
+WORD_LENGTHS = (8, 12, 16)
+
 EVERY_LAYER = [
     *(ESN(45, topology=name) for name in ("random", "ring", "line", "orthogonal", "small-world")),
     ESN(130, topology="jumps"),
     ESN(20, leak=0.3, density=1.0),
     *(ESN(20, activation=name, spectral_radius=0.5) for name in ("sigmoid", "relu", "sine", "identity")),
-    ESN(30, feedback_scaling=0.05, spectral_radius=0.6),
+    FED_BACK,
     DelayLine(37),
-    DelayLine(21, nonlinearity="mackey-glass", spacing=0.2, shift=0, feedback_gain=0.5, mask="binary"),
+    DELAY_LINE,
     DelayLine(9, nonlinearity="mackey-glass", exponent=7, spacing=1.0, shift=12, substeps=3),
     DelayLine(9, nonlinearity="mackey-glass", exponent=2.5, phase=0.8),
     DelayLine(20, nonlinearity="sine-squared", spacing=0.5, phase=0.3, substeps=1),
@@ -40,7 +52,7 @@ EVERY_LAYER = [
     Identity(),
     Stack([ESN(20), DelayLine(10), RandomLayer(8)]),
     Stack([Taps(3), ESN(20, feedback_scaling=0.02)], read="last"),
-    Parallel([Identity(), ESN(17, leak=0.5), Stack([RandomLayer(5), Taps(2)])]),
+    SIDE_BY_SIDE,
 ]
 
 EVERY_LAYER += [
@@ -53,7 +65,7 @@ EVERY_LAYER += [
 
 # These have a Product stage, which int8 cannot hold.
 MULTIPLYING = [
-    NVAR(2, order=3, stride=2),
+    PRODUCTS,
     RandomMaclaurin(21),
     Nystroem(6, kind="polynomial", degree=2),
     Stack([RandomLayer(3), AdditiveChi2()], read="last"),
@@ -61,10 +73,10 @@ MULTIPLYING = [
 
 FLOATS_ONLY = [
     RadialBasis(37),
-    Stack([Parallel([Identity(), Taps(3)]), Nystroem(17)]),
+    DISTANCES,
     Fastfood(70),
-    Stack([Taps(19), Fastfood(30)], read="last"),
-    Stack([Taps(20), RandomConv(3, image_shape=(5, 4, 2), size=2)], read="last"),
+    HADAMARD,
+    CONVOLUTION,
     Stack([Taps(15), RandomConv(18, image_shape=(5, 6), size=(2, 3), pool_size=(3, 2), pooling="max")], read="last"),
 ]
 
@@ -73,10 +85,28 @@ def name_of(layer):
     return "".join(repr(layer).split())
 
 
+def slow_unless(is_quick):
+    return () if is_quick else pytest.mark.slow
+
+
+def cases(layers):
+    """The layers as parameters, of which only those in QUICK are not slow."""
+    return [pytest.param(layer, id=name_of(layer), marks=slow_unless(layer in QUICK)) for layer in layers]
+
+
+def word_length_of(layer):
+    """The word lengths take turns, both among the quick layers and among all."""
+    return WORD_LENGTHS[(QUICK if layer in QUICK else EVERY_LAYER + MULTIPLYING).index(layer) % 3]
+
+
 def at_each_word_length(layers):
-    """Parameters of (layer, bits). The word lengths take turns in being the one that is not marked slow."""
+    """Parameters of (layer, bits). A layer in QUICK has one word length that is not slow."""
     return [
-        pytest.param((layer, bits), id=f"{bits}-{name_of(layer)}", marks=[pytest.mark.slow] * (turn != place % 3))
-        for place, layer in enumerate(layers)
-        for turn, bits in enumerate((8, 12, 16))
+        pytest.param(
+            (layer, bits),
+            id=f"{bits}-{name_of(layer)}",
+            marks=slow_unless(layer in QUICK and bits == word_length_of(layer)),
+        )
+        for layer in layers
+        for bits in WORD_LENGTHS
     ]

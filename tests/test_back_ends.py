@@ -1,6 +1,7 @@
 """Every layer through every back end."""
 
 import pickle
+from typing import get_args
 
 import numpy as np
 import onnx
@@ -10,14 +11,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx.reference import ReferenceEvaluator
 
 import rcsim
-from tests.every_layer import EVERY_LAYER, FLOATS_ONLY, MULTIPLYING, name_of
+from rcsim.network import DelayLoop, Dense, External, IntegerStage, Recurrent, Scope, Spiking, Stage, Taps
+from tests.every_layer import EVERY_LAYER, FLOATS_ONLY, MULTIPLYING, QUICK, cases
 
 RANDOM = np.random.default_rng(0)
 U = RANDOM.uniform(-1, 1, (2500, 2)) * [3, 0.01] + [10, 0]
 Y = np.column_stack([np.roll(U[:, 0], 2) * U[:, 1], 50 + U[:, 0] ** 2])
 
 
-@pytest.fixture(scope="module", params=EVERY_LAYER + MULTIPLYING + FLOATS_ONLY, ids=name_of)
+@pytest.fixture(scope="module", params=cases(EVERY_LAYER + MULTIPLYING + FLOATS_ONLY))
 def layer(request):
     return request.param
 
@@ -30,6 +32,18 @@ def model(request, layer):
 def assert_same(model, actual, expected, single=2e-4):
     tolerance = single if model.precision == "float32" else 1e-11
     assert_allclose((actual - expected) / Y.std(axis=0), 0, atol=tolerance)
+
+
+def test_the_quick_layers_have_every_kind_of_stage():
+    def stages(layers, precision):
+        models = [rcsim.Regressor(layer, precision=precision, random_state=1) for layer in layers if layer in QUICK]
+        return {type(stage) for model in models for stage in model.fit(U, Y).network_.stages}
+
+    # No target takes these, and the tests of their layers run them in the simulator.
+    simulated = {External, Scope, Spiking}
+    assert stages(EVERY_LAYER + MULTIPLYING + FLOATS_ONLY, "float32") == set(get_args(Stage)) - simulated
+    assert stages(EVERY_LAYER + MULTIPLYING, rcsim.Fixed(16)) == set(get_args(IntegerStage))
+    assert stages(EVERY_LAYER, "float32") == {Dense, DelayLoop, Recurrent, Taps}  # What int8 takes.
 
 
 @pytest.mark.parametrize("chunk", [1, 7, 1000])

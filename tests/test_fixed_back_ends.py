@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rcsim
 from tests.bit_true import assert_equals_apytypes, assert_graph_is_exact, with_extremes
-from tests.every_layer import EVERY_LAYER, MULTIPLYING, at_each_word_length, name_of
+from tests.every_layer import EVERY_LAYER, MULTIPLYING, at_each_word_length, cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning")
 
@@ -22,7 +22,7 @@ def trained(layer):
     return rcsim.Regressor(layer, rcsim.Ridge(0.1), precision="float64", random_state=1).fit(U, Y)
 
 
-@pytest.fixture(scope="module", params=EVERY_LAYER + MULTIPLYING, ids=name_of)
+@pytest.fixture(scope="module", params=cases(EVERY_LAYER + MULTIPLYING))
 def exact(request):
     return trained(request.param)
 

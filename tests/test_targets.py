@@ -12,7 +12,7 @@ from rcsim import layers
 from rcsim.network.formats import ROUNDINGS
 from tests import toolchains
 from tests.bit_true import with_extremes
-from tests.every_layer import EVERY_LAYER, FLOATS_ONLY, MULTIPLYING, at_each_word_length, name_of
+from tests.every_layer import EVERY_LAYER, FLOATS_ONLY, MULTIPLYING, at_each_word_length, cases, word_length_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning", "ignore:This file holds rows")
 
@@ -48,7 +48,7 @@ def trained(layer):
     return rcsim.Regressor(layer, rcsim.Ridge(0.1), random_state=1).fit(U, Y)
 
 
-@pytest.fixture(scope="module", params=EVERY_LAYER, ids=name_of)
+@pytest.fixture(scope="module", params=cases(EVERY_LAYER))
 def model(request):
     return trained(request.param)
 
@@ -92,15 +92,20 @@ def test_verilog_is_exact_and_passes_the_lint(fixed, tmp_path):
 
 @pytest.mark.needs("arm-none-eabi-gcc", "qemu-system-arm")
 def test_firmware_is_exact(model, tmp_path):
-    fixed = model.quantize(rcsim.Fixed((8, 12, 16)[EVERY_LAYER.index(model.layer) % 3]), U, Y)
+    fixed = model.quantize(rcsim.Fixed(word_length_of(model.layer)), U, Y)
     assert fixed.export(tmp_path, "firmware", HARD[:300], name="model").exact
 
 
 @pytest.mark.parametrize(
     "target",
-    [*RUNTIMES, case("firmware", "arm-none-eabi-gcc", "qemu-system-arm"), case("verilog", "verilator", multipliers=2)],
+    [
+        *RUNTIMES,
+        case("c", "cc"),
+        case("firmware", "arm-none-eabi-gcc", "qemu-system-arm"),
+        case("verilog", "verilator", multipliers=2),
+    ],
 )
-@pytest.mark.parametrize("layer", MULTIPLYING, ids=name_of)
+@pytest.mark.parametrize("layer", cases(MULTIPLYING))
 def test_integer_products_are_exact(layer, target, tmp_path):
     precision = rcsim.Fixed((16, 8, 12)[MULTIPLYING.index(layer) % 3])
     model = rcsim.Regressor(layer, precision=precision, random_state=1).fit(U, Y)
@@ -109,7 +114,7 @@ def test_integer_products_are_exact(layer, target, tmp_path):
 
 
 @pytest.mark.parametrize("target", [*RUNTIMES, case("c", "cc", "gcc")])
-@pytest.mark.parametrize("layer", EVERY_LAYER + MULTIPLYING + FLOATS_ONLY, ids=name_of)
+@pytest.mark.parametrize("layer", cases(EVERY_LAYER + MULTIPLYING + FLOATS_ONLY))
 def test_floats_agree_within_a_thousandth_of_a_standard_deviation(layer, target, tmp_path):
     (to, settings), model = target, trained(layer)
     report = model.export(tmp_path / "model", to, U, tolerance=1e-3, **settings)
