@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from rcsim.studies.search import tune
     from rcsim.studies.sweeps import sweep
     from rcsim.studies.word_lengths import word_length_study
-    from rcsim.tables.table_files import read_table
+    from rcsim.tables.reading import read_table
 
 __all__ = [
     "BPDC",
@@ -101,7 +101,7 @@ sys.meta_path.append(Finder())
 _MODULES = ("analysis", "bench", "datasets", "devices", "metrics")
 # Every other name is a layer.
 _HOMES = {
-    "tables.table_files": ("read_table",),
+    "tables.reading": ("read_table",),
     "estimators": ("Classifier", "Regressor", "average", "load"),
     "estimators.export_report": ("ExportError",),
     "estimators.overflows": ("OverflowWarning",),

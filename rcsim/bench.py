@@ -18,9 +18,9 @@ from rcsim.devices.bench.waveforms import Plan, Waveform
 from rcsim.devices.connecting import default_settings, require_known
 from rcsim.network import Array
 from rcsim.studies.twin import Twin, fit_twin
+from rcsim.tables.reading import read_table
 from rcsim.tables.sources import default_inputs
-from rcsim.tables.table_files import read_table
-from rcsim.tables.tables import load_table
+from rcsim.tables.text_tables import load_table
 
 __all__ = [
     "Alignment",

@@ -10,6 +10,11 @@ from typing import Any
 # For each module that is gone, the one that has its classes now. None stands for classes that are gone too: their
 # fields then arrive in a `SimpleNamespace`, from which the object that held them takes what it needs.
 MOVED: dict[str, str | None] = {
+    "rcsim.layers.autoencoder": "rcsim.layers.feedforward",
+    "rcsim.layers.chi_squared": "rcsim.layers.feature_maps",
+    "rcsim.layers.convolution": "rcsim.layers.feedforward",
+    "rcsim.layers.fourier": "rcsim.layers.feature_maps",
+    "rcsim.layers.polynomial": "rcsim.layers.feature_maps",
     "rcsim.network.integer_products": "rcsim.network.integer_stages",
     "rcsim.network.maps": "rcsim.network.stages",
     "rcsim.network.scope": "rcsim.network.stages",

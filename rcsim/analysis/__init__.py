@@ -1,11 +1,16 @@
 """What a reservoir can compute, from its states alone, simulated or measured; and how stable a fitted model is."""
 
-from rcsim.analysis.capacities import MemoryCapacity, ProcessingCapacity, memory_capacity, processing_capacity
-from rcsim.analysis.dynamics import forgetting_time, lyapunov_exponent
+from rcsim.analysis.dynamics import NotApplicable, forgetting_time, lyapunov_exponent, state_entropy
 from rcsim.analysis.echo_state import SchurTest, largest_singular_value, schur_test, spectral_radius
-from rcsim.analysis.entropy import state_entropy
-from rcsim.analysis.models import NotApplicable
-from rcsim.analysis.ranks import generalisation_rank, kernel_rank, singular_values
+from rcsim.analysis.states import (
+    MemoryCapacity,
+    ProcessingCapacity,
+    generalisation_rank,
+    kernel_rank,
+    memory_capacity,
+    processing_capacity,
+    singular_values,
+)
 
 __all__ = [
     "MemoryCapacity",

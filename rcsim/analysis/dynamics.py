@@ -1,4 +1,7 @@
-"""How two runs of a model under one input meet or part. Both are the simulator's, so any wiring of stages will do."""
+"""What a fitted model does under an input: how two of its runs meet or part, and how widely its units spread.
+
+The runs are the simulator's, so any wiring of stages will do.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +9,68 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import norm
+from scipy.ndimage import gaussian_filter1d
 
 from rcsim import checks, progress
-from rcsim.analysis import runs
-from rcsim.analysis.models import Model, NotApplicable, drive, dynamical
-from rcsim.network import Array, Network, Recurrent, Spiking, Taps
+from rcsim.analysis.states import first_row, matrix
+from rcsim.data.sequences import as_inputs
+from rcsim.network import AnyNetwork, Array, Network, Recurrent, Signature, Spiking, Taps, without_bench
 
 _FEWEST_STEPS = 20
 _COLD_STARTS = 4
 # A nudge as a share of the state: small enough to move linearly, and half of float64's digits above its rounding.
 _NUDGE = 1e-8
 _STEPS_A_REPORT = 1024
+
+_BINS_A_KERNEL = 8
+_VALUES_AT_ONCE = 2**18
+
+
+class NotApplicable(ValueError):
+    """The measure is not defined for this model, or cannot be taken on this input."""
+
+
+class Model(Protocol):
+    """A fitted estimator."""
+
+    network_: AnyNetwork
+    signature_: Signature
+    probe_: Array
+
+    def transform(self, X: Any) -> Any: ...
+
+
+def simulated(model: Model) -> AnyNetwork:
+    if not hasattr(model, "network_"):
+        found = "not fitted yet: call fit first" if hasattr(model, "fit") else f"a {type(model).__name__}"
+        raise ValueError(f"The model must be a fitted Regressor or Classifier, but it is {found}.")
+    if model.network_.externals:
+        raise NotApplicable(
+            "The reservoir is hardware, whose weights and state cannot be read or set. "
+            "state_entropy and the capacities take its measured states."
+        )
+    return model.network_
+
+
+def dynamical(model: Model) -> Network:
+    """The network, without the bench around a delay line, if it has a state of real numbers."""
+    network = without_bench(simulated(model))
+    if not network.state_size:
+        raise NotApplicable("The model has no state: each output depends on its own input alone.")
+    if not isinstance(network, Network):
+        raise NotApplicable(
+            "The model is in fixed point, where rounding can keep two runs apart for ever. Analyse the float model."
+        )
+    return network
+
+
+def drive(model: Model, X: Any) -> Array:
+    """The raw inputs, by default the model's generated ones. Several sequences are joined end to end."""
+    return as_inputs(model.probe_ if X is None else X, model.network_.inputs, model.signature_).values
 
 
 def forgetting_time(model: Model, X: Any = None, *, threshold: float = 1e-3) -> int | None:
@@ -56,7 +106,7 @@ def lyapunov_exponent(model: Model, X: Any = None, *, washout: int | str = "auto
     network = dynamical(model)
     _require_smooth(network)
     inputs = drive(model, X)
-    _enough(inputs, first := runs.first_row(washout, len(inputs)))
+    _enough(inputs, first := first_row(washout, len(inputs)))
     pair, random, exponents = _Pair(network, inputs), np.random.default_rng(0), [-math.inf]
     for parts in _independent_parts(network):
         pair.restart(0)
@@ -167,3 +217,49 @@ def _require_smooth(network: Network) -> None:
                 f"The units of stage {index} jump, so the growth of a tiny difference says nothing about chaos. "
                 "The forgetting time does."
             )
+
+
+def state_entropy(source: Any, X: Any = None, *, kernel: float = 0.3, washout: int | str = "auto") -> float:
+    """The mean over the steps of Renyi's quadratic entropy of the units' values, -log(mean of K(x_i - x_j)), in nats.
+
+    `source` is states, (steps, units), or a fitted model, whose layer then runs over `X` or its `probe_`. K is the
+    normal density whose deviation is `kernel` times that of the step's values. The first `washout` steps are left
+    out: by default a tenth, at most 200. The measure is that of Ozturk, Xu and Principe (2007).
+    """
+    kernel = checks.number("kernel", kernel, 0.01, 10)
+    if hasattr(source, "fit"):
+        simulated(source)
+        source = source.transform(drive(source, X))
+    elif X is not None:
+        raise ValueError("X is the input for a model, but states were given. Leave X out.")
+    states = matrix("states", source)
+    kept = states[(first := first_row(washout, len(states))) :]
+    if not len(kept):
+        raise ValueError(f"A washout of {first} leaves none of the {len(states)} steps. Lower it.")
+    if states.shape[1] < 2:
+        raise NotApplicable("The state entropy compares the units with one another, and here is only one.")
+    varied = np.flatnonzero(np.ptp(kept, axis=1))
+    if not len(varied):
+        raise NotApplicable("All units have the same value at every step, so they have no entropy.")
+    if flat := len(kept) - len(varied):
+        message = f"The state entropy leaves out {flat:,} of {len(kept):,} steps, at which all units have one value."
+        progress.warn(RuntimeWarning(message))
+    count = max(1, _VALUES_AT_ONCE // max(states.shape[1], round(_BINS_A_KERNEL / kernel)))
+    parts = [_entropies(kept[varied[start : start + count]], kernel) for start in range(0, len(varied), count)]
+    return float(np.concatenate(parts).mean())
+
+
+def _entropies(states: Array, kernel: float) -> Array:
+    """By way of a fine histogram of each row, which costs N where the pairs would cost N squared."""
+    ranges = np.ptp(states, axis=1, keepdims=True)
+    shares = (states - states.min(axis=1, keepdims=True)) / ranges
+    bin_width = kernel * shares.std(axis=1, keepdims=True) / _BINS_A_KERNEL
+    upper, places = np.modf(shares / bin_width)
+    bins = int(places.max()) + 2
+    lower = (places.astype(np.int64) + bins * np.arange(len(states))[:, None]).ravel()
+    counts = np.bincount(lower, 1 - upper.ravel(), len(states) * bins)
+    counts += np.bincount(lower + 1, upper.ravel(), len(states) * bins)
+    mass = counts.reshape(-1, bins) / states.shape[1]
+    # Sharing two values between their bins adds a third of a bin squared to the variance of their difference.
+    smoothed = gaussian_filter1d(mass, math.sqrt(_BINS_A_KERNEL**2 - 1 / 3), mode="constant", truncate=6)
+    return np.log(bin_width * ranges)[:, 0] - np.log((mass * smoothed).sum(axis=1))

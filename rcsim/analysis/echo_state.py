@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from scipy.sparse import csr_array, eye_array
+import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal
+from scipy.sparse import csr_array, diags_array, eye_array
 
 from rcsim import checks
-from rcsim.analysis import norms
-from rcsim.analysis.models import Model, NotApplicable, dynamical
-from rcsim.network import Recurrent, Taps
+from rcsim.analysis.dynamics import Model, NotApplicable, dynamical
+from rcsim.network import Array, Recurrent, Taps
 
 _STEEPEST_SLOPE = {"tanh": 1.0, "sigmoid": 0.25, "relu": 1.0, "sine": 1.0, "identity": 1.0}
 # A norm is found from below, and a ring of weight 1 must not pass by a rounding error.
 _MARGIN = 1e-5
 # A leak crowds the outermost eigenvalues together, and to find them may take the dense matrix.
 _LEAKY_EXACT_UP_TO = 1000
+
+_LANCZOS_STEPS = 1000
+_SWEEPS = 50
+# Each step of the search for the best scaling decomposes the dense matrix.
+_SEARCHED_UP_TO = 200
 
 
 @dataclass(frozen=True)
@@ -32,12 +38,12 @@ class SchurTest:
 
 def spectral_radius(model: Model, *, stage: int | None = None) -> float:
     """The largest modulus of an eigenvalue of W: in the reservoir `network_.stages[stage]`, or in any."""
-    return max(norms.radius(each.weights) for each in _reservoirs(model, stage))
+    return max(radius(each.weights) for each in _reservoirs(model, stage))
 
 
 def largest_singular_value(model: Model, *, stage: int | None = None) -> float:
     """The most by which W stretches a state: in the reservoir `network_.stages[stage]`, or in any."""
-    return max(norms.norm(each.weights) for each in _reservoirs(model, stage))
+    return max(norm(each.weights) for each in _reservoirs(model, stage))
 
 
 def schur_test(model: Model, *, stage: int | None = None) -> SchurTest:
@@ -61,13 +67,13 @@ def _tested(stage: Recurrent) -> SchurTest:
     if stage.activation not in _STEEPEST_SLOPE:
         raise NotApplicable(f"The Schur test needs a bounded slope, which {stage.activation} units do not have.")
     leak, is_linear = stage.leak, stage.activation == "identity"
-    gain = _STEEPEST_SLOPE[stage.activation] * (norms.radius if is_linear else norms.scaled_norm)(stage.weights)
+    gain = _STEEPEST_SLOPE[stage.activation] * (radius if is_linear else scaled_norm)(stage.weights)
     contraction = 1 - leak + leak * gain
     if is_linear and leak < 1 and gain >= 1 - _MARGIN:
         if stage.width > _LEAKY_EXACT_UP_TO:
             return SchurTest(contraction, passed=False, is_exact=False)
         # The leak pulls the eigenvalues toward 1, which brings those of the left half plane inward.
-        contraction = norms.radius(csr_array((1 - leak) * eye_array(stage.width) + leak * stage.weights))
+        contraction = radius(csr_array((1 - leak) * eye_array(stage.width) + leak * stage.weights))
     return SchurTest(contraction, contraction < 1 - leak * _MARGIN, is_linear)
 
 
@@ -87,3 +93,112 @@ def _reservoirs(model: Model, stage: int | None) -> list[Recurrent]:
         kind = type(stages[stage]).__name__
         raise NotApplicable(f"Stage {stage} is a {kind}. Those with recurrent weights are {list(found)}.")
     return [found[stage]]
+
+
+def radius(matrix: csr_array) -> float:
+    # The layers bring scikit-learn, which the analysis of measured states does not wait for.
+    from rcsim.layers.spectrum import spectral_radius
+
+    return _uniform_gain(matrix) or spectral_radius(matrix, is_strict=True)
+
+
+def norm(matrix: csr_array) -> float:
+    """The largest singular value, by the Lanczos iteration on W'W. Only the value is wanted, so no basis is kept."""
+    if not (unit := np.abs(matrix.data).max(initial=0.0)):
+        return 0.0
+    forward = matrix / unit
+    backward, vector = forward.T.tocsr(), _random_direction(matrix)
+    previous, diagonal, beside, largest = 0 * vector, [], [0.0], 0.0
+    for step in range(1, _LANCZOS_STEPS + 1):
+        image = backward @ (forward @ vector) - beside[-1] * previous
+        diagonal.append(vector @ image)
+        image -= diagonal[-1] * vector
+        rest = float(np.linalg.norm(image))
+        is_complete = rest <= 1e-12 * max(diagonal[0], largest)
+        if is_complete or step % 20 == 0:
+            before = largest
+            largest = eigvalsh_tridiagonal(diagonal, beside[1:], select="i", select_range=(step - 1, step - 1))[0]
+            if is_complete or largest - before <= 1e-12 * largest:
+                break
+        previous, vector = vector, image / rest
+        beside.append(rest)
+    return float(unit * np.sqrt(largest))
+
+
+def scaled_norm(matrix: csr_array) -> float:
+    """The least norm of D W D^-1 that is found over the positive diagonal D. Any D gives a valid bound.
+
+    A scaling can make the links between strongly connected parts as weak as it likes, so each part counts alone.
+    """
+    from rcsim.layers.spectrum import largest_over_parts
+
+    return largest_over_parts(matrix, _connected_norm)
+
+
+def _connected_norm(matrix: csr_array) -> float:
+    # For one cycle, for weights of one sign and for a rotation, the best scaling reaches the spectral radius.
+    if matrix.nnz == matrix.shape[0] or matrix.data.min() >= 0 or matrix.data.max() <= 0:
+        return radius(abs(matrix))
+    if gain := _uniform_gain(matrix):
+        return gain
+    balanced = _balanced(matrix)
+    bounds = [norm(matrix), norm(balanced), _radius_of_moduli(balanced)]
+    if matrix.shape[0] <= _SEARCHED_UP_TO:
+        bounds.append(_searched(balanced.toarray()))
+    return min(bounds)
+
+
+def _uniform_gain(matrix: csr_array) -> float:
+    """The gain of a multiple of an orthogonal matrix, else 0. No iteration could pick among its eigenvalues."""
+    vector = _random_direction(matrix)
+    image = matrix.T @ (matrix @ vector)
+    square = vector @ image
+    return float(np.sqrt(square)) if np.linalg.norm(image - square * vector) < 1e-12 * square else 0.0
+
+
+def _balanced(matrix: csr_array) -> csr_array:
+    """Scaled until each unit's row is as long as its column (Osborne 1960), which makes the sum of squares least."""
+    squares, weight = (matrix / np.abs(matrix.data).max()).power(2), np.ones(matrix.shape[0])
+    tiny = np.finfo(float).tiny
+    for _ in range(_SWEEPS):
+        rows, columns = weight * (squares @ (1 / weight)), (squares.T @ weight) / weight
+        weight *= np.clip((columns + tiny) ** 0.25 / (rows + tiny) ** 0.25, 0.1, 10)
+    return csr_array(diags_array(weight**0.5) @ matrix @ diags_array(weight**-0.5))
+
+
+def _radius_of_moduli(matrix: csr_array) -> float:
+    """From above: no eigenvalue of |W| exceeds the most by which it stretches an entry of a positive vector."""
+    moduli, vector = abs(matrix), np.ones(matrix.shape[0])
+    for _ in range(_SWEEPS):
+        image = moduli @ vector
+        vector += image / image.max()
+        vector /= vector.max()
+    return float((moduli @ vector / vector).max())
+
+
+def _searched(matrix: Array) -> float:
+    """The norm is convex in log D but has corners, so a high Schatten norm is minimised in its place."""
+    from scipy.optimize import minimize
+
+    least = np.inf
+
+    def smooth(logs: Array, power: float) -> tuple[float, Array]:
+        nonlocal least
+        scaled = matrix * np.exp(logs[:, None] - logs)
+        squares, right = np.linalg.eigh(scaled.T @ scaled)
+        least = min(least, np.sqrt(squares[-1]))
+        ratios = np.maximum(squares / squares[-1], 0)
+        total, shares = (ratios**power).sum(), ratios ** (power - 1)
+        slope = (scaled @ right) ** 2 @ shares / squares[-1] - right**2 @ (shares * ratios)
+        return (np.log(squares[-1]) + np.log(total) / power) / 2, slope / total
+
+    logs = np.zeros(len(matrix))
+    for power in (16, 256):
+        limits = [(-30, 30)] * len(logs)
+        logs = minimize(smooth, logs, (power,), "L-BFGS-B", jac=True, bounds=limits, options={"maxfun": 25}).x
+    return float(least)
+
+
+def _random_direction(matrix: csr_array) -> Array:
+    vector = np.random.default_rng(0).normal(size=matrix.shape[0])
+    return vector / np.linalg.norm(vector)

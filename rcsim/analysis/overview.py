@@ -6,10 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rcsim.analysis.dynamics import forgetting_time, lyapunov_exponent
+from rcsim.analysis.dynamics import Model, forgetting_time, lyapunov_exponent, state_entropy
 from rcsim.analysis.echo_state import largest_singular_value, schur_test, spectral_radius
-from rcsim.analysis.entropy import state_entropy
-from rcsim.analysis.models import Model
 
 MEASURES: dict[str, Callable[[Model], Any]] = {
     "spectral_radius": spectral_radius,

@@ -83,7 +83,7 @@ def demo(
 def _require_own(table: Path, first: float, force: bool) -> None:
     """An earlier demo shows by its table. Without that, models and graphs of the same names are the user's."""
     from rcsim.export.artifact import GRAPH
-    from rcsim.overwriting import Kind, require_replaceable
+    from rcsim.files import Kind, require_replaceable
     from rcsim.store import MODEL
 
     def is_own(path: Path) -> bool:

@@ -9,7 +9,7 @@ from typer import Option
 from rcsim.cli import collector, options, terminal
 
 if TYPE_CHECKING:
-    from rcsim.analysis.models import Model
+    from rcsim.analysis.dynamics import Model
     from rcsim.analysis.overview import Overview
 
 # The analysis takes a few seconds at these sizes, and beyond them it has to be asked for.

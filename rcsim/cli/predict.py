@@ -50,7 +50,7 @@ def predict(
     from rcsim.cli.working import working
     from rcsim.data.stored import Address
     from rcsim.estimators import load
-    from rcsim.overwriting import Kind, require_replaceable
+    from rcsim.files import Kind, require_replaceable
     from rcsim.tables.writing import save_csv, save_npy, write_csv
 
     if future is not None and forecast is None:

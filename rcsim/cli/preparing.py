@@ -19,8 +19,7 @@ from rcsim.cli.working import working
 from rcsim.data.recordings import Recordings
 from rcsim.data.stored import Address
 from rcsim.estimators import Classifier, Regressor, unlabelled
-from rcsim.files import replacing_all
-from rcsim.overwriting import Kind
+from rcsim.files import Kind, replacing_all
 from rcsim.studies import specs
 from rcsim.studies.holdout import Holdout, why_order_matters
 from rcsim.studies.scoring import Model

@@ -16,12 +16,12 @@ from rcsim.cli.options import Reading
 from rcsim.data.recordings import Recordings
 from rcsim.data.stored import Address
 from rcsim.estimators import Estimator
+from rcsim.files import Kind, require_replaceable
 from rcsim.network import Signature
-from rcsim.overwriting import Kind, require_replaceable
 from rcsim.tables.array_tables import ArrayTable
 from rcsim.tables.collecting import collect
 from rcsim.tables.sources import Source, default_inputs, files_in, loaded, read_sources
-from rcsim.tables.tables import Table
+from rcsim.tables.table import Table
 
 
 def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "This command") -> list[Source]:

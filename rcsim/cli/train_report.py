@@ -17,9 +17,7 @@ from rcsim.studies.splits import class_codes
 from rcsim.studies.tasks import Task
 
 if TYPE_CHECKING:
-    from rcsim.reports.classification import Classification
-    from rcsim.reports.regression import Regression
-    from rcsim.reports.states import States
+    from rcsim.reports.training import Classification, Regression, States
 
 # The states are run for at most so many steps, values and sequences.
 _STEPS, _VALUES, _SEQUENCES = 2000, 4_000_000, 8
@@ -61,8 +59,7 @@ def page(model: Model, task: Task, outcome: Outcome | None, facts: Mapping[str, 
 
 
 def _result(model: Model, exam: Exam, outcome: Outcome, is_in_order: bool) -> Regression | Classification:
-    from rcsim.reports.classification import Classification
-    from rcsim.reports.regression import Regression
+    from rcsim.reports.training import Classification, Regression
 
     signature, answers, steps = model.signature_, exam.answers(model), None
     if is_in_order and not signature.pool:
@@ -77,7 +74,7 @@ def _result(model: Model, exam: Exam, outcome: Outcome, is_in_order: bool) -> Re
 
 def _states(model: Model, train: Recordings, is_series: bool) -> States:
     from rcsim.reports.pages import evenly
-    from rcsim.reports.states import States
+    from rcsim.reports.training import States
 
     assert train.targets is not None
     inputs, most = train.inputs, max(2, min(_STEPS, _VALUES // model.network_.readout.inputs))

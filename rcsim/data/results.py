@@ -14,10 +14,9 @@ import numpy as np
 from rcsim import checks
 from rcsim.data import stored
 from rcsim.data.sequences import Sequences
-from rcsim.files import PathLike, replacing
+from rcsim.files import Kind, PathLike, replacing, require_replaceable
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, block_length, blocks, cut, slices
-from rcsim.overwriting import Kind, require_replaceable
 
 
 def delivered(

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rcsim.data import dates
-from rcsim.data.cells import GAPS, UNIT, Kind, mostly
+from rcsim.data.cells import GAPS, UNIT, Kind, in_seconds, mostly
 
 _SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _SECONDS |= {"\u03bcs": 1e-6, "min": 60.0, "h": 3600.0, "sekunden": 1.0}
@@ -147,12 +146,12 @@ def stated_interval(settings: list[list[str]]) -> float | None:
 def as_times(column: pd.Series) -> NDArray[np.float64]:
     """Numbers as they are; dates and clock times in seconds, with NaN for one that cannot be read."""
     if holds(column, "date"):
-        return dates.seconds(column)
+        return in_seconds(column)
     times = as_floats(column)
     if column.dtype.kind == "i" and re.fullmatch(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?", first := str(column.iloc[0])):
         # 20240102120000 is a date, if all the others are too.
         digits = column.astype(str).str.ljust(14, "0")
-        seconds = dates.seconds(digits.str[:8] + "T" + digits.str[8:])
+        seconds = in_seconds(digits.str[:8] + "T" + digits.str[8:])
         return seconds if len(first) == len(str(column.iloc[-1])) and np.isfinite(seconds).all() else times
     return np.where(np.isfinite(times), times, np.nan)
 

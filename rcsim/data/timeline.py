@@ -1,8 +1,9 @@
-"""What time stamps say of their rows: their order, where a run starts anew, and whether they are one series."""
+"""What time stamps say of their rows: their order, where a run restarts, and whether they are one even series."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,9 @@ _NEAR_START = 0.1
 _JITTER = 0.6
 # A pause of more steps than this leaves a reservoir's state unrelated to the rows that follow.
 _LONG_PAUSE = 10
+
+# A step that is off the usual one by half of it is uneven. Months, of 28 to 31 days, are not.
+_SLACK = 0.5
 
 
 def stamps(column: pd.Series, others: Iterable[pd.Series]) -> Array:
@@ -137,3 +141,49 @@ def interleaved(times: Array, values: Array) -> tuple[int, int] | None:
         alternates = (3 + 300 / len(rows)) * square(np.diff(rows, axis=0)) < near
         columns = np.flatnonzero(alternates & (near > 0.6 * spread))
     return (count, int(columns[0])) if len(columns) else None
+
+
+@dataclass(frozen=True)
+class TimeFault:
+    """What time does, first after that row of that sequence. Rows count from 1."""
+
+    what: str
+    count: int
+    sequence: int
+    row: int
+
+    def described(self, of: str = "") -> str:
+        times = f" {self.count:,} times, first" if self.count > 1 else ""
+        return f"Time {self.what}{times} after row {self.row:,}{of and f' of {of}'}"
+
+
+def time_fault(times: Array | None, lengths: Array) -> TimeFault | None:
+    """Of the first sequence whose stamps are unsorted or uneven."""
+    for sequence, own in enumerate(() if times is None else np.split(times, np.cumsum(lengths)[:-1])):
+        with np.errstate(all="ignore"):
+            what, rows = _odd_steps(own)
+        if len(rows):
+            return TimeFault(what, len(rows), sequence, int(rows[0]) + 1)
+    return None
+
+
+def _odd_steps(times: Array) -> tuple[str, Array]:
+    steps = np.diff(times)
+    if (steps < 0).any() or not (steps > 0).any():
+        return "runs backwards", np.flatnonzero(steps < 0)
+    usual = np.quantile(steps[steps > 0], 0.5, method="lower")
+    odd = np.flatnonzero((steps > (1 + _SLACK) * usual) | (steps < (1 - _SLACK) * usual))
+    if not len(odd) or _are_rounded(times, steps, len(odd)):
+        return "", odd[:0]
+    kinds = {"jumps": steps[odd] > usual, "stands still": steps[odd] == 0}
+    return next((what for what, is_so in kinds.items() if is_so.all()), "takes an uneven step"), odd
+
+
+def _are_rounded(times: Array, steps: Array, odd: int) -> bool:
+    """Even times that were rounded to a tick stay within one tick of a straight line. So does one missing row."""
+    tick = np.ptp(steps)
+    if odd < max(4, len(steps) / 50) or not tick <= 1.01 * steps[steps > 0].min():
+        return False
+    places = np.arange(len(times))
+    slope = np.polynomial.polynomial.polyfit(places, times - times[0], 1)[1]
+    return bool(np.ptp(times - times[0] - slope * places) <= 1.25 * tick)

@@ -15,10 +15,9 @@ from rcsim import progress
 from rcsim.data.sequences import as_sequences
 from rcsim.devices import agreement
 from rcsim.devices.driver import Driver, Model
-from rcsim.files import PathLike
+from rcsim.files import PathLike, require_replaceable
 from rcsim.network import Array, Device, DeviceError
 from rcsim.network.device import acquiring_as, answer_of, as_json, info_of, judged_by, require_alike, require_device
-from rcsim.overwriting import require_replaceable
 from rcsim.store.recording_file import RECORDING, Recording, Writer, read_recording
 
 _BLOCK = 256

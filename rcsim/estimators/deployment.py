@@ -33,8 +33,8 @@ from rcsim.export.int8.stages import require_int8
 from rcsim.export.int8.tflite import tflite_file
 from rcsim.export.onnx.model import onnx_file
 from rcsim.export.verilog.core import verilog_core
+from rcsim.files import require_replaceable
 from rcsim.network import Array, Network, Signature, Spiking, has_bench, without_bench
-from rcsim.overwriting import require_replaceable
 from rcsim.toolchains import MissingToolchain
 
 if TYPE_CHECKING:

@@ -11,11 +11,10 @@ from sklearn.base import is_classifier
 from rcsim import checks, limits, progress, store
 from rcsim.data.pooling import POOLS
 from rcsim.estimators.parameters import encode_all
-from rcsim.files import PathLike
+from rcsim.files import PathLike, require_replaceable
 from rcsim.network import INPUT, AnyNetwork, Array, Signature
 from rcsim.network.arrays import require_array
 from rcsim.network.statistics import Seen, Statistics
-from rcsim.overwriting import require_replaceable
 from rcsim.readouts import Learner
 from rcsim.store import container
 from rcsim.store.kinds import require_declared

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rcsim.overwriting import Kind
+from rcsim.files import Kind
 
 # Behind an ONNX model's IR version comes its producer's name.
 _ONNX_PRODUCER = b"\x12\x05rcsim"

@@ -1,19 +1,15 @@
 """Layers: recipes that hold hyperparameters and draw stages. They know no back end."""
 
-from rcsim.layers.autoencoder import RandomAutoencoder
-from rcsim.layers.chi_squared import AdditiveChi2
 from rcsim.layers.composite import Parallel, Stack
-from rcsim.layers.convolution import RandomConv
 from rcsim.layers.delay_line import DelayLine
 from rcsim.layers.draft import Draft
 from rcsim.layers.esn import ESN
-from rcsim.layers.feedforward import Identity, RandomLayer, RandomProjection, Taps
-from rcsim.layers.fourier import Fastfood, RandomFourier
+from rcsim.layers.feature_maps import NVAR, AdditiveChi2, Fastfood, RandomFourier, RandomMaclaurin
+from rcsim.layers.feedforward import Identity, RandomAutoencoder, RandomConv, RandomLayer, RandomProjection, Taps
 from rcsim.layers.hardware import Hardware
 from rcsim.layers.landmarks import Kernel, Nystroem, RadialBasis
 from rcsim.layers.layer import Layer, require_layer
 from rcsim.layers.liquid import Liquid
-from rcsim.layers.polynomial import NVAR, RandomMaclaurin
 
 # Those that parameters alone describe.
 LAYERS: tuple[type[Layer], ...] = (

@@ -1,19 +1,21 @@
-"""The delay-line reservoir: one nonlinear node, multiplexed in time."""
+"""The delay-line reservoir: one nonlinear node, multiplexed in time, and the filter and converters around it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import toeplitz
+from scipy.sparse import csr_array
 
 from rcsim import checks, limits
-from rcsim.layers import bench_effects
 from rcsim.layers.draft import Draft, Signals
 from rcsim.layers.layer import Layer, require_weights
-from rcsim.network import INPUT, MEASURED, NONLINEARITIES, Array, DelayLoop, Scope
+from rcsim.network import EXACT_BITS, INPUT, MEASURED, NONLINEARITIES, Array, DelayLoop, Dense, Recurrent, Scope, Taps
 
 # substeps="auto": the length of a substep in response times, and the most for a node that has long settled.
 _SUBSTEP = 0.1
@@ -22,6 +24,9 @@ _MOST_SUBSTEPS = 32
 _SAME_Z = 1e-9
 # scope_range="auto" leaves room for noise of this many standard deviations.
 _NOISE_ROOM = 4
+
+# The bits, or 0 for none, and the two ends of the range.
+Converter = tuple[int, float, float]
 
 
 class DelayLine(Layer):
@@ -115,23 +120,23 @@ class DelayLine(Layer):
             curve=curve,
         )
         require_weights(stage.width * substeps, stage.inputs)
-        corner = bench_effects.checked_corner(self.high_pass, stage.width)
-        bits, low, high = bench_effects.converter(
-            "dac", self.dac_bits, self.dac_range, lambda: bench_effects.extremes(draft, sources, "dac", stage.mask)
+        corner = _checked_corner(self.high_pass, stage.width)
+        bits, low, high = _converter(
+            "dac", self.dac_bits, self.dac_range, lambda: _extremes(draft, sources, "dac", stage.mask)
         )
         stage = replace(stage, dac_bits=bits, dac_low=low, dac_high=high)
         nodes = draft.add(stage, sources, is_given=not isinstance(self.mask, str))
-        return self._measured(draft, bench_effects.high_passed(draft, nodes, corner) if corner else nodes, random)
+        return self._measured(draft, _high_passed(draft, nodes, corner) if corner else nodes, random)
 
     def _measured(self, draft: Draft, nodes: Signals, random: np.random.Generator) -> Signals:
         noise, drift = checks.number("noise", self.noise, 0), checks.number("gain_drift", self.gain_drift)
 
         def extremes() -> Array:
             gains = [1, 1 + drift * np.diff(draft.bounds).max() / 1000]
-            drifted = np.outer(gains, bench_effects.extremes(draft, nodes, "scope"))
+            drifted = np.outer(gains, _extremes(draft, nodes, "scope"))
             return np.array([drifted.min() - _NOISE_ROOM * noise, drifted.max() + _NOISE_ROOM * noise])
 
-        adc = bench_effects.converter("scope", self.scope_bits, self.scope_range, extremes)
+        adc = _converter("scope", self.scope_bits, self.scope_range, extremes)
         if not (noise or drift or adc[0]):
             return nodes
         # The noise follows the model's input, whose bits, unlike a reservoir's, never depend on how a run is cut.
@@ -175,3 +180,53 @@ def _curve(table: ArrayLike) -> Array:
     z, f = points[np.lexsort(points.T[::-1])].T
     firsts = np.flatnonzero(np.diff(z, prepend=-np.inf) > _SAME_Z * z[-1] - _SAME_Z * z[0])
     return np.column_stack([z[firsts], np.add.reduceat(f, firsts) / np.diff(firsts, append=len(z))])
+
+
+def _checked_corner(corner: Any, nodes: int) -> float:
+    if (corner := checks.number("high_pass", corner, 0, nodes / 2)) and nodes > limits.FILTERED_NODES:
+        raise ValueError(f"high_pass takes at most {limits.FILTERED_NODES:,} nodes, and there are {nodes:,}.")
+    return corner
+
+
+def _high_passed(draft: Draft, nodes: Signals, corner: float) -> Signals:
+    """y[s] = x[s] - m[s], with the level m[s] = a m[s-1] + (1 - a) x[s] along the nodes of step after step.
+
+    One leaky unit carries the level from step to step. Within a step, the filter is a matrix.
+    """
+    count, leak = draft.width(nodes), -math.expm1(-2 * math.pi * corner)
+    powers = np.exp(-2 * math.pi * corner / count * np.arange(count + 1))
+    response = -math.expm1(-2 * math.pi * corner / count) * powers[:-1]
+    level = draft.add(Recurrent(csr_array((1, 1)), response[None, ::-1] / leak, np.zeros(1), leak, "identity"), nodes)
+    weights = np.column_stack([np.eye(count) - toeplitz(response, np.zeros(count)), np.zeros(count), -powers[1:]])
+    # Far below rounding, and tiny numbers slow their products down.
+    weights[np.abs(weights) < 1e-20] = 0
+    return draft.add(Dense(weights, np.zeros(count)), nodes + draft.add(Taps(1, 2, 1), level))
+
+
+def _converter(name: str, bits: Any, span: Any, extremes: Callable[[], Array]) -> Converter:
+    """From the parameters `name`_bits and `name`_range. With "auto", the `extremes` are the outermost levels."""
+    if bits is None:
+        if not checks.is_auto(span):
+            raise ValueError(f"{name}_range needs {name}_bits. For clipping alone, give {name}_bits={EXACT_BITS}.")
+        return 0, 0.0, 0.0
+    bits = checks.integer(f"{name}_bits", bits, 1, EXACT_BITS, also="None")
+    if checks.is_auto(span):
+        values = extremes()
+        low, high = float(values.min()), float(values.max())
+        if low == high:
+            raise ValueError(f"The training inputs give a constant, so {name}_range cannot be found. Give (low, high).")
+        return bits, low, high + (high - low) / (2**bits - 1)
+    if not isinstance(span, list | tuple | np.ndarray) or np.shape(np.array(span, object)) != (2,):
+        raise ValueError(f"{name}_range={span!r} is not allowed: {name}_range must be (low, high), or 'auto'.")
+    low = checks.number(f"the lower end of {name}_range", span[0])
+    return bits, low, checks.number(f"the upper end of {name}_range", span[1], low, above=True)
+
+
+def _extremes(draft: Draft, signals: Signals, name: str, mask: Array | None = None) -> Array:
+    """The least and the largest value of the signals, or of their masked sums, on the training inputs."""
+    found: list[float] = []
+    for _, values in draft.blocks(signals, f"{name}_range='auto'"):
+        for part in np.array_split(values, -(-len(values) // 1024)):
+            seen = part if mask is None else part @ mask.T
+            found += [seen.min(), seen.max()]
+    return np.array([min(found), max(found)])

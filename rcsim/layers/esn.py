@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from rcsim import checks, limits
+from rcsim.kernels.plasticity import adapt
 from rcsim.layers import topologies
 from rcsim.layers.draft import Draft, Signals
 from rcsim.layers.layer import Layer, require_weights
-from rcsim.layers.plasticity import Plasticity
 from rcsim.network import ACTIVATIONS, FEEDBACK, Array, Recurrent
 
 _CONNECTIONS = 10
@@ -123,7 +124,7 @@ class ESN(Layer):
                 feedback = checks.array("feedback_weights", self.feedback_weights, units=units, outputs=draft.outputs)
             drive, sources = np.hstack([drive, feedback]), (*sources, FEEDBACK)
         noise = checks.number("noise", self.noise, 0)
-        plasticity = Plasticity(
+        plasticity = _Plasticity(
             passes=checks.integer("plasticity", self.plasticity, 0, limits.PASSES),
             rate=checks.number("plasticity_rate", self.plasticity_rate, 0, 1, above=True),
             mean=checks.number("state_mean", self.state_mean, -1, 1),
@@ -185,3 +186,33 @@ def _require_connections(topology: str, units: int, each: float) -> None:
         count, advice = round(units * each), "Lower density or units."
         limits.require(count, limits.CONNECTIONS, "The ESN would have {} connections", advice)
         checks.require_memory(80 * count, f"Drawing {count:,} connections", advice)
+
+
+@dataclass(frozen=True)
+class _Plasticity:
+    """`passes` over the training inputs, toward outputs that are Gaussian with this mean and spread."""
+
+    passes: int
+    rate: float
+    mean: float
+    spread: float
+
+    def adapted(self, stage: Recurrent, draft: Draft, sources: Signals) -> Recurrent:
+        if not self.passes:
+            return stage
+        if stage.activation != "tanh" or FEEDBACK in sources:
+            raise ValueError("plasticity needs activation='tanh', and no output feedback.")
+        units = np.stack([np.ones(stage.width), stage.bias, *np.zeros((2, stage.width))])
+        weights = stage.weights.data, stage.weights.indices.astype(np.int64), stage.weights.indptr.astype(np.int64)
+        rule = stage.leak, self.rate, self.mean, self.spread**2
+        for _ in range(self.passes):
+            for drives, resets in draft.drives(sources, "An ESN with plasticity", stage):
+                adapt(weights, rule, drives, resets, units)
+        gains, biases = units[:2]
+        if not np.isfinite(units).all() or gains.min() <= 0:
+            raise ValueError(
+                f"Intrinsic plasticity did not settle at plasticity_rate={self.rate:g}. Lower that or input_scaling, "
+                "or raise state_spread."
+            )
+        scaled = sparse.csr_array(stage.weights * gains[:, None])
+        return replace(stage, weights=scaled, input_weights=stage.input_weights * gains[:, None], bias=biases.copy())

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from rcsim import checks, limits, network
 from rcsim.layers.draft import Draft, Signals
 from rcsim.layers.layer import Layer, require_weights
+from rcsim.network import ACTIVATIONS, INPUT, Array, Conv, Dense, Scaling
+
+_AUTOENCODER_ROWS = 20_000
 
 
 class RandomLayer(Layer):
@@ -38,14 +44,14 @@ class RandomLayer(Layer):
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         units = checks.integer("units", self.units, 1, limits.UNITS)
-        weights, bias = uniform_weights(draft, (units, draft.width(sources)), self.scaling, self.bias_scaling)
-        activation = checks.choice("activation", self.activation, network.ACTIVATIONS)
-        return draft.add(network.Dense(weights, bias, activation), sources)
+        weights, bias = _uniform_weights(draft, (units, draft.width(sources)), self.scaling, self.bias_scaling)
+        activation = checks.choice("activation", self.activation, ACTIVATIONS)
+        return draft.add(Dense(weights, bias, activation), sources)
 
 
-def uniform_weights(
+def _uniform_weights(
     draft: Draft, shape: tuple[int, ...], scaling: float | str, bias_scaling: float
-) -> tuple[network.Array, network.Array]:
+) -> tuple[Array, Array]:
     """Weights with the units along the first axis, and their biases. "auto" is 2 / sqrt(a unit's weights)."""
     require_weights(shape[0], math.prod(shape[1:]))
     limit = 2 / math.sqrt(math.prod(shape[1:]))
@@ -66,7 +72,7 @@ class RandomProjection(Layer):
         features = checks.integer("features", self.features, 1, limits.UNITS)
         require_weights(features, draft.width(sources))
         weights = draft.random.spawn(1)[0].normal(0, 1 / math.sqrt(features), (features, draft.width(sources)))
-        return draft.add(network.Dense(weights, np.zeros(features)), sources)
+        return draft.add(Dense(weights, np.zeros(features)), sources)
 
 
 class Taps(Layer):
@@ -91,3 +97,124 @@ class Identity(Layer):
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         return sources
+
+
+class RandomAutoencoder(Layer):
+    """h = f(W (u - mean) + b), where W is the transposed readout that gives u back from a `RandomLayer` of u.
+
+    All of W is multiplied by one number, so that f's argument has the spread `spread`. Stacked, these are a deep RVFL.
+
+    Parameters
+    ----------
+    units, activation, scaling, bias_scaling : of the `RandomLayer`, whose width, f and b this layer keeps.
+    penalty : the alpha of that readout, which is fitted on at most 20,000 training rows.
+    """
+
+    def __init__(
+        self,
+        units: int = 200,
+        *,
+        activation: str = "sigmoid",
+        scaling: float | str = "auto",
+        bias_scaling: float = 2.0,
+        penalty: float = 1.0,
+        spread: float = 1.0,
+    ) -> None:
+        self.units = units
+        self.activation = activation
+        self.scaling = scaling
+        self.bias_scaling = bias_scaling
+        self.penalty = penalty
+        self.spread = spread
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        from sklearn.linear_model import ridge_regression
+
+        alpha, spread = (checks.number(name, getattr(self, name), 0, above=True) for name in ("penalty", "spread"))
+        (random,) = draft.random.spawn(1)
+        rows = draft.sample(sources, "RandomAutoencoder", _AUTOENCODER_ROWS, random)
+        aside = Draft(rows, np.array([0, len(rows)]), Scaling.identity(rows.shape[1]), 1, "float64", random)
+        encoder = RandomLayer(
+            self.units, activation=self.activation, scaling=self.scaling, bias_scaling=self.bias_scaling
+        )
+        signals = encoder.draw(aside, (INPUT,))
+        codes, centred = aside.sample(signals, "RandomAutoencoder", len(rows), random), rows - rows.mean(axis=0)
+        weights = ridge_regression(codes - codes.mean(axis=0), centred, alpha).reshape(rows.shape[1], -1).T
+        weights = weights * (spread / ((centred @ weights.T).std() or spread))
+        stage = aside.finish(signals, Scaling.identity(1)).stages[0]
+        assert isinstance(stage, Dense)
+        return draft.add(replace(stage, weights=weights, bias=stage.bias - weights @ rows.mean(axis=0)), sources)
+
+
+class RandomConv(Layer):
+    """Random filters slide over an image, and f of their responses is pooled in squares (Saxe et al. 2011).
+
+    A row of X is one image, flattened row by row with the channels last, and so is the output, with a channel for each
+    filter. `scale` treats all pixels alike.
+
+    Parameters
+    ----------
+    filters : how many.
+    image_shape : (rows, columns) or (rows, columns, channels).
+    size : of a filter: one number, or (rows, columns). Filters stay inside the image.
+    activation : f: "relu", "tanh", "sigmoid", "sine", "sign" or "identity".
+    pool_size : of a square, likewise; 1 for no pooling. What fills no square is dropped.
+    pooling : "mean" or "max".
+    scaling : the weights lie in plus and minus this. "auto" is 2 / sqrt(a filter's weights).
+    bias_scaling : likewise for each filter's bias.
+    """
+
+    def __init__(
+        self,
+        filters: int = 32,
+        *,
+        image_shape: Sequence[int] | None = None,
+        size: int | Sequence[int] = 3,
+        activation: str = "relu",
+        pool_size: int | Sequence[int] = 2,
+        pooling: str = "mean",
+        scaling: float | str = "auto",
+        bias_scaling: float = 0.5,
+    ) -> None:
+        self.filters = filters
+        self.image_shape = image_shape
+        self.size = size
+        self.activation = activation
+        self.pool_size = pool_size
+        self.pooling = pooling
+        self.scaling = scaling
+        self.bias_scaling = bias_scaling
+
+    @property
+    def scaling_rule(self) -> str:
+        return "together"
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        filters, (rows, columns, channels) = checks.integer("filters", self.filters, 1, limits.UNITS), self._shape()
+        if rows * columns * channels != draft.width(sources):
+            raise ValueError(
+                f"image_shape={self.image_shape} has {rows * columns * channels:,} values, but the layer is given "
+                f"{draft.width(sources):,}. Give one image in each row, as in X.reshape(len(X), -1)."
+            )
+        size = _pair("size", self.size, rows, columns)
+        pool = _pair("pool_size", self.pool_size, rows - size[0] + 1, columns - size[1] + 1)
+        weights, bias = _uniform_weights(draft, (filters, *size, channels), self.scaling, self.bias_scaling)
+        stage = Conv(weights, bias, self.activation, rows, columns, *pool, self.pooling)
+        if stage.width > limits.UNITS:
+            raise ValueError(
+                f"An output of the shape {stage.shape} is over the limit of {limits.UNITS:,} values. Lower filters, or "
+                "raise pool_size."
+            )
+        return draft.add(stage, sources)
+
+    def _shape(self) -> tuple[int, ...]:
+        shape = self.image_shape
+        if not isinstance(shape, list | tuple) or len(shape) not in (2, 3):
+            raise ValueError(f"RandomConv needs image_shape, as (rows, columns) or with channels, but it is {shape!r}.")
+        return tuple(checks.integer("each length of image_shape", length) for length in (*shape, 1)[:3])
+
+
+def _pair(name: str, value: Any, rows: int, columns: int) -> tuple[int, int]:
+    first, second = value if isinstance(value, list | tuple) and len(value) == 2 else (value, value)
+    also = "such numbers for (rows, columns)"
+    return checks.integer(name, first, 1, rows, also=also), checks.integer(name, second, 1, columns, also=also)

@@ -11,10 +11,9 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 
 from rcsim import checks, limits
-from rcsim.layers.bandwidth import gamma_of
 from rcsim.layers.draft import Draft, Signals
+from rcsim.layers.feature_maps import gamma_of, raised
 from rcsim.layers.layer import Layer, require_weights
-from rcsim.layers.polynomial import raised
 from rcsim.network import Array, Dense, Distance
 
 # The points are chosen among this many rows, or ten for each.

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from rcsim import checks, limits
-from rcsim.layers import lattice
 from rcsim.layers.draft import Draft, Signals
 from rcsim.layers.layer import Layer, require_weights
 from rcsim.network import Array, Spiking
@@ -18,6 +17,8 @@ from rcsim.network.stages import MAX_TIME
 from rcsim.simulate.stdp import after_stdp
 
 _LARGEST_SCALING = 1e6
+
+Shape = tuple[int, ...]
 
 
 class Liquid(Layer):
@@ -96,7 +97,7 @@ class Liquid(Layer):
         inhibitory = round(checks.number("inhibitory", self.inhibitory, 0, 1) * neurons)
         is_excitatory = for_kinds.permutation(neurons) >= inhibitory
         peak = checks.number("connectivity", self.connectivity, 0, 1)
-        targets, origins = lattice.connections(shape, peak, reach, for_weights)
+        targets, origins = _connections(shape, peak, reach, for_weights)
         ends = largest * np.where(is_excitatory, 1, -self._scaling("inhibition"))
         weights = ends[origins] * for_weights.random(len(origins))
         stage = Spiking(
@@ -114,7 +115,7 @@ class Liquid(Layer):
             stage = after_stdp(stage, pieces, is_excitatory, rate * largest, stdp_time, largest)
         return draft.add(stage, sources)
 
-    def _shape(self) -> lattice.Shape:
+    def _shape(self) -> Shape:
         if not isinstance(self.shape, list | tuple | np.ndarray) or np.shape(np.array(self.shape, object)) != (3,):
             raise ValueError(f"shape={self.shape!r} is not allowed: shape must be three sides, such as (6, 6, 6).")
         shape = tuple(checks.integer("each side of shape", side) for side in self.shape)
@@ -122,7 +123,7 @@ class Liquid(Layer):
             raise ValueError(f"shape={shape} has {math.prod(shape):,} neurons, over the limit of {limits.UNITS:,}.")
         return shape
 
-    def _input_weights(self, shape: lattice.Shape, reach: float, inputs: int, random: np.random.Generator) -> Array:
+    def _input_weights(self, shape: Shape, reach: float, inputs: int, random: np.random.Generator) -> Array:
         neurons, scaling = math.prod(shape), self._scaling("input_scaling")
         require_weights(neurons, inputs)
         chances: Array | float = checks.number("input_density", self.input_density, 0, 1, above=True)
@@ -135,8 +136,8 @@ class Liquid(Layer):
                     f"input_positions has {positions[row].tolist()} in row {row}, more than 1 outside the lattice, "
                     f"which runs from 0 to {[side - 1 for side in shape]}. Give them in lattice units."
                 )
-            offsets = lattice.points(shape)[:, None] - positions
-            chances, certain = lattice.closeness(offsets, reach), np.square(offsets).sum(axis=-1).argmin(axis=0)
+            offsets = _points(shape)[:, None] - positions
+            chances, certain = _closeness(offsets, reach), np.square(offsets).sum(axis=-1).argmin(axis=0)
         is_reached = random.random((neurons, inputs)) < chances
         is_reached[certain, np.arange(inputs)] = True
         return np.where(is_reached, random.uniform(-scaling, scaling, is_reached.shape), 0.0)
@@ -146,3 +147,36 @@ class Liquid(Layer):
 
     def _time(self, name: str) -> float:
         return checks.number(name, getattr(self, name), 0, MAX_TIME, above=True)
+
+
+def _closeness(offsets: Array, reach: float) -> Array:
+    """exp(-(distance / reach)^2), for offsets along the last axis."""
+    with np.errstate(over="ignore"):
+        return np.exp(-np.square(offsets / reach).sum(axis=-1))
+
+
+def _points(shape: Shape) -> Array:
+    """Of the lattice, numbered with the last axis running fastest."""
+    return np.indices(shape).reshape(len(shape), -1).T
+
+
+def _connections(shape: Shape, peak: float, reach: float, random: np.random.Generator) -> tuple[Array, Array]:
+    """Targets and sources. Each ordered pair of two points is among them with the probability peak closeness.
+
+    All pairs at one offset have the same probability, so the work grows with the connections and not with the pairs.
+    """
+    sides = np.array(shape)
+    offsets = _points(tuple(2 * sides - 1)) - (sides - 1)
+    chances, boxes = peak * _closeness(offsets, reach) * offsets.any(axis=1), sides - np.abs(offsets)
+    if (expected := chances @ boxes.prod(axis=1)) > limits.SYNAPSES:
+        raise ValueError(
+            f"About {expected:,.0f} synapses are over the limit of {limits.SYNAPSES:,}. "
+            "Lower shape, reach or connectivity."
+        )
+    counts, strides = random.binomial(boxes.prod(axis=1), chances), np.cumprod([1, *shape[:0:-1]])[::-1]
+    sources = [np.empty(0, np.int64)]
+    for index in np.flatnonzero(counts):
+        chosen = np.unravel_index(random.choice(boxes[index].prod(), counts[index], replace=False), boxes[index])
+        sources.append((np.column_stack(chosen) + np.maximum(-offsets[index], 0)) @ strides)
+    joined = np.concatenate(sources)
+    return joined + np.repeat(offsets @ strides, counts), joined

@@ -1,7 +1,6 @@
 """The linear readout: sums over the rows, and the rules and solvers that turn them into weights."""
 
 from rcsim.readouts.folds import Folds
-from rcsim.readouts.groups import require_target
 from rcsim.readouts.kinds import READOUTS, named, require_readout
 from rcsim.readouts.learner import Learner
 from rcsim.readouts.manifold import ManifoldRidge
@@ -10,7 +9,7 @@ from rcsim.readouts.pocket import Pocket
 from rcsim.readouts.readout import Precision, Problem, Readout, Solution
 from rcsim.readouts.ridge import Ridge, stiffer
 from rcsim.readouts.rounding import Grid
-from rcsim.readouts.sums import LEFT_OUT, Batch
+from rcsim.readouts.sums import LEFT_OUT, Batch, require_target
 
 __all__ = [
     "BPDC",

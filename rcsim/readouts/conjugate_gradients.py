@@ -9,11 +9,11 @@ from scipy import linalg
 
 from rcsim import checks
 from rcsim.network import Array, Dense
-from rcsim.readouts.groups import telling
 from rcsim.readouts.readout import Problem, Solution
 from rcsim.readouts.rounding import Grid, nearest
 from rcsim.readouts.solvers import EPSILON
 from rcsim.readouts.states import States
+from rcsim.readouts.sums import telling
 from rcsim.readouts.validation import SLACK, is_exportable, rounding_tolerance
 
 _RANK = 400

@@ -9,10 +9,9 @@ import numpy as np
 
 from rcsim import checks, progress
 from rcsim.network import Array, Dense
-from rcsim.readouts.groups import alike, require_target
 from rcsim.readouts.readout import Problem, Solution
 from rcsim.readouts.rounding import Grid, on_grid
-from rcsim.readouts.sums import LEFT_OUT, Batch, Grams, too_large
+from rcsim.readouts.sums import LEFT_OUT, Batch, Grams, alike, require_target, too_large
 from rcsim.readouts.validation import rounding_tolerance
 
 _PIECE_VALUES = 2**19

@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Protocol, Self, TypeVar, cast
 
 import numpy as np
 from scipy import linalg
@@ -21,13 +21,15 @@ from rcsim.kernels.tile import TILE
 from rcsim.kernels.vector import aligned_zeros
 from rcsim.network import Array, Dense
 from rcsim.network.rows import slices
-from rcsim.readouts.groups import divided, require_target, telling
 
 LEFT_OUT = -1
 
 # So few targets are quicker to treat as further features.
 _FEW_OUTPUTS = 32
 _PIECE_VALUES = 2**21
+
+# Alpha is one for all outputs, and so many of them tell it as well as thousands do.
+_TELLING = 32
 
 
 @dataclass(frozen=True)
@@ -378,3 +380,39 @@ def _lower_gram(wide: Array, narrow: Array, rows: Array, centre: Array) -> Array
 
     simulate.run_threads(work, range(shares))
     return lower[: len(centre), : len(centre)]
+
+
+class Divisible(Protocol):
+    def only(self, outputs: Array) -> Self:
+        """A copy for some of its outputs."""
+
+
+Held = TypeVar("Held", bound=Divisible)
+
+
+def alike(columns: Array) -> list[Array]:
+    """The numbers of the columns, with equal ones together. Outputs with the same gaps are a problem of their own."""
+    if (columns == columns[:, :1]).all():
+        return [np.arange(columns.shape[1])]
+    groups: dict[bytes, list[int]] = {}
+    for number, column in enumerate(np.ascontiguousarray(columns.T)):
+        groups.setdefault(column.tobytes(), []).append(number)
+    return list(map(np.array, groups.values()))
+
+
+def divided(groups: Iterable[tuple[Array, Held]], columns: Array) -> Iterable[tuple[Array, Held]]:
+    """Each group, cut into those of its outputs whose columns are equal."""
+    for outputs, held in groups:
+        parts = alike(columns[:, outputs])
+        yield from [(outputs, held)] if len(parts) == 1 else ((outputs[part], held.only(part)) for part in parts)
+
+
+def telling(count: int, most: int = _TELLING) -> Array:
+    """The numbers of all, or of some that are spread evenly."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def require_target(has_target: Array) -> None:
+    for output in np.flatnonzero(~has_target)[:1]:
+        which = f" for output {output}" * (len(has_target) > 1)
+        raise ValueError(f"y has no target{which} in the rows that are trained on, which are those after the washout.")

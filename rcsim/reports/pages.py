@@ -6,6 +6,7 @@ import base64
 import io
 import math
 import warnings
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -66,6 +67,18 @@ def histogram(axes: Axes, values: Array) -> None:
     axes.stairs(counts / len(values), edges, fill=True, color=COLOURS[0])
     axes.set_ylabel("share")
     axes.locator_params(axis="x", nbins=4)
+
+
+def traces(signals: Array, labels: Sequence[str], inputs: int, first: int = 0) -> tuple[Figure, Axes]:
+    """The columns below one another, each on a scale of its own. The first `inputs` of them stand out."""
+    figure, axes = new_axes(1 + 0.3 * signals.shape[1])
+    for row, values in enumerate(signals.T):
+        scaled = (values - values.min()) / (np.ptp(values) or 1) - 0.5
+        colour = COLOURS[2 if row < inputs else 0]
+        axes.plot(first + np.arange(len(values)), 0.85 * scaled - row, color=colour, linewidth=1)
+    axes.set_yticks(-np.arange(len(labels)), map(short, labels), parse_math=False)
+    axes.set_xlabel("step")
+    return figure, axes
 
 
 def evenly(total: int, most: int) -> Array:

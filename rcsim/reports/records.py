@@ -1,10 +1,28 @@
-"""What a word-length report is told about one model."""
+"""What is known of a report without Matplotlib: how its file is told from others, and what it is told of a model."""
 
 from __future__ import annotations
 
+import os
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
+from rcsim.files import Kind
 from rcsim.network import Format
+
+_ENDING = re.compile(rb"<footer>rcsim [^<]*</footer>\s*</body>\s*</html>\s*\Z")
+_ENDING_BYTES = 200
+
+
+def _is_page(path: Path) -> bool:
+    """Every version has begun and ended its pages alike."""
+    with path.open("rb") as file:
+        is_html = file.read(15) == b"<!doctype html>"
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _ENDING_BYTES))
+        return is_html and bool(_ENDING.search(file.read()))
+
+
+PAGE = Kind("an rcsim report", _is_page)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rcsim.network import Array
-from rcsim.reports.pages import COLOURS, evenly, new_axes, render
-from rcsim.reports.states import traces
+from rcsim.reports.pages import COLOURS, evenly, new_axes, render, traces
 
 _SHOWN_STEPS, _SHOWN_STATES, _SHOWN_TERMS = 100, 16, 12
 

@@ -17,9 +17,8 @@ import h5py
 import numpy as np
 
 from rcsim import limits
-from rcsim.files import PathLike, replacing
+from rcsim.files import Kind, PathLike, replacing
 from rcsim.network import Array
-from rcsim.overwriting import Kind
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"

@@ -21,10 +21,9 @@ import h5py
 import numpy as np
 
 from rcsim import checks, progress
-from rcsim.files import PathLike, replacing
+from rcsim.files import Kind, PathLike, replacing
 from rcsim.network import Array
 from rcsim.network.device import as_json
-from rcsim.overwriting import Kind
 from rcsim.store.transaction import Transaction
 
 # Version 2 adds the checksums.

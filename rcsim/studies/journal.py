@@ -17,9 +17,8 @@ import numpy as np
 from rcsim import checks, progress
 from rcsim.estimators.parameters import encode, encode_all
 from rcsim.estimators.training import Examples
-from rcsim.files import PathLike, install
+from rcsim.files import Kind, PathLike, install, require_replaceable
 from rcsim.network import Array
-from rcsim.overwriting import Kind, require_replaceable
 from rcsim.studies.scoring import Model
 from rcsim.studies.spaces import Point, Space
 from rcsim.studies.trials import Verdict

@@ -14,9 +14,8 @@ import numpy as np
 import pandas as pd
 
 from rcsim.component import one_line
-from rcsim.files import PathLike, install
+from rcsim.files import Kind, PathLike, install, require_replaceable
 from rcsim.fixed import Fixed, bytes_by_part
-from rcsim.overwriting import Kind, require_replaceable
 from rcsim.reports import PAGE
 from rcsim.studies import diagnosis, smallest
 from rcsim.studies.fits import quietly

@@ -13,7 +13,7 @@ from rcsim.data import roles
 from rcsim.data.stored import Address
 from rcsim.data.variables import WILDCARD, Variable, Variables, stem_of
 from rcsim.network import Array
-from rcsim.tables.notes import Repair
+from rcsim.tables.table import Repair
 
 _AXES = ("sequences", "steps", "columns")
 # Of each axis, so many places show what the array is like.

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,7 @@ from rcsim.network import Array
 from rcsim.network.rows import BLOCK_VALUES, are_lazy, block_length, bounds_of, made, slices, spread
 from rcsim.tables import gaps
 from rcsim.tables.array_choice import choose, in_order
-from rcsim.tables.block import Block
-from rcsim.tables.notes import Repair
-from rcsim.tables.tables import Table
+from rcsim.tables.table import Repair, Table
 
 # Enough rows to tell what a column is for.
 _HEAD = 300
@@ -115,7 +113,6 @@ class ArrayTable(Table):
             index_columns=[],
             units={},
             _places={},
-            _block=cast(Block, None),
             lengths=steps,
             arrays=[],
             _columns={},
@@ -304,9 +301,6 @@ class ArrayTable(Table):
             return labels.astype(np.int64)
 
         return made(len(self), read)
-
-    def _as_typed(self, name: str) -> None:
-        """An array keeps its types."""
 
     def _describe(self, name: str, bad: Array, wanted: str) -> str:
         return self._cell(row := int(bad.argmax()), name, self.frame[name].iloc[row], wanted)

@@ -19,6 +19,7 @@ from rcsim.data import timeline
 from rcsim.data.recordings import Recordings
 from rcsim.data.roles import as_times
 from rcsim.data.sequences import Sequences, repeated
+from rcsim.data.timeline import time_fault
 from rcsim.data.units import factor
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped, spans
@@ -26,8 +27,7 @@ from rcsim.network.signature import Categories, channels_of
 from rcsim.tables import overlaps
 from rcsim.tables.array_tables import ArrayTable
 from rcsim.tables.sources import Source, is_on_disk, loaded
-from rcsim.tables.tables import Table
-from rcsim.tables.times import time_fault
+from rcsim.tables.table import Table
 
 # The steps after a long pause that do not count are, like a washout, a tenth of those between pauses and at most these.
 _MOST_SETTLING = 200

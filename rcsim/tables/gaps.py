@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rcsim.checks import option
 from rcsim.data.cells import FEW_LEVELS, PLAIN
-from rcsim.tables.notes import Repair
+from rcsim.tables.table import Repair
 
 # None for the usual codes, False for no code, or the codes themselves, which may be words.
 Missing = float | str | Sequence[float | str] | None

@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from rcsim.data import roles
+from rcsim.data.timeline import time_fault
 from rcsim.network import Array
 from rcsim.tables.sources import default_inputs
-from rcsim.tables.tables import Table
-from rcsim.tables.times import time_fault
+from rcsim.tables.table import Table
 
 _PREFIXES = {"k": 1e3, "m": 1e-3, "u": 1e-6, "\u00b5": 1e-6, "\u03bc": 1e-6, "n": 1e-9, "p": 1e-12}
 _UNIT = re.compile(rf"[\[(]\s*([{''.join(_PREFIXES)}]?)([^\[\]()]+?)\s*[\])]\s*$")

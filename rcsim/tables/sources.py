@@ -18,8 +18,8 @@ from rcsim.data.variables import variables
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy
 from rcsim.tables.array_tables import ArrayTable
-from rcsim.tables.table_files import open_table
-from rcsim.tables.tables import Table
+from rcsim.tables.reading import open_table
+from rcsim.tables.table import Table
 
 _LOGS = (".log",)
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", ".ts", ".parquet", *_LOGS, *ARRAY_SUFFIXES)

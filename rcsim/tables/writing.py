@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 
 from rcsim.data.results import require_npy, write
-from rcsim.files import PathLike, replacing
+from rcsim.files import Kind, PathLike, replacing, require_replaceable
 from rcsim.network import Array
 from rcsim.network.rows import BLOCK_ROWS, BLOCK_VALUES, mapped, slices
-from rcsim.overwriting import Kind, require_replaceable
 
 _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")

@@ -13,11 +13,11 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from rcsim.data.timeline import time_fault
 from rcsim.tables.collecting import collect
-from rcsim.tables.notes import Repair
 from rcsim.tables.sources import Source
-from rcsim.tables.tables import load_table
-from rcsim.tables.times import time_fault
+from rcsim.tables.table import Repair
+from rcsim.tables.text_tables import load_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

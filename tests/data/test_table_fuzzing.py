@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from rcsim import read_table
-from rcsim.tables.tables import load_table
+from rcsim.tables.text_tables import load_table
 
 # A repaired row gives a warning that starts with the file's name.
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*a.csv:UserWarning")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from rcsim import read_table
 from rcsim.checks import naming_flags
-from rcsim.tables.tables import load_table
+from rcsim.tables.text_tables import load_table
 
 CLEAN = {"u": [1.5, -2.25, 3.0], "y": [10.0, 20.5, 0.125]}
 ROWS = "1.5,10\n-2.25,20.5\n3,0.125\n"

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from rcsim import read_table
+from rcsim.data.timeline import time_fault
 from rcsim.tables.sources import default_inputs
-from rcsim.tables.tables import load_table
-from rcsim.tables.times import time_fault
+from rcsim.tables.text_tables import load_table
 
 STEPS = np.arange(400)
 HOURS, DAYS = pd.date_range("2024-01-28", periods=400, freq="h"), pd.date_range("2023-12-20", periods=400)

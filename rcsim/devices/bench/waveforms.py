@@ -14,9 +14,8 @@ from scipy.signal import max_len_seq
 
 from rcsim import checks
 from rcsim.data.sequences import as_inputs
-from rcsim.files import PathLike, replacing
+from rcsim.files import Kind, PathLike, replacing, require_replaceable
 from rcsim.network import Array
-from rcsim.overwriting import Kind, require_replaceable
 from rcsim.tables.writing import save_csv
 
 # 0 or 1 for each node time. It resembles no shifted copy of itself, so its echoes in the loop do not hide it.

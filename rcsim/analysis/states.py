@@ -1,0 +1,250 @@
+"""What the states of one run show, whether they were simulated or measured.
+
+The capacities say how well a linear readout recalls the input's past (Jaeger 2001), and polynomials of it (Dambre et
+al. 2012). The ranks count the directions in which the states tell inputs apart (Legenstein and Maass 2007).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from rcsim import checks, progress
+from rcsim.data.sequences import as_sequences
+from rcsim.network import Array, Scaling
+from rcsim.network.device import OVERLOAD
+
+_MOST_TERMS = 200_000
+_VALUES_AT_ONCE = 2**23
+_FEWEST_TEST_ROWS = 20
+# The capacity that a system without memory may get from the input's own.
+_MOST_OWN_MEMORY = 0.1
+
+_DEGREE = 3
+
+# The delay of each factor, so that (0, 2, 2) is of degree 1 in u[n] and of degree 2 in u[n - 2].
+Term = tuple[int, ...]
+
+_LONGEST_WASHOUT = 200
+
+
+@dataclass(frozen=True)
+class MemoryCapacity:
+    """`by_delay[k - 1]` is r squared for u[n - k]. `chance` is what noise alone would add to the total."""
+
+    by_delay: Array
+    chance: float
+
+    @property
+    def total(self) -> float:
+        return float(self.by_delay.sum())
+
+
+@dataclass(frozen=True)
+class ProcessingCapacity:
+    """`by_term` has the capacities above `threshold`. A term lists the delay of each factor, such as (0, 2, 2)."""
+
+    by_term: dict[Term, float]
+    by_degree: dict[int, float]
+    threshold: float
+
+    @property
+    def total(self) -> float:
+        return sum(self.by_degree.values())
+
+
+def memory_capacity(
+    states: Any, u: Any, *, max_delay: int = 30, washout: int | str = "auto", test: float = 0.3
+) -> MemoryCapacity:
+    """The sum over k = 1 ... max_delay of r squared between u[n - k] and its estimate from the states at n.
+
+    The readouts are plain least squares, and r is taken on the last share `test` of the steps. The first `washout`
+    steps are left out: by default a tenth, at most 200, and at least `max_delay`. `u` must be independent noise.
+    """
+    recall = _Recall(states, u, checks.integer("max_delay", max_delay), 1, washout, test)
+    correlations = recall.correlations([(delay,) for delay in range(1, max_delay + 1)], 1)
+    return MemoryCapacity(correlations**2, max_delay / recall.test_rows)
+
+
+def processing_capacity(
+    states: Any,
+    u: Any,
+    *,
+    max_degree: int = 3,
+    max_delay: int = 10,
+    significance: float = 0.05,
+    washout: int | str = "auto",
+    test: float = 0.3,
+) -> ProcessingCapacity:
+    """As `memory_capacity`, for every product of orthogonal polynomials of u[n] ... u[n - max_delay].
+
+    Each of the thousands of terms gets some r squared by chance. So one counts only above a threshold, which noise
+    would pass in any of them with the probability `significance`.
+    """
+    degree, delay = checks.integer("max_degree", max_degree, 1, 20), checks.integer("max_delay", max_delay, 0)
+    if (count := math.comb(delay + 1 + degree, degree) - 1) > _MOST_TERMS:
+        raise ValueError(
+            f"max_degree={degree} with max_delay={delay} gives {count:,} terms, over the limit of {_MOST_TERMS:,}. "
+            "Lower either."
+        )
+    significance = checks.number("significance", significance, 0, 1, above=True)
+    recall = _Recall(states, u, delay, degree, washout, test)
+    chosen = list(terms(delay, range(1, degree + 1), len(np.unique(recall.u)) - 1))
+    least = max(0.0, -ndtri(significance / len(chosen))) / math.sqrt(recall.test_rows)
+    found = zip(chosen, recall.correlations(chosen, degree).tolist(), strict=True)
+    by_term = {term: r**2 for term, r in found if r > least}
+    by_degree = {each: sum(c for term, c in by_term.items() if len(term) == each) for each in range(1, degree + 1)}
+    return ProcessingCapacity(by_term, {each: float(total) for each, total in by_degree.items()}, float(least**2))
+
+
+class _Recall:
+    def __init__(self, states: Any, u: Any, max_delay: int, degree: int, washout: int | str, test: float) -> None:
+        states, self.u = run_of(states, u)
+        self._first = first_row(washout, len(states), max_delay)
+        states = states[self._first :]
+        self.test_rows = round(len(states) * checks.number("test", test, 0, 0.9, above=True))
+        self._end = len(states) - self.test_rows
+        if self._end <= states.shape[1] + 1 or self.test_rows < _FEWEST_TEST_ROWS:
+            raise ValueError(
+                f"{len(self.u)} steps are too few: after the first {self._first}, they leave {self._end} to fit "
+                f"{states.shape[1]} states on, and {self.test_rows} to test. Give more steps, or a smaller max_delay."
+            )
+        _require_independent(self.u, max_delay, degree)
+        scaled = Scaling.standardising(states[: self._end]).apply(states)
+        left, sizes, right = np.linalg.svd(scaled[: self._end], full_matrices=False)
+        kept = sizes > sizes[0] * np.finfo(float).eps * states.shape[1]
+        self._fitted, self._tested = left[:, kept], scaled[self._end :] @ (right[kept].T / sizes[kept])
+
+    def correlations(self, terms: list[Term], degree: int) -> Array:
+        basis, size, parts = polynomials(self.u, degree), max(1, _VALUES_AT_ONCE // len(self.u)), []
+        for start in range(0, len(terms), size):
+            values = values_of(terms[start : start + size], basis, self._first)
+            known, wanted = (part - part.mean(axis=0) for part in np.split(values, [self._end]))
+            estimates = self._tested @ (self._fitted.T @ known)
+            estimates -= estimates.mean(axis=0)
+            norms = np.linalg.norm(estimates, axis=0) * np.linalg.norm(wanted, axis=0)
+            parts.append((estimates * wanted).sum(axis=0) / np.where(norms > 0, norms, 1))
+            progress.report(min(start + size, len(terms)), len(terms))
+        return np.concatenate(parts)
+
+
+def _require_independent(u: Array, max_delay: int, degree: int) -> None:
+    """By the capacity of a cubic in u[n] alone. It is taken of the ranks, on which an outlier has no weight."""
+    _, places, counts = np.unique(u, return_inverse=True, return_counts=True)
+    basis = polynomials((np.cumsum(counts) - counts / 2)[places], 3)[1:]
+    spectra, delays = np.fft.rfft(basis, 2 * len(u)), slice(1, max(1, max_delay) + 1)
+    squares = (
+        np.array([np.fft.irfft(now * then.conj())[delays] ** 2 for now in spectra for then in spectra[:degree]])
+        / len(u) ** 2
+    )
+    own = squares.sum() - squares.size / len(u)
+    if own > _MOST_OWN_MEMORY + 6 * math.sqrt(2 * squares.size) / len(u):
+        raise ValueError(
+            f"The input depends on its own past, most at the delay {1 + squares.sum(axis=0).argmax()}, so even a "
+            f"system without memory would get a capacity of {own:.2g}. Drive the reservoir with independent random "
+            "values. If each value is held for several rows, give one row for each."
+        )
+
+
+def singular_values(states: Any, *, washout: int | str = "auto") -> Array:
+    """Of the centred states, as shares of the largest. The columns should have one unit."""
+    values = np.linalg.svdvals(_centred(matrix("states", states), washout, 0))
+    return values / (values[0] or 1)
+
+
+def kernel_rank(states: Any, *, threshold: float = 0.01, washout: int | str = "auto") -> int:
+    """The singular values above `threshold` times the largest. Higher is better.
+
+    Under a random input, each row is the state after another stream of inputs.
+    """
+    threshold = checks.number("threshold", threshold, 0, 1, above=True)
+    return int(np.count_nonzero(singular_values(states, washout=washout) > threshold))
+
+
+def generalisation_rank(
+    states: Any, u: Any, *, recent: int = 3, threshold: float = 0.01, washout: int | str = "auto"
+) -> int:
+    """The same count for streams that differ only before their `recent` inputs. Lower is better.
+
+    One run has few such streams, so what a cubic in those inputs explains is taken from the states instead. The
+    threshold stays that of the whole states, so this never exceeds `kernel_rank`.
+    """
+    (states, u), recent = run_of(states, u), checks.integer("recent", recent, 1, 20)
+    threshold = checks.number("threshold", threshold, 0, 1, above=True)
+    centred, basis = _centred(states, washout, recent), polynomials(u, _DEGREE)
+    chosen = list(terms(recent - 1, range(_DEGREE + 1), len(basis) - 1))
+    if len(centred) <= 2 * len(chosen):
+        raise ValueError(f"recent={recent} takes more than {2 * len(chosen)} steps, and here are {len(centred)}.")
+    explained = values_of(chosen, basis, len(u) - len(centred))
+    rest = centred - explained @ np.linalg.lstsq(explained, centred)[0]
+    return int(np.count_nonzero(np.linalg.svdvals(rest) > threshold * np.linalg.svdvals(centred)[0]))
+
+
+def _centred(states: Array, washout: int | str, max_delay: int) -> Array:
+    kept = states[(first := first_row(washout, len(states), max_delay)) :]
+    if len(kept) < 2:
+        raise ValueError(f"A washout of {first} leaves {len(kept)} of the {len(states)} steps. Lower it.")
+    # Counted from a row, a constant is exactly 0.
+    return (kept := kept - kept[0]) - kept.mean(axis=0)
+
+
+def matrix(name: str, data: Any) -> Array:
+    sequences = as_sequences(data, name)
+    if len(sequences) > 1:
+        raise ValueError(f"{name} has {len(sequences)} sequences. Give one run, as (steps, channels).")
+    for row, column in np.argwhere(np.abs(sequences.values) >= OVERLOAD)[:1]:
+        raise ValueError(
+            f"{name} has {sequences.values[row, column]:g} in row {row}, column {column}, by which instruments mark an "
+            "overload. Measure again, or treat it as a gap."
+        )
+    return sequences.values
+
+
+def run_of(states: Any, u: Any) -> tuple[Array, Array]:
+    states, u = matrix("states", states), matrix("u", u)
+    if len(states) != len(u):
+        raise ValueError(f"states has {len(states)} rows and u has {len(u)}. Row n must be the state after input n.")
+    if u.shape[1] != 1:
+        raise ValueError(f"u has {u.shape[1]} channels. Give one: the drive, which should be random.")
+    if not np.ptp(u):
+        raise ValueError("u never changes, so there is nothing to remember. Give the drive, which should be random.")
+    return states, u[:, 0]
+
+
+def first_row(washout: int | str, steps: int, max_delay: int = 0) -> int:
+    if checks.is_auto(washout):
+        return max(max_delay, min(steps // 10, _LONGEST_WASHOUT))
+    return max(max_delay, checks.integer("washout", washout, 0, also="'auto'"))
+
+
+def polynomials(u: Array, degree: int) -> Array:
+    """Row d is of degree d in u, and they are orthonormal over its values: for uniform inputs, Legendre's.
+
+    An input with k different values has only k of them.
+    """
+    scaled = Scaling.standardising(u[:, None]).apply(u[:, None])
+    powers = scaled ** np.arange(min(degree + 1, len(np.unique(u))))
+    return np.linalg.qr(powers)[0].T * np.sqrt(len(u))
+
+
+def terms(max_delay: int, degrees: range, highest: int) -> Iterator[Term]:
+    """Of those degrees in all, with at most `highest` at any one delay."""
+    for degree in degrees:
+        for term in combinations_with_replacement(range(max_delay + 1), degree):
+            if all(term.count(delay) <= highest for delay in term):
+                yield term
+
+
+def values_of(chosen: Sequence[Term], basis: Array, first: int) -> Array:
+    """(steps - first, terms)."""
+    steps, values = basis.shape[1], np.ones((len(chosen), basis.shape[1] - first))
+    for row, term in zip(values, chosen, strict=True):
+        for delay in set(term):
+            row *= basis[term.count(delay), first - delay : steps - delay]
+    return values.T

@@ -1,0 +1,325 @@
+"""Features whose dot product is a kernel or approaches one: waves, products of the inputs, and the chi-squared map."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from rcsim import checks, limits
+from rcsim.layers.draft import Draft, Signals
+from rcsim.layers.feedforward import Taps
+from rcsim.layers.layer import Layer, require_weights
+from rcsim.network import Array, Dense, Hadamard, Product
+
+# Few inputs are filled up to a block of this size if there are the frequencies for it: many short ones are slower.
+_AMPLE_BLOCK = 256
+
+# float64 holds its highest power.
+_LARGEST_CONSTANT = 1e18
+
+_INTERVALS = {1: 0.8, 2: 0.5, 3: 0.4}
+
+# gamma="auto" looks at so many rows.
+_ROWS = 5000
+# The size of the quantity that gamma multiplies, for typical rows.
+_SIZES: dict[str, Callable[[Array], float]] = {
+    "squares": lambda rows: (rows - rows[0]).var(axis=0).sum(),
+    "distances": lambda rows: (rows - rows[0]).std(axis=0).sum(),
+    "products": lambda rows: np.square(rows).mean(axis=0).sum(),
+}
+
+
+class RandomFourier(Layer):
+    """h = [cos(V u), sin(V u)] / sqrt(B), for B = features / 2 random frequencies V (Rahimi and Recht 2007).
+
+    Parameters
+    ----------
+    features : the width of h, an even number.
+    gamma : the kernel's, as in scikit-learn. "auto" follows the spread of the inputs.
+    kind : the kernel: "gaussian", exp(-gamma |u - v|**2); "laplacian", exp(-gamma sum |u - v|); or "matern", with the
+        length scale 1 / sqrt(2 gamma).
+    nu : the smoothness of the Matern kernel.
+    sampling : of V: "random"; "sobol", quasi-Monte-Carlo, for few inputs; or "orthogonal", for many.
+    """
+
+    def __init__(
+        self,
+        features: int = 200,
+        *,
+        gamma: float | str = "auto",
+        kind: str = "gaussian",
+        nu: float = 1.5,
+        sampling: str = "random",
+    ) -> None:
+        self.features = features
+        self.gamma = gamma
+        self.kind = kind
+        self.nu = nu
+        self.sampling = sampling
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        count, inputs = _frequencies(self.features), draft.width(sources)
+        require_weights(2 * count, inputs)
+        kind = checks.choice("kind", self.kind, ("gaussian", "laplacian", "matern"))
+        sampling = checks.choice("sampling", self.sampling, ("random", "sobol", "orthogonal"))
+        nu = checks.number("nu", self.nu, 0.1)
+        if (kind, sampling) == ("laplacian", "orthogonal"):
+            raise ValueError("sampling='orthogonal' needs a kernel that is the same in all directions, unlike this.")
+        gamma = gamma_of(self, draft, sources, "distances" if kind == "laplacian" else "squares")
+        (random,) = draft.random.spawn(1)
+        quantiles = _quantiles(count, inputs + 1, sampling, random)
+        if kind == "laplacian":
+            weights = gamma * stats.cauchy.ppf(quantiles[:, :-1])
+        else:
+            normal = (
+                _orthogonal(count, inputs, random) if sampling == "orthogonal" else stats.norm.ppf(quantiles[:, :-1])
+            )
+            weights = math.sqrt(2 * gamma) * normal
+        if kind == "matern":  # Its spectrum is Student's distribution.
+            weights *= np.sqrt(2 * nu / stats.chi2.ppf(quantiles[:, -1:], 2 * nu))
+        phases = np.repeat([math.pi / 2, 0], count)
+        return draft.add(Dense(np.vstack([weights, weights]), phases, "sine", 1 / math.sqrt(count)), sources)
+
+
+class Fastfood(Layer):
+    """`RandomFourier` for the Gaussian kernel, with Hadamard transforms in the place of V (Le et al. 2013).
+
+    A step costs features times log(inputs), and the constants are as many as the features.
+    """
+
+    def __init__(self, features: int = 200, *, gamma: float | str = "auto") -> None:
+        self.features = features
+        self.gamma = gamma
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        count, inputs, gamma = _frequencies(self.features), draft.width(sources), gamma_of(self, draft, sources)
+        size = 1 << (max(2, inputs, min(count, _AMPLE_BLOCK)) - 1).bit_length()
+        shape = (-(-count // size), size)
+        (random,) = draft.random.spawn(1)
+        signs, gaussian = random.choice([-1.0, 1.0], shape), random.normal(size=shape)
+        order = random.permuted(np.broadcast_to(np.arange(size, dtype=np.int64), shape), axis=1)
+        # The rows of a block all have one length. These give them the lengths of normal vectors.
+        scales = np.sqrt(2 * gamma * random.chisquare(size, shape) / (size * np.square(gaussian).sum(axis=1)[:, None]))
+        stage = Hadamard(inputs, signs, order, gaussian, scales.ravel()[:count], 1 / math.sqrt(count))
+        return draft.add(stage, sources)
+
+
+def _frequencies(features: int) -> int:
+    if checks.integer("features", features, 2, limits.UNITS) % 2:
+        raise ValueError(f"features={features} is not allowed: it must be even, for a cosine and a sine each.")
+    return features // 2
+
+
+def _quantiles(count: int, columns: int, sampling: str, random: np.random.Generator) -> Array:
+    """Strictly between 0 and 1."""
+    if sampling == "sobol":
+        limits.require(columns - 1, stats.qmc.Sobol.MAXDIM - 1, "sampling='sobol' has {} inputs", "Use 'orthogonal'.")
+        points = stats.qmc.Sobol(columns, seed=random).random_base2((count - 1).bit_length())[:count]
+    else:
+        points = random.random((count, columns))
+    return np.clip(points, 2.0**-32, 1 - 2.0**-32)
+
+
+def _orthogonal(count: int, inputs: int, random: np.random.Generator) -> Array:
+    """Each row is standard normal, and those of a block are at right angles (Yu et al. 2016)."""
+    size = min(count, inputs)
+    directions, triangles = np.linalg.qr(random.normal(size=(-(-count // size), inputs, size)))
+    directions = directions * np.sign(triangles.diagonal(axis1=1, axis2=2))[:, None]
+    return directions.mT.reshape(-1, inputs)[:count] * np.sqrt(random.chisquare(inputs, (count, 1)))
+
+
+class NVAR(Layer):
+    """The monomials of `Taps(delays, stride=stride)` up to `order`, lowest degree first (Gauthier et al. 2021).
+
+    This is next-generation reservoir computing. Nothing in it is random, and the constant is the readout's intercept.
+    """
+
+    def __init__(self, delays: int = 2, *, order: int = 2, stride: int = 1) -> None:
+        self.delays = delays
+        self.order = order
+        self.stride = stride
+
+    @property
+    def has_state(self) -> bool:
+        return self.delays != 1
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        order = checks.integer("order", self.order, 1, limits.DEGREE)
+        taps = Taps(self.delays, stride=self.stride).draw(draft, sources)
+        count = draft.width(taps)
+        if (width := math.comb(count + order, order) - 1) > limits.UNITS:
+            raise ValueError(
+                f"{count:,} taps have {width:,} monomials up to order={order}, over the limit of {limits.UNITS:,}. "
+                "Lower delays or order, or stack RandomMaclaurin on Taps."
+            )
+        # Each monomial goes on with the taps from its own last factor on, so that none comes twice.
+        signals, last = taps, np.arange(count)
+        latest: Signals = ()
+        for _ in range(order - 1):
+            left, last = np.nonzero(last[:, None] <= np.arange(count))
+            reads = latest + taps
+            latest = draft.add(Product(draft.width(reads), left, draft.width(latest) + last), reads)
+            signals += latest
+        return signals
+
+
+class RandomMaclaurin(Layer):
+    """Random features of a kernel that is a polynomial of gamma u.v (Kar and Karnick 2012).
+
+    A feature of degree n is the product of n projections of u on random signs.
+
+    Parameters
+    ----------
+    features : the width. Each term of the polynomial gets a share by its size on the training inputs.
+    degree, gamma, coef0 : of the kernel (gamma u.v + coef0)**degree, as in scikit-learn.
+    coefficients : in the place of degree and coef0, any a[0], a[1], ... of the kernel sum a[n] (gamma u.v)**n.
+    """
+
+    def __init__(
+        self,
+        features: int = 200,
+        *,
+        degree: int = 3,
+        gamma: float | str = "auto",
+        coef0: float = 1.0,
+        coefficients: ArrayLike | None = None,
+    ) -> None:
+        self.features = features
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.coefficients = coefficients
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        series, inputs = self._series(), draft.width(sources)
+        features = checks.integer("features", self.features, int(np.count_nonzero(series)), limits.UNITS)
+        require_weights((len(series) - 1) * features, inputs)
+        length = _typical("RandomMaclaurin", draft, sources, "products")
+        gamma = 1 / length if checks.is_auto(self.gamma) else gamma_of(self, draft, sources)
+        with np.errstate(all="ignore"):
+            sizes = series * (gamma * length) ** np.arange(len(series))
+            if not 0 < sizes[1:].sum() < math.inf:
+                raise ValueError(
+                    f"gamma={gamma:g} takes the kernel's values out of float64's range. Leave it at 'auto'."
+                )
+        counts = _shares(sizes, features)
+        degrees, most = np.repeat(np.arange(len(series)), counts), len(series) - 1
+        # Every feature has `most` factors of a like size, of which those beyond its degree are constants.
+        gains = (sizes[degrees] / counts[degrees]) ** (0.5 / most)
+        signs = draft.random.spawn(1)[0].choice([-1.0, 1.0], (most, features, inputs))
+        is_projection = np.arange(most)[:, None] < degrees
+        weights = signs * (is_projection * gains / math.sqrt(length))[..., None]
+        factors = draft.add(Dense(weights.reshape(-1, inputs), (~is_projection * gains).ravel()), sources)
+        result, each = factors, np.arange(features)
+        for factor in range(1, most):
+            reads = factors if factor == 1 else result + factors
+            start = draft.width(reads) - (most - factor) * features
+            result = draft.add(Product(draft.width(reads), each, start + each), reads)
+        return result
+
+    def _series(self) -> Array:
+        if self.coefficients is None:
+            degree = checks.integer("degree", self.degree, 1, limits.DEGREE)
+            constant = checks.number("coef0", self.coef0, 0, _LARGEST_CONSTANT)
+            return np.array([math.comb(degree, n) * constant ** (degree - n) for n in range(degree + 1)])
+        terms = math.prod(checks.shape_of("coefficients", self.coefficients))
+        series = np.trim_zeros(checks.array("coefficients", self.coefficients, terms=terms), "b")
+        if not 2 <= len(series) <= limits.DEGREE + 1 or series.min() < 0:
+            raise ValueError(f"coefficients must be those of a degree from 1 to {limits.DEGREE}, with none below 0.")
+        return series
+
+
+def _shares(sizes: Array, features: int) -> Array:
+    """One feature for each term, and the rest by size. A constant is exact with one."""
+    counts = (sizes > 0).astype(int)
+    edges = np.cumsum(sizes[1:]) / sizes[1:].sum() * (features - counts.sum())
+    counts[1:] += np.diff(np.round(edges).astype(int), prepend=0)
+    return counts
+
+
+def raised(draft: Draft, base: Signals, degree: int) -> Signals:
+    """Each value to that power, by repeated squaring."""
+    width, result = draft.width(base), base
+    each = np.arange(width)
+    for bit in f"{degree:b}"[1:]:
+        result = draft.add(Product(width, each, each), result)
+        if bit == "1":
+            result = draft.add(Product(2 * width, each, width + each), result + base)
+    return result
+
+
+class AdditiveChi2(Layer):
+    """Features whose dot product approaches sum 2 u v / (u + v), for inputs of at least 0 (Vedaldi and Zisserman 2012).
+
+    With L the interval, they are sqrt(L u) and then, for j from 1 to steps - 1, sqrt(2 L u / cosh(pi j L)) times the
+    cosine and the sine of j L log u. `RandomFourier` on top gives the generalised Gaussian kernel.
+
+    Parameters
+    ----------
+    steps : the samples of the kernel's spectrum. Each input gives 2 steps - 1 features.
+    interval : between the samples. "auto" is 0.8, 0.5 and 0.4 for up to three steps, and falls with their root beyond.
+    """
+
+    def __init__(self, steps: int = 2, *, interval: float | str = "auto") -> None:
+        self.steps = steps
+        self.interval = interval
+
+    @property
+    def scaling_rule(self) -> str:
+        return "uncentred"
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        inputs = draft.width(sources)
+        steps = checks.integer("steps", self.steps)
+        if (width := (2 * steps - 1) * inputs) > limits.UNITS:
+            raise ValueError(
+                f"{inputs:,} inputs and steps={steps} give {width:,} features, over the limit of {limits.UNITS:,}."
+            )
+        # Its stages are dense, and the simulator keeps a copy of each.
+        checks.require_memory(48 * steps * inputs**2, f"AdditiveChi2 on {inputs:,} inputs", "Use fewer bins.")
+        interval = _INTERVALS.get(steps, 0.4 * math.sqrt(3 / steps))
+        if not checks.is_auto(self.interval):
+            interval = checks.number("interval", self.interval, 0, above=True, also="'auto'")
+        for rows, values in draft.blocks(sources, "AdditiveChi2"):
+            if values.min() < 0:
+                row, column = np.argwhere(values < 0)[0]
+                raise ValueError(
+                    f"AdditiveChi2 is for counts and histograms, but its input {column} is below 0 in row "
+                    f"{rows.start + row}."
+                )
+
+        def for_each_input(factors: Array, biases: Array, activation: str, reads: Signals) -> Signals:
+            stage = Dense(np.kron(factors[:, None], np.eye(inputs)), np.repeat(biases, inputs), activation)
+            return draft.add(stage, reads)
+
+        frequencies = interval * np.arange(steps)
+        shares = (
+            np.where(frequencies > 0, 4, 2) * interval * np.exp(-np.logaddexp(*np.outer([1, -1], np.pi * frequencies)))
+        )
+        roots = for_each_input(shares, np.zeros(steps), "sqrt", sources)
+        # The cosine of frequency 0, then a cosine and a sine of each other.
+        samples = np.arange(1, 2 * steps) // 2
+        phases = np.where(np.arange(2 * steps - 1) % 2 | (samples == 0), np.pi / 2, 0)
+        logs = for_each_input(np.ones(1), np.zeros(1), "log", sources)
+        waves = for_each_input(frequencies[samples], phases, "sine", logs)
+        left = (inputs * samples[:, None] + np.arange(inputs)).ravel()
+        product = Product(draft.width(roots + waves), left, draft.width(roots) + np.arange(len(left)))
+        return draft.add(product, roots + waves)
+
+
+def gamma_of(layer: Any, draft: Draft, sources: Signals, multiplies: str = "squares") -> float:
+    """For standardised inputs, "auto" is 1 / inputs, as in scikit-learn."""
+    if not checks.is_auto(layer.gamma):
+        return checks.number("gamma", layer.gamma, 0, above=True, also="'auto'")
+    return 1 / _typical(f"{type(layer).__name__} with gamma='auto'", draft, sources, multiplies)
+
+
+def _typical(reader: str, draft: Draft, sources: Signals, quantity: str) -> float:
+    """The same for every seed."""
+    rows = draft.sample(sources, reader, _ROWS, np.random.default_rng(0))
+    return float(_SIZES[quantity](rows)) or draft.width(sources)
