@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from threadpoolctl import threadpool_limits
 
-from rcsim import progress, simulate
+from rcsim import progress, simulate, toolchains
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -147,10 +147,4 @@ def _on_worker(work: Callable[[Shared, Item], Result], shared: Shared, item: _Pa
 
 
 def _distributed() -> ModuleType:
-    try:
-        import distributed
-    except ImportError:
-        raise ValueError(
-            'A cluster needs Dask (in rcsim\'s extra cluster). Run: pip install "dask[distributed]"'
-        ) from None
-    return distributed
+    return toolchains.package("distributed", ValueError)

@@ -9,6 +9,7 @@ import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -122,7 +123,7 @@ def read_profile(profile: PathLike, folder: Path) -> tuple[Path, dict[str, Any]]
 
 def assets(folder: str) -> Path:
     """A top-level folder of the project: inside the package in a wheel, beside it in a checkout."""
-    package = Path(__file__).parent
+    package = Path(str(resources.files("rcsim")))
     installed = package / "_assets" / folder
     return installed if installed.is_dir() else package.parent / folder
 

@@ -1,4 +1,4 @@
-"""Finding and running the optional packages and programs of the edge targets and devices."""
+"""Finding and running the optional packages and programs, and saying how to install one that is missing."""
 
 from __future__ import annotations
 
@@ -22,9 +22,11 @@ from rcsim.network import DeviceError
 
 # By rcsim's extra and by module, the distribution on PyPI.
 _EXTRAS = {
+    "cluster": {"distributed": "distributed"},
     "edge": {"ai_edge_litert": "ai-edge-litert", "ethosu": "ethos-u-vela", "openvino": "openvino", "tract": "tract"},
     "hardware": {"cobs": "cobs", "pyvisa": "pyvisa", "pyvisa_py": "pyvisa-py", "serial": "pyserial"},
     "parquet": {"pyarrow": "pyarrow"},
+    "tune": {"optuna": "optuna"},
 }
 _PACKAGES = {module: name for extra in _EXTRAS.values() for module, name in extra.items()}
 # By program, Debian's package where that has another name, and the variable that may give another command.
@@ -58,18 +60,18 @@ def advice(absent: dict[str, list[str]]) -> str:
     return "; ".join(" ".join([command, *names]) for command, names in absent.items())
 
 
-def require(*tools: str) -> None:
+def require(*tools: str, refusal: type[Exception] = MissingToolchain) -> None:
     if absent := missing(*tools):
         names = [_PACKAGES.get(tool) or _command(tool)[0] for tool in tools if missing(tool)]
         where = "On Debian or Ubuntu" if "apt install" in absent else "Run"
         extras = "".join(f" (in rcsim's extra {extra})" for extra, has in _EXTRAS.items() if {*has.values()} & {*names})
-        raise MissingToolchain(
+        raise refusal(
             f"{', '.join(names)} {'are' if names[1:] else 'is'} not installed{extras}. {where}: {advice(absent)}"
         )
 
 
-def package(module: str) -> ModuleType:
-    require(module.partition(".")[0])
+def package(module: str, refusal: type[Exception] = MissingToolchain) -> ModuleType:
+    require(module.partition(".")[0], refusal=refusal)
     return importlib.import_module(module)
 
 

@@ -17,7 +17,7 @@ from rcsim.layers import LAYERS, Hardware
 from rcsim.network import Array, Format
 from rcsim.readouts import READOUTS
 from rcsim.readouts.scikit import Described, linear_models
-from rcsim.store.sparse import joined, split
+from rcsim.store.container import sparse_arrays, sparse_matrix
 
 _KINDS: tuple[type, ...] = (*LAYERS, Hardware, *READOUTS, Described, Fixed)
 CLASSES = {kind.__name__: kind for kind in _KINDS}
@@ -66,7 +66,7 @@ def encode(value: Any, arrays: dict[str, Array], name: str) -> Any:
         items = [encode(item, arrays, f"{name}.{index}") for index, item in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}
     if sparse.issparse(value):
-        arrays |= split(f"{name}.", value.tocsr())
+        arrays |= sparse_arrays(f"{name}.", value.tocsr())
         kind = "csr_matrix" if sparse.isspmatrix(value) else "csr_array"
         return {"sparse": name, "type": kind, "shape": list(map(int, value.shape))}
     if (array := np.asarray(value)).dtype.kind in "biuf":
@@ -115,7 +115,7 @@ def _decode(value: Any, arrays: dict[str, Array]) -> Any:
         case {"array": name}:
             return arrays[name]
         case {"sparse": name, "type": kind, "shape": shape}:
-            return _SPARSE[kind](joined(f"{name}.", arrays, shape))
+            return _SPARSE[kind](sparse_matrix(f"{name}.", arrays, shape))
         case {"class": name, "parameters": parameters}:
             return built(CLASSES[name], parameters, arrays)
     return value

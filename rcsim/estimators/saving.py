@@ -17,7 +17,6 @@ from rcsim.network.arrays import require_array
 from rcsim.network.statistics import Seen, Statistics
 from rcsim.readouts import Learner
 from rcsim.store import container
-from rcsim.store.kinds import require_declared
 
 HOLDS_ROWS = (
     "This file holds rows of the training data, which are the points of the model's kernel. Share it as you would "
@@ -55,9 +54,7 @@ def contents_of(model: Any, parameters: dict[str, Any], arrays: dict[str, Array]
 
 def restore(model: Any, network: AnyNetwork, settings: dict[str, Any], arrays: dict[str, Array]) -> None:
     """Gives the estimator all that `contents_of` holds but its parameters, and checks that it fits together."""
-    given: dict[str, Any] = settings["signature"]
-    given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
-    require_declared(Signature, given)
+    given = container.declared(Signature, settings["signature"])
     signature, fitted = Signature(**{field.name: given[field.name] for field in fields(Signature)}), settings["fitted"]
     _require_sound(signature, network, is_classifier(model))
     model.network_, model.signature_ = network, signature

@@ -7,7 +7,7 @@ arithmetic is exact for any codes that its operands' formats allow.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -25,7 +25,7 @@ ZEROS = Format(MAX_WORD + 2, 0)
 class Term:
     """A matrix of `codes` in `format`, times a signal in the format `operand`."""
 
-    codes: Array | csr_array
+    codes: Any  # An array or a `csr_array`. msgspec, which checks the fields in a file, takes no union of those.
     format: Format
     operand: Format
 

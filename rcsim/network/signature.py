@@ -64,13 +64,7 @@ class Signature:
 
     def __post_init__(self) -> None:
         known, inputs = self.categories, list(self.inputs or ())
-        are_texts = isinstance(known, dict) and all(
-            isinstance(values, list) and values and all(isinstance(value, str) for value in values)
-            for values in known.values()
-        )
-        if not all(isinstance(unit, str) for unit in self.units.values()):
-            raise ValueError("a unit is no text")
-        if not are_texts or not set(known) <= set(self.columns) or channels_of(self.columns, known) != inputs:
+        if not all(known.values()) or not set(known) <= set(self.columns) or channels_of(self.columns, known) != inputs:
             raise ValueError("the categories do not fit the inputs")
 
     @property

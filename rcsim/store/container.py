@@ -1,4 +1,4 @@
-"""An HDF5 file of plain arrays and attributes, under one hash."""
+"""An HDF5 file of plain arrays and attributes under one hash, and the checks of what is built from them."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ import hashlib
 import io
 import math
 import mmap
+import reprlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import h5py
+import msgspec
 import numpy as np
+from scipy.sparse import csr_array
 
-from rcsim import limits
+from rcsim import checks, limits
 from rcsim.files import Kind, PathLike, replacing
 from rcsim.network import Array
 
@@ -24,6 +28,8 @@ _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
 _HEADER = ("format", "format_version", "sha256")
 _PLAIN = "biufS"
+_SPARSE_PARTS = ("data", "indices", "indptr")
+_hints = cache(get_type_hints)
 
 
 class ModelFileError(ValueError):
@@ -39,6 +45,20 @@ def refusing(start: str) -> Iterator[None]:
         raise ModelFileError(f"{start}: {error} is missing or unknown.") from None
     except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
         raise ModelFileError(f"{start}: {error}") from None
+
+
+def declared(kind: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Values from a file as the fields of that dataclass declare them, such as a tuple for a list.
+
+    What they may be beyond their types, the class checks itself.
+    """
+    converted = {}
+    for name, value in values.items():
+        try:
+            converted[name] = msgspec.convert(value, _hints(kind)[name])
+        except (KeyError, msgspec.ValidationError):
+            raise ValueError(f"a {kind.__name__} cannot have {name}={reprlib.repr(value)}.") from None
+    return converted
 
 
 @dataclass
@@ -198,3 +218,25 @@ def _contents(path: PathLike, file: Any, size: int) -> Contents:
                 raise ModelFileError(f"{path} is refused: {name} is not a plain array that lies whole in the file.")
             contents.datasets[name] = np.asarray(item[()])
     return contents
+
+
+def sparse_arrays(prefix: str, matrix: Any) -> dict[str, Array]:
+    """The three arrays of its CSR form."""
+    return {prefix + part: getattr(matrix, part) for part in _SPARSE_PARTS}
+
+
+def sparse_matrix(prefix: str, arrays: Mapping[str, Array], shape: Any) -> csr_array:
+    """SciPy's own check rounds indices, and lets rows reach beyond a matrix that has no entries."""
+    data, indices, starts = (arrays[prefix + part] for part in _SPARSE_PARTS)
+    rows, columns = (checks.integer("a side of a sparse matrix", side, 1, limits.STEP_VALUES) for side in shape)
+    if not (
+        data.dtype.kind in "biuf"
+        and indices.dtype.kind == starts.dtype.kind == "i"
+        and starts.shape == (rows + 1,)
+        and starts[0] == 0
+        and (starts[:-1] <= starts[1:]).all()
+        and data.shape == indices.shape == (starts[-1],)
+        and ((indices >= 0) & (indices < columns)).all()
+    ):
+        raise ValueError(f"{prefix[:-1]} is no sparse matrix of {rows:,} rows and {columns:,} columns.")
+    return csr_array((data, indices, starts), shape=(rows, columns))

@@ -26,9 +26,7 @@ from rcsim.network import (
     Term,
 )
 from rcsim.network.arrays import require_array
-from rcsim.store import sparse
-from rcsim.store.container import Contents, plain, refusing, scalar
-from rcsim.store.kinds import require_declared
+from rcsim.store.container import Contents, declared, plain, refusing, scalar, sparse_arrays, sparse_matrix
 from rcsim.store.migrations import migrated
 
 _RECORDS = {
@@ -67,8 +65,7 @@ def parts_of(contents: Contents, version: int, path: PathLike) -> tuple[AnyNetwo
         parts["start"] = contents.datasets.get("network/start")
         if (precision := plain(contents.attributes["network@precision"])) == IntegerNetwork.precision:
             codings = {name: _get_record(contents, f"network/{name}") for name in _CODINGS}
-            require_declared(IntegerNetwork, codings)
-            network = IntegerNetwork(**parts, **codings)
+            network = IntegerNetwork(**parts, **declared(IntegerNetwork, codings))
         else:
             network = Network(**parts, precision=precision)
     arrays = {
@@ -101,7 +98,7 @@ def _put(contents: Contents, group: str, record: Any) -> None:
     for field in _stored(record):
         value, path = getattr(record, field.name), f"{group}/{field.name}"
         if isinstance(value, csr_array):
-            contents.datasets |= sparse.split(f"{path}/", value)
+            contents.datasets |= sparse_arrays(f"{path}/", value)
             contents.datasets[f"{path}/shape"] = np.array(value.shape, np.int64)
         elif isinstance(value, np.ndarray):
             contents.datasets[path] = value
@@ -119,7 +116,7 @@ def _get(contents: Contents, group: str, kind: Any) -> Any:
     for field in _stored(kind):
         path = f"{group}/{field.name}"
         if f"{path}/indptr" in contents.datasets:
-            values[field.name] = sparse.joined(f"{path}/", contents.datasets, contents.datasets[f"{path}/shape"])
+            values[field.name] = sparse_matrix(f"{path}/", contents.datasets, contents.datasets[f"{path}/shape"])
         elif path in contents.datasets:
             values[field.name] = contents.datasets[path]
         elif f"{path}@kind" in contents.attributes:
@@ -130,7 +127,7 @@ def _get(contents: Contents, group: str, kind: Any) -> Any:
             values[field.name] = plain(contents.attributes[f"{group}@{field.name}"])
         else:
             values[field.name] = None
-    require_declared(kind, values)
+    declared(kind, values)  # They stay as they are: a whole number made a float would change the network's hash.
     return kind(**values)
 
 

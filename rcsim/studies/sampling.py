@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rcsim import toolchains
 from rcsim.studies.spaces import Between, Point, Space
 
 # Optuna looks near the best tenth of the trials that have a value. The errors here have few valleys, so three will do.
@@ -16,19 +17,11 @@ _BEST, _OTHERS = 3, 60
 _STUDY = "rcsim's own study"
 
 
-def require_optuna() -> Any:
-    try:
-        import optuna
-    except ImportError:
-        raise ValueError("A search needs Optuna (in rcsim's extra tune). Run: pip install optuna") from None
-    return optuna
-
-
 class Sampler:
     """A point depends only on the seed and on what was asked and told before, so a search can be played again."""
 
     def __init__(self, space: Space, seed: int) -> None:
-        self._optuna, self._seed = require_optuna(), seed
+        self._optuna, self._seed = toolchains.package("optuna", ValueError), seed
         logging.getLogger("optuna.storages._in_memory").addFilter(_is_about_another_study)
         self._distributions = {name: self._distribution(limits) for name, limits in space.items()}
         self._axes = {name: axis for name, limits in space.items() if (axis := _axis(limits)) is not None}

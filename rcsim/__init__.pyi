@@ -1,0 +1,46 @@
+# The public names. Type checkers and editors read them here, and so does `lazy_loader` when rcsim is imported.
+
+from . import analysis as analysis, bench as bench, datasets as datasets, devices as devices, metrics as metrics
+from .estimators import Classifier as Classifier, Regressor as Regressor, average as average, load as load
+from .estimators.export_report import ExportError as ExportError
+from .estimators.overflows import OverflowWarning as OverflowWarning
+from .estimators.reservoirpy_import import from_reservoirpy as from_reservoirpy
+from .fixed import Fixed as Fixed
+from .layers import (
+    ESN as ESN,
+    NVAR as NVAR,
+    AdditiveChi2 as AdditiveChi2,
+    DelayLine as DelayLine,
+    Fastfood as Fastfood,
+    Hardware as Hardware,
+    Identity as Identity,
+    Kernel as Kernel,
+    Liquid as Liquid,
+    Nystroem as Nystroem,
+    Parallel as Parallel,
+    RadialBasis as RadialBasis,
+    RandomAutoencoder as RandomAutoencoder,
+    RandomConv as RandomConv,
+    RandomFourier as RandomFourier,
+    RandomLayer as RandomLayer,
+    RandomMaclaurin as RandomMaclaurin,
+    RandomProjection as RandomProjection,
+    Stack as Stack,
+    Taps as Taps,
+)
+from .network import Format as Format
+from .readouts import (
+    BPDC as BPDC,
+    LMS as LMS,
+    RLS as RLS,
+    ManifoldRidge as ManifoldRidge,
+    Pocket as Pocket,
+    Ridge as Ridge,
+)
+from .simulate import options as options
+from .studies.search import tune as tune
+from .studies.sweeps import sweep as sweep
+from .studies.word_lengths import word_length_study as word_length_study
+from .tables.reading import read_table as read_table
+
+__version__: str
