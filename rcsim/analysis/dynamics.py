@@ -12,8 +12,7 @@ from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.linalg import norm
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from rcsim import checks, progress
 from rcsim.analysis.states import first_row, matrix
@@ -146,7 +145,7 @@ class _Pair:
             progress.report(row, len(self.inputs))
 
     def distance(self) -> float:
-        return float(norm(self.leader.state - self.follower.state))
+        return float(scipy.linalg.norm(self.leader.state - self.follower.state))
 
 
 class _Difference:
@@ -158,12 +157,12 @@ class _Difference:
         self._growths: list[float] = []
 
     def apply(self) -> None:
-        self._size = _NUDGE * max(1.0, norm(self._leader))
-        self._follower += self._direction / norm(self._direction) * self._size
+        self._size = _NUDGE * max(1.0, scipy.linalg.norm(self._leader))
+        self._follower += self._direction / scipy.linalg.norm(self._direction) * self._size
 
     def measure(self) -> None:
         self._direction = self._follower - self._leader
-        self._growths.append(norm(self._direction) / self._size)
+        self._growths.append(scipy.linalg.norm(self._direction) / self._size)
         if not self._growths[-1]:
             self._direction = self._random.normal(size=len(self._leader))
 
@@ -261,5 +260,5 @@ def _entropies(states: Array, kernel: float) -> Array:
     counts += np.bincount(lower + 1, upper.ravel(), len(states) * bins)
     mass = counts.reshape(-1, bins) / states.shape[1]
     # Sharing two values between their bins adds a third of a bin squared to the variance of their difference.
-    smoothed = gaussian_filter1d(mass, math.sqrt(_BINS_A_KERNEL**2 - 1 / 3), mode="constant", truncate=6)
+    smoothed = scipy.ndimage.gaussian_filter1d(mass, math.sqrt(_BINS_A_KERNEL**2 - 1 / 3), mode="constant", truncate=6)
     return np.log(bin_width * ranges)[:, 0] - np.log((mass * smoothed).sum(axis=1))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal
+from scipy import sparse
 from scipy.sparse import csr_array, diags_array, eye_array
 
 from rcsim import checks
@@ -18,7 +18,7 @@ _MARGIN = 1e-5
 # A leak crowds the outermost eigenvalues together, and to find them may take the dense matrix.
 _LEAKY_EXACT_UP_TO = 1000
 
-_LANCZOS_STEPS = 1000
+_LANCZOS_VECTORS = 40
 _SWEEPS = 50
 # Each step of the search for the best scaling decomposes the dense matrix.
 _SEARCHED_UP_TO = 200
@@ -38,12 +38,12 @@ class SchurTest:
 
 def spectral_radius(model: Model, *, stage: int | None = None) -> float:
     """The largest modulus of an eigenvalue of W: in the reservoir `network_.stages[stage]`, or in any."""
-    return max(radius(each.weights) for each in _reservoirs(model, stage))
+    return max(_radius(each.weights) for each in _reservoirs(model, stage))
 
 
 def largest_singular_value(model: Model, *, stage: int | None = None) -> float:
     """The most by which W stretches a state: in the reservoir `network_.stages[stage]`, or in any."""
-    return max(norm(each.weights) for each in _reservoirs(model, stage))
+    return max(_norm(each.weights) for each in _reservoirs(model, stage))
 
 
 def schur_test(model: Model, *, stage: int | None = None) -> SchurTest:
@@ -67,13 +67,13 @@ def _tested(stage: Recurrent) -> SchurTest:
     if stage.activation not in _STEEPEST_SLOPE:
         raise NotApplicable(f"The Schur test needs a bounded slope, which {stage.activation} units do not have.")
     leak, is_linear = stage.leak, stage.activation == "identity"
-    gain = _STEEPEST_SLOPE[stage.activation] * (radius if is_linear else scaled_norm)(stage.weights)
+    gain = _STEEPEST_SLOPE[stage.activation] * (_radius if is_linear else _scaled_norm)(stage.weights)
     contraction = 1 - leak + leak * gain
     if is_linear and leak < 1 and gain >= 1 - _MARGIN:
         if stage.width > _LEAKY_EXACT_UP_TO:
             return SchurTest(contraction, passed=False, is_exact=False)
         # The leak pulls the eigenvalues toward 1, which brings those of the left half plane inward.
-        contraction = radius(csr_array((1 - leak) * eye_array(stage.width) + leak * stage.weights))
+        contraction = _radius(csr_array((1 - leak) * eye_array(stage.width) + leak * stage.weights))
     return SchurTest(contraction, contraction < 1 - leak * _MARGIN, is_linear)
 
 
@@ -95,37 +95,24 @@ def _reservoirs(model: Model, stage: int | None) -> list[Recurrent]:
     return [found[stage]]
 
 
-def radius(matrix: csr_array) -> float:
-    # The layers bring scikit-learn, which the analysis of measured states does not wait for.
+def _radius(matrix: csr_array) -> float:
+    # The layers bring Numba, which the analysis of measured states does not wait for.
     from rcsim.layers.spectrum import spectral_radius
 
     return _uniform_gain(matrix) or spectral_radius(matrix, is_strict=True)
 
 
-def norm(matrix: csr_array) -> float:
-    """The largest singular value, by the Lanczos iteration on W'W. Only the value is wanted, so no basis is kept."""
-    if not (unit := np.abs(matrix.data).max(initial=0.0)):
-        return 0.0
-    forward = matrix / unit
-    backward, vector = forward.T.tocsr(), _random_direction(matrix)
-    previous, diagonal, beside, largest = 0 * vector, [], [0.0], 0.0
-    for step in range(1, _LANCZOS_STEPS + 1):
-        image = backward @ (forward @ vector) - beside[-1] * previous
-        diagonal.append(vector @ image)
-        image -= diagonal[-1] * vector
-        rest = float(np.linalg.norm(image))
-        is_complete = rest <= 1e-12 * max(diagonal[0], largest)
-        if is_complete or step % 20 == 0:
-            before = largest
-            largest = eigvalsh_tridiagonal(diagonal, beside[1:], select="i", select_range=(step - 1, step - 1))[0]
-            if is_complete or largest - before <= 1e-12 * largest:
-                break
-        previous, vector = vector, image / rest
-        beside.append(rest)
-    return float(unit * np.sqrt(largest))
+def _norm(matrix: csr_array) -> float:
+    """The largest singular value."""
+    unit, size = np.abs(matrix.data).max(initial=0.0), matrix.shape[0]
+    if not unit or size < _LANCZOS_VECTORS:
+        return float(unit and np.linalg.norm(matrix.toarray(), 2))
+    # SciPy squares the tolerance, and the value is more exact than the vector that meets it.
+    settings = {"ncv": _LANCZOS_VECTORS - 1, "tol": 1e-3, "v0": _random_direction(matrix)}
+    return float(unit * sparse.linalg.svds(matrix / unit, 1, return_singular_vectors=False, **settings)[0])
 
 
-def scaled_norm(matrix: csr_array) -> float:
+def _scaled_norm(matrix: csr_array) -> float:
     """The least norm of D W D^-1 that is found over the positive diagonal D. Any D gives a valid bound.
 
     A scaling can make the links between strongly connected parts as weak as it likes, so each part counts alone.
@@ -138,11 +125,11 @@ def scaled_norm(matrix: csr_array) -> float:
 def _connected_norm(matrix: csr_array) -> float:
     # For one cycle, for weights of one sign and for a rotation, the best scaling reaches the spectral radius.
     if matrix.nnz == matrix.shape[0] or matrix.data.min() >= 0 or matrix.data.max() <= 0:
-        return radius(abs(matrix))
+        return _radius(abs(matrix))
     if gain := _uniform_gain(matrix):
         return gain
     balanced = _balanced(matrix)
-    bounds = [norm(matrix), norm(balanced), _radius_of_moduli(balanced)]
+    bounds = [_norm(matrix), _norm(balanced), _radius(abs(balanced))]
     if matrix.shape[0] <= _SEARCHED_UP_TO:
         bounds.append(_searched(balanced.toarray()))
     return min(bounds)
@@ -164,16 +151,6 @@ def _balanced(matrix: csr_array) -> csr_array:
         rows, columns = weight * (squares @ (1 / weight)), (squares.T @ weight) / weight
         weight *= np.clip((columns + tiny) ** 0.25 / (rows + tiny) ** 0.25, 0.1, 10)
     return csr_array(diags_array(weight**0.5) @ matrix @ diags_array(weight**-0.5))
-
-
-def _radius_of_moduli(matrix: csr_array) -> float:
-    """From above: no eigenvalue of |W| exceeds the most by which it stretches an entry of a positive vector."""
-    moduli, vector = abs(matrix), np.ones(matrix.shape[0])
-    for _ in range(_SWEEPS):
-        image = moduli @ vector
-        vector += image / image.max()
-        vector /= vector.max()
-    return float((moduli @ vector / vector).max())
 
 
 def _searched(matrix: Array) -> float:

@@ -13,7 +13,7 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from rcsim import checks, progress
 from rcsim.data.sequences import as_sequences
@@ -96,7 +96,7 @@ def processing_capacity(
     significance = checks.number("significance", significance, 0, 1, above=True)
     recall = _Recall(states, u, delay, degree, washout, test)
     chosen = list(terms(delay, range(1, degree + 1), len(np.unique(recall.u)) - 1))
-    least = max(0.0, -ndtri(significance / len(chosen))) / math.sqrt(recall.test_rows)
+    least = max(0.0, -scipy.special.ndtri(significance / len(chosen))) / math.sqrt(recall.test_rows)
     found = zip(chosen, recall.correlations(chosen, degree).tolist(), strict=True)
     by_term = {term: r**2 for term, r in found if r > least}
     by_degree = {each: sum(c for term, c in by_term.items() if len(term) == each) for each in range(1, degree + 1)}

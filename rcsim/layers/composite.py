@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from rcsim import checks, limits
@@ -65,12 +66,13 @@ class _Composite(Layer):
         return [require_layer(f"layers[{index}]", layer) for index, layer in enumerate(self.layers)]
 
 
+@dataclass(eq=False, repr=False)
 class Stack(_Composite):
     """Each layer reads the one before it. The output is that of "all" of them, or of the "last"."""
 
-    def __init__(self, layers: Sequence[Layer], *, read: str = "all") -> None:
-        self.layers = layers
-        self.read = read
+    layers: Sequence[Layer]
+    _: KW_ONLY
+    read: str = "all"
 
     @property
     def scaling_rule(self) -> str:
@@ -89,11 +91,11 @@ class Stack(_Composite):
         return everything if read == "all" else sources
 
 
+@dataclass(eq=False, repr=False)
 class Parallel(_Composite):
     """Every layer reads the same input, and their outputs stand side by side."""
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
-        self.layers = layers
+    layers: Sequence[Layer]
 
     @property
     def scaling_rule(self) -> str:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.linalg import toeplitz
 from scipy.sparse import csr_array
 
 from rcsim import checks, limits
@@ -29,6 +29,7 @@ _NOISE_ROOM = 4
 Converter = tuple[int, float, float]
 
 
+@dataclass(eq=False, repr=False)
 class DelayLine(Layer):
     """dx/dt = -x(t) + feedback_gain f(x(t - tau) + input_gain J(t) + phase), tau = (nodes + shift) spacing.
 
@@ -54,44 +55,24 @@ class DelayLine(Layer):
     The DAC, the drift, the noise and the ADC describe a bench. Exports and fixed point leave them out.
     """
 
-    def __init__(
-        self,
-        nodes: int = 200,
-        *,
-        nonlinearity: ArrayLike = "sine",
-        feedback_gain: float = 0.75,
-        input_gain: float = 0.06,
-        phase: float = 0.1,
-        spacing: float = math.inf,
-        shift: int = 1,
-        exponent: float = 1,
-        substeps: int | str = "auto",
-        mask: ArrayLike = "uniform",
-        dac_bits: int | None = None,
-        dac_range: Sequence[float] | str = "auto",
-        high_pass: float = 0.0,
-        gain_drift: float = 0.0,
-        noise: float = 0.0,
-        scope_bits: int | None = None,
-        scope_range: Sequence[float] | str = "auto",
-    ) -> None:
-        self.nodes = nodes
-        self.nonlinearity = nonlinearity
-        self.feedback_gain = feedback_gain
-        self.input_gain = input_gain
-        self.phase = phase
-        self.spacing = spacing
-        self.shift = shift
-        self.exponent = exponent
-        self.substeps = substeps
-        self.mask = mask
-        self.dac_bits = dac_bits
-        self.dac_range = dac_range
-        self.high_pass = high_pass
-        self.gain_drift = gain_drift
-        self.noise = noise
-        self.scope_bits = scope_bits
-        self.scope_range = scope_range
+    nodes: int = 200
+    _: KW_ONLY
+    nonlinearity: ArrayLike = "sine"
+    feedback_gain: float = 0.75
+    input_gain: float = 0.06
+    phase: float = 0.1
+    spacing: float = math.inf
+    shift: int = 1
+    exponent: float = 1
+    substeps: int | str = "auto"
+    mask: ArrayLike = "uniform"
+    dac_bits: int | None = None
+    dac_range: Sequence[float] | str = "auto"
+    high_pass: float = 0.0
+    gain_drift: float = 0.0
+    noise: float = 0.0
+    scope_bits: int | None = None
+    scope_range: Sequence[float] | str = "auto"
 
     @property
     def has_state(self) -> bool:
@@ -197,7 +178,9 @@ def _high_passed(draft: Draft, nodes: Signals, corner: float) -> Signals:
     powers = np.exp(-2 * math.pi * corner / count * np.arange(count + 1))
     response = -math.expm1(-2 * math.pi * corner / count) * powers[:-1]
     level = draft.add(Recurrent(csr_array((1, 1)), response[None, ::-1] / leak, np.zeros(1), leak, "identity"), nodes)
-    weights = np.column_stack([np.eye(count) - toeplitz(response, np.zeros(count)), np.zeros(count), -powers[1:]])
+    weights = np.column_stack(
+        [np.eye(count) - scipy.linalg.toeplitz(response, np.zeros(count)), np.zeros(count), -powers[1:]]
+    )
     # Far below rounding, and tiny numbers slow their products down.
     weights[np.abs(weights) < 1e-20] = 0
     return draft.add(Dense(weights, np.zeros(count)), nodes + draft.add(Taps(1, 2, 1), level))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from rcsim.network import ACTIVATIONS, FEEDBACK, Array, Recurrent
 _CONNECTIONS = 10
 
 
+@dataclass(eq=False, repr=False)
 class ESN(Layer):
     """x[n] = (1 - leak) x[n-1] + leak f(W x[n-1] + Win u[n] + Wfb y[n-1] + b + noise).
 
@@ -47,58 +48,31 @@ class ESN(Layer):
     rewiring : for "small-world": the share of the links to neighbours that go elsewhere.
     """
 
-    def __init__(
-        self,
-        units: int = 200,
-        *,
-        spectral_radius: float = 0.9,
-        leak: float = 1.0,
-        input_scaling: ArrayLike = 0.05,
-        bias_scaling: float = 0.5,
-        density: float | str = "auto",
-        topology: str = "random",
-        activation: str = "tanh",
-        weights: Any = None,
-        input_weights: Any = None,
-        bias: ArrayLike | None = None,
-        input_density: float = 1.0,
-        feedback_scaling: float = 0.0,
-        feedback_weights: Any = None,
-        noise: float = 0.0,
-        inhibition: float = 0.0,
-        groups: int = 2,
-        plasticity: int = 0,
-        plasticity_rate: float = 5e-4,
-        state_mean: float = 0.0,
-        state_spread: float = 0.2,
-        jump: int = 7,
-        jump_weight: float = 0.5,
-        rewiring: float = 0.1,
-    ) -> None:
-        self.units = units
-        self.spectral_radius = spectral_radius
-        self.leak = leak
-        self.input_scaling = input_scaling
-        self.bias_scaling = bias_scaling
-        self.density = density
-        self.topology = topology
-        self.activation = activation
-        self.weights = weights
-        self.input_weights = input_weights
-        self.bias = bias
-        self.input_density = input_density
-        self.feedback_scaling = feedback_scaling
-        self.feedback_weights = feedback_weights
-        self.noise = noise
-        self.inhibition = inhibition
-        self.groups = groups
-        self.plasticity = plasticity
-        self.plasticity_rate = plasticity_rate
-        self.state_mean = state_mean
-        self.state_spread = state_spread
-        self.jump = jump
-        self.jump_weight = jump_weight
-        self.rewiring = rewiring
+    units: int = 200
+    _: KW_ONLY
+    spectral_radius: float = 0.9
+    leak: float = 1.0
+    input_scaling: ArrayLike = 0.05
+    bias_scaling: float = 0.5
+    density: float | str = "auto"
+    topology: str = "random"
+    activation: str = "tanh"
+    weights: Any = None
+    input_weights: Any = None
+    bias: ArrayLike | None = None
+    input_density: float = 1.0
+    feedback_scaling: float = 0.0
+    feedback_weights: Any = None
+    noise: float = 0.0
+    inhibition: float = 0.0
+    groups: int = 2
+    plasticity: int = 0
+    plasticity_rate: float = 5e-4
+    state_mean: float = 0.0
+    state_spread: float = 0.2
+    jump: int = 7
+    jump_weight: float = 0.5
+    rewiring: float = 0.1
 
     @property
     def has_state(self) -> bool:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from rcsim import checks, limits
 from rcsim.layers.draft import Draft, Signals
@@ -34,6 +35,7 @@ _SIZES: dict[str, Callable[[Array], float]] = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class RandomFourier(Layer):
     """h = [cos(V u), sin(V u)] / sqrt(B), for B = features / 2 random frequencies V (Rahimi and Recht 2007).
 
@@ -47,20 +49,12 @@ class RandomFourier(Layer):
     sampling : of V: "random"; "sobol", quasi-Monte-Carlo, for few inputs; or "orthogonal", for many.
     """
 
-    def __init__(
-        self,
-        features: int = 200,
-        *,
-        gamma: float | str = "auto",
-        kind: str = "gaussian",
-        nu: float = 1.5,
-        sampling: str = "random",
-    ) -> None:
-        self.features = features
-        self.gamma = gamma
-        self.kind = kind
-        self.nu = nu
-        self.sampling = sampling
+    features: int = 200
+    _: KW_ONLY
+    gamma: float | str = "auto"
+    kind: str = "gaussian"
+    nu: float = 1.5
+    sampling: str = "random"
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         count, inputs = _frequencies(self.features), draft.width(sources)
@@ -74,27 +68,30 @@ class RandomFourier(Layer):
         (random,) = draft.random.spawn(1)
         quantiles = _quantiles(count, inputs + 1, sampling, random)
         if kind == "laplacian":
-            weights = gamma * stats.cauchy.ppf(quantiles[:, :-1])
+            weights = gamma * scipy.stats.cauchy.ppf(quantiles[:, :-1])
         else:
             normal = (
-                _orthogonal(count, inputs, random) if sampling == "orthogonal" else stats.norm.ppf(quantiles[:, :-1])
+                _orthogonal(count, inputs, random)
+                if sampling == "orthogonal"
+                else scipy.stats.norm.ppf(quantiles[:, :-1])
             )
             weights = math.sqrt(2 * gamma) * normal
         if kind == "matern":  # Its spectrum is Student's distribution.
-            weights *= np.sqrt(2 * nu / stats.chi2.ppf(quantiles[:, -1:], 2 * nu))
+            weights *= np.sqrt(2 * nu / scipy.stats.chi2.ppf(quantiles[:, -1:], 2 * nu))
         phases = np.repeat([math.pi / 2, 0], count)
         return draft.add(Dense(np.vstack([weights, weights]), phases, "sine", 1 / math.sqrt(count)), sources)
 
 
+@dataclass(eq=False, repr=False)
 class Fastfood(Layer):
     """`RandomFourier` for the Gaussian kernel, with Hadamard transforms in the place of V (Le et al. 2013).
 
     A step costs features times log(inputs), and the constants are as many as the features.
     """
 
-    def __init__(self, features: int = 200, *, gamma: float | str = "auto") -> None:
-        self.features = features
-        self.gamma = gamma
+    features: int = 200
+    _: KW_ONLY
+    gamma: float | str = "auto"
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         count, inputs, gamma = _frequencies(self.features), draft.width(sources), gamma_of(self, draft, sources)
@@ -118,8 +115,10 @@ def _frequencies(features: int) -> int:
 def _quantiles(count: int, columns: int, sampling: str, random: np.random.Generator) -> Array:
     """Strictly between 0 and 1."""
     if sampling == "sobol":
-        limits.require(columns - 1, stats.qmc.Sobol.MAXDIM - 1, "sampling='sobol' has {} inputs", "Use 'orthogonal'.")
-        points = stats.qmc.Sobol(columns, seed=random).random_base2((count - 1).bit_length())[:count]
+        limits.require(
+            columns - 1, scipy.stats.qmc.Sobol.MAXDIM - 1, "sampling='sobol' has {} inputs", "Use 'orthogonal'."
+        )
+        points = scipy.stats.qmc.Sobol(columns, seed=random).random_base2((count - 1).bit_length())[:count]
     else:
         points = random.random((count, columns))
     return np.clip(points, 2.0**-32, 1 - 2.0**-32)
@@ -133,16 +132,17 @@ def _orthogonal(count: int, inputs: int, random: np.random.Generator) -> Array:
     return directions.mT.reshape(-1, inputs)[:count] * np.sqrt(random.chisquare(inputs, (count, 1)))
 
 
+@dataclass(eq=False, repr=False)
 class NVAR(Layer):
     """The monomials of `Taps(delays, stride=stride)` up to `order`, lowest degree first (Gauthier et al. 2021).
 
     This is next-generation reservoir computing. Nothing in it is random, and the constant is the readout's intercept.
     """
 
-    def __init__(self, delays: int = 2, *, order: int = 2, stride: int = 1) -> None:
-        self.delays = delays
-        self.order = order
-        self.stride = stride
+    delays: int = 2
+    _: KW_ONLY
+    order: int = 2
+    stride: int = 1
 
     @property
     def has_state(self) -> bool:
@@ -168,6 +168,7 @@ class NVAR(Layer):
         return signals
 
 
+@dataclass(eq=False, repr=False)
 class RandomMaclaurin(Layer):
     """Random features of a kernel that is a polynomial of gamma u.v (Kar and Karnick 2012).
 
@@ -180,20 +181,12 @@ class RandomMaclaurin(Layer):
     coefficients : in the place of degree and coef0, any a[0], a[1], ... of the kernel sum a[n] (gamma u.v)**n.
     """
 
-    def __init__(
-        self,
-        features: int = 200,
-        *,
-        degree: int = 3,
-        gamma: float | str = "auto",
-        coef0: float = 1.0,
-        coefficients: ArrayLike | None = None,
-    ) -> None:
-        self.features = features
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.coefficients = coefficients
+    features: int = 200
+    _: KW_ONLY
+    degree: int = 3
+    gamma: float | str = "auto"
+    coef0: float = 1.0
+    coefficients: ArrayLike | None = None
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         series, inputs = self._series(), draft.width(sources)
@@ -253,6 +246,7 @@ def raised(draft: Draft, base: Signals, degree: int) -> Signals:
     return result
 
 
+@dataclass(eq=False, repr=False)
 class AdditiveChi2(Layer):
     """Features whose dot product approaches sum 2 u v / (u + v), for inputs of at least 0 (Vedaldi and Zisserman 2012).
 
@@ -265,9 +259,9 @@ class AdditiveChi2(Layer):
     interval : between the samples. "auto" is 0.8, 0.5 and 0.4 for up to three steps, and falls with their root beyond.
     """
 
-    def __init__(self, steps: int = 2, *, interval: float | str = "auto") -> None:
-        self.steps = steps
-        self.interval = interval
+    steps: int = 2
+    _: KW_ONLY
+    interval: float | str = "auto"
 
     @property
     def scaling_rule(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from rcsim.network import ACTIVATIONS, INPUT, Array, Conv, Dense, Scaling
 _AUTOENCODER_ROWS = 20_000
 
 
+@dataclass(eq=False, repr=False)
 class RandomLayer(Layer):
     """h = f(A u + b), with A and b uniform. With direct links it is an RVFL, without them an ELM.
 
@@ -29,18 +30,11 @@ class RandomLayer(Layer):
     bias_scaling : b lies in plus and minus this.
     """
 
-    def __init__(
-        self,
-        units: int = 200,
-        *,
-        activation: str = "sigmoid",
-        scaling: float | str = "auto",
-        bias_scaling: float = 2.0,
-    ) -> None:
-        self.units = units
-        self.activation = activation
-        self.scaling = scaling
-        self.bias_scaling = bias_scaling
+    units: int = 200
+    _: KW_ONLY
+    activation: str = "sigmoid"
+    scaling: float | str = "auto"
+    bias_scaling: float = 2.0
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         units = checks.integer("units", self.units, 1, limits.UNITS)
@@ -62,11 +56,11 @@ def _uniform_weights(
     return weights, checks.number("bias_scaling", bias_scaling, 0) * random.uniform(-1, 1, shape[0])
 
 
+@dataclass(eq=False, repr=False)
 class RandomProjection(Layer):
     """h = A u, with A normal, and scaled so that distances are kept on average. It compresses a wide layer."""
 
-    def __init__(self, features: int = 50) -> None:
-        self.features = features
+    features: int = 50
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         features = checks.integer("features", self.features, 1, limits.UNITS)
@@ -75,12 +69,13 @@ class RandomProjection(Layer):
         return draft.add(Dense(weights, np.zeros(features)), sources)
 
 
+@dataclass(eq=False, repr=False)
 class Taps(Layer):
     """h[n] = [u[n], u[n - stride], ..., u[n - (delays - 1) stride]]. With the readout, a linear filter."""
 
-    def __init__(self, delays: int, *, stride: int = 1) -> None:
-        self.delays = delays
-        self.stride = stride
+    delays: int
+    _: KW_ONLY
+    stride: int = 1
 
     @property
     def has_state(self) -> bool:
@@ -99,6 +94,7 @@ class Identity(Layer):
         return sources
 
 
+@dataclass(eq=False, repr=False)
 class RandomAutoencoder(Layer):
     """h = f(W (u - mean) + b), where W is the transposed readout that gives u back from a `RandomLayer` of u.
 
@@ -110,22 +106,13 @@ class RandomAutoencoder(Layer):
     penalty : the alpha of that readout, which is fitted on at most 20,000 training rows.
     """
 
-    def __init__(
-        self,
-        units: int = 200,
-        *,
-        activation: str = "sigmoid",
-        scaling: float | str = "auto",
-        bias_scaling: float = 2.0,
-        penalty: float = 1.0,
-        spread: float = 1.0,
-    ) -> None:
-        self.units = units
-        self.activation = activation
-        self.scaling = scaling
-        self.bias_scaling = bias_scaling
-        self.penalty = penalty
-        self.spread = spread
+    units: int = 200
+    _: KW_ONLY
+    activation: str = "sigmoid"
+    scaling: float | str = "auto"
+    bias_scaling: float = 2.0
+    penalty: float = 1.0
+    spread: float = 1.0
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         from sklearn.linear_model import ridge_regression
@@ -146,6 +133,7 @@ class RandomAutoencoder(Layer):
         return draft.add(replace(stage, weights=weights, bias=stage.bias - weights @ rows.mean(axis=0)), sources)
 
 
+@dataclass(eq=False, repr=False)
 class RandomConv(Layer):
     """Random filters slide over an image, and f of their responses is pooled in squares (Saxe et al. 2011).
 
@@ -164,26 +152,15 @@ class RandomConv(Layer):
     bias_scaling : likewise for each filter's bias.
     """
 
-    def __init__(
-        self,
-        filters: int = 32,
-        *,
-        image_shape: Sequence[int] | None = None,
-        size: int | Sequence[int] = 3,
-        activation: str = "relu",
-        pool_size: int | Sequence[int] = 2,
-        pooling: str = "mean",
-        scaling: float | str = "auto",
-        bias_scaling: float = 0.5,
-    ) -> None:
-        self.filters = filters
-        self.image_shape = image_shape
-        self.size = size
-        self.activation = activation
-        self.pool_size = pool_size
-        self.pooling = pooling
-        self.scaling = scaling
-        self.bias_scaling = bias_scaling
+    filters: int = 32
+    _: KW_ONLY
+    image_shape: Sequence[int] | None = None
+    size: int | Sequence[int] = 3
+    activation: str = "relu"
+    pool_size: int | Sequence[int] = 2
+    pooling: str = "mean"
+    scaling: float | str = "auto"
+    bias_scaling: float = 0.5
 
     @property
     def scaling_rule(self) -> str:

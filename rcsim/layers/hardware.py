@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from rcsim.network import INPUT, Device, External
 from rcsim.network.device import answer_of, as_json, info_of, require_device
 
 
+@dataclass(eq=False, repr=False)
 class Hardware(Layer):
     """x[n] = whatever the device answers to u[n].
 
@@ -19,8 +21,7 @@ class Hardware(Layer):
     it is first run for one step to count them. Clones share the device, and files and pickles drop it.
     """
 
-    def __init__(self, device: Device | None) -> None:
-        self.device = device
+    device: Device | None
 
     @property
     def has_state(self) -> bool:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import linalg
-from scipy.spatial.distance import cdist
 
 from rcsim import checks, limits
 from rcsim.layers.draft import Draft, Signals
@@ -23,6 +22,7 @@ _NEIGHBOURS = 4
 _FOR_EIGENVECTORS, _FOR_EXACT_FIT = 4, 12
 
 
+@dataclass(eq=False, repr=False)
 class RadialBasis(Layer):
     """h[m] = exp(-gamma[m] |u - centres[m]|**2).
 
@@ -34,10 +34,10 @@ class RadialBasis(Layer):
     gamma : one number, one for each unit, or "auto", which follows the spread of the inputs.
     """
 
-    def __init__(self, units: int = 200, *, centres: ArrayLike = "data", gamma: ArrayLike = "auto") -> None:
-        self.units = units
-        self.centres = centres
-        self.gamma = gamma
+    units: int = 200
+    _: KW_ONLY
+    centres: ArrayLike = "data"
+    gamma: ArrayLike = "auto"
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         units = checks.integer("units", self.units, 1, limits.UNITS)
@@ -49,6 +49,7 @@ class RadialBasis(Layer):
         return draft.add(Distance(centres, gamma), sources)
 
 
+@dataclass(eq=False, repr=False)
 class Nystroem(Layer):
     """h = k(u, landmarks) K**-0.5, where K is the kernel among the landmarks, without its tiny eigenvalues.
 
@@ -59,22 +60,13 @@ class Nystroem(Layer):
     landmarks : chosen like the centres of `RadialBasis`.
     """
 
-    def __init__(
-        self,
-        features: int = 200,
-        *,
-        gamma: float | str = "auto",
-        kind: str = "gaussian",
-        degree: int = 3,
-        coef0: float = 1.0,
-        landmarks: ArrayLike = "data",
-    ) -> None:
-        self.features = features
-        self.gamma = gamma
-        self.kind = kind
-        self.degree = degree
-        self.coef0 = coef0
-        self.landmarks = landmarks
+    features: int = 200
+    _: KW_ONLY
+    gamma: float | str = "auto"
+    kind: str = "gaussian"
+    degree: int = 3
+    coef0: float = 1.0
+    landmarks: ArrayLike = "data"
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         features = checks.integer("features", self.features, 1, limits.UNITS)
@@ -88,6 +80,7 @@ class Nystroem(Layer):
         return (signal,)
 
 
+@dataclass(eq=False, repr=False)
 class Kernel(Layer):
     """h[m] = k(u, training row m). With `Ridge` it is exact kernel ridge regression.
 
@@ -100,13 +93,11 @@ class Kernel(Layer):
     gamma : "auto" follows the spread of the inputs.
     """
 
-    def __init__(
-        self, kind: str = "gaussian", *, gamma: float | str = "auto", degree: int = 3, coef0: float = 1.0
-    ) -> None:
-        self.kind = kind
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
+    kind: str = "gaussian"
+    _: KW_ONLY
+    gamma: float | str = "auto"
+    degree: int = 3
+    coef0: float = 1.0
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         count = len(draft.inputs)
@@ -158,7 +149,7 @@ class _Function:
             if self.degree:
                 matrix = (self.gamma * points @ points.T + self.coef0) ** self.degree
             else:
-                matrix = np.exp(-self.gamma * cdist(points, points, "sqeuclidean"))
+                matrix = np.exp(-self.gamma * scipy.spatial.distance.cdist(points, points, "sqeuclidean"))
         if not 0 < (largest := matrix.diagonal().max()) < math.sqrt(np.finfo(precision).max):
             raise ValueError(
                 f"The kernel's largest value is {largest:.3g}, which {precision} cannot work with. Train with "
@@ -167,7 +158,7 @@ class _Function:
         squares = np.square(matrix).mean(axis=0)
         lengths = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))[:, None]
         matrix /= lengths * lengths.T
-        values, vectors = linalg.eigh(matrix, overwrite_a=True, driver="evd")
+        values, vectors = scipy.linalg.eigh(matrix, overwrite_a=True, driver="evd")
         is_kept = values > 8 * max(np.finfo(precision).eps * math.sqrt(len(points)), np.finfo(float).eps * values[-1])
         vectors = vectors[:, is_kept]
         return vectors / np.sqrt(values[is_kept]) / lengths, vectors, squares

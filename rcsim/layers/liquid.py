@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +22,7 @@ _LARGEST_SCALING = 1e6
 Shape = tuple[int, ...]
 
 
+@dataclass(eq=False, repr=False)
 class Liquid(Layer):
     """membrane_time dv/dt = -v + bias + Win u + s. At v = 1 a neuron spikes, and then rests at v = 0.
 
@@ -45,44 +47,24 @@ class Liquid(Layer):
         one of the source by t adds stdp_rate weight_scaling exp(-t / stdp_time), and one that leads it takes that away.
     """
 
-    def __init__(
-        self,
-        shape: Sequence[int] = (6, 6, 6),
-        *,
-        connectivity: float = 0.3,
-        reach: float = 2.0,
-        inhibitory: float = 0.2,
-        weight_scaling: float = 0.5,
-        inhibition: float = 4.0,
-        input_scaling: float = 3.0,
-        input_density: float = 0.3,
-        input_positions: ArrayLike | None = None,
-        bias_scaling: float = 2.0,
-        membrane_time: float = 1.0,
-        synapse_time: float = 1.0,
-        filter_time: float = 2.0,
-        refractory_time: float = 0.1,
-        substeps: int = 10,
-        stdp_rate: float = 0.0,
-        stdp_time: float = 1.0,
-    ) -> None:
-        self.shape = shape
-        self.connectivity = connectivity
-        self.reach = reach
-        self.inhibitory = inhibitory
-        self.weight_scaling = weight_scaling
-        self.inhibition = inhibition
-        self.input_scaling = input_scaling
-        self.input_density = input_density
-        self.input_positions = input_positions
-        self.bias_scaling = bias_scaling
-        self.membrane_time = membrane_time
-        self.synapse_time = synapse_time
-        self.filter_time = filter_time
-        self.refractory_time = refractory_time
-        self.substeps = substeps
-        self.stdp_rate = stdp_rate
-        self.stdp_time = stdp_time
+    shape: Sequence[int] = (6, 6, 6)
+    _: KW_ONLY
+    connectivity: float = 0.3
+    reach: float = 2.0
+    inhibitory: float = 0.2
+    weight_scaling: float = 0.5
+    inhibition: float = 4.0
+    input_scaling: float = 3.0
+    input_density: float = 0.3
+    input_positions: ArrayLike | None = None
+    bias_scaling: float = 2.0
+    membrane_time: float = 1.0
+    synapse_time: float = 1.0
+    filter_time: float = 2.0
+    refractory_time: float = 0.1
+    substeps: int = 10
+    stdp_rate: float = 0.0
+    stdp_time: float = 1.0
 
     @property
     def has_state(self) -> bool:

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csr_array, diags_array, eye_array
-from scipy.sparse.csgraph import connected_components, laplacian, shortest_path
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigs, splu, spsolve
 
 from rcsim import progress
 from rcsim.network import Array
@@ -31,7 +30,7 @@ def spectral_radius(matrix: csr_array, *, is_strict: bool = False) -> float:
 
 def largest_over_parts(matrix: csr_array, measure: Callable[[csr_array], float]) -> float:
     """Over the strongly connected parts. One of a single unit counts as the size of its own weight."""
-    _, part = connected_components(matrix, connection="strong")
+    _, part = sparse.csgraph.connected_components(matrix, connection="strong")
     sizes = np.bincount(part)
     largest = np.abs(matrix.diagonal()[sizes[part] == 1]).max(initial=0.0)
     for label in np.flatnonzero(sizes > 1):
@@ -44,7 +43,7 @@ def _connected_radius(matrix: csr_array, is_strict: bool) -> float:
     size = matrix.shape[0]
     if matrix.nnz == size:  # One cycle: every eigenvalue has this modulus, so no iteration could pick one.
         return float(np.exp(np.log(np.abs(matrix.data)).mean()))
-    is_long = shortest_path(abs(matrix), "D", unweighted=True, indices=0).max() ** 2 > size
+    is_long = sparse.csgraph.shortest_path(abs(matrix), "D", unweighted=True, indices=0).max() ** 2 > size
     if not (is_long or is_strict):
         return _computed(matrix)
     for needs_balance in (True,) if is_long else (False, True):
@@ -69,9 +68,9 @@ def _balanced(matrix: csr_array) -> csr_array:
     for _ in range(_NEWTON_STEPS):
         progress.checkpoint()
         squares = csr_array((np.exp(2 * logs) * (rows != columns), (rows, columns)), matrix.shape)
-        curvature, total = laplacian(squares + squares.T), np.exp(2 * logs).sum()
+        curvature, total = sparse.csgraph.laplacian(squares + squares.T), np.exp(2 * logs).sum()
         damped = curvature + diags_array(1e-12 * curvature.diagonal() + 1e-100)
-        step = spsolve(damped.tocsc(), (squares.sum(axis=0) - squares.sum(axis=1)) / 2)
+        step = sparse.linalg.spsolve(damped.tocsc(), (squares.sum(axis=0) - squares.sum(axis=1)) / 2)
         change = step[rows] - step[columns]
         change /= max(1, np.abs(change).max())
         while np.exp(2 * (logs + change)).sum() > total:
@@ -96,7 +95,7 @@ def _computed(matrix: csr_array) -> float:
     if size > _DENSE_UP_TO:
         try:
             return _radius_of_power(matrix)
-        except ArpackError:
+        except sparse.linalg.ArpackError:
             pass
     return float(np.abs(np.linalg.eigvals(matrix.toarray())).max())
 
@@ -109,7 +108,7 @@ def _perron_root(matrix: csr_array) -> float:
     while high - low > 1e-12 * high:
         middle = (low + high) / 2
         try:
-            is_above = (splu((middle * identity - matrix).tocsc()).solve(np.ones(len(sums))) > 0).all()
+            is_above = (sparse.linalg.splu((middle * identity - matrix).tocsc()).solve(np.ones(len(sums))) > 0).all()
         except RuntimeError:  # Singular: `middle` is an eigenvalue.
             is_above = False
         low, high = (low, middle) if is_above else (middle, high)
@@ -132,6 +131,6 @@ def _radius_of_power(matrix: csr_array) -> float:
         return vector
 
     start = np.random.default_rng(0).normal(size=size)
-    power = LinearOperator(matrix.shape, apply, dtype=np.float64)
-    values = eigs(power, k=4, ncv=40, v0=start, tol=1e-12, maxiter=60, return_eigenvectors=False)
+    power = sparse.linalg.LinearOperator(matrix.shape, apply, dtype=np.float64)
+    values = sparse.linalg.eigs(power, k=4, ncv=40, v0=start, tol=1e-12, maxiter=60, return_eigenvectors=False)
     return float(typical * np.abs(values).max() ** (1 / _POWER))

@@ -1,7 +1,10 @@
 """The linear readout: sums over the rows, and the rules and solvers that turn them into weights."""
 
+from typing import Any
+
+from rcsim import checks
+from rcsim.component import Component
 from rcsim.readouts.folds import Folds
-from rcsim.readouts.kinds import READOUTS, named, require_readout
 from rcsim.readouts.learner import Learner
 from rcsim.readouts.manifold import ManifoldRidge
 from rcsim.readouts.online import BPDC, LMS, RLS, Online, shuffled
@@ -9,6 +12,7 @@ from rcsim.readouts.pocket import Pocket
 from rcsim.readouts.readout import Precision, Problem, Readout, Solution
 from rcsim.readouts.ridge import Ridge, stiffer
 from rcsim.readouts.rounding import Grid
+from rcsim.readouts.scikit import ScikitLearn, linear_models
 from rcsim.readouts.sums import LEFT_OUT, Batch, require_target
 
 __all__ = [
@@ -35,3 +39,29 @@ __all__ = [
     "shuffled",
     "stiffer",
 ]
+
+READOUTS = (Ridge, RLS, LMS, BPDC, ManifoldRidge, Pocket)
+
+
+def require_readout(value: Any) -> Readout:
+    if hasattr(value, "__sklearn_tags__") and not isinstance(value, Component | type):
+        value = ScikitLearn(value)
+    if not isinstance(value, Readout):
+        raise ValueError(
+            f"readout={value!r} is not a readout. Give one such as Ridge() or RLS(), or a linear model of scikit-learn."
+        )
+    value.check()
+    return value
+
+
+def named(kind: Any, parameters: dict[str, Any]) -> Any:
+    """A readout from its class's name, in any case and with or without dashes. rcsim's own come first."""
+    own: dict[str, type] = {each.__name__.lower(): each for each in READOUTS}
+    key = str(kind).lower().replace("-", "").replace("_", "")
+    known = own if key in own else {name.lower(): each for name, each in linear_models().items()} | own
+    if key not in known:
+        raise ValueError(
+            f"There is no readout {kind!r}.{checks.suggestion(key, known)} Give one of {', '.join(own)}, or the name "
+            "of a linear model of scikit-learn, such as Lasso."
+        )
+    return known[key]().set_params(**parameters)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array
+from scipy import sparse
 
 from rcsim import checks, progress
 from rcsim.network import Array, Dense
@@ -18,6 +19,7 @@ from rcsim.readouts.sums import LEFT_OUT, Batch, Grams
 _QUERIES = 256
 
 
+@dataclass(eq=False, repr=False)
 class ManifoldRidge(Readout):
     """Minimises |H w + c - y|^2 + alpha |w|^2 + smoothing m mean (w h_i - w h_j)^2, by a graph's Laplacian.
 
@@ -34,13 +36,11 @@ class ManifoldRidge(Readout):
 
     uses_unlabelled = True
 
-    def __init__(
-        self, alpha: float = 1e-4, *, smoothing: float = 1.0, neighbours: int = 7, unlabelled: Any = -1
-    ) -> None:
-        self.alpha = alpha
-        self.smoothing = smoothing
-        self.neighbours = neighbours
-        self.unlabelled = unlabelled
+    alpha: float = 1e-4
+    _: KW_ONLY
+    smoothing: float = 1.0
+    neighbours: int = 7
+    unlabelled: Any = -1
 
     def check(self) -> None:
         checks.number("alpha", self.alpha, 0, above=True)
@@ -73,10 +73,10 @@ def _roughness(features: Array, neighbours: int) -> Array:
     if not neighbours:
         return np.zeros((features.shape[1],) * 2)
     graph = _graph(features, neighbours)
-    return features.T @ (csgraph.laplacian(graph + graph.T).tocsr() @ features) / graph.nnz
+    return features.T @ (sparse.csgraph.laplacian(graph + graph.T).tocsr() @ features) / graph.nnz
 
 
-def _graph(features: Array, neighbours: int) -> csr_array:
+def _graph(features: Array, neighbours: int) -> sparse.csr_array:
     """From each row to its nearest others. scikit-learn's own takes all rows in one call, deaf to Ctrl-C."""
     from sklearn.neighbors import NearestNeighbors
 
@@ -86,4 +86,4 @@ def _graph(features: Array, neighbours: int) -> csr_array:
     is_own = nearest == np.arange(count)[:, None]
     is_own[:, 0] |= ~is_own.any(axis=1)  # Among many equal rows, any one stands for it.
     starts = np.arange(count + 1) * neighbours
-    return csr_array((np.ones(starts[-1]), nearest[~is_own], starts), shape=(count, count))
+    return sparse.csr_array((np.ones(starts[-1]), nearest[~is_own], starts), shape=(count, count))

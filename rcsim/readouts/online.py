@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
@@ -92,6 +92,7 @@ class Online(Readout):
         return replace(found, learner=learner, tally=tally, learners=tuple(groups) if len(groups) > 1 else ())
 
 
+@dataclass(eq=False, repr=False)
 class RLS(Online):
     """Recursive least squares: after row n it minimises sum_i forgetting^(n-i) |w h_i + c - y_i|^2 + alpha |w|^2.
 
@@ -107,9 +108,9 @@ class RLS(Online):
 
     chooses_alpha = True
 
-    def __init__(self, alpha: float | str = "auto", *, forgetting: float = 1.0) -> None:
-        self.alpha = alpha
-        self.forgetting = forgetting
+    alpha: float | str = "auto"
+    _: KW_ONLY
+    forgetting: float = 1.0
 
     @property
     def forgets(self) -> bool:
@@ -135,6 +136,7 @@ class RLS(Online):
         return Learner.least_squares(problem.width, problem.outputs, alpha, float(self.forgetting))
 
 
+@dataclass(eq=False, repr=False)
 class LMS(Online):
     """Normalised least mean squares: with z = [1, h], each row adds rate (y - w z) z / |z|^2 to w.
 
@@ -143,8 +145,7 @@ class LMS(Online):
     rate : in (0, 2). At 1 the latest row is fitted exactly; a lower rate averages over more noise.
     """
 
-    def __init__(self, rate: float = 0.1) -> None:
-        self.rate = rate
+    rate: float = 0.1
 
     def check(self) -> None:
         _require_rate(self.rate)
@@ -153,6 +154,7 @@ class LMS(Online):
         return Learner.gradient(problem.width, problem.outputs, self.rate, 1.0, 0.0)
 
 
+@dataclass(eq=False, repr=False)
 class BPDC(Online):
     """Backpropagation-decorrelation (Steil 2004), for linear output units with no weights among themselves.
 
@@ -168,10 +170,10 @@ class BPDC(Online):
     epsilon : added to the squared norm.
     """
 
-    def __init__(self, rate: float = 0.1, *, time_step: float = 0.5, epsilon: float = 0.002) -> None:
-        self.rate = rate
-        self.time_step = time_step
-        self.epsilon = epsilon
+    rate: float = 0.1
+    _: KW_ONLY
+    time_step: float = 0.5
+    epsilon: float = 0.002
 
     def check(self) -> None:
         _require_rate(self.rate)

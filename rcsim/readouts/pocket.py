@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from rcsim import checks, limits, progress
@@ -14,6 +16,7 @@ from rcsim.readouts.states import States, require_room, solved
 _TRIALS = 10
 
 
+@dataclass(eq=False, repr=False)
 class Pocket(Readout):
     """For a `Classifier`: a misclassified row is added to its class's weights, and taken from those of the winner.
 
@@ -25,8 +28,7 @@ class Pocket(Readout):
     passes : over the rows, each in a new random order. It ends early once no mistake is left.
     """
 
-    def __init__(self, passes: int = 50) -> None:
-        self.passes = passes
+    passes: int = 50
 
     @property
     def only_classifies(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from rcsim.readouts.validation import Choice, choose_alpha, rounding_tolerance
 DIRECT_SOLVERS = ("primal", "dual", "qr")
 
 
+@dataclass(eq=False, repr=False)
 class Ridge(Readout):
     """Minimises |H w + c - y|^2 + alpha |w|^2, in float64. The intercept c is not penalised.
 
@@ -34,10 +36,10 @@ class Ridge(Readout):
 
     chooses_alpha = True
 
-    def __init__(self, alpha: float | str = "auto", *, solver: str = "auto", shuffle: bool | str = "auto") -> None:
-        self.alpha = alpha
-        self.solver = solver
-        self.shuffle = shuffle
+    alpha: float | str = "auto"
+    _: KW_ONLY
+    solver: str = "auto"
+    shuffle: bool | str = "auto"
 
     @property
     def trains_in_pieces(self) -> bool:

@@ -1,14 +1,14 @@
-"""scikit-learn's linear models as readouts."""
+"""scikit-learn's linear models as readouts. It is imported only once such a readout is asked for."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.utils import get_tags
 
+from rcsim.component import clone
 from rcsim.network import Array, Dense
 from rcsim.readouts.readout import Problem, Readout, Solution
 from rcsim.readouts.states import States, require_room, solved
@@ -22,19 +22,19 @@ _CHECKED_ROWS = 200
 @cache
 def linear_models() -> dict[str, type]:
     """By name. A model file can name no other class."""
-    from sklearn import cross_decomposition, discriminant_analysis, linear_model, svm
+    from sklearn import base, cross_decomposition, discriminant_analysis, linear_model, svm
 
     kinds = [getattr(linear_model, name) for name in linear_model.__all__ if name not in _NOT_LINEAR]
     kinds += [svm.LinearSVC, svm.LinearSVR, svm.SVC, svm.SVR, svm.NuSVC, svm.NuSVR]
     kinds += [discriminant_analysis.LinearDiscriminantAnalysis, cross_decomposition.PLSRegression]
-    return {kind.__name__: kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
+    return {kind.__name__: kind for kind in kinds if isinstance(kind, type) and issubclass(kind, base.BaseEstimator)}
 
 
+@dataclass(eq=False, repr=False)
 class ScikitLearn(Readout):
     """Fits a clone of the estimator on all the states, and keeps only its coefficients."""
 
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
+    estimator: Any
 
     @property
     def name(self) -> str:
@@ -42,7 +42,7 @@ class ScikitLearn(Readout):
 
     @property
     def only_classifies(self) -> bool:
-        return bool(is_classifier(self.estimator))
+        return bool(self._tags.estimator_type == "classifier")
 
     @property
     def is_sparse(self) -> bool:
@@ -51,6 +51,12 @@ class ScikitLearn(Readout):
             return settings["penalty"] in ("l1", "elasticnet")
         kinds = " ".join(kind.__name__ for kind in type(self.estimator).__mro__)
         return bool(np.any(settings.get("l1_ratio"))) or any(word in kinds for word in _SPARSE)
+
+    @property
+    def _tags(self) -> Any:
+        from sklearn.utils import get_tags
+
+        return get_tags(self.estimator)
 
     def check(self) -> None:
         is_known = isinstance(self.estimator, tuple(linear_models().values()))
@@ -66,7 +72,7 @@ class ScikitLearn(Readout):
             targets = states.targets[np.ix_(rows, outputs)]
             if self.only_classifies:
                 return self._classifier(features, targets, problem)
-            groups = [targets] if not get_tags(self.estimator).target_tags.single_output else list(targets.T)
+            groups = [targets] if not self._tags.target_tags.single_output else list(targets.T)
             parts = [self._fitted(features, group, problem.seed) for group in groups]
             return Dense(np.vstack([part.weights for part in parts]), np.concatenate([part.bias for part in parts]))
 
@@ -122,11 +128,11 @@ class ScikitLearn(Readout):
         )
 
 
+@dataclass(eq=False, repr=False)
 class Described(Readout):
     """Stands in a loaded model for an estimator that the file could only describe. Its coefficients are kept."""
 
-    def __init__(self, description: str) -> None:
-        self.description = description
+    description: str
 
     def check(self) -> None:
         """Any text will do."""
