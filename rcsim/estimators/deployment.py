@@ -34,7 +34,7 @@ from rcsim.export.int8.tflite import tflite_file
 from rcsim.export.onnx.model import onnx_file
 from rcsim.export.verilog.core import verilog_core
 from rcsim.files import require_replaceable
-from rcsim.network import Array, Network, Signature, Spiking, has_bench, without_bench
+from rcsim.network import Array, Network, Signature, has_bench, require_supported, without_bench
 from rcsim.toolchains import MissingToolchain
 
 if TYPE_CHECKING:
@@ -62,6 +62,7 @@ TARGETS = {
     "verilog": Target("verilator", {"name": None, "multipliers": 1}, is_folder=True),
 }
 
+_BACK_ENDS = {"c": "c", "firmware": "c", "verilog": "verilog"}
 _UNCHECKED = devices.Verification(0, math.nan, math.nan, math.nan, None)
 
 
@@ -88,9 +89,7 @@ def export(
         require_replaceable(path, GRAPH, force)
         _require_fitting_name(Path(path), to)
     notes: tuple[str, ...] = ()
-    for stage in model.network_.stages:
-        if isinstance(stage, Spiking):
-            raise stage.refusal(f"An export to {to}")
+    require_supported(without_bench(model.network_), "int8" if target.is_int8 else _BACK_ENDS.get(to, "onnx"))
     if target.is_int8:
         require_int8(without_bench(model.network_))
     inputs, examples = _data(model, data, target)

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from rcsim import progress
 from rcsim.layers import Hardware, Layer
-from rcsim.network import INPUT, AnyNetwork, Array, Device, Network, Scaling, Signature
+from rcsim.network import INPUT, AnyNetwork, Array, Device, Network, Scaling, Signature, require_supported
 from rcsim.network.device import info_of, require_alike, require_device
 from rcsim.network.rows import mapped
 
@@ -21,8 +21,8 @@ def layers_in(layer: Layer) -> list[Hardware]:
 
 
 def require_none(network: AnyNetwork) -> None:
-    for stage in network.externals.values():
-        raise stage.refusal("Fixed point")
+    if network.externals:
+        require_supported(network, "fixed")
 
 
 def attached(network: AnyNetwork, layer: Layer, devices: Sequence[Device]) -> tuple[Network, Layer]:

@@ -14,7 +14,18 @@ from rcsim.data.sequences import Sequences, as_inputs
 from rcsim.estimators import overflows, running
 from rcsim.fixed import Fixed, Span
 from rcsim.fixed.settings import SHORT_WORD
-from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network, Recurrent, Scaling, Signature
+from rcsim.network import (
+    AnyNetwork,
+    Array,
+    Dense,
+    Format,
+    IntegerNetwork,
+    Network,
+    Recurrent,
+    Scaling,
+    Signature,
+    require_supported,
+)
 from rcsim.network.formats import codes_of
 from rcsim.network.moments import Moments
 from rcsim.network.rows import ages, mapped, taken
@@ -34,7 +45,7 @@ def rounded(network: Network, signature: Signature, fixed: Fixed, inputs: Sequen
 
     Most of what rounding does to an output is a constant, which the intercept takes back.
     """
-    fixed_point.require_convertible(network)
+    require_supported(network, "fixed")
     values, bounds, washout = inputs.values, inputs.bounds, signature.washout
     outputs = mapped(network.output_scaling.apply, running.outputs(network, inputs, washout))
     ranges = fixed_point.measure(network, values, bounds, outputs, washout)

@@ -22,7 +22,7 @@ from rcsim.estimators.early_rows import EarlyRows
 from rcsim.estimators.feedback import steadied
 from rcsim.estimators.starting import LateStart
 from rcsim.fixed import Fixed, Span
-from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network, Signature
+from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network, Signature, require_supported
 from rcsim.network.rows import ages, blocks, bounds_of, cut, made, mapped, slices, spread, taken, within
 
 PROBE_ROWS = 1000
@@ -224,7 +224,7 @@ class Training:
         return replace(self, measured=np.vstack([earlier, *rows])[:PROBE_ROWS]), kept
 
     def _in_integers(self, network: Network, fixed: Fixed, examples: Examples) -> Training:
-        fixed_point.require_convertible(network)
+        require_supported(network, "fixed")
         inputs, targets = examples.inputs, mapped(network.output_scaling.apply, examples.targets)
         ranges = fixed_point.measure(network, inputs.values, inputs.bounds, targets, self.washout_left)
         are_scores = bool(self.signature.classes)

@@ -1,6 +1,6 @@
 """From a float network and the user's data to a network of integers."""
 
-from rcsim.fixed.conversion import integer_network, require_convertible
+from rcsim.fixed.conversion import integer_network
 from rcsim.fixed.memory import bytes_by_part
 from rcsim.fixed.ranges import Span, measure
 from rcsim.fixed.readout import readout_grid, with_readout
@@ -13,6 +13,5 @@ __all__ = [
     "integer_network",
     "measure",
     "readout_grid",
-    "require_convertible",
     "with_readout",
 ]

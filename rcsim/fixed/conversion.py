@@ -19,14 +19,10 @@ from rcsim.network import (
     LOG_FLOOR,
     Array,
     Coding,
-    Conv,
     DelayLoop,
     Dense,
-    Distance,
-    External,
     Factor,
     Format,
-    Hadamard,
     IntegerDelayLoop,
     IntegerDense,
     IntegerNetwork,
@@ -35,14 +31,14 @@ from rcsim.network import (
     IntegerStage,
     Mix,
     Network,
+    Pool,
     Product,
     Recurrent,
-    Scope,
-    Spiking,
     Sum,
     Table,
     Taps,
     Term,
+    require_supported,
 )
 from rcsim.network.formats import MAX_SUM, MAX_WORD, fraction_for
 from rcsim.network.integer_stages import ZEROS, product_word
@@ -51,17 +47,9 @@ from rcsim.network.integer_stages import ZEROS, product_word
 _FEWEST_BITS = 8
 
 
-def require_convertible(network: Network) -> None:
-    for stage in network.stages:
-        if isinstance(stage, External | Distance | Hadamard | Conv | Scope | Spiking):
-            raise stage.refusal("Fixed point")
-        if isinstance(stage, DelayLoop):
-            stage.require_no_dac("Fixed point")
-
-
 def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Span, are_scores: bool) -> IntegerNetwork:
     """With a readout of zeros, which `with_readout` replaces. `outputs` is the range of the scaled outputs."""
-    require_convertible(network)
+    require_supported(network, "fixed")
     wired = list(zip(network.stages, network.wiring, strict=True))
     is_tapped = any(isinstance(stage, Taps) and stage.state_size and INPUT in reads for stage, reads in wired)
     is_steep = any(isinstance(stage, Dense) and stage.activation in STEEP and INPUT in reads for stage, reads in wired)
@@ -81,14 +69,15 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
         FEEDBACK: Coding.of_end(output_format, output_coding, network.output_scaling),
     }
     stages: list[IntegerStage] = []
-    for signal, (stage, reads) in enumerate(wired[:-1], 1):
+    for signal, (stage, reads) in enumerate(wired[: network.readout_index], 1):
         sources = [codings[source] for source in reads]
-        if isinstance(stage, Taps):
+        if isinstance(stage, Taps | Pool):
             stages.append(stage)
-            codings[signal] = Coding.of_taps(stage, sources)
+            codings[signal] = Coding.of_copies(stage, sources)
             if codings[signal].format.word > MAX_WORD:
                 raise ValueError(
-                    f"Taps cannot hold unsigned codes of {MAX_WORD} bits beside signed ones. Give {MAX_WORD - 1} bits."
+                    f"{type(stage).__name__} cannot hold unsigned codes of {MAX_WORD} bits beside signed ones. "
+                    f"Give {MAX_WORD - 1} bits."
                 )
         elif isinstance(stage, Product):
             stages.append(
@@ -99,7 +88,7 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
             assert isinstance(stage, Dense | Recurrent | DelayLoop)
             stages.append(units := _Converter(fixed, ranges, signal, sources).converted(stage))
             codings[signal] = Coding.of_units(units)
-    formats = [(network.width(signal), codings[signal].format) for signal in network.wiring[-1]]
+    formats = [(network.width(signal), codings[signal].format) for signal in network.readout_reads]
     nothing = tuple(
         Term(
             np.zeros((network.outputs, width), np.int64), Format(2, output_format.fraction - operand.fraction), operand
@@ -107,6 +96,8 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
         for width, operand in formats
     )
     stages.append(Sum(nothing, np.zeros(network.outputs, np.int64), Format(2, output_format.fraction), output_format))
+    if network.pool and not network.pools_states:
+        stages.append(network.pool)
     return IntegerNetwork(
         tuple(stages),
         network.wiring,
@@ -121,7 +112,7 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
 
 def _start_codes(network: Network, codings: dict[int, Coding]) -> Array | None:
     """A stage that starts at zero starts at the code 0, whatever that stands for."""
-    parts, readout = [], len(network.stages)
+    parts, readout = [], len(network.per_step)
     for signal, start in enumerate(np.split(network.start_state(), network.state_offsets[1:]), 1):
         coding = codings[signal if signal < readout else FEEDBACK]
         codes = np.rint((start - np.resize(coding.offset, len(start))) / np.resize(coding.scale, len(start)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import assert_never
 
 import numpy as np
 from scipy import sparse
@@ -13,19 +12,11 @@ from rcsim import simulate
 from rcsim.network import (
     INPUT,
     Array,
-    Conv,
     DelayLoop,
     Dense,
-    Distance,
-    External,
-    Hadamard,
     Network,
-    Product,
     Recurrent,
-    Scope,
-    Spiking,
     Stage,
-    Taps,
 )
 from rcsim.network.rows import ages, are_lazy, blocks, mapped
 from rcsim.simulate.blocks import side_by_side
@@ -89,7 +80,7 @@ def measure(network: Network, inputs: Array, bounds: Array, teacher: Array | Non
     latest: dict[int, Array] = {}
     for block in simulate.run_blocks(network, inputs, bounds, network.start_state(), teacher):
         age = ages(bounds, block.rows)
-        for signal, (stage, reads) in enumerate(zip(network.stages[:-1], network.wiring, strict=False), 1):
+        for signal, (stage, reads) in enumerate(zip(network.hidden, network.wiring, strict=False), 1):
             values, drive = block.signals[signal], side_by_side([block.signals[source] for source in reads])
             is_settled = (age >= washout) | starts[signal].any()
             for spans, rows in ((ranges.settled, is_settled), (ranges.whole, ~is_settled)):
@@ -107,6 +98,7 @@ def measure(network: Network, inputs: Array, bounds: Array, teacher: Array | Non
 
 
 def _sums(stage: Stage, drive: Array, values: Array, before: Array, resets: Array, start: Array) -> Span | None:
+    """The range of what goes into the activation, if the stage has one."""
     kind = values.dtype
     match stage:
         case Dense():
@@ -124,7 +116,4 @@ def _sums(stage: Stage, drive: Array, values: Array, before: Array, resets: Arra
             span = Span.of(drive @ (stage.input_gain * stage.mask).T.astype(kind)).whole()
             line = Span.of(values).whole() | Span.of(start[:, None])
             return Span(span.low + stage.phase + line.low, span.high + stage.phase + line.high)
-        case Taps() | External() | Product() | Distance() | Hadamard() | Conv() | Scope() | Spiking():
-            return None
-        case _:
-            assert_never(stage)
+    return None

@@ -1,4 +1,4 @@
-"""A real readout as the last stage of an integer network."""
+"""A real readout as the readout of an integer network."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def with_readout(network: IntegerNetwork, fixed: Fixed, readout: Dense, scores: 
     products, added = _products(network, fixed, readout.weights, output)
     bias = (readout.bias - output.offset) / output.scale * output.format.step + added
     last = sums.exact_sum(products, _formats(products, output.format), bias, output.format)
-    stages = (*network.stages[:-1], last)
+    stages = (*network.hidden, last, *network.stages[network.readout_index + 1 :])
     if fixed.accumulator is not None:
         stages = sums.in_accumulator(stages, fixed.accumulator)
     return replace(network, stages=stages, output_coding=coding)
@@ -34,7 +34,7 @@ def with_readout(network: IntegerNetwork, fixed: Fixed, readout: Dense, scores: 
 def readout_grid(network: IntegerNetwork, fixed: Fixed, least_alpha: float = 0.0) -> readouts.Grid:
     """The real weights that `with_readout` keeps exactly."""
     output, asked = network.codings[FEEDBACK], fixed._asked("readout")
-    sources = [network.codings[signal] for signal in network.wiring[-1]]
+    sources = [network.codings[signal] for signal in network.readout_reads]
 
     def steps(weights: Array, finer: int) -> Array:
         products, _ = _products(network, fixed, weights, output)
@@ -51,7 +51,7 @@ def readout_grid(network: IntegerNetwork, fixed: Fixed, least_alpha: float = 0.0
 def _products(
     network: IntegerNetwork, fixed: Fixed, weights: Array, output: Coding
 ) -> tuple[list[sums.Product], Array]:
-    sources = [network.codings[signal] for signal in network.wiring[-1]]
+    sources = [network.codings[signal] for signal in network.readout_reads]
     return sums.folded(
         weights * (output.format.step / output.scale)[:, None], sources, "readout", fixed._asked("readout")
     )

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rcsim.fixed.settings import Asked
-from rcsim.network import Array, Coding, Format, IntegerProduct, IntegerStage, Sum, Taps, Term, Units
+from rcsim.network import Array, Coding, Format, IntegerProduct, IntegerStage, Pool, Sum, Taps, Term, Units
 from rcsim.network.formats import MAX_SUM, fitting, fraction_for, rounded
 from rcsim.network.integer_stages import needed_word
 
@@ -131,11 +131,13 @@ def in_accumulator(stages: Sequence[IntegerStage], asked: Asked) -> tuple[Intege
         held_in = asked if isinstance(asked, Format) else replace(total.accumulator, word=int(asked))
         return replace(total, bias=total.bias << held_in.fraction - total.accumulator.fraction, accumulator=held_in)
 
-    totals = [stage.sum if isinstance(stage, Units) else stage for stage in stages if not isinstance(stage, Taps)]
+    totals = [
+        stage.sum if isinstance(stage, Units) else stage for stage in stages if not isinstance(stage, Taps | Pool)
+    ]
     _require_room([total.accumulator for total in totals], asked)
     return tuple(
         stage
-        if isinstance(stage, Taps)
+        if isinstance(stage, Taps | Pool)
         else replace(stage, sum=moved(stage.sum))
         if isinstance(stage, Units)
         else moved(stage)

@@ -16,7 +16,7 @@ from rcsim.kernels.integer_products import add_entries, add_pairs, add_rows
 from rcsim.kernels.vector import copy
 from rcsim.network import Array
 
-CONSTANT, COPY, PAIRS, ROWS, ENTRIES, LINE, CAST, NEAREST, INTERPOLATE, MIX, FILTER, PICK, MULTIPLY = range(13)
+CONSTANT, COPY, PAIRS, ROWS, ENTRIES, LINE, CAST, NEAREST, INTERPOLATE, MIX, FILTER, PICK, MULTIPLY, LARGEST = range(14)
 
 # An instruction makes `count` codes at `target` from `length` codes at `source`. `table` and `indices` are where
 # its constants start, and the meaning of `first` and `second` is its own.
@@ -160,6 +160,11 @@ def _walk(machine: Machine) -> None:
                 target[at] = source[places[at]]
         elif kind == MULTIPLY:
             _multiply(op, target, work, machine.indices[op.indices :], table)
+        elif kind == LARGEST:  # Before the target lies a count of the steps, of which the `first` are left out.
+            done = work[op.target - 1]
+            for at in range(len(target)):
+                target[at] = max(target[at], source[at]) if done > first else source[at]
+            work[op.target - 1] = min(done, first) + 1
         else:
             _look_up(op, target, source, table, work[op.indices :])
 

@@ -8,7 +8,19 @@ from typing import Any
 import numpy as np
 
 from rcsim import checks, progress, simulate
-from rcsim.network import FEEDBACK, INPUT, Array, Dense, External, Network, Recurrent, Scaling, Spiking, Stage
+from rcsim.network import (
+    FEEDBACK,
+    INPUT,
+    Array,
+    Dense,
+    External,
+    Network,
+    Recurrent,
+    Scaling,
+    Spiking,
+    Stage,
+    effort_of,
+)
 from rcsim.network.network import require_ends, require_size, step_values
 from rcsim.network.rows import ages
 
@@ -67,7 +79,7 @@ class Draft:
 
     def drives(self, signals: Signals, reader: str, stage: Recurrent | Spiking) -> Iterator[tuple[Array, Array]]:
         """In short pieces, the stage's input weights times the signals, and whether each row starts a sequence."""
-        effort = max(_LEARNING_EFFORT * stage.width, 2 * simulate.effort_of(stage))
+        effort = max(_LEARNING_EFFORT * stage.width, 2 * effort_of(stage))
         for rows, values in self.blocks(signals, reader):
             resets = ages(self.bounds, rows) == 0
             for piece in progress.pieces(len(values), effort):

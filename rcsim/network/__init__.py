@@ -3,7 +3,7 @@
 from rcsim.network.arrays import Array
 from rcsim.network.device import Device, DeviceError
 from rcsim.network.formats import Cast, Format
-from rcsim.network.integer_network import AnyNetwork, Coding, IntegerNetwork
+from rcsim.network.integer_network import AnyNetwork, Coding, IntegerNetwork, with_pool
 from rcsim.network.integer_stages import (
     Factor,
     IntegerDelayLoop,
@@ -18,6 +18,7 @@ from rcsim.network.integer_stages import (
     Units,
 )
 from rcsim.network.network import FEEDBACK, INPUT, PRECISIONS, SCALING_RULES, Network, Scaling
+from rcsim.network.pooling import Pool
 from rcsim.network.signature import Signature
 from rcsim.network.stages import (
     ACTIVATIONS,
@@ -37,8 +38,9 @@ from rcsim.network.stages import (
     Spiking,
     Stage,
     Taps,
+    effort_of,
 )
-from rcsim.network.support import BENCH_NOTE, has_bench, without_bench
+from rcsim.network.support import BENCH_NOTE, has_bench, require_supported, without_bench
 
 __all__ = [
     "ACTIVATIONS",
@@ -73,6 +75,7 @@ __all__ = [
     "IntegerStage",
     "Mix",
     "Network",
+    "Pool",
     "Product",
     "Recurrent",
     "Scaling",
@@ -85,6 +88,9 @@ __all__ = [
     "Taps",
     "Term",
     "Units",
+    "effort_of",
     "has_bench",
+    "require_supported",
+    "with_pool",
     "without_bench",
 ]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from rcsim.network.arrays import Array, require_array
 from rcsim.network.formats import Cast, Format, word_for
 from rcsim.network.integer_stages import IntegerProduct, IntegerStage, Sum, Term, Units
 from rcsim.network.network import FEEDBACK, INPUT, Network, Scaling, Wired
+from rcsim.network.pooling import Pool
 from rcsim.network.stages import Dense, Taps
 
 
@@ -35,11 +36,11 @@ class Coding:
         return cls(mix.result, mix.offset * mix.operand.step, np.full(stage.width, mix.result.step))
 
     @classmethod
-    def of_taps(cls, stage: Taps, sources: Sequence[Coding]) -> Coding:
-        """Taps only copy codes."""
+    def of_copies(cls, stage: Taps | Pool, sources: Sequence[Coding]) -> Coding:
+        """Taps only copy codes, and so does a maximum."""
         offset, scale = cls.side_by_side(sources)
         common = cls.holding(sources, np.arange(stage.inputs))
-        return cls(common, np.tile(offset, stage.delays), np.tile(scale, stage.delays))
+        return cls(common, np.resize(offset, stage.width), np.resize(scale, stage.width))
 
     @classmethod
     def of_product(cls, stage: IntegerProduct, sources: Sequence[Coding]) -> Coding:
@@ -78,21 +79,25 @@ class IntegerNetwork(Wired[IntegerStage]):
     output_coding: Scaling
 
     def __post_init__(self) -> None:
-        *hidden, last = self.stages or [None]
-        if not isinstance(last, Sum) or not all(isinstance(stage, Units | IntegerProduct | Taps) for stage in hidden):
-            raise ValueError("A fixed-point network has integer stages, of which the last and only the last is a Sum.")
+        *hidden, last = self.per_step or [None]
+        if not isinstance(last, Sum) or not all(
+            isinstance(each, Units | IntegerProduct | Taps | Pool) for each in hidden
+        ):
+            raise ValueError("A fixed-point network has integer stages, of which the readout and no other is a Sum.")
+        if any(isinstance(stage, Pool) and stage.kinds != ("max",) for stage in hidden):
+            raise ValueError("Before a fixed-point readout, a Pool can only take the maximum.")
         super().__post_init__()
         if (len(self.input_coding), len(self.output_coding)) != (self.inputs, self.outputs):
             raise ValueError("The codings must have a channel for each input and each output.")
         _ = Cast(0, self.input_format)
-        for index, (stage, signals) in enumerate(zip(self.stages, self.wiring, strict=True)):
+        for index, (stage, signals) in enumerate(zip(self.per_step, self.wiring, strict=False)):
             wired = [(self.codings[signal].format, self.width(signal)) for signal in signals]
             taken = [(term.operand, term.codes.shape[1]) for term in self.reads(index)]
             if isinstance(stage, IntegerProduct):
                 sources = [self.codings[signal] for signal in signals]
                 taken = [(factor.operand, stage.width) for factor in stage.factors]
                 wired = [(Coding.holding(sources, factor.columns), stage.width) for factor in stage.factors]
-            if not isinstance(stage, Taps) and taken != wired:
+            if not isinstance(stage, Taps | Pool) and taken != wired:
                 raise ValueError(f"Stage {index} takes {taken}, but is wired to {wired}.")
         if self.start is not None:
             require_array("start", self.start, self.state_size, dtype=np.int64)
@@ -104,7 +109,7 @@ class IntegerNetwork(Wired[IntegerStage]):
 
     @property
     def readout(self) -> Sum:
-        stage = self.stages[-1]
+        stage = self.stages[self.readout_index]
         assert isinstance(stage, Sum)
         return stage
 
@@ -120,9 +125,9 @@ class IntegerNetwork(Wired[IntegerStage]):
             INPUT: Coding.of_end(self.input_format, self.input_coding, self.input_scaling),
             FEEDBACK: Coding.of_end(self.readout.result, self.output_coding, self.output_scaling),
         }
-        for signal, (stage, sources) in enumerate(zip(self.stages[:-1], self.wiring, strict=False), 1):
-            if isinstance(stage, Taps):
-                codings[signal] = Coding.of_taps(stage, [codings[source] for source in sources])
+        for signal, (stage, sources) in enumerate(zip(self.hidden, self.wiring, strict=False), 1):
+            if isinstance(stage, Taps | Pool):
+                codings[signal] = Coding.of_copies(stage, [codings[source] for source in sources])
             elif isinstance(stage, IntegerProduct):
                 codings[signal] = Coding.of_product(stage, [codings[source] for source in sources])
             elif isinstance(stage, Units):
@@ -132,8 +137,12 @@ class IntegerNetwork(Wired[IntegerStage]):
     def state_limits(self) -> tuple[Array, Array]:
         """The lowest and the highest code for each value of the state."""
         sizes = np.diff([*self.state_offsets[:-1], self.state_size])
-        formats = [self.codings[signal].format for signal in (*range(1, len(self.stages)), FEEDBACK)]
-        return np.repeat([each.lowest for each in formats], sizes), np.repeat([each.highest for each in formats], sizes)
+        formats = [self.codings[signal].format for signal in (*range(1, self.readout_index + 1), FEEDBACK)]
+        low, high = np.repeat([[each.lowest, each.highest] for each in formats], sizes, axis=0).T
+        for stage, offset in zip(self.hidden, self.state_offsets, strict=False):
+            if isinstance(stage, Pool):  # Its state starts with a count of the steps.
+                low[offset], high[offset] = 0, stage.washout + 1
+        return low, high
 
     def checked_state(self, value: Any) -> Array:
         state, (low, high) = super().checked_state(value), self.state_limits()
@@ -145,10 +154,27 @@ class IntegerNetwork(Wired[IntegerStage]):
     def float_readout(self) -> Dense:
         """The readout that the codes stand for, from values to scaled outputs."""
         readout, output = self.readout, self.codings[FEEDBACK]
-        offset, scale = Coding.side_by_side([self.codings[signal] for signal in self.wiring[-1]])
+        offset, scale = Coding.side_by_side([self.codings[signal] for signal in self.readout_reads])
         unit = output.scale * 2.0**-readout.cast.shift
         weights = np.hstack([term.codes * 2.0 ** readout.shift(term) for term in readout.terms]) * unit[:, None] / scale
         return Dense(weights, output.offset + readout.bias * unit - weights @ offset)
 
 
 AnyNetwork = Network | IntegerNetwork
+_Network = TypeVar("_Network", Network, IntegerNetwork)
+
+
+def with_pool(network: _Network, kind: str | None, washout: int) -> _Network:
+    """A network that has no `Pool`, with one over each sequence: behind the readout if it is linear, or else before."""
+    if kind is None:
+        return network
+    index, pool = network.readout_index, Pool(network.outputs, (kind,), washout=0 if kind == "last" else washout)
+    if pool.is_linear:
+        return replace(network, stages=(*network.stages, pool), wiring=(*network.wiring, (index + 1,)))
+    pool = replace(pool, inputs=network.readout.inputs)
+    return replace(
+        network,
+        stages=(*network.hidden, pool, network.readout),
+        wiring=(*network.wiring, (index + 1,)),
+        start=None if network.start is None else np.pad(network.start, (0, pool.state_size)),
+    )

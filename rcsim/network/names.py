@@ -10,7 +10,7 @@ from rcsim.network.network import FEEDBACK, INPUT, Wired
 
 def prefix(network: Wired, index: int) -> str:
     """Stages are told apart only where there are several before the readout."""
-    return f"stage{index}." if len(network.stages) > 2 else ""
+    return f"stage{index}." if len(network.hidden) > 1 else ""
 
 
 def signal_name(network: Wired, signal: int) -> str:
@@ -46,4 +46,4 @@ def named_formats(network: IntegerNetwork) -> dict[str, Format]:
             own |= {"leak": stage.mix.format} if stage.mix.keep else {}
         own["states"] = network.codings[index + 1].format
         formats |= {prefix(network, index) + name: each for name, each in own.items()}
-    raise AssertionError("A network ends in its readout.")
+    raise AssertionError("A network has a readout.")

@@ -6,13 +6,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
 from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_array
 from rcsim.network.moments import Moments
+from rcsim.network.pooling import Pool
 from rcsim.network.rows import blocks
 from rcsim.network.stages import Dense, External, Stage
 
@@ -128,10 +129,13 @@ class Scaling:
 
 @dataclass(frozen=True, eq=False)
 class Wired(ABC, Generic[Kind]):
-    """Stages in the order in which they run. The last is the readout.
+    """Stages in the order in which they run: the hidden ones, the readout, and perhaps a linear `Pool` of its scores.
+
+    Any other `Pool` is the last hidden stage, and all that the readout reads. Either way there are scores at each step.
 
     `wiring[i]` lists the earlier signals that stage i reads side by side. The state is one flat vector:
-    the stages' states in order, then the previous scaled output if a stage reads `FEEDBACK`.
+    the stages' states in order, then the previous scaled output if a stage reads `FEEDBACK`. A `Pool` of scores is no
+    part of that vector: its sums need more bits than the states, so whoever asks for decisions keeps its state apart.
 
     A run begins in the state `start`, or at zero without one. Streams and exports show the state less `start`, so that
     zeros are the beginning for whoever feeds them.
@@ -145,8 +149,8 @@ class Wired(ABC, Generic[Kind]):
 
     def __post_init__(self) -> None:
         require_ends(self.inputs, self.outputs)
-        require_size(len(self.stages), sum(map(step_values, self.stages)))
-        if len(self.wiring) != len(self.stages) or self.stages[-1].width != self.outputs:
+        require_size(len(self.per_step), sum(map(step_values, self.per_step)))
+        if len(self.wiring) != len(self.stages) or self.stages[self.readout_index].width != self.outputs:
             raise ValueError(f"A network needs one entry of wiring for each stage, and {self.outputs} outputs.")
         for index, (stage, signals) in enumerate(zip(self.stages, self.wiring, strict=True)):
             if not all(FEEDBACK <= signal <= index for signal in signals):
@@ -154,6 +158,60 @@ class Wired(ABC, Generic[Kind]):
             given = sum(map(self.width, signals))
             if given != stage.inputs:
                 raise ValueError(f"Stage {index} takes {stage.inputs} values, but is wired to {given}.")
+            if isinstance(stage, Pool):
+                self._require_place_of(stage, index)
+
+    def _require_place_of(self, pool: Pool, index: int) -> None:
+        if self.has_feedback:
+            raise ValueError("Output feedback needs a target at every step, so it cannot be used with pool.")
+        if pool.is_linear:
+            is_in_place = index == self.readout_index + 1 and self.wiring[index] == (index,)
+        else:
+            is_in_place = index == self.readout_index - 1 and self.wiring[index + 1 :] == ((index + 1,),)
+        if not is_in_place:
+            raise ValueError("A linear Pool reads only the readout, and any other is all that the readout reads.")
+        if pool.window and not pool.is_linear:
+            raise ValueError("A readout needs a row at every step, so only a Pool that follows it can have a window.")
+
+    @property
+    def readout_index(self) -> int:
+        return len(self.stages) - (2 if self.stages and isinstance(self.stages[-1], Pool) else 1)
+
+    @property
+    def hidden(self) -> tuple[Kind, ...]:
+        """The stages before the readout."""
+        return self.stages[: self.readout_index]
+
+    @property
+    def per_step(self) -> tuple[Kind, ...]:
+        """The hidden stages and the readout, which give a row for each step."""
+        return self.stages[: self.readout_index + 1]
+
+    @property
+    def readout_reads(self) -> tuple[int, ...]:
+        return self.wiring[self.readout_index]
+
+    @property
+    def unpooled_reads(self) -> tuple[int, ...]:
+        """The signals that reach the readout, straight or through a `Pool`."""
+        return self.wiring[self.readout_index - 1] if self.pools_states else self.readout_reads
+
+    @property
+    def pool(self) -> Pool | None:
+        return next((stage for stage in self.stages if isinstance(stage, Pool)), None)
+
+    @property
+    def pools_states(self) -> bool:
+        """Whether a `Pool` comes before the readout."""
+        return self.pool is not None and not self.pool.is_linear
+
+    @property
+    def deciding_pool(self) -> Pool | None:
+        """From each step's scores, or from what the readout reads, to decisions. After a `Pool`, the last counts."""
+        return Pool(self.outputs, ("last",)) if self.pools_states else self.pool
+
+    def with_readout(self, readout: Kind) -> Self:
+        return replace(self, stages=(*self.hidden, readout, *self.stages[self.readout_index + 1 :]))
 
     @property
     def inputs(self) -> int:
@@ -170,7 +228,7 @@ class Wired(ABC, Generic[Kind]):
     @property
     def state_offsets(self) -> tuple[int, ...]:
         """Where each stage's state starts; the last entry is where the fed-back output starts."""
-        return tuple(accumulate((stage.state_size for stage in self.stages), initial=0))
+        return tuple(accumulate((stage.state_size for stage in self.per_step), initial=0))
 
     @property
     def state_size(self) -> int:
@@ -203,9 +261,9 @@ class Network(Wired[Stage]):
 
     def __post_init__(self) -> None:
         checks.choice("precision", self.precision, PRECISIONS)
-        last = self.stages[-1] if self.stages else None
+        last = self.per_step[-1] if self.per_step else None
         if not isinstance(last, Dense) or (last.activation, last.gain) != ("identity", 1) or last.width != self.outputs:
-            raise ValueError(f"A network needs a readout: a last, linear Dense stage of {self.outputs} outputs.")
+            raise ValueError(f"A network needs a readout: a linear Dense stage of {self.outputs} outputs.")
         if not all(isinstance(stage, Stage) for stage in self.stages):
             raise ValueError("A network's stages are all float or all integer.")
         super().__post_init__()
@@ -218,12 +276,17 @@ class Network(Wired[Stage]):
 
     @property
     def readout(self) -> Dense:
-        stage = self.stages[-1]
+        stage = self.stages[self.readout_index]
         assert isinstance(stage, Dense)
         return stage
 
     def float_readout(self) -> Dense:
         return self.readout
 
-    def with_readout(self, readout: Dense) -> Network:
-        return replace(self, stages=(*self.stages[:-1], readout))
+    def without_pool(self) -> Network:
+        """The same readout on each step's own signals. A `Pool` before it must have only one kind."""
+        if not self.pools_states:
+            return replace(self, stages=self.per_step, wiring=self.wiring[: self.readout_index + 1])
+        index = self.readout_index - 1
+        start = None if self.start is None else self.start[: self.state_offsets[index]]
+        return replace(self, stages=(*self.stages[:index], self.readout), wiring=self.wiring[: index + 1], start=start)

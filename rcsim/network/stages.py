@@ -1,4 +1,11 @@
-"""The float stages. Each is checked when it is made, because the kernels check nothing."""
+"""The float stages. Each is checked when it is made, because the kernels check nothing.
+
+Beside its `inputs`, `width` and `state_size`, every stage tells the simulator three things:
+
+- `arithmetic`: roughly the nanoseconds that a step takes, beyond moving its values.
+- `can_diverge`: whether finite inputs can give outputs that are not, so that these are worth a look.
+- `may_split_time`: whether it forgets its start, so that a run may be cut into pieces whose seams are checked.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +21,7 @@ from scipy.sparse import csr_array
 from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_array, require_indices, require_square, require_state_fits
 from rcsim.network.device import Device, as_json
+from rcsim.network.pooling import Pool
 
 ACTIVATIONS = ("tanh", "sigmoid", "relu", "sine", "sign", "identity")
 POOLINGS = ("mean", "max")
@@ -29,6 +37,8 @@ EXACT_BITS = 24
 _LARGEST = 1e20
 # A time constant this long still moves a float32 value in the shortest substep.
 MAX_TIME = 10_000
+# Of a dense product, in a nanosecond.
+_MULTIPLY_ADDS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +51,8 @@ class Dense:
     gain: float = 1.0
 
     state_size: ClassVar[int] = 0
+    can_diverge: ClassVar[bool] = False
+    may_split_time: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_array("weights", self.weights, None, None)
@@ -56,6 +68,10 @@ class Dense:
     def width(self) -> int:
         return self.weights.shape[0]
 
+    @property
+    def arithmetic(self) -> int:
+        return self.weights.size // _MULTIPLY_ADDS
+
 
 @dataclass(frozen=True, eq=False)
 class Product:
@@ -66,6 +82,9 @@ class Product:
     right: Array
 
     state_size: ClassVar[int] = 0
+    arithmetic: ClassVar[int] = 0
+    can_diverge: ClassVar[bool] = True
+    may_split_time: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_indices("left", self.left, checks.integer("inputs", self.inputs), None)
@@ -74,12 +93,6 @@ class Product:
     @property
     def width(self) -> int:
         return len(self.left)
-
-    def refusal(self, back_end: str) -> ValueError:
-        return ValueError(
-            f"{back_end} cannot hold the Product stage of NVAR or a polynomial or chi-squared map. Export to 'onnx' or "
-            "'c', or use a RandomLayer."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +103,8 @@ class Distance:
     gamma: Array
 
     state_size: ClassVar[int] = 0
+    can_diverge: ClassVar[bool] = False
+    may_split_time: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_array("centres", self.centres, None, None)
@@ -104,8 +119,9 @@ class Distance:
     def width(self) -> int:
         return self.centres.shape[0]
 
-    def refusal(self, back_end: str) -> ValueError:
-        return _floats_only(back_end, "Distance stage of RadialBasis, Nystroem or Kernel", "RandomFourier")
+    @property
+    def arithmetic(self) -> int:
+        return self.centres.size // _MULTIPLY_ADDS
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +141,8 @@ class Hadamard:
     gain: float
 
     state_size: ClassVar[int] = 0
+    can_diverge: ClassVar[bool] = False
+    may_split_time: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_array("signs", self.signs, None, None)
@@ -145,8 +163,9 @@ class Hadamard:
     def size(self) -> int:
         return self.signs.shape[1]
 
-    def refusal(self, back_end: str) -> ValueError:
-        return _floats_only(back_end, "Hadamard stage of Fastfood", "RandomFourier")
+    @property
+    def arithmetic(self) -> int:
+        return 10 * self.signs.size
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +186,8 @@ class Conv:
     pooling: str
 
     state_size: ClassVar[int] = 0
+    can_diverge: ClassVar[bool] = False
+    may_split_time: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_array("filters", self.filters, None, None, None, None)
@@ -194,14 +215,9 @@ class Conv:
     def width(self) -> int:
         return math.prod(self.shape)
 
-    def refusal(self, back_end: str) -> ValueError:
-        return _floats_only(back_end, "Conv stage of RandomConv", "a RandomLayer")
-
-
-def _floats_only(back_end: str, stage: str, alternative: str) -> ValueError:
-    return ValueError(
-        f"{back_end} cannot hold the {stage}. Export the float model to 'onnx' or 'c', or use {alternative}."
-    )
+    @property
+    def arithmetic(self) -> int:
+        return self.filters.size * self.rows * self.columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,6 +233,8 @@ class Recurrent:
     leak: float
     activation: str
     noise: float = 0.0
+
+    may_split_time: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         checks.number("noise", self.noise, 0)
@@ -237,6 +255,14 @@ class Recurrent:
     @property
     def state_size(self) -> int:
         return self.width
+
+    @property
+    def arithmetic(self) -> int:
+        return self.input_weights.size + self.weights.nnz
+
+    @property
+    def can_diverge(self) -> bool:
+        return self.activation in ("relu", "identity")
 
 
 @dataclass(frozen=True, eq=False)
@@ -267,6 +293,8 @@ class DelayLoop:
     dac_bits: int = 0
     dac_low: float = 0.0
     dac_high: float = 0.0
+
+    may_split_time: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_array("mask", self.mask, None, None)
@@ -315,16 +343,20 @@ class DelayLoop:
         step = self.spacing / self.substeps
         return 0.5 + step / 12 if step < 1e-4 else -1 / math.expm1(-step) - 1 / step
 
-    def require_no_dac(self, back_end: str) -> None:
-        if self.dac_bits:
-            raise bench_refusal(back_end)
-
     def pieces(self, precision: str) -> Array:
         """(3, points): the curve's z and f(z), and its slope from there on, which follows the rounded points."""
         assert self.curve is not None
         z, f = self.curve.T.astype(precision).astype(np.float64)
         rises, runs = np.diff(f, append=f[-1]), np.diff(z, append=z[-1])
         return np.array([z, f, np.divide(rises, runs, out=np.zeros_like(z), where=runs > 0)], precision)
+
+    @property
+    def arithmetic(self) -> int:
+        return self.mask.size * self.substeps
+
+    @property
+    def can_diverge(self) -> bool:
+        return self.nonlinearity == "mackey-glass"
 
 
 @dataclass(frozen=True, eq=False)
@@ -334,6 +366,10 @@ class Taps:
     inputs: int
     delays: int
     stride: int
+
+    arithmetic: ClassVar[int] = 0
+    can_diverge: ClassVar[bool] = False
+    may_split_time: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         for name in ("inputs", "delays", "stride"):
@@ -373,6 +409,9 @@ class External:
     is_new: bool = field(default=False, metadata={"is_stored": False})
 
     state_size: ClassVar[int] = 1
+    arithmetic: ClassVar[int] = 0
+    can_diverge: ClassVar[bool] = False
+    may_split_time: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name in ("inputs", "width"):
@@ -397,12 +436,6 @@ class External:
     def __deepcopy__(self, memo: Any) -> External:
         return self
 
-    def refusal(self, back_end: str) -> ValueError:
-        return ValueError(
-            f"{back_end} cannot hold the External stage of a Hardware layer. Train in floats; model.over_states() is "
-            "then the readout alone, which takes measured states, and can be quantized and exported."
-        )
-
 
 @dataclass(frozen=True, eq=False)
 class Scope:
@@ -424,6 +457,9 @@ class Scope:
     low: float = 0.0
     high: float = 0.0
 
+    arithmetic: ClassVar[int] = 0
+    can_diverge: ClassVar[bool] = True
+
     def __post_init__(self) -> None:
         checks.integer("inputs", self.inputs, checks.integer("width", self.width))
         checks.number("noise", self.noise, 0, _LARGEST)
@@ -435,21 +471,15 @@ class Scope:
     def state_size(self) -> int:
         return 4 if self.noise or self.gain_drift else 0
 
-    def refusal(self, back_end: str) -> ValueError:
-        return bench_refusal(back_end)
+    @property
+    def may_split_time(self) -> bool:
+        return not self.state_size
 
 
 def require_converter(name: str, bits: int, low: float, high: float) -> None:
     if checks.integer(f"{name}_bits", bits, 0, EXACT_BITS):
         checks.number(f"the lower end of {name}_range", low, -_LARGEST, _LARGEST)
         checks.number(f"the upper end of {name}_range", high, low + 1 / _LARGEST, _LARGEST, above=True)
-
-
-def bench_refusal(back_end: str) -> ValueError:
-    return ValueError(
-        f"{back_end} cannot hold a delay line's noise, gain_drift, dac_bits or scope_bits, which describe its bench. "
-        "Train in floats: export and quantize leave them out, and so does model.without_bench()."
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -474,6 +504,9 @@ class Spiking:
     refractory: int
     substeps: int
 
+    can_diverge: ClassVar[bool] = True
+    may_split_time: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         require_array("input_weights", self.input_weights, None, None)
         require_array("bias", self.bias, self.width)
@@ -496,11 +529,14 @@ class Spiking:
     def state_size(self) -> int:
         return 4 * self.width
 
-    def refusal(self, back_end: str) -> ValueError:
-        return ValueError(
-            f"{back_end} cannot hold the Spiking stage of a Liquid: other rounding moves a spike, and all that follow. "
-            "Use an ESN with a leak, or run the Liquid in Python with stream()."
-        )
+    @property
+    def arithmetic(self) -> int:
+        return self.input_weights.size + self.substeps * (self.width + self.weights.nnz)
 
 
-Stage = Dense | Product | Distance | Hadamard | Conv | Recurrent | DelayLoop | Taps | Scope | Spiking | External
+Stage = Dense | Product | Distance | Hadamard | Conv | Recurrent | DelayLoop | Taps | Scope | Spiking | External | Pool
+
+
+def effort_of(stage: Stage) -> int:
+    """Roughly how long a step takes, in the nanoseconds that `progress.pieces` asks for."""
+    return 20 + stage.inputs + 2 * (stage.width + stage.state_size) + stage.arithmetic

@@ -1,19 +1,130 @@
-"""A network without what only describes a bench: its `Scope` stages, and the DACs of its delay loops."""
+"""Which back end holds which stage. Every refusal comes from this table, and what it does not list is refused."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from rcsim import checks
 from rcsim.network.integer_network import AnyNetwork
+from rcsim.network.integer_stages import (
+    IntegerDelayLoop,
+    IntegerDense,
+    IntegerProduct,
+    IntegerRecurrent,
+    IntegerStage,
+    Sum,
+)
 from rcsim.network.network import FEEDBACK, INPUT, Network
-from rcsim.network.stages import DelayLoop, Scope, Stage
+from rcsim.network.pooling import Pool
+from rcsim.network.stages import (
+    Conv,
+    DelayLoop,
+    Dense,
+    Distance,
+    External,
+    Hadamard,
+    Product,
+    Recurrent,
+    Scope,
+    Spiking,
+    Stage,
+    Taps,
+)
+
+# With what a message calls them. "onnx" is a step or a sequence, "c" also firmware, and "int8" ONNX or TFLite.
+BACK_ENDS = {"fixed": "Fixed point", "onnx": "ONNX", "int8": "int8", "c": "C", "verilog": "Verilog"}
+
+
+class Row(NamedTuple):
+    """The back ends that hold a stage, Verilog once it is quantized. The others name `what`, and the `way_out`."""
+
+    back_ends: tuple[str, ...]
+    what: str = ""
+    way_out: str = ""
+
+
+_EVERYWHERE = Row(tuple(BACK_ENDS))
+_EXACT = ("fixed", "onnx", "c", "verilog")
+_FLOAT = ("onnx", "c")
+_IN_FLOATS = "Export the float model to 'onnx' or 'c', or use"
+
+# By the type of a stage or, for a Pool of one kind over whole sequences, by that kind.
+TABLE: dict[type | str, Row] = {
+    Dense: _EVERYWHERE,
+    Recurrent: _EVERYWHERE,
+    DelayLoop: _EVERYWHERE,
+    Taps: _EVERYWHERE,
+    Product: Row(
+        _EXACT,
+        "the Product stage of NVAR or a polynomial or chi-squared map",
+        "Export to 'onnx' or 'c', or use a RandomLayer.",
+    ),
+    Distance: Row(_FLOAT, "the Distance stage of RadialBasis, Nystroem or Kernel", f"{_IN_FLOATS} RandomFourier."),
+    Hadamard: Row(_FLOAT, "the Hadamard stage of Fastfood", f"{_IN_FLOATS} RandomFourier."),
+    Conv: Row(_FLOAT, "the Conv stage of RandomConv", f"{_IN_FLOATS} a RandomLayer."),
+    Scope: Row(
+        (),
+        "a delay line's noise, gain_drift, dac_bits or scope_bits, which describe its bench",
+        "Train in floats: export and quantize leave them out, and so does model.without_bench().",
+    ),
+    Spiking: Row(
+        (),
+        "the Spiking stage of a Liquid: other rounding moves a spike, and all that follow",
+        "Use an ESN with a leak, or run the Liquid in Python with stream().",
+    ),
+    External: Row(
+        (),
+        "the External stage of a Hardware layer",
+        "Train in floats; model.over_states() is then the readout alone, which takes measured states, and can be "
+        "quantized and exported.",
+    ),
+    # A graph or a core gives each step's scores, and leaves these two to its caller.
+    "mean": _EVERYWHERE,
+    "last": _EVERYWHERE,
+    "max": Row(
+        ("fixed", "onnx", "c"), "the Pool stage of pool='max'", "Export to 'onnx' or 'c', or train with pool='mean'."
+    ),
+    **dict.fromkeys((IntegerDense, IntegerRecurrent, IntegerDelayLoop, IntegerProduct, Sum), Row(_EXACT)),
+}
 
 BENCH_NOTE = (
     "The delay line's noise, gain_drift, dac_bits and scope_bits describe a bench, and are left out: "
     "this is model.without_bench()."
 )
+
+
+def require_supported(network: AnyNetwork, back_end: str) -> None:
+    """Refuses a network that one of the `BACK_ENDS` cannot hold, and says what would work."""
+    if back_end == "int8" and not isinstance(network, Network):
+        raise ValueError(
+            "An NPU rounds in its own way, so it cannot run this model's fixed-point stages. Export the float model "
+            "for it, or this one to onnx, c or verilog, which keep every bit."
+        )
+    for stage in network.stages:
+        if back_end not in row_of(stage).back_ends:
+            raise refusal(row_of(stage), BACK_ENDS[back_end])
+    if back_end == "verilog" and isinstance(network, Network):
+        raise ValueError(
+            f"Verilog is for fixed-point models, and this one's stages are {network.precision}. Export "
+            f"a model that is quantized, or trained in fixed point with {checks.option('precision', flag='--bits')}, "
+            "or export the float model to c."
+        )
+
+
+def row_of(stage: Stage | IntegerStage) -> Row:
+    key: type | str = Scope if _has_dac(stage) else type(stage)
+    what = f"the {type(stage).__name__} stage"
+    if isinstance(stage, Pool):
+        key = " and ".join(stage.kinds) + (" over windows" if stage.window else "")
+        what += f" of {key}"
+    return TABLE.get(key, Row((), what, "Run this model in Python, with predict or stream()."))
+
+
+def refusal(row: Row, subject: str) -> ValueError:
+    return ValueError(f"{subject} cannot hold {row.what}. {row.way_out}")
 
 
 def has_bench(network: AnyNetwork) -> bool:
@@ -35,7 +146,7 @@ def without_bench(network: AnyNetwork) -> AnyNetwork:
         renumbered[signal] = len(stages)
     start = network.start
     if start is not None:
-        is_kept = [not isinstance(stage, Scope) for stage in network.stages] + [True]
+        is_kept = [not isinstance(stage, Scope) for stage in network.per_step] + [True]
         start = start[np.repeat(is_kept, np.diff([*network.state_offsets, len(start)]))]
     return replace(network, stages=tuple(stages), wiring=tuple(wiring), start=start)
 

@@ -2,7 +2,6 @@
 
 from rcsim.simulate.blocks import Block, run_blocks
 from rcsim.simulate.candidates import features_together, suits_lanes
-from rcsim.simulate.effort import effort_of
 from rcsim.simulate.integer_stepper import IntegerStepper, Tally
 from rcsim.simulate.noise import Noise
 from rcsim.simulate.resources import may_split_time, options, run_threads, thread_count
@@ -16,7 +15,6 @@ __all__ = [
     "Noise",
     "Stepper",
     "Tally",
-    "effort_of",
     "features",
     "features_together",
     "may_split_time",

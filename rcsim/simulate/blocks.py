@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import assert_never
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,22 +17,17 @@ from rcsim.network import (
     FEEDBACK,
     INPUT,
     Array,
-    Conv,
     DelayLoop,
     Dense,
-    Distance,
     External,
-    Hadamard,
     Network,
-    Product,
+    Pool,
     Recurrent,
-    Scope,
-    Spiking,
     Stage,
     Taps,
+    effort_of,
 )
 from rcsim.simulate import faults
-from rcsim.simulate.effort import effort_of
 from rcsim.simulate.external import run_external
 from rcsim.simulate.lanes import LaneRunner
 from rcsim.simulate.noise import Noise, with_noise_inputs
@@ -74,7 +69,7 @@ def run_blocks(
     there. With `noise`, the stages that ask for it get theirs. `in_order` cuts no sequence into pieces.
     """
     precision, total, into = network.precision, len(inputs), into or {}
-    stages, offsets = network.stages[:-1], network.state_offsets
+    stages, offsets = network.hidden, network.state_offsets
     stages = tuple(map(with_noise_inputs, stages)) if noise else stages
     *starts, fed_back = np.split(network.start_state(), offsets[1:])
     runners = [_runner(stage, start, in_order) for stage, start in zip(stages, starts, strict=False)]
@@ -107,7 +102,7 @@ def run_blocks(
             if noise and stage is not network.stages[index]:
                 joined = noise.beside(joined, index, rows, stage.width)
             runner(joined, resets, state[offsets[index] : offsets[signal]], output)
-            if faults.can_diverge(stage) and (row := faults.first_bad_row(output)) is not None:
+            if stage.can_diverge and (row := faults.first_bad_row(output)) is not None:
                 raise faults.diverged(network, faults.place(start + row, bounds))
         yield Block(rows, signals)
         progress.report(rows.stop, total)
@@ -128,21 +123,19 @@ def _block_length(network: Network, stages: Sequence[Stage], total: int) -> int:
 
 
 def _runner(stage: Stage, start: Array, in_order: bool) -> Runner:
+    """Some stages have a faster way than their operation of the step driver."""
     match stage:
         case Dense():
             return partial(_run_dense, stage)
-        case Product() | Distance() | Hadamard() | Conv():
-            return partial(_run_map, stage)
         case Recurrent() | DelayLoop():
             return LaneRunner(stage, start, in_order).run
-        case Scope() | Spiking():
-            return partial(_run_sequences, stage, start)
         case Taps():
             return partial(_run_taps, stage, start)
+        case Pool():
+            return partial(_run_pool, stage)
         case External():
             return partial(run_external, stage)
-        case _:
-            assert_never(stage)
+    return partial(_run_sequences, stage, start) if stage.state_size else partial(_run_map, stage)
 
 
 @per_object
@@ -171,9 +164,7 @@ def _run_map(stage: Stage, inputs: Array, resets: Array, state: Array, outputs: 
     share_rows(work, len(inputs), program.reals.size + 20 * stage.width)
 
 
-def _run_sequences(
-    stage: Scope | Spiking, start: Array, inputs: Array, resets: Array, state: Array, outputs: Array
-) -> None:
+def _run_sequences(stage: Stage, start: Array, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
     """Each sequence runs in order, since such a stage need never forget its start. Threads take whole sequences."""
     program, before = stage_program(stage, outputs.dtype.name), state.copy()
     starts = np.concatenate([[0], np.flatnonzero(resets), [len(inputs)]])
@@ -186,6 +177,13 @@ def _run_sequences(
             state[:] = memory[: len(state)]
 
     share_rows(work, len(inputs), 200 * stage.width)
+
+
+def _run_pool(stage: Pool, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+    for start, stop in pairwise([0, *(np.flatnonzero(resets[1:]) + 1), len(inputs)]):
+        if resets[start]:
+            state[:] = 0
+        outputs[start:stop] = stage.advance(state, inputs[start:stop])
 
 
 def _run_taps(stage: Taps, start: Array, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:

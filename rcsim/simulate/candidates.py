@@ -32,7 +32,7 @@ def suits_lanes(network: Network, rows: int) -> bool:
         isinstance(stage, DelayLoop) and not stage.dac_bits
     )
     is_small = stage.width <= _WIDEST and rows * stage.width * np.dtype(network.precision).itemsize <= _MOST_BYTES
-    return is_plain and is_small and network.wiring[:-1] == ((INPUT,),)
+    return is_plain and is_small and network.wiring[: network.readout_index] == ((INPUT,),)
 
 
 def features_together(networks: Sequence[Network], inputs: Array, bounds: Array) -> list[list[Array] | None]:
@@ -58,7 +58,7 @@ def features_together(networks: Sequence[Network], inputs: Array, bounds: Array)
         scaled = scaled.astype(first.precision)
     for at, own in zip(members, states, strict=False):
         if np.isfinite(own.sum()) and np.isfinite(scaled).all():  # Alone, a run says where it diverges.
-            features[at] = [scaled if signal == INPUT else own for signal in networks[at].wiring[-1]]
+            features[at] = [scaled if signal == INPUT else own for signal in networks[at].readout_reads]
     return features
 
 

@@ -4,16 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rcsim.network import Array, DelayLoop, Network, Product, Recurrent, Scope, Spiking, Stage
-
-
-def can_diverge(stage: Stage) -> bool:
-    """Whether finite inputs can give outputs that are not, so that these are worth a look."""
-    if isinstance(stage, DelayLoop):
-        return stage.nonlinearity == "mackey-glass"
-    if isinstance(stage, Recurrent):
-        return stage.activation in ("relu", "identity")
-    return isinstance(stage, Product | Scope | Spiking)
+from rcsim.network import Array, DelayLoop, Network, Recurrent
 
 
 def first_bad_row(values: Array) -> int | None:
@@ -36,7 +27,7 @@ def too_large(network: Network, where: str) -> ValueError:
 
 def diverged(network: Network, where: str, *, closed_loop: bool = False) -> ValueError:
     advice = []
-    for stage in filter(can_diverge, network.stages):
+    for stage in (stage for stage in network.stages if stage.can_diverge):
         if isinstance(stage, Recurrent) and stage.weights.nnz:
             advice.append(f"Nothing bounds {stage.activation} units: lower spectral_radius, or use 'tanh'.")
         elif isinstance(stage, DelayLoop) and stage.exponent % 2:

@@ -22,6 +22,7 @@ from rcsim.network import (
     IntegerNetwork,
     IntegerProduct,
     IntegerRecurrent,
+    Pool,
     Sum,
     Taps,
     Term,
@@ -78,6 +79,9 @@ class _Assembler:
                     output = self._delay_loop(prefix, stage, sources, state)
                 case Taps():
                     output = self._taps(stage, sources, state)
+                case Pool():
+                    joined = self._pick((0, self.work_size), _addresses(sources))
+                    output = self._add(steps.LARGEST, (state[0] + 1, stage.width), joined, first=stage.washout)
                 case Sum():
                     self.places["readout_accumulator"] = total = self._sum(stage, sources)
                     self._cast("outputs", stage.cast, total)
@@ -102,7 +106,7 @@ class _Assembler:
         return self._cast(f"{prefix}states", stage.mix.cast, mixed, state if state[1] else None)
 
     def _product(self, prefix: str, stage: IntegerProduct, sources: list[Place]) -> Place:
-        places, (left, right) = np.concatenate([start + np.arange(count) for start, count in sources]), stage.factors
+        places, (left, right) = _addresses(sources), stage.factors
         self.places[f"{prefix}accumulator"] = total = self._add(
             steps.MULTIPLY,
             self._reserve(stage.width),
@@ -216,6 +220,10 @@ class _Assembler:
         start = sum(map(len, self.pools[kind]))
         self.pools[kind].append(np.pad(values.astype(kind).ravel(), (0, -values.size % 8)))
         return start
+
+
+def _addresses(sources: list[Place]) -> Array:
+    return np.concatenate([start + np.arange(count) for start, count in sources])
 
 
 def _narrow_parts(term: Term) -> int:

@@ -20,8 +20,7 @@ from scipy import sparse
 from rcsim import progress
 from rcsim.kernels import activations, lanes, packing
 from rcsim.kernels.vector import aligned_zeros, lanes_of
-from rcsim.network import AnyNetwork, Array, DelayLoop, Network, Recurrent, Taps
-from rcsim.simulate.effort import effort_of
+from rcsim.network import AnyNetwork, Array, DelayLoop, Network, Recurrent, effort_of
 from rcsim.simulate.noise import NoisyRecurrent
 from rcsim.simulate.programs import filter_constants, node_drive, node_function, per_object, stage_program
 from rcsim.simulate.resources import may_split_time, run_threads
@@ -241,7 +240,7 @@ def can_split(network: AnyNetwork) -> bool:
     """Integers, spikes and a bench's noise need never forget their start, so they run in order."""
     if not isinstance(network, Network) or not may_split_time():
         return False
-    return all(not stage.state_size or isinstance(stage, Recurrent | DelayLoop | Taps) for stage in network.stages)
+    return all(stage.may_split_time for stage in network.per_step)
 
 
 def states_meet(network: Network, begun: Array, ended: Array) -> bool:
@@ -250,7 +249,7 @@ def states_meet(network: Network, begun: Array, ended: Array) -> bool:
     for index, (start, stop) in enumerate(pairwise(edges)):
         if np.array_equal(begun[start:stop], ended[start:stop]):
             continue
-        stage = network.stages[index] if index < len(network.stages) else None
+        stage = network.stages[index] if index < len(network.hidden) else None
         first, second = (aligned_zeros((stop - start, lanes_of(begun.dtype)), begun.dtype) for _ in range(2))
         first[:], second[:] = begun[start:stop, None], ended[start:stop, None]
         ceiling = np.full(stop - start, np.inf)

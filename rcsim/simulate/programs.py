@@ -24,14 +24,15 @@ from rcsim.network import (
     External,
     Hadamard,
     Network,
+    Pool,
     Product,
     Recurrent,
     Scope,
     Spiking,
     Stage,
     Taps,
+    effort_of,
 )
-from rcsim.simulate.effort import effort_of
 from rcsim.simulate.noise import NoisyRecurrent
 
 Owner = TypeVar("Owner")
@@ -116,11 +117,11 @@ def network_program(network: Network, precision: str) -> Program:
     assembler = _Assembler(precision, network.state_size, network.inputs)
     offsets = network.state_offsets
     assembler.signals[FEEDBACK] = offsets[-1], network.outputs
-    for stage, reads, state in zip(network.stages[:-1], network.wiring, offsets, strict=False):
+    for stage, reads, state in zip(network.hidden, network.wiring, offsets, strict=False):
         assembler.add_stage(stage, reads, state)
     assembler.add(
         network.readout,
-        network.wiring[-1],
+        network.readout_reads,
         kind=steps.READOUT,
         output=assembler.signals[INPUT][0],
         state=offsets[-1],
@@ -201,8 +202,8 @@ class _Assembler:
                 return {"kind": steps.SCOPE, "slices": seed, "values": self._add_reals(np.array(constants))}
             case Spiking():
                 return self._spiking(stage)
-            case External():
-                raise stage.refusal("The compiled step driver")
+            case External() | Pool():
+                raise AssertionError("Only the block driver runs this stage.")
             case _:
                 assert_never(stage)
 

@@ -23,11 +23,9 @@ from rcsim.simulate.stepper import Stepper
 def stepper_for(network: AnyNetwork, tally: Tally | None = None) -> Stepper | IntegerStepper | BlockStepper:
     if isinstance(network, IntegerNetwork):
         return IntegerStepper(network, tally)
-    return (
-        BlockStepper(network.inputs, network.outputs, network.start_state(), partial(outputs, network))
-        if network.externals
-        else Stepper(network)
-    )
+    if network.externals or network.pools_states:
+        return BlockStepper(network.inputs, network.outputs, network.start_state(), partial(outputs, network))
+    return Stepper(network)
 
 
 def outputs(
@@ -70,17 +68,17 @@ def features(
     if isinstance(network, IntegerNetwork):
         stepper = IntegerStepper(network, tally)
         stepper.state[:] = state
-        for rows, values in stepper.values(network.wiring[-1], inputs, bounds, teacher):
+        for rows, values in stepper.values(network.readout_reads, inputs, bounds, teacher):
             state[:] = stepper.state
             yield rows, [values]
     else:
         for block in run_blocks(network, inputs, bounds, state, teacher, noise=noise):
-            yield block.rows, [block.signals[signal] for signal in network.wiring[-1]]
+            yield block.rows, [block.signals[signal] for signal in network.readout_reads]
 
 
 def signals(network: AnyNetwork, inputs: Array, bounds: Array, count: int, tally: Tally | None = None) -> Array:
-    """The first `count` signals that the readout reads, side by side, from the start."""
-    wanted = network.wiring[-1][:count]
+    """The first `count` signals that reach the readout, unpooled and side by side, from the start."""
+    wanted = network.unpooled_reads[:count]
     edges = list(accumulate(map(network.width, wanted), initial=0))
     size = len(inputs) * edges[-1] * (4 if network.precision == "float32" else 8)
     checks.require_memory(size, "The result", "Give out= the path of a .npy file, or an HDF5 dataset.")

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from rcsim import progress
-from rcsim.network import Array, Network, Scope, Spiking, without_bench
+from rcsim.network import Array, Network, Pool, Scope, Spiking, without_bench
 from rcsim.simulate.blocks import run_blocks
 
 # Each run is twice as long as the last, while that still calms the state.
@@ -31,8 +31,9 @@ def with_start(network: Network, inputs: Array, outputs: Array | None = None, gi
     if (state := _settled(plain, inputs, teacher)) is None:
         return network
     settled = iter(np.split(state.astype(np.float64), plain.state_offsets[1:]))
-    parts = [np.zeros(stage.state_size) if isinstance(stage, Scope) else next(settled) for stage in network.stages]
-    parts = [0 * part if index in given else part for index, part in enumerate(parts)]
+    parts = [np.zeros(stage.state_size) if isinstance(stage, Scope) else next(settled) for stage in network.per_step]
+    at_zero = {*given, *(index for index, stage in enumerate(network.stages) if isinstance(stage, Pool))}
+    parts = [0 * part if index in at_zero else part for index, part in enumerate(parts)]
     start = np.concatenate([*parts, next(settled) * (not given)])
     return replace(network, start=start) if start.any() else network
 

@@ -32,6 +32,9 @@ from rcsim.store.migrations import migrated
 _RECORDS = {
     kind.__name__: kind for kind in (*get_args(Stage | IntegerStage), Term, Table, Mix, Factor, Format, Scaling)
 }
+# The one that follows the readout.
+_POOL = "network/pool"
+_WORDS = "tuple[str, ...]"
 _SCALINGS = ("input_scaling", "output_scaling")
 _CODINGS = ("input_format", "input_coding", "output_coding")
 
@@ -44,8 +47,8 @@ def contents_of(network: AnyNetwork, settings: dict[str, Any], arrays: dict[str,
         _put(contents, f"network/{name}", getattr(network, name))
     if network.start is not None:
         contents.datasets["network/start"] = network.start
-    groups = [*(f"network/stages/{index}" for index in range(len(network.stages) - 1)), "network/readout"]
-    for group, stage, reads in zip(groups, network.stages, network.wiring, strict=True):
+    groups = [*(f"network/stages/{index}" for index in range(len(network.hidden))), "network/readout", _POOL]
+    for group, stage, reads in zip(groups, network.stages, network.wiring, strict=False):
         contents.datasets[f"{group}/reads"] = np.array(reads, np.int64)
         _put_record(contents, group, stage)
     for name in _CODINGS if isinstance(network, IntegerNetwork) else ():
@@ -55,10 +58,11 @@ def contents_of(network: AnyNetwork, settings: dict[str, Any], arrays: dict[str,
 
 def parts_of(contents: Contents, version: int, path: PathLike) -> tuple[AnyNetwork, dict[str, Any], dict[str, Array]]:
     """The contents of any version, as the newest would hold them. Errors name `path`."""
-    groups = [*_numbered(contents, "network/stages"), "network/readout"]
     network: AnyNetwork
     with refusing(f"{path} does not hold a network that this rcsim can run"):
         settings = migrated(contents, version)
+        groups = [*_numbered(contents, "network/stages"), "network/readout"]
+        groups += [_POOL] if f"{_POOL}@kind" in contents.attributes else []
         parts = {name: _get(contents, f"network/{name}", Scaling) for name in _SCALINGS}
         parts["stages"] = tuple(_get_record(contents, group) for group in groups)
         parts["wiring"] = tuple(_reads(contents, group) for group in groups)
@@ -104,6 +108,8 @@ def _put(contents: Contents, group: str, record: Any) -> None:
             contents.datasets[path] = value
         elif is_dataclass(value):
             _put_record(contents, path, value)
+        elif field.type == _WORDS:
+            contents.attributes[f"{group}@{field.name}"] = scalar(" ".join(value))
         elif isinstance(value, tuple):
             for index, member in enumerate(value):
                 _put_record(contents, f"{path}/{index}", member)
@@ -121,6 +127,8 @@ def _get(contents: Contents, group: str, kind: Any) -> Any:
             values[field.name] = contents.datasets[path]
         elif f"{path}@kind" in contents.attributes:
             values[field.name] = _get_record(contents, path)
+        elif field.type == _WORDS:
+            values[field.name] = tuple(str(plain(contents.attributes[f"{group}@{field.name}"])).split())
         elif members := _numbered(contents, path):
             values[field.name] = tuple(_get_record(contents, member) for member in members)
         elif f"{group}@{field.name}" in contents.attributes or not str(field.type).endswith("| None"):

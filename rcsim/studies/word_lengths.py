@@ -17,8 +17,7 @@ from rcsim.estimators.quantizing import require_no_noise
 from rcsim.files import PathLike
 from rcsim.fixed import Fixed
 from rcsim.fixed.settings import require_fixed
-from rcsim.network import has_bench
-from rcsim.network.stages import bench_refusal
+from rcsim.network import Scope, has_bench, support
 from rcsim.studies.dispatch import Means, run_searches
 from rcsim.studies.fits import quietly, require_few, seed_list, seeded, with_settings
 from rcsim.studies.progression import Search
@@ -108,7 +107,7 @@ def _rehearse(task: Task, model: Model, arithmetics: Sequence[Fixed], is_searche
         given = task.fit(clone(model))
         task.error(given)
         if has_bench(given.network_):
-            raise bench_refusal("A word-length study")
+            raise support.refusal(support.TABLE[Scope], "A word-length study")
         if is_searched:
             require_no_noise(given.network_)
         for fixed in arithmetics:

@@ -33,7 +33,7 @@ def firmware(network: AnyNetwork, signature: Signature, name: str, sequence: Arr
         fixed=isinstance(network, IntegerNetwork),
         feedback=network.has_feedback,
         fills=signature.fill is not None,
-        reads=network.wiring[-1],
+        reads=network.readout_reads,
         features=network.readout.inputs,
         state_parts=_state_parts(network) if isinstance(network, IntegerNetwork) else None,
         weight=text.type_name(_weight_type(network)),
@@ -49,14 +49,16 @@ def identity(network: AnyNetwork, signature: Signature) -> dict[str, Any]:
         if isinstance(network, IntegerNetwork)
         else (network.input_scaling, network.output_scaling)
     )
-    layers: tuple[Any, ...] = (network.stages[:-1], network.wiring, network.inputs, network.outputs, first)
+    # A board answers with scores, so a Pool behind the readout is nothing to it.
+    wiring = network.wiring[: network.readout_index + 1]
+    layers: tuple[Any, ...] = (network.hidden, wiring, network.inputs, network.outputs, first)
     start = start_of(network, signature)
     if start.any() or signature.fill:
         layers += (start, signature.fill)
     return describe(network, signature) | {
         "state": len(start),
         **({"start": start.tolist()} if start.any() else {}),
-        "signals": len(network.stages),
+        "signals": len(network.per_step),
         "layers_hash": _hash(layers),
         "readout_hash": _hash((network.readout, last)),
     }

@@ -10,13 +10,26 @@ from rcsim.export.c import text
 from rcsim.export.c.program import FloatProgram, IntegerProgram, enumerator, pointer
 from rcsim.export.description import describe
 from rcsim.files import assets
-from rcsim.network import AnyNetwork, Array, Format, IntegerNetwork, IntegerProduct, Network, Signature, Taps, Units
+from rcsim.network import (
+    AnyNetwork,
+    Array,
+    Format,
+    IntegerNetwork,
+    IntegerProduct,
+    Network,
+    Pool,
+    Signature,
+    Taps,
+    Units,
+    require_supported,
+)
 from rcsim.network.formats import codes_of, word_for
 from rcsim.network.integer_stages import needed_word
 
 
 def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Array, tolerance: float) -> Artifact:
     """The self-check starts `sequence`, and allows a float model `tolerance` standard deviations."""
+    require_supported(network, "c")
     sources.require_name(name)
     description, is_fixed = describe(network, signature), isinstance(network, IntegerNetwork)
     floats = dict.fromkeys(("value", "signal", "sum", "entry", "score"), np.dtype(np.float32))
@@ -65,7 +78,7 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
         **fixed,
     )
     arithmetic = ["rcsim_fixed.h", "rcsim_products.h"] if is_fixed else ["rcsim_float.h"]
-    for runtime in ("rcsim_stages.h", *arithmetic, *["rcsim_maps.h"] * program.has_maps):
+    for runtime in ("rcsim_stages.h", *arithmetic, *program.headers):
         files[runtime] = (assets("export") / "c" / runtime).read_bytes()
     files = sources.with_manifest(files, name, "c", description | {"state": len(start)})
     memory = _memory(network, signature, program.sums, program.signals + needs_reset + len(start), types)
@@ -99,18 +112,19 @@ def _integer_types(network: IntegerNetwork, fills: bool) -> dict[str, np.dtype]:
     def holding(*formats: Format) -> np.dtype:
         return text.integer_type(min(each.lowest for each in formats), max(each.highest for each in formats))
 
-    stages = [sources.as_units(stage) for stage in network.stages if not isinstance(stage, Taps)]
+    stages = [sources.as_units(stage) for stage in network.stages if not isinstance(stage, Taps | Pool)]
     entries = [stage.mix.operand for stage in stages if stage.table or stage.mix.offset.any()]
     bits = max(network.input_format.word + 1, *map(_bits, stages))
     for stage in network.stages:
         if isinstance(stage, IntegerProduct):
             bits = max(bits, stage.needed_word, stage.lift + 2, *(factor.operand.word + 1 for factor in stage.factors))
             entries += [Format(word_for(int(each.zero.min()), int(each.zero.max())), 0) for each in stage.factors]
+    counts = [Format(word_for(0, each.washout + 1), 0) for each in network.hidden if isinstance(each, Pool)]
     value = holding(Format(32, 0), network.input_format, network.readout.result)
     return {
         # The code for a gap lies below those of the inputs.
         "value": np.promote_types(value, text.integer_type(network.input_format.lowest - fills, 0)),
-        "signal": holding(*(coding.format for coding in network.codings.values())),
+        "signal": holding(*(coding.format for coding in network.codings.values()), *counts),
         "entry": holding(Format(8, 0), *entries),
         # One bit is spare for what rounding adds.
         "sum": np.dtype(np.int32 if bits < 32 else np.int64),

@@ -28,6 +28,7 @@ from rcsim.network import (
     IntegerProduct,
     IntegerRecurrent,
     IntegerStage,
+    Pool,
     Product,
     Recurrent,
     Scope,
@@ -47,6 +48,7 @@ Kind = TypeVar("Kind", bound=Stage | IntegerStage)
 SUMS = "state->sums"
 # These take several weights at once where the processor can.
 _PACKED = {"dense_int16": "pairs", "dense_int8": "fours"}
+_HEADERS: dict[type, str] = {**dict.fromkeys((Distance, Hadamard, Conv), "rcsim_maps.h"), Pool: "rcsim_pooling.h"}
 
 
 def pointer(place: Place, further: int = 0) -> str:
@@ -61,19 +63,20 @@ class Program(ABC, Generic[Kind]):
         self.constants: list[str] = []
         self.stages: list[list[str]] = []
         self.constant_bytes = self.multiplications = self.sums = self.signals = 0
-        self.index_type = np.min_scalar_type(max(network.inputs, *map(_largest_index, network.stages)))
-        self.has_maps = any(isinstance(stage, Distance | Hadamard | Conv) for stage in network.stages)
+        self.index_type = np.min_scalar_type(max(network.inputs, *map(_largest_index, network.per_step)))
+        # The headers of the runtime that only some stages need.
+        self.headers = sorted({_HEADERS[type(stage)] for stage in network.per_step if type(stage) in _HEADERS})
         self._prefix = "rc_"
 
         offsets = network.state_offsets
         places = {INPUT: self._room(network.inputs), FEEDBACK: ("values", offsets[-1], network.outputs)}
-        for index, (stage, reads) in enumerate(zip(network.stages, network.wiring, strict=True)):
-            self._prefix = "rc_readout_" if stage is network.stages[-1] else f"rc_stage{index}_"
+        for index, (stage, reads) in enumerate(zip(network.per_step, network.wiring, strict=False)):
+            self._prefix = "rc_readout_" if index == network.readout_index else f"rc_stage{index}_"
             self.stages.append([])
             state = ("values", offsets[index], stage.state_size)
             places[index + 1] = self._stage(stage, [places[signal] for signal in reads], state)
-        self.places = [places[signal] for signal in range(len(network.stages))]
-        self._prefix, self.result = "rc_", places[len(network.stages)]
+        self.places = [places[signal] for signal in range(len(network.per_step))]
+        self._prefix, self.result = "rc_", places[len(network.per_step)]
         if network.has_feedback:
             self._call("copy", pointer(places[FEEDBACK]), pointer(self.result), network.outputs, 1)
 
@@ -91,6 +94,12 @@ class Program(ABC, Generic[Kind]):
         if stage.state_size:
             self._call("taps", pointer(result), stage.inputs, stage.delays, stage.stride, pointer(state))
         return result
+
+    def _pool(self, stage: Pool, sources: Sequence[Place], state: Place) -> Place:
+        """Its output is its accumulators, which follow the count of the steps."""
+        (kind,), (array, offset, _) = stage.kinds, state
+        self._call(f"pool_{kind}", pointer(state), pointer(self._joined(sources)), stage.inputs, stage.washout)
+        return array, offset + 1, stage.width
 
     def _copied(self, sources: Sequence[Place], room: int) -> Place:
         result, filled = self._room(room), 0
@@ -198,7 +207,6 @@ class FloatProgram(Program[Stage]):
                 self._product(len(sources), stage.weights, state, np.float32(1))
                 return self._units(self._float_unit(stage.width, stage.activation, rate=stage.leak), state)
             case DelayLoop():
-                stage.require_no_dac("C")
                 self._float_sums(np.full(stage.width, stage.phase), stage.input_gain * stage.mask, sources)
                 unit = self._float_unit(
                     stage.width * stage.substeps,
@@ -210,7 +218,9 @@ class FloatProgram(Program[Stage]):
                 )
                 return self._delay_loop(stage, unit, np.array([1 - stage.blend, stage.blend], np.float32), state)
             case External() | Scope() | Spiking():
-                raise stage.refusal("C")
+                raise AssertionError("The table of back ends refuses this stage.")
+            case Pool():
+                return self._pool(stage, sources, state)
             case Taps():
                 return self._taps(stage, sources, state)
             case _:
@@ -289,6 +299,8 @@ class IntegerProgram(Program[IntegerStage]):
                 self._integer_sums(stage.sum, sources)
                 unit = self._integer_unit(stage, stage.width * stage.substeps)
                 return self._delay_loop(stage, unit, np.array(stage.line_factors), state)
+            case Pool():
+                return self._pool(stage, sources, state)
             case Taps():
                 return self._taps(stage, sources, state)
             case _:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import assert_never
 
 import numpy as np
 from scipy.linalg import toeplitz
@@ -33,20 +32,14 @@ from rcsim.network import (
     INPUT,
     AnyNetwork,
     Array,
-    Conv,
     DelayLoop,
     Dense,
-    Distance,
-    External,
-    Hadamard,
     Network,
-    Product,
     Recurrent,
     Scaling,
-    Scope,
-    Spiking,
     Stage,
     Taps,
+    require_supported,
 )
 
 # The scales are measured on about this many values of the widest signal, and on this many steps at least.
@@ -54,16 +47,10 @@ _SAMPLED_VALUES, _FEWEST_SAMPLES = 2**21, 1024
 
 
 def require_int8(network: AnyNetwork) -> Network:
-    if not isinstance(network, Network):
-        raise ValueError(
-            "An NPU rounds in its own way, so it cannot run this model's fixed-point stages. Export the float model "
-            "for it, or this one to onnx, c or verilog, which keep every bit."
-        )
-    for index, stage in enumerate(network.stages):
-        if isinstance(stage, External | Product | Distance | Hadamard | Conv | Scope | Spiking):
-            raise stage.refusal("int8")
-        if isinstance(stage, DelayLoop):
-            stage.require_no_dac("int8")
+    """Refuses what int8 cannot hold, and stages that are too large as full matrices."""
+    require_supported(network, "int8")
+    assert isinstance(network, Network)
+    for index, stage in enumerate(network.per_step):
         rows = stage.width * (stage.substeps if isinstance(stage, DelayLoop) else 1)
         require_small(f"stage {index} ({type(stage).__name__})", rows, stage.inputs + stage.state_size)
     return network
@@ -88,17 +75,17 @@ class Int8Layers:
         drive, states = _samples(network, inputs, rows[~is_held[rows]])
         offsets = network.state_offsets
         self._input, self._feedback = Tensor(network.inputs), Tensor(network.outputs)
-        self._states = [Tensor(stage.state_size) for stage in network.stages[:-1]]
+        self._states = [Tensor(stage.state_size) for stage in network.hidden]
         self._next_states: list[Tensor] = []
         self._state_codings: list[Scaling] = []
         signals = {
             INPUT: Signal(self._input, self._input_coding, drive),
             FEEDBACK: Signal(self._feedback, self.output_coding, states[:, offsets[-1] :]),
         }
-        for index, (stage, reads) in enumerate(zip(network.stages[:-1], network.wiring, strict=False)):
+        for index, (stage, reads) in enumerate(zip(network.hidden, network.wiring, strict=False)):
             sources, before = [signals[signal] for signal in reads], states[:, offsets[index] : offsets[index + 1]]
             signals[index + 1] = self._stage(stage, sources, self._states[index], before)
-        self._features = self._builder.joined([signals[signal].tensor for signal in network.wiring[-1]])
+        self._features = self._builder.joined([signals[signal].tensor for signal in network.readout_reads])
 
     def features_step(self) -> Int8Step:
         """Gives the features. With output feedback, the teacher's previous outputs follow the inputs."""
@@ -184,10 +171,7 @@ class Int8Layers:
                     self._next_states.append(self._builder.part(history.tensor, stage.inputs, history.tensor.width))
                     self._state_codings.append(columns_of(coding, np.arange(stage.state_size)))
                 return self._builder.picked(history, stage.places)
-            case External() | Product() | Distance() | Hadamard() | Conv() | Scope() | Spiking():
-                raise stage.refusal("int8")
-            case _:
-                assert_never(stage)
+        raise AssertionError(f"The table of back ends promises int8 for {type(stage).__name__}.")
 
     def _activated(self, plan: activations.Plan, sources: Sequence[Signal], weights: Array, bias: Array) -> Tensor:
         return plan.add(self._builder, self._builder.affine(sources, weights, bias, plan.argument, plan.scale))
@@ -255,7 +239,7 @@ def _split(builder: Builder, parts: Sequence[Tensor]) -> Tensor:
 
 def _samples(network: Network, inputs: Sequences, rows: Array) -> tuple[Array, Array]:
     """The scaled inputs of some of these rows, and the state before each."""
-    widest = max(stage.inputs + stage.width + stage.state_size for stage in network.stages)
+    widest = max(stage.inputs + stage.width + stage.state_size for stage in network.per_step)
     count = max(_FEWEST_SAMPLES, _SAMPLED_VALUES // widest)
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:count])
     stepper, states, done = simulate.Stepper(replace(network, precision="float64")), [], 0

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from rcsim.export.onnx.arithmetic import Arithmetic, Codes, Parts, shifted
 from rcsim.export.onnx.graph import Graph
-from rcsim.export.onnx.stages import add_taps
+from rcsim.export.onnx.stages import add_pool, add_taps
 from rcsim.network import (
     Array,
     Factor,
@@ -21,6 +21,7 @@ from rcsim.network import (
     IntegerRecurrent,
     IntegerStage,
     Mix,
+    Pool,
     Sum,
     Table,
     Taps,
@@ -45,6 +46,8 @@ def add_integer_stage(exact: Arithmetic, stage: IntegerStage, sources: Sequence[
             return _delay_loop(exact, stage, sources, state)
         case Taps():
             return add_taps(exact.graph, stage, exact.graph.joined(sources), state)
+        case Pool():
+            return add_pool(exact.graph, stage, exact.graph.joined(sources), state, exact.graph.codes)
         case _:
             assert_never(stage)
 

@@ -25,6 +25,7 @@ from rcsim.network import (
     Network,
     Signature,
     names,
+    require_supported,
 )
 
 ONNX_TARGETS = ("onnx", "onnx-sequence")
@@ -39,6 +40,7 @@ _WHOLE = ("inputs", "preactivation", "table", "states", "outputs")
 
 def onnx_model(network: AnyNetwork, signature: Signature, to: str) -> ModelProto:
     is_sequence = checks.choice("to", to, ONNX_TARGETS) == "onnx-sequence"
+    require_supported(network, "onnx")
     if isinstance(network, IntegerNetwork):
         require_exact(network)
     graph = Graph()
@@ -88,8 +90,8 @@ def _add_stages(graph: Graph, network: AnyNetwork, value: str, shown: str) -> tu
         return whole if stop - first == size else graph.columns(whole, first, stop)
 
     signals, next_states = {INPUT: value, FEEDBACK: state(offsets[-1], size)}, []
-    for index, reads in enumerate(network.wiring):
-        graph.scope = "readout/" if index + 1 == len(network.stages) else f"stage{index}/"
+    for index, reads in enumerate(network.wiring[: network.readout_index + 1]):
+        graph.scope = "readout/" if index == network.readout_index else f"stage{index}/"
         sources, before = [signals[signal] for signal in reads], state(offsets[index], offsets[index + 1])
         if isinstance(network, IntegerNetwork):
             assert exact is not None
@@ -98,7 +100,7 @@ def _add_stages(graph: Graph, network: AnyNetwork, value: str, shown: str) -> tu
             signals[index + 1], next_state = add_stage(graph, network.stages[index], graph.joined(sources), before)
         next_states.append(next_state)
 
-    graph.scope, output = "scaling/", signals[len(network.stages)]
+    graph.scope, output = "scaling/", signals[network.readout_index + 1]
     if not size:
         return output, ""
     next_state = graph.joined([*filter(None, next_states), *([output] if network.has_feedback else [])])

@@ -19,6 +19,7 @@ from rcsim.network import (
     Distance,
     External,
     Hadamard,
+    Pool,
     Product,
     Recurrent,
     Scope,
@@ -48,12 +49,13 @@ def add_stage(graph: Graph, stage: Stage, value: str, state: str) -> tuple[str, 
             output = _recurrent(graph, stage, value, state)
             return output, output
         case DelayLoop():
-            stage.require_no_dac("ONNX")
             return _delay_loop(graph, stage, value, state)
         case Taps():
             return add_taps(graph, stage, value, state)
+        case Pool():
+            return add_pool(graph, stage, value, state, graph.floats)
         case External() | Scope() | Spiking():
-            raise stage.refusal("ONNX")
+            raise AssertionError("The table of back ends refuses this stage.")
         case _:
             assert_never(stage)
 
@@ -134,6 +136,14 @@ def add_taps(graph: Graph, stage: Taps, value: str, state: str) -> tuple[str, st
     history = graph.joined([state, value])
     output = graph.picked(history, stage.places)
     return output, graph.columns(history, stage.inputs, stage.inputs + stage.state_size)
+
+
+def add_pool(graph: Graph, stage: Pool, value: str, state: str, number: Callable[[int], str]) -> tuple[str, str]:
+    """The maximum so far, in floats or in codes. `number` makes a constant of that type."""
+    done, largest = graph.columns(state, 0, 1), graph.columns(state, 1, stage.state_size)
+    is_begun = graph.node("Less", number(stage.washout), done)
+    output = graph.node("Where", is_begun, graph.node("Max", largest, value), value)
+    return output, graph.joined([graph.node("Where", is_begun, done, graph.node("Add", done, number(1))), output])
 
 
 def _product(graph: Graph, stage: Product, value: str) -> str:

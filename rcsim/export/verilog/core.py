@@ -14,7 +14,17 @@ from rcsim.export.artifact import Artifact, Costs
 from rcsim.export.description import describe
 from rcsim.export.verilog.passes import Operand, Pass, Schedule
 from rcsim.files import MARK, assets
-from rcsim.network import AnyNetwork, Array, Format, IntegerDelayLoop, IntegerNetwork, IntegerProduct, Signature, Table
+from rcsim.network import (
+    AnyNetwork,
+    Array,
+    Format,
+    IntegerDelayLoop,
+    IntegerNetwork,
+    IntegerProduct,
+    Signature,
+    Table,
+    require_supported,
+)
 from rcsim.network.formats import ROUNDINGS, word_for
 from rcsim.network.integer_stages import needed_word
 
@@ -26,12 +36,8 @@ _PRODUCT_LATENCY = 2
 
 def verilog_core(network: AnyNetwork, signature: Signature, name: str, multipliers: int, sequence: Array) -> Artifact:
     """The test bench starts `sequence`."""
-    if not isinstance(network, IntegerNetwork):
-        raise ValueError(
-            f"Verilog is for fixed-point models, and this one's stages are {network.precision}. Export "
-            f"a model that is quantized, or trained in fixed point with {checks.option('precision', flag='--bits')}, "
-            "or export the float model to c."
-        )
+    require_supported(network, "verilog")
+    assert isinstance(network, IntegerNetwork)
     core = _Core(network, sources.require_name(name), checks.integer("multipliers", multipliers, 1, MAX_MULTIPLIERS))
     inputs, outputs = sources.vectors(network, sequence)
     taken, given, signal = network.input_format, network.readout.result, core.schedule.signal

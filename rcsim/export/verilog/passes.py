@@ -19,6 +19,7 @@ from rcsim.network import (
     IntegerProduct,
     IntegerRecurrent,
     IntegerStage,
+    Pool,
     Sum,
     Taps,
     Units,
@@ -66,7 +67,7 @@ class Schedule:
     def __init__(self, network: IntegerNetwork) -> None:
         formats = [coding.format for coding in network.codings.values()]
         self.signal = word_for(min(each.lowest for each in formats), max(each.highest for each in formats))
-        self.size = network.inputs + sum(map(_stored, network.stages))
+        self.size = network.inputs + sum(map(_stored, network.per_step))
         self.passes: list[Pass] = []
         self.results: dict[int, tuple[int, int, int]] = {}
         self._next = network.inputs
@@ -75,7 +76,7 @@ class Schedule:
         *states, fed_back = np.split(network.start_state(), network.state_offsets[1:])
         self._before[2 * self.size - len(fed_back) :] = fed_back
         signals = {INPUT: np.arange(network.inputs), FEEDBACK: 2 * self.size + np.arange(-network.outputs, 0)}
-        for index, (stage, reads) in enumerate(zip(network.stages, network.wiring, strict=True)):
+        for index, (stage, reads) in enumerate(zip(network.per_step, network.wiring, strict=False)):
             name = "readout" if stage is network.readout else f"stage{index}"
             own = self._next + np.arange(_stored(stage))
             self._before[self.size + own[: stage.state_size]] = states[index]
@@ -123,6 +124,8 @@ class Schedule:
                 if stage.state_size:
                     self._copy(f"{name}_taps", history[stage.inputs :])
                 return history[stage.places]
+            case Pool():
+                raise AssertionError("The table of back ends refuses this stage.")
             case _:
                 assert_never(stage)
 
