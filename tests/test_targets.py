@@ -9,6 +9,7 @@ import pytest
 
 import rcsim
 from rcsim import layers
+from rcsim.network import support
 from rcsim.network.formats import ROUNDINGS
 from tests import toolchains
 from tests.bit_true import with_extremes
@@ -133,16 +134,34 @@ def test_int8_loses_little_of_the_accuracy(model, target, tmp_path):
         assert all(re.search(r"\((sine|mackey|measured)", operator) for operator in report.cpu_operators)
 
 
-@pytest.mark.slow
-def test_the_manuals_table_of_layers_and_targets(tmp_path):
-    toolchains.needs("litert", "vela")
+def manuals_table():
+    """The targets, and for each row its title and its cells."""
     page = (Path(__file__).parents[1] / "docs" / "export.md").read_text()
     head, _, *rows = (
         line.strip("|").split("|") for line in re.search(r"\| Layer .*?\n\n", page, re.S)[0].split("\n")[:-2]
     )
+    return [title.strip(" `") for title in head[1:]], rows
+
+
+def test_the_manuals_table_of_layers_and_targets_is_that_of_the_code():
+    targets, rows = manuals_table()
     named = {name for row in rows for name in re.findall(r"`([A-Z]\w+)`", row[0])}
     assert named == {type(layer).__name__ for layer in TABULATED}
     assert named == {kind.__name__ for kind in vars(layers).values() if is_a_recipe(kind)}
+    back_ends = {"onnx-sequence": "onnx", "onnx-int8": "int8", "ethos-u": "int8"}
+    for title, *cells in rows:
+        for layer in (layer for layer in TABULATED if is_in_row(layer, title)):
+            network = rcsim.Regressor(layer, rcsim.Ridge(0.1), random_state=0).fit(np.abs(U[:50]), Y[:50]).network_
+            held = set.intersection(*(set(support.row_of(stage).back_ends) for stage in network.stages))
+            for back_end, cell in zip((back_ends.get(to, to) for to in targets), cells, strict=True):
+                kinds = {"float": back_end != "verilog", "fixed": back_end != "int8" and "fixed" in held}
+                assert cell.strip() == ", ".join(kind for kind in kinds if kinds[kind] and back_end in held), title
+
+
+@pytest.mark.slow
+def test_the_targets_do_as_the_manuals_table_says(tmp_path):
+    toolchains.needs("litert", "vela")
+    targets, rows = manuals_table()
     u, y = np.abs(U[:300]), Y[:300]
     for row in rows:
         listed = [layer for layer in TABULATED if is_in_row(layer, row[0])]
@@ -155,8 +174,7 @@ def test_the_manuals_table_of_layers_and_targets(tmp_path):
             else:
                 with pytest.raises(ValueError, match="Fixed point cannot"):
                     exact.quantize(rcsim.Fixed(12), u)
-            for (kind, model), (title, cell) in product(models.items(), zip(head[1:], row[1:], strict=True)):
-                to = re.search(r"`(.*?)`", title)[1]
+            for (kind, model), (to, cell) in product(models.items(), zip(targets, row[1:], strict=True)):
                 if kind not in cell:
                     with pytest.raises(ValueError, match="stage"):
                         model.export(tmp_path / "refused", to, u)

@@ -128,6 +128,14 @@ class Cast:
             "ties-even": (half - 1, 0, 1),
         }[str(self.format.rounding)]
 
+    @property
+    def numbers(self) -> dict[str, int]:
+        """As the kernels, the C runtime and the firmware take it."""
+        always, if_negative, if_odd = self.addends
+        rounding = {"shift": self.shift, "always": always, "if_negative": if_negative, "if_odd": if_odd}
+        target = self.format
+        return rounding | {"lowest": target.lowest, "highest": target.highest, "wraps": int(target.overflow == "wrap")}
+
 
 def rounded(values: Array, rounding: str | None) -> Array:
     """Floats to whole numbers, still as floats. None is to the nearest, as constants are rounded."""

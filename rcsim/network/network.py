@@ -232,7 +232,7 @@ class Wired(ABC, Generic[Kind]):
 
     @property
     def state_size(self) -> int:
-        return self.state_offsets[-1] + self.has_feedback * self.outputs
+        return self.state_offsets[-1] + (self.outputs if self.has_feedback else 0)
 
     @property
     def externals(self) -> dict[int, External]:

@@ -142,3 +142,10 @@ def spread(values: Array, bounds: Array, rows: slice) -> Array:
 def ages(bounds: Array, rows: slice) -> Array:
     """For each of these rows, its step in its sequence."""
     return np.arange(rows.start, rows.stop) - spread(bounds, bounds, rows)
+
+
+def restarts(bounds: Array, rows: slice) -> Array:
+    """For each of these rows, whether a sequence other than the first starts there."""
+    is_start = np.zeros(rows.stop - rows.start, bool)
+    is_start[bounds[slice(*np.searchsorted(bounds, [max(rows.start, 1), rows.stop]))] - rows.start] = True
+    return is_start

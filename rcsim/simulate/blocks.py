@@ -27,6 +27,7 @@ from rcsim.network import (
     Taps,
     effort_of,
 )
+from rcsim.network.rows import restarts, slices
 from rcsim.simulate import faults
 from rcsim.simulate.external import run_external
 from rcsim.simulate.lanes import LaneRunner
@@ -79,10 +80,8 @@ def run_blocks(
         for signal, stage in enumerate(stages, 1)
         if signal not in into
     }
-    for start in range(0, total, length):
-        rows = slice(start, min(start + length, total))
-        resets = np.zeros(rows.stop - start, bool)
-        resets[bounds[slice(*np.searchsorted(bounds, [max(start, 1), rows.stop]))] - start] = True
+    for rows in slices(total, length):
+        start, resets = rows.start, restarts(bounds, rows)
         with np.errstate(over="ignore"):
             signals = {INPUT: network.input_scaling.apply(inputs[rows]).astype(precision, order="C")}
         if (row := faults.first_bad_row(signals[INPUT])) is not None:

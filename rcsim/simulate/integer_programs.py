@@ -158,7 +158,7 @@ class _Assembler:
                 indices=self._reserve(value[1])[0],
                 first=table.start,
                 second=table.span,
-                **_cast_fields(table.cast),
+                **table.cast.numbers,
             )
         if not keep and stage.mix.take == 1 and not stage.mix.offset.any():
             return value
@@ -197,7 +197,7 @@ class _Assembler:
     def _cast(
         self, name: str, cast: Cast, source: Place, target: Place | None = None, kind: int = steps.CAST, first: int = 0
     ) -> Place:
-        fields = _cast_fields(cast) | {"counter": len(self.counters), "first": first}
+        fields = cast.numbers | {"counter": len(self.counters), "first": first}
         self.counters.append(name)
         self.places[name] = self._add(kind, target or self._reserve(source[1]), source, **fields)
         return self.places[name]
@@ -235,14 +235,3 @@ def _narrow_parts(term: Term) -> int:
         if size <= 2**15 and size * weight < 2**31:
             return parts
     return 0
-
-
-def _cast_fields(cast: Cast) -> dict[str, int]:
-    target = cast.format
-    fields = dict(zip(("always", "if_negative", "if_odd"), cast.addends, strict=True))
-    return fields | {
-        "shift": cast.shift,
-        "lowest": target.lowest,
-        "highest": target.highest,
-        "wraps": target.overflow == "wrap",
-    }

@@ -12,6 +12,7 @@ from rcsim.kernels import integer_steps as steps
 from rcsim.kernels.vector import aligned_zeros
 from rcsim.network import FEEDBACK, AnyNetwork, Array, Coding, IntegerNetwork, names
 from rcsim.network.formats import codes_of
+from rcsim.network.rows import restarts, slices
 from rcsim.simulate.integer_programs import IntegerProgram, integer_program
 from rcsim.simulate.stepper import OPEN_LOOP
 
@@ -64,7 +65,7 @@ class IntegerStepper:
             output_map=np.array([network.output_coding.offset, network.output_coding.scale]),
             tally=self.tally.array,
             start=network.start_state(),
-            fed_back=network.has_feedback * network.outputs,
+            fed_back=network.outputs if network.has_feedback else 0,
         )
         self.input, self.output = np.empty((1, network.inputs)), np.empty((1, network.outputs))
 
@@ -125,9 +126,7 @@ class IntegerStepper:
         loop: Array = OPEN_LOOP,
     ) -> Array:
         network, count = self.network, rows.stop - rows.start
-        resets, taught = np.zeros(count, bool), _NO_CODES
-        if bounds is not None:
-            resets[bounds[slice(*np.searchsorted(bounds, [max(rows.start, 1), rows.stop]))] - rows.start] = True
+        resets, taught = _NO_RESETS if bounds is None else restarts(bounds, rows), _NO_CODES
         if teacher is not None and network.has_feedback:
             coding = network.codings[FEEDBACK]
             taught, overflows = codes_of((teacher[rows] - coding.offset) / coding.scale, coding.format)
@@ -143,6 +142,6 @@ def _program(network: IntegerNetwork) -> IntegerProgram:
 
 
 def _slices(total: int, length: int) -> Iterator[slice]:
-    for start in range(0, total, max(length, 1)):
-        yield slice(start, min(start + length, total))
-        progress.report(min(start + length, total), total)
+    for rows in slices(total, max(length, 1)):
+        yield rows
+        progress.report(rows.stop, total)

@@ -82,8 +82,7 @@ def readout_image(network: AnyNetwork, weight_bytes: int, value_bytes: int) -> b
             f"The board sends outputs of {8 * value_bytes} bits with their sign, and these have more. "
             "Export the firmware again."
         )
-    cast = (readout.cast.shift, *readout.cast.addends, result.lowest, result.highest, result.overflow == "wrap")
-    head = np.array([*cast, *map(readout.shift, readout.terms), *readout.bias], "<i8")
+    head = np.array([*readout.cast.numbers.values(), *map(readout.shift, readout.terms), *readout.bias], "<i8")
     return head.tobytes() + weights.astype(f"<i{weight_bytes}").tobytes()
 
 

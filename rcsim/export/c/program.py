@@ -327,19 +327,16 @@ class IntegerProgram(Program[IntegerStage]):
         table, mix = stage.table, stage.mix
         if table:
             interpolates = table.interpolate and table.shift > 0
-            self.multiplications += count * interpolates
+            self.multiplications += count if interpolates else 0
             fields |= {"entries": self.constant("table", table.entries.astype(self._entry_type))}
             fields |= {"start": table.start, "span": table.span, "interpolates": int(interpolates)}
             fields |= {"table": _cast(table.cast)}
         if mix.offset.any():
             offsets = mix.offset[:1] if isinstance(stage, IntegerDelayLoop) else mix.offset
             fields["offsets"] = self.constant("offsets", offsets.astype(self._entry_type))
-        self.multiplications += 2 * count * bool(mix.keep)
+        self.multiplications += 2 * count if mix.keep else 0
         return self._unit(fields | {"keep": mix.keep, "take": mix.take, "state": _cast(mix.cast)})
 
 
 def _cast(cast: Cast) -> dict[str, int]:
-    fields = {"shift": cast.shift} | dict(zip(("always", "if_negative", "if_odd"), cast.addends, strict=True))
-    fields |= {"lowest": cast.format.lowest, "highest": cast.format.highest}
-    fields["wraps"] = int(cast.format.overflow == "wrap")
-    return {name: value for name, value in fields.items() if value}
+    return {name: value for name, value in cast.numbers.items() if value}

@@ -38,7 +38,7 @@ def literal(value: Any) -> str:
     """A number with the digits that read back as it, a mapping as a struct's fields, or a piece of C as it is."""
     if isinstance(value, Mapping):
         return "{" + ", ".join(f".{field} = {literal(item)}" for field, item in value.items()) + "}"
-    return str(value) + "f" * isinstance(value, np.float32)
+    return f"{value!s}f" if isinstance(value, np.float32) else str(value)
 
 
 def array(name: str, values: Array) -> str:

@@ -103,7 +103,8 @@ class Int8Step:
             if isinstance(operation, Affine):
                 constants += operation.weights.nbytes + operation.bias.nbytes
                 operations += operation.weights.size
-            operations += operation.result.width * isinstance(operation, Multiply)
+            elif isinstance(operation, Multiply):
+                operations += operation.result.width
         uses = [(operation.sources, [operation.result]) for operation in self.operations]
         return Costs(
             constants, peak_memory(uses, sizes, [self.ends["output"], self.ends.get("next_state")]), operations

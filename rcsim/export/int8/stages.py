@@ -41,6 +41,7 @@ from rcsim.network import (
     Taps,
     require_supported,
 )
+from rcsim.network.network import step_values
 
 # The scales are measured on about this many values of the widest signal, and on this many steps at least.
 _SAMPLED_VALUES, _FEWEST_SAMPLES = 2**21, 1024
@@ -164,7 +165,7 @@ class Int8Layers:
                 return self._delay_loop(stage, sources, drive, state, before)
             case Taps():
                 coding = joined_coding([source.coding for source in sources])
-                tensors = [*[state] * bool(stage.state_size), *(source.tensor for source in sources)]
+                tensors = ([state] if stage.state_size else []) + [source.tensor for source in sources]
                 coding = columns_of(coding, np.arange(stage.state_size + stage.inputs) % stage.inputs)
                 history = Signal(self._builder.joined(tensors), coding, np.hstack([before, drive]))
                 if stage.state_size:
@@ -239,7 +240,7 @@ def _split(builder: Builder, parts: Sequence[Tensor]) -> Tensor:
 
 def _samples(network: Network, inputs: Sequences, rows: Array) -> tuple[Array, Array]:
     """The scaled inputs of some of these rows, and the state before each."""
-    widest = max(stage.inputs + stage.width + stage.state_size for stage in network.per_step)
+    widest = max(map(step_values, network.per_step))
     count = max(_FEWEST_SAMPLES, _SAMPLED_VALUES // widest)
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:count])
     stepper, states, done = simulate.Stepper(replace(network, precision="float64")), [], 0

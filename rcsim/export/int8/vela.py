@@ -76,5 +76,5 @@ def compiled(plain: Artifact, profile: Profile) -> Artifact:
         "npu_share": on_npu / (on_cpu + on_npu),
         "cpu_operators": tuple(f"{kind} ({name})" for kind, name in operators_in(content) if kind != "CUSTOM"),
     }
-    notes = ("LiteRT ran the file from before Vela.", *["The cycles leave out the CPU's."] * bool(on_cpu))
+    notes = ("LiteRT ran the file from before Vela.", *(["The cycles leave out the CPU's."] if on_cpu else []))
     return Artifact(content, costs, notes, plain.details | details)

@@ -111,9 +111,9 @@ class Arithmetic:
         values, parts, position = np.asarray(values, object), [], 0
         while abs(values).max() > _PART:
             low, values = _halves(values, _DIGIT_BITS)
-            parts += [(low, position)] * bool(low.any())
+            parts += [(low, position)] if low.any() else []
             position += _DIGIT_BITS
-        parts += [(values, position)] * bool(values.any())
+        parts += [(values, position)] if values.any() else []
         return [(then(self.constant(part)), position) for part, position in parts]
 
     def moved(self, a: Codes, numbers: tuple[int, ...]) -> Parts:
@@ -225,7 +225,7 @@ class Arithmetic:
                     continue
                 total = self.add(total, codes) if total else codes
             parts = waiting
-            stops = [at for _, at in parts] + [cut] * (position < cut)
+            stops = [at for _, at in parts] + ([cut] if position < cut else [])
             if not stops:
                 assert total is not None
                 return [*digits, (total, position)]

@@ -137,8 +137,8 @@ class _Core:
             whole = _format(Format(signal, 0, rounding="floor", overflow="wrap"))
             return {"ROWS": step.rows, "CODE": signal, "CODE_FORMAT": whole, "VALUE": signal, "RESULT_FORMAT": whole}
         total, mix, is_chained = stage.sum, stage.mix, isinstance(stage, IntegerDelayLoop)
-        self.multiplications += 2 * step.rows * bool(mix.keep)
-        self.ram_bits += step.rows * signal * bool(mix.keep and not is_chained)
+        self.multiplications += 2 * step.rows if mix.keep else 0
+        self.ram_bits += step.rows * signal if mix.keep and not is_chained else 0
         return {
             "ROWS": step.rows,
             **self._constants(step.name, "bias", total.bias, step.rows),
@@ -176,8 +176,8 @@ class _Core:
     def _table(self, step: Pass, table: Table) -> dict[str, Any]:
         slopes = np.diff(table.entries, append=table.entries[-1])
         slope = bits_of(slopes) if table.interpolate and table.shift else 0
-        self.multiplications += step.rows * bool(slope)
-        fields = [(table.entries, _signed_bits(table.format)), *[(slopes, slope)] * bool(slope)]
+        self.multiplications += step.rows if slope else 0
+        fields = [(table.entries, _signed_bits(table.format)), *([(slopes, slope)] if slope else [])]
         return {
             "TABLE_ENTRIES": len(table.entries),
             "TABLE_SLOPE": slope,
@@ -208,7 +208,7 @@ def _format(held_in: Format) -> str:
 
 
 def _constant(value: int) -> str:
-    return f"{'-' * (value < 0)}128'd{abs(value)}"
+    return f"{'-' if value < 0 else ''}128'd{abs(value)}"
 
 
 def _table(values: Any) -> str:
