@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -15,6 +16,12 @@ from tests.toolchains import needs
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("needs"):
         needs(*mark.args)
+
+
+def pytest_collection_finish():
+    """The libraries and the tests never die, so the garbage collector need not walk them."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,10 +49,20 @@ def real_data():
 @pytest.fixture(scope="session")
 def client():
     """Two worker processes on loopback. One that a test kills is started again."""
+    import dask
     from distributed import Client, LocalCluster
 
+    # Left to watch itself, an idle cluster takes a sixth of a core for the rest of the session.
+    quiet = {
+        "distributed.worker.profile.enabled": False,
+        "distributed.worker.memory.monitor-interval": "10s",
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.system-monitor.interval": "10s",
+        "distributed.admin.system-monitor.gil.enabled": False,
+    }
     settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     with (
+        dask.config.set(quiet),
         LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
         Client(cluster, set_as_default=False) as connected,
     ):

@@ -57,6 +57,10 @@ def numbers(report):
     ],
 )
 def test_train_predict_and_score_equal_those_on_a_csv_file(options, rcsim_, data, reads):
+    np.savetxt("all.csv", table := data[:1500], delimiter=","), np.save("all.npy", table)
+    with h5py.File("data.h5", "w") as file:
+        file["all"] = table
+
     def run(name):
         trained = rcsim_.json(f"train {name} {options} -o model.h5")
         rcsim_(f"predict model.h5 {name} -o out.csv")

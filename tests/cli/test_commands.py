@@ -18,7 +18,7 @@ def table(result):
     return pd.read_csv(io.StringIO(result.stdout), converters={"y": float})  # Older pandas drops the last digits.
 
 
-def test_the_demo_and_what_it_says_to_try_next(rcsim_):
+def test_the_demo_and_what_it_says_to_try_next(rcsim_, blank_figures):
     result = rcsim_("demo -o 'my demo'")
     made = {path.name for path in Path("my demo").iterdir()}
     assert made == {"narma10.csv", "esn.h5", "esn.onnx", "delay.h5", "delay.onnx", "fixed.h5", "fixed.onnx"}
@@ -140,8 +140,8 @@ def test_a_failed_check_has_status_1(rcsim_):
         ("demo -o kept", "needs a folder"),
     ],
 )
-def test_bad_input_gets_its_cause_and_status_2_and_harms_no_file(rcsim_, line, cause):
-    rcsim_("train series.csv --target y --units 3 -o m.h5")
+def test_bad_input_gets_its_cause_and_status_2_and_harms_no_file(rcsim_, model_file, line, cause):
+    Path("m.h5").write_bytes(model_file("series.csv --target y --units 3"))
     Path("kept").write_text("earlier")
     Path("old.h5").write_bytes(Path("m.h5").read_bytes())
     before = {path: path.read_bytes() for path in Path().iterdir()}

@@ -8,9 +8,9 @@ def case(options, *tools):
 
 
 @pytest.fixture
-def rcsim_(rcsim_):
+def rcsim_(rcsim_, model_file):
     for name, bits in (("float", ""), ("fixed", "--bits 12")):
-        rcsim_(f"train series.csv --target y --units 20 --set input_scaling=1 {bits} -o {name}.h5")
+        Path(f"{name}.h5").write_bytes(model_file(f"series.csv --target y --units 20 --set input_scaling=1 {bits}"))
     return rcsim_
 
 

@@ -43,7 +43,7 @@ def test_tuning_helps_short_words(rcsim_):
 @pytest.mark.parametrize(
     "data", [SERIES, "tones.csv --target pitch --sequence take --classify --pool mean --window 20 --units 20"]
 )
-def test_a_study(rcsim_, data):
+def test_a_study(rcsim_, blank_figures, data):
     options = "--bits 6,12 --seeds 2 --tune 4 --set rounding=floor --csv t.csv --smallest s.h5 --max-error 0.6"
     report = rcsim_.json(f"study {data} {options} -o r.html")
     table = pd.read_csv("t.csv")
@@ -54,7 +54,7 @@ def test_a_study(rcsim_, data):
     assert rcsim_.json(f"score s.h5 {data.split()[0]}")["scored"]
 
 
-def test_a_study_without_a_search_starts_from_the_model_that_train_gives(rcsim_):
+def test_a_study_without_a_search_starts_from_the_model_that_train_gives(rcsim_, blank_figures):
     error = rcsim_.json(f"train {SERIES} -o m.h5")["test_nmse"]
     lines = rcsim_(f"study {SERIES} --bits 8 --seeds 1 --tune 0 -o r.html").stdout.splitlines()
     assert [line.split()[:2] for line in lines[3:6]] == [["32", "float"], ["8", "rounded"], ["8", "refit"]]

@@ -26,7 +26,7 @@ EARLIER_PAGE = '<!doctype html>\n<html lang="en">\n<body>\n<footer>rcsim 0.1.0</
         (f"{STUDY} -o t.csv --smallest", "notes.h5"),
     ],
 )
-def test_only_an_earlier_result_is_replaced_without_force(rcsim_, line, name):
+def test_only_an_earlier_result_is_replaced_without_force(rcsim_, blank_figures, line, name):
     Path(name).write_text(mine := "<!doctype html>\n<p>Mine</p>\n")
     assert "--force" in rcsim_(f"{line} {name}", status=2).stderr
     assert Path(name).read_text() == mine and {path.name for path in Path().iterdir()} == {
@@ -39,7 +39,7 @@ def test_only_an_earlier_result_is_replaced_without_force(rcsim_, line, name):
     rcsim_(f"{line} {name}")
 
 
-def test_a_study_in_python_keeps_the_same_rule(narma, tmp_path):
+def test_a_study_in_python_keeps_the_same_rule(narma, blank_figures, tmp_path):
     study = rcsim.word_length_study(rcsim.Regressor(rcsim.ESN(5)), *narma, bits=[12], seeds=1, trials=0)
     (table := tmp_path / "data.csv").write_text("u,y\n1,2\n")
     with pytest.raises(ValueError, match="force=True"):
@@ -51,7 +51,7 @@ def test_a_study_in_python_keeps_the_same_rule(narma, tmp_path):
     assert "Which signal" in page.read_text(encoding="utf-8")
 
 
-def test_a_study_that_fails_at_its_last_step_writes_nothing(rcsim_):
+def test_a_study_that_fails_at_its_last_step_writes_nothing(rcsim_, blank_figures):
     assert "No word length" in rcsim_(f"{STUDY} -o r.html --csv t.csv --smallest s.h5 --max-error 0", status=2).stderr
     assert {path.name for path in Path().iterdir()} == {"series.csv", "tones.csv"}
 
@@ -65,7 +65,7 @@ def test_a_huge_target_has_its_error(rcsim_):
     )
 
 
-def test_no_file_names_a_folder_of_the_user(rcsim_):
+def test_no_file_names_a_folder_of_the_user(rcsim_, blank_figures):
     (folder := Path("customer-x").resolve()).mkdir()
     Path("series.csv").rename(folder / "series.csv")
     (folder / "s.toml").write_text('[layer]\nkind = "ESN"\nunits = 5')

@@ -96,7 +96,7 @@ def test_a_forecast_is_shown_at_the_steps_that_it_is_for_with_scikit_learns_erro
 
 
 @pytest.mark.parametrize("more", ["", "--pool mean"])
-def test_the_confusion_matrix_is_scikit_learns(rcsim_, tones, more):
+def test_the_confusion_matrix_is_scikit_learns(rcsim_, blank_figures, tones, more):
     rcsim_(f"{TRAIN} tones.csv --target pitch --sequence take --classify --test 0 --units 2 --set washout=0 {more}")
     page, (takes, truth) = Page(), tones
     answers = rcsim.load("m.h5").predict(takes)
@@ -113,7 +113,7 @@ def test_the_confusion_matrix_is_scikit_learns(rcsim_, tones, more):
     assert "Nothing was held out" in page.text
 
 
-def test_a_class_that_was_never_trained_on_has_its_row(rcsim_):
+def test_a_class_that_was_never_trained_on_has_its_row(rcsim_, blank_figures):
     pd.DataFrame({"x": np.arange(100) % 2, "k": [*"ac" * 49, *"ab"]}).to_csv("late.csv", index=False)
     rcsim_(f"{TRAIN} late.csv --target k --classify --model rvfl --split last")
     assert Page().numbers("confusion") == {"a": [10, 0, 0], "b": [0, 0, 1], "c": [0, 0, 9]}
@@ -188,7 +188,7 @@ def test_of_many_classes_the_table_has_those_with_the_most_mistakes(rcsim_):
     assert Path("r.html").stat().st_size < 800_000
 
 
-def test_a_real_search_is_in_the_report(rcsim_):
+def test_a_real_search_is_in_the_report(rcsim_, blank_figures):
     rcsim_(f"{TRAIN} series.csv --target y --tune 6 --space leak=0.2:1")
     assert "6 trials took" in Page().text
     assert float(Page().tables["trials"][1][3]) == rcsim.load("m.h5").layer.leak
@@ -256,7 +256,7 @@ def test_a_bad_name_is_refused_before_the_training(rcsim_, monkeypatch, line, me
     assert message in rcsim_(f"train --target y {line}", status=2).stderr
 
 
-def test_a_full_disk_leaves_the_old_files(rcsim_, monkeypatch):
+def test_a_full_disk_leaves_the_old_files(rcsim_, blank_figures, monkeypatch):
     def write_half(path, content, write=Path.write_bytes):
         if content[:9] != b"<!doctype":
             return write(path, content)

@@ -8,7 +8,7 @@ import rcsim
 
 SERIES = "series.csv --target y --units 30"
 TRAIN = f"train {SERIES} -o m.h5"
-STUDY = f"study {SERIES} --bits 10 --seeds 1 -o r.html"
+STUDY = f"study {SERIES} --bits 10 --seeds 1 -o r.csv"
 
 
 def trials_in(journal):

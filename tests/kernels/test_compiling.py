@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,7 +34,7 @@ assert dense.__file__.startswith(sys.argv[1])
 print(dense.dot(np.ones(64), 0, np.full(64, 2.0), 0, 64), sum(dense.dot.stats.cache_hits.values()))
 """
 
-ROOT = str(Path(__file__).parents[2])
+PATH = os.pathsep.join(sys.path)
 
 
 @pytest.fixture
@@ -42,20 +44,21 @@ def copy(tmp_path):
 
 
 def test_a_second_process_compiles_nothing(python):
-    python(WORK, PYTHONPATH=ROOT)
-    assert python(WORK, PYTHONPATH=ROOT).split() == ["0"]
+    python(WORK, PYTHONPATH=PATH)
+    assert python(WORK, PYTHONPATH=PATH).split() == ["0"]
 
 
 @pytest.mark.slow
 def test_the_kernels_are_right_without_wide_vectors_or_fused_multiply_add(python, tmp_path):
-    assert int(python(WORK, PYTHONPATH=ROOT, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))) > 0
+    assert int(python(WORK, PYTHONPATH=PATH, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))) > 0
 
 
 def test_a_change_in_another_file_renews_the_cache(python, copy):
-    assert [python(ONE_KERNEL, copy).split() for _ in range(2)] == [["128.0", "0"], ["128.0", "1"]]
+    cache = {"NUMBA_CACHE_DIR": str(copy / "cache")}
+    assert [python(ONE_KERNEL, copy, **cache).split() for _ in range(2)] == [["128.0", "0"], ["128.0", "1"]]
     vector = copy / "rcsim/kernels/vector.py"
     vector.write_text(vector.read_text().replace("fadd(low, high)", "fsub(low, high)"))
-    assert python(ONE_KERNEL, copy).split() == ["0.0", "0"]
+    assert python(ONE_KERNEL, copy, **cache).split() == ["0.0", "0"]
 
 
 def test_an_install_that_cannot_be_written_to_works(python, copy):
