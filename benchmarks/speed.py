@@ -7,6 +7,7 @@ from importlib import import_module
 import costs
 import layers
 import loops
+import reading
 import reservoirs
 from tables import table
 from timing import machine, one_thread
@@ -20,6 +21,7 @@ OTHERS = {
     "fixed": loops.fixed,
     "fourier": costs.fourier,
     "long": costs.long_fit,
+    "reading": reading.against_pandas,
     "start-up": costs.start_up,
 }
 PARTS = ["peers", *OTHERS, "layers"]

@@ -104,7 +104,7 @@ def _capture(capture: Any, rate: float | None, column: Any) -> Capture:
         capture, is_file = read_table(capture), False
     if is_file:
         table = load_table(capture)
-        interval = table.frame.attrs.get("sample_interval")
+        interval = table.interval
         capture = table.numbers(default_inputs(table, ()) if column is None else [column])
         if table.time_column:
             lack = f"has uneven steps in {table.time_column!r}: the times are rounded, or samples are missing."

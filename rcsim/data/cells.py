@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -18,6 +19,8 @@ _DAY = (
 _CLOCK = r"(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?([ap]m)? ?(?:z|utc|([+-]\d\d):?(\d\d))?"
 _COMPACT = r"(?:19|20)\d\d[01]\d[0-3]\d[T_ -][0-2]\d[0-5]\d(?:[0-5]\d(?:\.\d+)?)?Z?"
 DATE = re.compile(rf"(?:{_DAY})(?:[T _]+{_CLOCK})?|(?:\d+ days?,? )?{_CLOCK}|{_COMPACT}", re.I)
+ISO_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
+_AS_ZEROS = bytes.maketrans(b"0123456789", b"0" * 10)
 _DAY_AND_CLOCK = re.compile(r"^([^:\n]*)((?<!\d)\d+:.*|$)|^.*", re.M)
 # With their parts between slashes.
 _ORDERS = ("dmY", "mdY", "Ymd", "dmy", "mdy", "ymd", "dbY", "dby", "bdY", "bdy", "bY")
@@ -76,8 +79,18 @@ def split(line: str, delimiter: str) -> list[str]:
         return [line]
 
 
+def are_iso_dates(cells: NDArray[Any]) -> bool:
+    """Whether all are spelled as the first one is, and that is the usual form of ISO 8601 without a zone."""
+    if pd.api.types.infer_dtype(cells, skipna=False) != "string" or not ISO_DATE.fullmatch(cells[0]):
+        return False
+    forms = "\n".join([*cells.tolist(), ""]).encode(errors="replace").translate(_AS_ZEROS)
+    return forms == forms[: len(cells[0]) + 1] * len(cells)
+
+
 def mostly(cells: NDArray[Any], what: Kind) -> bool:
     """Whether half of the cells, gaps aside, are meant as a "number" or a "date"; or all but a few repeated words."""
+    if len(cells) < 1000 and are_iso_dates(cells):
+        return what == "date"
     cells = cells[~pd.isna(cells)]
     sample, distinct = cells[:: len(cells) // 999 + 1], pd.unique(cells[:100_000])[:100]
     texts = {cell for cell in (*sample, *distinct) if isinstance(cell, str)}
@@ -134,9 +147,13 @@ def _numbers(cells: list[str], decimal: str, groups: bool) -> tuple[list[float |
     return list(map(read, cells, parts)), unit
 
 
-def in_seconds(stamps: pd.Series) -> NDArray[np.float64]:
+def in_seconds(stamps: pd.Series | NDArray[Any]) -> NDArray[np.float64]:
     """Dates, clock times or durations from some start, with NaN for one that cannot be read."""
-    text = [str(stamp).strip() for stamp in stamps.to_numpy()]
+    if are_iso_dates(stamps := np.asarray(stamps)):
+        with suppress(ValueError):  # For a short column, NumPy is ten times as quick as pandas.
+            ticks = stamps.astype("datetime64[us]").view(np.int64)
+            return (ticks - ticks.min()) / 1e6
+    text = [str(stamp).strip() for stamp in stamps]
     first = next(filter(DATE.fullmatch, text), "")
     if re.match(r"\d{4}[^: ]", first) and first[-1] not in "mM":
         if re.search(r"[_,]|\d{8}-", first):

@@ -20,6 +20,7 @@ _TIME = re.compile(
 )
 # A name that only hints at time, in units that it does not give.
 _TIMELIKE = re.compile(r"time|stamp|zeit|epoch|elapsed|millis|micros|unix|^ts$|_at$")
+_DIGITS_OF_A_DATE = re.compile(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _BRACKETS = re.compile(r"(.*?) ?(?:\[([^][]*)\]|\(([^()]*)\))")
 _COUNTER = re.compile(r"idx|row|#|n|k|no\.?|nr\.?|samples?|step|record|scan|frame")
@@ -35,7 +36,9 @@ def as_floats(column: pd.Series | NDArray[Any]) -> NDArray[np.float64]:
     """A new array of the column's numbers, with NaN for anything else."""
     if column.dtype.kind in "iuf":
         return np.array(column.to_numpy(np.float64) if isinstance(column, pd.Series) else column, np.float64)
-    return np.array([np.nan if isinstance(cell, str) else cell for cell in np.asarray(column, object)], np.float64)
+    if pd.api.types.infer_dtype(cells := np.asarray(column, object), skipna=False) == "string":
+        return np.full(len(cells), np.nan)
+    return np.array([np.nan if isinstance(cell, str) else cell for cell in cells], np.float64)
 
 
 def as_truths(column: pd.Series) -> NDArray[np.float64] | None:
@@ -99,6 +102,8 @@ def is_ramp(values: NDArray[np.float64]) -> bool:
     """Whether nearly all of more than a few values rise by one and the same step."""
     with np.errstate(all="ignore"):
         steps = np.diff(values)
+        if len(steps) > _FEW and 0 < steps.max() < 1.01 * steps.min():
+            return True
         return len(steps) > _FEW and bool((abs(steps / np.median(steps) - 1) < 0.02).mean() > 0.95) and steps.sum() > 0
 
 
@@ -107,7 +112,9 @@ def time_and_counters(columns: Mapping[str, Any], units: Mapping[str, str]) -> t
     scales = {name: time_scale(name, units.get(name, ""), column) for name, column in columns.items()}
     times = {name: scale for name, scale in scales.items() if scale}
     # Of a date and a clock time side by side, the clock tells the steps apart.
-    finest = max(times, key=lambda name: (times[name] > 0, len(pd.unique(columns[name][:1000]))), default=None)
+    finest = next(iter(times), None)
+    if len(times) > 1:
+        finest = max(times, key=lambda name: (times[name] > 0, len(pd.unique(columns[name][:1000]))))
     rising = {name for name in times.keys() - {finest} if columns[name].dtype.kind in "iuf" and _rises(columns[name])}
     counters = [name for name in columns if name in rising or _is_counter(name, units.get(name, ""), columns[name])]
     return finest, times.get(finest or "", 1.0), [name for name in counters if name != finest]
@@ -143,14 +150,14 @@ def stated_interval(settings: list[list[str]]) -> float | None:
     return None
 
 
-def as_times(column: pd.Series) -> NDArray[np.float64]:
+def as_times(column: pd.Series | NDArray[Any]) -> NDArray[np.float64]:
     """Numbers as they are; dates and clock times in seconds, with NaN for one that cannot be read."""
     if holds(column, "date"):
         return in_seconds(column)
     times = as_floats(column)
-    if column.dtype.kind == "i" and re.fullmatch(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?", first := str(column.iloc[0])):
+    if column.dtype.kind == "i" and _DIGITS_OF_A_DATE.fullmatch(first := str(np.asarray(column)[0])):
         # 20240102120000 is a date, if all the others are too.
-        digits = column.astype(str).str.ljust(14, "0")
+        digits = (column := pd.Series(column)).astype(str).str.ljust(14, "0")
         seconds = in_seconds(digits.str[:8] + "T" + digits.str[8:])
         return seconds if len(first) == len(str(column.iloc[-1])) and np.isfinite(seconds).all() else times
     return np.where(np.isfinite(times), times, np.nan)

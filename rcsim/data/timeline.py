@@ -25,12 +25,12 @@ _LONG_PAUSE = 10
 _SLACK = 0.5
 
 
-def stamps(column: pd.Series, others: Iterable[pd.Series]) -> Array:
+def stamps(column: pd.Series | Array, others: Iterable[pd.Series | Array]) -> Array:
     """The time of each row. A time of day runs on past midnight, or takes its date from one of the `others`."""
     times = _as_numbers(column)
     steps = np.diff(times)
     is_dated = _is_dated(column)
-    is_clock = is_dated and ":" in str(column.dropna().iloc[0])[:3]
+    is_clock = is_dated and ":" in str(next(filter(pd.notna, column)))[:3]
     turns = (steps < 0).any() and (steps > 0).any()
     # A clock time runs on by itself, so only the date beside it shows a pause of whole days.
     if not (turns or (is_clock and (steps > 0).any())):
@@ -40,21 +40,38 @@ def stamps(column: pd.Series, others: Iterable[pd.Series]) -> Array:
     for other in filter(_is_dated, others) if is_clock or not is_dated else ():
         days = _as_numbers(other) / _DAY
         if np.nanmax(days, initial=0) > 0 and not np.nanmax(days % 1) and (turns or not (np.diff(days) < 0).any()):
-            midnight = pd.Series(["00:00:00"])
-            return days * period + (roles.as_times(pd.concat([column, midnight]))[:-1] % _DAY if is_clock else times)
+            if is_clock:
+                times = roles.as_times(np.append(np.asarray(column, object), "00:00:00"))[:-1] % _DAY
+            return days * period + times
     is_cyclic = is_clock or (not is_dated and np.abs(np.subtract(_DAYS, period)).min() < step / 2)
     is_one_way = max((steps < 0).mean(), (steps > 0).mean()) > 0.9 and not np.isnan(times).any()
     return np.unwrap(times, period=period) if turns and is_cyclic and is_one_way else times
 
 
-def _is_dated(column: pd.Series) -> bool:
+def _is_dated(column: pd.Series | Array) -> bool:
     return column.dtype.kind == "M" or (column.dtype.kind == "O" and roles.holds(column, "date"))
 
 
-def _as_numbers(column: pd.Series) -> Array:
+def _as_numbers(column: pd.Series | Array) -> Array:
     if column.dtype.kind in "Mm":
+        column = pd.Series(column)
         return np.asarray((column - column.min()).dt.total_seconds(), float)
     return roles.as_times(column)
+
+
+@np.errstate(all="ignore")
+def are_even(times: Array, lengths: Array) -> Array:
+    """For each sequence, whether its time rises in nearly equal steps. Nothing here finds fault with such a one."""
+    if len(lengths) > 1:
+        ends = np.cumsum(lengths)
+        # The step after a sequence's last row is none of its own, so the one before stands in for it.
+        steps = np.diff(times, append=np.nan)
+        steps[ends - 1] = steps[ends - 2]
+        least, most = (extreme.reduceat(steps, ends - lengths) for extreme in (np.minimum, np.maximum))
+    else:
+        steps = times[1:] - times[:-1]
+        least, most = steps.min(initial=np.inf), steps.max(initial=-np.inf)
+    return (most < (1 + _SLACK / 2) * least) & (most > 0) & np.greater(lengths, 1)
 
 
 def runs(times: Array) -> list[Array]:
@@ -159,9 +176,12 @@ class TimeFault:
 
 def time_fault(times: Array | None, lengths: Array) -> TimeFault | None:
     """Of the first sequence whose stamps are unsorted or uneven."""
-    for sequence, own in enumerate(() if times is None else np.split(times, np.cumsum(lengths)[:-1])):
+    if times is None:
+        return None
+    ends = np.cumsum(lengths)
+    for sequence in np.flatnonzero(~are_even(times, lengths)).tolist():
         with np.errstate(all="ignore"):
-            what, rows = _odd_steps(own)
+            what, rows = _odd_steps(times[ends[sequence] - lengths[sequence] : ends[sequence]])
         if len(rows):
             return TimeFault(what, len(rows), sequence, int(rows[0]) + 1)
     return None

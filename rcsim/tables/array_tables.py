@@ -34,17 +34,16 @@ _OUTLINE = 40
 
 @dataclass(frozen=True, eq=False)
 class ArrayTable(Table):
-    """`_columns` has the array that each column lies in, and its place or field there.
+    """`_homes` has the array that each column lies in, and its place or field there.
 
-    While the arrays are on disk, `frame` has only their first rows. `_aliases` has the columns that the name of a
+    While the arrays are on disk, `columns` have only their first rows. `_aliases` has the columns that the name of a
     variable stands for. `target` is the column that the file itself gives as its labels. With a `doubt` about its axes,
     the table gives no numbers.
     """
 
     arrays: list[Array] = field(repr=False)
-    _columns: dict[str, tuple[int, Any]] = field(repr=False)
+    _homes: dict[str, tuple[int, Any]] = field(repr=False)
     _aliases: dict[str, list[str]] = field(repr=False)
-    _settings: list[list[str]] = field(repr=False)
     _missing: gaps.Missing = None
     _order: tuple[str, ...] = ()
     target: str | None = None
@@ -73,13 +72,13 @@ class ArrayTable(Table):
         table = replace(
             cls._empty(Path(str(address)), np.full(count, steps), chosen.notes, missing),
             has_header=len(chosen.arrays) > 1 or bool(first.dtype.names),
-            _settings=chosen.settings,
+            _stated_interval=roles.stated_interval(chosen.settings),
             _order=chosen.axes,
             doubt=chosen.doubt,
         )
         for stem, array in chosen.arrays.items():
             table = table._adding(array, stem, is_numbered=not table.has_header, is_stack=_axes(first) == 3)
-        if loaded_for or (table.has_header and len(table) * len(table._columns) <= _LOADED_VALUES):
+        if loaded_for or (table.has_header and len(table) * len(table._homes) <= _LOADED_VALUES):
             return table.holding(stored.in_memory(table.arrays, str(address), loaded_for or "", math.inf))._with_roles()
         return table.holding(table.arrays)._with_roles()
 
@@ -95,7 +94,7 @@ class ArrayTable(Table):
     ) -> ArrayTable:
         """Of columns in memory, whose rows are sequences of these lengths."""
         places = {name: (place, 0) for place, name in enumerate(columns)}
-        table = replace(cls._empty(path, lengths, notes, missing), _columns=places, target=target)
+        table = replace(cls._empty(path, lengths, notes, missing), _homes=places, target=target)
         table = table.holding([column[:, None] for column in columns.values()])._with_roles()
         # Even as text, the file's own target is no input.
         own = [target] if target else []
@@ -105,7 +104,7 @@ class ArrayTable(Table):
     def _empty(cls, path: Path, steps: Array, notes: list[str], missing: gaps.Missing) -> ArrayTable:
         return cls(
             path=path,
-            frame=pd.DataFrame(),
+            columns={},
             notes=notes,
             has_header=True,
             numeric=[],
@@ -114,23 +113,26 @@ class ArrayTable(Table):
             units={},
             _places={},
             lengths=steps,
+            _stated_interval=None,
+            _time_scale=1.0,
             arrays=[],
-            _columns={},
+            _homes={},
             _aliases={},
-            _settings=[],
             _missing=missing,
         )
 
     def _with_roles(self) -> ArrayTable:
-        numeric = [name for name, kind in self.frame.dtypes.items() if kind.kind in "if"]
+        numeric = [name for name, column in self.columns.items() if column.dtype.kind in "if"]
         if not self.has_header:
             return replace(self, numeric=numeric)
-        time_column, _, counters = roles.time_and_counters(dict(self.frame.items()), {})
-        return replace(self, numeric=numeric, time_column=time_column, index_columns=counters)
+        time_column, scale, counters = roles.time_and_counters(self.columns, {})
+        if time_column is not None:
+            scale = roles.time_scale(time_column, "", self.columns[time_column][: self.lengths[0]]) or 1.0
+        return replace(self, numeric=numeric, time_column=time_column, index_columns=counters, _time_scale=scale)
 
     def for_inputs(self, count: int) -> ArrayTable:
         """A model with about as many inputs as a wide matrix has columns settles which way that lies."""
-        is_settled = len(self.lengths) == 1 and count <= len(self._columns) < 2 * count
+        is_settled = len(self.lengths) == 1 and count <= len(self._homes) < 2 * count
         return replace(self, doubt=None) if is_settled else self
 
     def _require_settled(self) -> None:
@@ -147,7 +149,7 @@ class ArrayTable(Table):
         )
 
     def find(self, name: str) -> str:
-        columns = [] if str(name) in self._columns else self._aliases.get(str(name), [])
+        columns = [] if str(name) in self._homes else self._aliases.get(str(name), [])
         return columns[0] if len(columns) == 1 else super().find(name)
 
     def find_all(self, names: Sequence[str]) -> list[str]:
@@ -171,14 +173,14 @@ class ArrayTable(Table):
         return replace(table.holding(arrays), doubt=None if array.ndim == 1 else self.doubt), table._aliases[stem]
 
     def _adding(self, array: Any, stem: str, *, is_numbered: bool, is_stack: bool) -> ArrayTable:
-        """The frame is not yet brought up to date."""
+        """The columns are not yet brought up to date."""
         count, wanted = len(self.lengths), (len(self.lengths), int(self.lengths[0])) if is_stack else (len(self),)
         if is_stack and np.ptp(self.lengths) and array.shape != (count,):
             is_stack, wanted = False, (len(self),)
         width = math.prod(array.shape[len(wanted) :])
-        if len(self._columns) + width > MOST_COLUMNS:
+        if len(self._homes) + width > MOST_COLUMNS:
             raise ValueError(
-                f"{self.path} has {len(self._columns) + width:,} columns, and the limit is {MOST_COLUMNS:,}. "
+                f"{self.path} has {len(self._homes) + width:,} columns, and the limit is {MOST_COLUMNS:,}. "
                 f"If they are the steps, give {option('transpose', True)}."
             )
         if is_stack and array.shape == (count,):
@@ -194,43 +196,33 @@ class ArrayTable(Table):
         keys = _keys(values)
         named = [key if isinstance(key, str) else stem + str(key) * (len(keys) > 1) for key in keys]
         names = [str(key) for key in keys] if is_numbered else named
-        for name in set(names) & set(self._columns):
+        for name in set(names) & set(self._homes):
             raise ValueError(f"{self.path} would have a second column {name!r}. Rename it, or give it once.")
-        columns = self._columns | {name: (len(self.arrays), key) for name, key in zip(names, keys, strict=True)}
+        columns = self._homes | {name: (len(self.arrays), key) for name, key in zip(names, keys, strict=True)}
         aliases = self._aliases | {alias: [name] for alias, name in zip(named, names, strict=True)}
         others = [*array.links, *array.aliases]
         aliases = dict.fromkeys([*others, *map(stem_of, others)], names) | aliases
         aliases |= dict.fromkeys(filter(None, (stem, array.name)), names)
-        return replace(self, arrays=[*self.arrays, values], _columns=columns, _aliases=aliases)
+        return replace(self, arrays=[*self.arrays, values], _homes=columns, _aliases=aliases)
 
     def holding(self, arrays: list[Array]) -> ArrayTable:
         """With these in the place of its arrays, such as the same in memory."""
         is_lazy = are_lazy(*arrays)
-        columns = _plain_columns([array[:_HEAD] if is_lazy else array for array in arrays], self._columns)
+        columns = _plain_columns([array[:_HEAD] if is_lazy else array for array in arrays], self._homes)
         repair = None if is_lazy else _blank_codes(columns, self._missing)
         if repair and repair not in self.notes:
             self.notes.append(repair)
-            if len(self.frame):  # The notes were shown when it was opened.
+            if self.columns:  # The notes were shown when it was opened.
                 progress.warn(UserWarning(f"{self.path}: {repair}"))
-        places = {name: place for place, name in enumerate(self._columns)}
-        return replace(self, frame=pd.DataFrame(columns), arrays=arrays, _places=places)
+        places = {name: place for place, name in enumerate(self._homes)}
+        return replace(self, columns=columns, arrays=arrays, _places=places)
 
     def times(self) -> Array | None:
         return None if are_lazy(*self.arrays) else super().times()
 
     def whole(self) -> pd.DataFrame:
         self._require_settled()
-        frame = super().whole()
-        frame = frame if self.has_header else frame.set_axis(range(len(self.names)), axis=1)
-        interval = roles.stated_interval(self._settings)
-        if interval is None and (name := self.time_column) is not None:
-            stamps = frame[name].iloc[: self.lengths[0]]
-            interval = roles.measured_interval(stamps, roles.time_scale(name, "", stamps) or 1.0)
-        frame.attrs = {"notes": self.notes} | ({} if interval is None else {"sample_interval": interval})
-        return frame
-
-    def column(self, name: str) -> pd.Series:
-        return self.frame[name]
+        return super().whole()
 
     def with_gaps(self, name: str) -> Array:
         self._require_numbers(name)
@@ -238,7 +230,7 @@ class ArrayTable(Table):
 
     def _require_numbers(self, name: str) -> None:
         self._require_settled()
-        if self.frame[name].dtype.kind not in "if" and roles.as_truths(self.frame[name]) is None:
+        if self.columns[name].dtype.kind not in "if" and roles.as_truths(self.column(name)) is None:
             advice = " If it has classes, give --classify." * (option("classify", True) == "--classify")
             raise ValueError(f"{self.path}: Column {name!r} holds no real numbers.{advice}")
 
@@ -250,7 +242,7 @@ class ArrayTable(Table):
         names = [self.find(name) for name in names]
         for name in names:
             self._require_numbers(name)
-        places = [self._columns[name] for name in names]
+        places = [self._homes[name] for name in names]
         codes = cache(self._codes)
 
         def read(rows: slice) -> Array:
@@ -274,7 +266,7 @@ class ArrayTable(Table):
 
     def _codes(self, name: str) -> Array:
         """Those values of a column on disk that stand for gaps, as its whole length shows them."""
-        (source, key), outline, found = self._columns[name], np.empty(0), np.empty(0)
+        (source, key), outline, found = self._homes[name], np.empty(0), np.empty(0)
         for rows in slices(len(self), block_length(self.arrays[source])):
             values = np.unique(_picked(self.arrays[source], rows, [key]).astype(float))
             if self._missing is not None:
@@ -286,7 +278,7 @@ class ArrayTable(Table):
     def labels(self, name: str, unlabelled: Any = None) -> Array:
         if not are_lazy(*self.arrays):
             return super().labels(name, unlabelled)
-        source, key = self._columns[name := self.find(name)]
+        source, key = self._homes[name := self.find(name)]
 
         def read(rows: slice) -> Array:
             block = {name: _plain(_picked(self.arrays[source], rows, [key])[:, 0])}
@@ -303,7 +295,7 @@ class ArrayTable(Table):
         return made(len(self), read)
 
     def _describe(self, name: str, bad: Array, wanted: str) -> str:
-        return self._cell(row := int(bad.argmax()), name, self.frame[name].iloc[row], wanted)
+        return self._cell(row := int(bad.argmax()), name, self.columns[name][row], wanted)
 
     def _cell(self, row: int, name: str, value: Any, wanted: str) -> str:
         sequence = np.searchsorted(bounds := bounds_of(self.lengths), row, side="right") - 1

@@ -4,6 +4,7 @@ import io
 import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from itertools import repeat
 from typing import Any, Self
 
@@ -19,9 +20,9 @@ from rcsim.tables.table import Repair
 
 # Before 3.1 pandas' default parser could miss the last digit. From 3.1 it is exact, and the option warns.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
-_AS_TYPED = {"keep_default_na": False, "skip_blank_lines": False, "skipinitialspace": True, "low_memory": False}
-_AS_TYPED |= {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}  # type: ignore[dict-item]
-_CHUNK = 100_000
+AS_TYPED = {"keep_default_na": False, "skip_blank_lines": False, "skipinitialspace": True, "low_memory": False}
+AS_TYPED |= {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}  # type: ignore[dict-item]
+CHUNK = 100_000
 _COMMENT_OR_WORDS = re.compile(r"\n(# .*|[^\d\n]*)(?=\n)")
 
 _TOTAL = re.compile(r"\b(?:(?:sub|sous-)?totals?|(?:gesamt|zwischen|teil)?(?:summe|ergebnis)|gesamt)\b", re.I)
@@ -34,17 +35,29 @@ _WORD = re.compile(r"[^\W\d]{3}")
 # Lines of text below the data. More than these are reported as its bad cells.
 _MOST_REMARKS = 300
 # Rows from the sums on, such as the mean and the extremes.
-_MOST_STATISTICS = 6
+MOST_STATISTICS = 6
 
 
 @dataclass(frozen=True)
 class Block:
-    rows: list[str]
+    text: list[str] | str  # The rows, or all of them with a line feed after each.
     lines: NDArray[np.intp]  # The line number of each row.
     layout: Layout
 
+    @cached_property
+    def rows(self) -> list[str]:
+        return self.text.split("\n")[:-1] if isinstance(self.text, str) else self.text
+
     def cell(self, row: int, place: int) -> str:
         return "".join(split(self.rows[row], self.layout.delimiter)[place : place + 1])
+
+    def cells(self, place: int) -> list[str]:
+        """Of one column."""
+        delimiter, is_quoted = self.layout.delimiter, '"' in "".join(self.rows)
+        if is_quoted or delimiter == " ":
+            return [self.cell(row, place) for row in range(len(self.rows))]
+        rows = (row.split(delimiter, place + 1) for row in self.rows)
+        return [cells[place].strip() if place < len(cells) else "" for cells in rows]
 
     def named(self, rows: list[int]) -> str:
         more = f" and {len(rows) - 1} more" if rows[1:] else ""
@@ -52,7 +65,7 @@ class Block:
 
     def without(self, rows: list[int]) -> Self:
         kept = np.delete(np.arange(len(self.rows)), rows)
-        return replace(self, rows=[self.rows[row] for row in kept], lines=self.lines[kept]) if rows else self
+        return replace(self, text=[self.rows[row] for row in kept], lines=self.lines[kept]) if rows else self
 
     def wrong_width(self, row: int) -> ValueError:
         layout = self.layout
@@ -66,13 +79,13 @@ class Block:
 
 def read_block(lines: list[str], layout: Layout) -> tuple[Block, list[NDArray[Any]], dict[int, str]]:
     """With the columns, and the units that stand in their cells."""
-    block = _rows_of_data(lines[layout.start : end_of_data(lines, layout)], layout)
+    block = _rows_of_data(lines[layout.start : _end_of_data(lines, layout)], layout)
     if not block.rows:
         raise ValueError(f"There are no whole rows of numbers. Check the file, or give {option('header')}.")
     columns, units = _parsed(block)
     place = layout.filled[0]
-    worded = worded_rows(columns[place], "".join(layout.names[place : place + 1]), layout.kinds[place])
-    if rows := sorted({*worded, *rows_from_the_sums_on(columns)}):
+    worded = _worded_rows(columns[place], "".join(layout.names[place : place + 1]), layout.kinds[place])
+    if rows := sorted({*worded, *_rows_from_the_sums_on(columns)}):
         layout.notes.append(Repair(f"Left out {block.named(rows)}, as a summary of the other rows."))
         columns, units = _parsed(block := block.without(rows))
     return block, columns, units
@@ -84,10 +97,10 @@ def _parsed(block: Block) -> tuple[list[NDArray[Any]], dict[int, str]]:
     text = {place: str for place, each in enumerate(layout.kinds) if each in ("text", "gap")}
     # Rarer words for a gap are found when their column is tidied.
     gaps = ["", "nan", *GAPS.intersection(cell for row in layout.rows for cell in row)]
-    options: dict[str, Any] = {"sep": layout.delimiter.replace(" ", r"\s+"), "decimal": layout.decimal, **_AS_TYPED}
+    options: dict[str, Any] = {"sep": layout.delimiter.replace(" ", r"\s+"), "decimal": layout.decimal, **AS_TYPED}
     options["na_values"] = {place: [""] if place in text else gaps for place in places} if text else gaps
-    for first in range(0, len(block.rows), _CHUNK):  # So that a bad cell turns few numbers into text.
-        rows = block.rows[first : first + _CHUNK]
+    for first in range(0, len(block.rows), CHUNK):  # So that a bad cell turns few numbers into text.
+        rows = block.rows[first : first + CHUNK]
         try:
             frame = pd.read_csv(io.BytesIO("\n".join([*rows, ""]).encode()), names=places, converters=text, **options)
         except pd.errors.ParserError:
@@ -156,7 +169,7 @@ def _rows_of_data(rows: list[str], layout: Layout) -> Block:
     return block.without([*silent, *skipped, *doubtful, *ends])
 
 
-def end_of_data(lines: list[str], layout: Layout) -> int:
+def _end_of_data(lines: list[str], layout: Layout) -> int:
     """The number of lines without the empty ones, the labelled summaries and the remarks below the data."""
     end, notes = len(lines), layout.notes
     while end > layout.start + 1 and len(notes) < _MOST_REMARKS:
@@ -175,7 +188,7 @@ def end_of_data(lines: list[str], layout: Layout) -> int:
     return end
 
 
-def worded_rows(column: NDArray[Any], name: str, usual: str) -> list[int]:
+def _worded_rows(column: NDArray[Any], name: str, usual: str) -> list[int]:
     """The rows that their first column shows to be summaries."""
     cells = enumerate(column) if column.dtype.kind == "O" else ()
     words = {row: cell for row, cell in cells if isinstance(cell, str) and _WORD.search(cell)}
@@ -188,10 +201,10 @@ def worded_rows(column: NDArray[Any], name: str, usual: str) -> list[int]:
     return ends + labelled if len({*ends, *labelled}) < len(column) else []
 
 
-def rows_from_the_sums_on(columns: list[NDArray[Any]]) -> range:
+def _rows_from_the_sums_on(columns: list[NDArray[Any]]) -> range:
     """The last rows, from one that sums those above it. In a series that doubles, the row before does so too."""
     rows = len(columns[0])
-    last = range(max(rows - _MOST_STATISTICS, 3), rows)
+    last = range(max(rows - MOST_STATISTICS, 3), rows)
     return range(next((row for row in last if _sums_up(columns, row) and not _sums_up(columns, row - 1)), rows), rows)
 
 

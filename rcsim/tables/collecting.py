@@ -22,7 +22,7 @@ from rcsim.data.sequences import Sequences, repeated
 from rcsim.data.timeline import time_fault
 from rcsim.data.units import factor
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped, spans
+from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped
 from rcsim.network.signature import Categories, channels_of
 from rcsim.tables import overlaps
 from rcsim.tables.array_tables import ArrayTable
@@ -44,6 +44,8 @@ class _Part:
     lengths: Array
     keys: list[Any]
     restarts: int = 0
+    # The sequences whose steps in time are uneven.
+    uneven: Sequence[int] = ()
 
 
 def collect(
@@ -119,7 +121,7 @@ def collect(
 
 
 def _why_loaded(sources: Sequence[Source], categories: Categories, sequence: str | None, fill: str | None) -> str:
-    timed = (each.table for each in sources if each.table.time_column and each.times is None)
+    timed = (each.table for each in sources if each.table.time_column and is_on_disk(each.table))
     is_unsorted = any((np.diff(as_times(table.column(table.time_column or ""))) < 0).any() for table in timed)
     needs = {"A column of text": categories, "--sequence": sequence, "--fill": fill, "Sorting by time": is_unsorted}
     return next((purpose for purpose, is_needed in needs.items() if is_needed), "")
@@ -200,8 +202,9 @@ def _in_time(
     def key(own: Any) -> Any:
         return str(table.path) if is_whole else f"{table.path}:{own}" if is_among_others else own
 
-    if sequence is None and source.times is None:
-        rows = spans(np.array([0]), np.array([len(table)]), are_lazy(values))
+    times = source.times
+    if sequence is None and (times is None or timeline.are_even(times, table.lengths).all()):
+        rows = made(len(values), lambda rows: np.arange(rows.start, rows.stop), are_lazy(values))
         return _Part(source, values, targets, rows, table.lengths, list(map(key, range(len(table.lengths)))))
     keys, runs = [], []
     for own, each in (groups := source.runs(sequence)):
@@ -211,7 +214,9 @@ def _in_time(
     rows = np.concatenate(runs)
     if (np.diff(rows, prepend=-1) != 1).any():
         values, targets = values[rows], None if targets is None else targets[rows]
-    return _Part(source, values, targets, rows, np.array([*map(len, runs)]), keys, len(runs) - len(groups))
+    lengths = np.array([*map(len, runs)])
+    uneven = [] if times is None else np.flatnonzero(~timeline.are_even(times[rows], lengths)).tolist()
+    return _Part(source, values, targets, rows, lengths, keys, len(runs) - len(groups), uneven)
 
 
 def _distinct(parts: Sequence[_Part], note: Callable[[str], None]) -> list[int]:
@@ -236,15 +241,17 @@ def _distinct(parts: Sequence[_Part], note: Callable[[str], None]) -> list[int]:
     return list(firsts.values())
 
 
-def _timed_runs(part: _Part) -> list[tuple[slice, Array]]:
-    """The rows of each sequence and their times, if the file has any."""
-    if (times := part.source.times) is None:
+def _uneven_runs(part: _Part) -> list[tuple[slice, Array]]:
+    """The rows and the times of each sequence whose steps in time are uneven."""
+    if (times := part.source.times) is None or not part.uneven:
         return []
-    return [(slice(start, stop), times[part.rows[start:stop]]) for start, stop in pairwise(bounds_of(part.lengths))]
+    bounds = bounds_of(part.lengths)
+    each = (slice(bounds[at], bounds[at + 1]) for at in part.uneven)
+    return [(rows, times[part.rows[rows]]) for rows in each]
 
 
 def _require_one_series(part: _Part, inputs: Sequence[str], targets: Sequence[str], sequence: str | None) -> None:
-    for rows, times in _timed_runs(part):
+    for rows, times in _uneven_runs(part):
         if count := timeline.doubled(times, part.inputs[rows]):
             raise ValueError(
                 f"{count:,} rows of {part.source.table.path} repeat the time and the values of the row before them, "
@@ -266,13 +273,13 @@ def _note_time(parts: Sequence[_Part], note: Callable[[str], None]) -> None:
     for part in parts:
         if (times := part.source.times) is None:
             continue
-        path, bounds = part.source.table.path, bounds_of(part.lengths)
-        if np.delete(np.diff(part.rows) < 0, bounds[1:-1] - 1).any():
+        path, backs = part.source.table.path, np.flatnonzero(part.rows[1:] < part.rows[:-1]) + 1
+        if len(backs) and not np.isin(backs, bounds_of(part.lengths)).all():
             found.setdefault("order", []).append(f"The rows of {path} are taken in the order of time")
         if part.restarts:
             found.setdefault("restart", []).append(f"Time restarts in {path}, which gives {len(part.keys):,} sequences")
-        if fault := time_fault(times[part.rows], part.lengths):
-            row = int(part.rows[bounds[fault.sequence] + fault.row - 1]) + 1
+        if part.uneven and (fault := time_fault(times[part.rows], part.lengths)):
+            row = int(part.rows[part.lengths[: fault.sequence].sum() + fault.row - 1]) + 1
             told = f"{replace(fault, row=row).described(str(path))}, and each row is taken for the next step"
             found.setdefault("steps", []).append(told)
     for told, *others in found.values():
@@ -334,7 +341,7 @@ def _settle_after_pauses(parts: Sequence[_Part], targets: Array, horizon: int, n
     """Takes away the targets that the inputs before a long pause would be asked for, through the state or a horizon."""
     is_early, pauses = np.zeros(len(targets), bool), 0
     for first, part in zip(bounds_of([len(part.rows) for part in parts]), parts, strict=False):
-        for rows, times in _timed_runs(part):
+        for rows, times in _uneven_runs(part):
             starts = timeline.resumptions(times)
             count = min(len(times) // (len(starts) + 1) // 10, _MOST_SETTLING) + horizon
             for start in starts:

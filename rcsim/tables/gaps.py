@@ -20,7 +20,9 @@ _USUAL = (-99.9, -200, -999, -999.9, -999.99, -9999, -99999, 999.9, 9999, 9999.9
 
 def named(missing: Missing) -> tuple[list[float], list[str]]:
     """The numbers and the words among the codes that the user gave."""
-    codes = np.array([] if missing is None or missing is False else missing, object).ravel()
+    if missing is None or missing is False:
+        return [], []
+    codes = np.array(missing, object).ravel()
     if any(isinstance(code, bool) or not isinstance(code, Real | str) for code in codes):
         raise ValueError(f"{option('missing')} takes numbers or words, or is {option('missing', False)}.")
     words = [code for code in codes if isinstance(code, str) and not PLAIN["."].fullmatch(code)]
@@ -35,8 +37,12 @@ def coded(values: NDArray[Any], missing: Missing = None) -> NDArray[np.bool_]:
     """
     codes = np.array(_USUAL if missing is None else named(missing)[0], float)
     with np.errstate(over="ignore"):
-        found = np.isin(values, np.r_[codes, codes.astype(np.float32)], kind="sort")
-    if missing is None and len(values):
+        codes = np.concatenate([codes, codes.astype(np.float32)])
+    found = np.abs(values, dtype=float) >= np.fmin.reduce(np.abs(codes), initial=np.inf)
+    if not found.any():
+        return found
+    found[found] = np.isin(values[found], codes, kind="sort")
+    if missing is None:
         columns, marks = values.reshape(len(values), -1), found.reshape(len(values), -1)
         for place in np.flatnonzero(marks.any(axis=0)):
             column, rows = columns[:, place].astype(float), marks[:, place].copy()

@@ -32,12 +32,14 @@ from rcsim.tables.table import Repair
 # These stand for a line that is no row, and for one at which a new sequence starts. Both count as white space.
 NO_ROW, NEW_SEQUENCE = "\x1e", "\x1d"
 # Of a line.
-_ENOUGH = 4000
+ENOUGH = 4000
 _SINGLE_QUOTES = re.compile(r"(?<![^\n,;\t ])'([^'\n]*)'(?![^\n,;\t ])")
 _LABEL = re.compile(r"(?<![\w.:])([^\W\d]\w*(?: [^\W\d]\w*){0,3}(?: ?[(\[][^()\[\]]{0,20}[)\]])?) ?[:=]")
 
 # Enough lines, or characters of very wide ones, to find the layout.
 _SAMPLE_LINES, _SAMPLE_SIZE = 300, 100_000
+# A larger number on the first line may be a Unix time.
+START_TIME = 1e8
 # NumPy and MATLAB write the header as a comment, but # alone can be a column's name.
 _COMMENT_MARK = re.compile(r"^(?:# *|% +)(?=[\w\"(\[°%])")
 _HAS_UNIT = re.compile(r"\d ?[^\W\d]+\Z")
@@ -50,7 +52,7 @@ def text_lines(text: str) -> tuple[list[str], int | None]:
         raise ValueError("The file is empty. Export the data again.")
     if text.startswith("# Created by Octave"):
         raise ValueError("This is Octave's own text format. Save the variables with save -v7, or with csvwrite.")
-    if '"' not in text and any(map(_SINGLE_QUOTES.match, text[:_ENOUGH].split("\n"))):
+    if '"' not in text and any(map(_SINGLE_QUOTES.match, text[:ENOUGH].split("\n"))):
         text = _SINGLE_QUOTES.sub(r'"\1"', text)
     lines, first = text.replace("\x1a", "").removesuffix("\n").split("\n"), None  # DOS ends a file with Ctrl-Z.
     for row in [row for row, line in enumerate(lines) if line.count('"') % 2] if '"' in text else ():
@@ -80,7 +82,7 @@ def take_labels(lines: list[str]) -> list[str]:
         parts = _LABEL.split(line.replace(" -> ", " "))  # The Arduino IDE puts that after its time stamp.
         return tuple(parts[1::2]), [part.strip(" \t,;|") for part in parts[::2]]
 
-    sample, found = [line[:_ENOUGH] for line in lines[:300] if line.strip()], Counter[tuple[str, ...]]()
+    sample, found = [line[:ENOUGH] for line in lines[:300] if line.strip()], Counter[tuple[str, ...]]()
     for names, cells in (parsed(line) for line in sample if ":" in line or "=" in line):
         before, *held = map(kind, cells)
         # 0.5,class=1 is a number and a label.
@@ -93,7 +95,7 @@ def take_labels(lines: list[str]) -> list[str]:
     return ["", *usual]
 
 
-def densest_run(kinds: list[list[Kind]]) -> list[int]:
+def _densest_run(kinds: list[list[Kind]]) -> list[int]:
     """The rows with values, in the stretch between lines of text that has the most of them."""
     counts = [sum(each in VALUES for each in row) for row in kinds]
     stretches = groupby(range(len(kinds)), lambda row: not counts[row] and "text" in kinds[row])
@@ -101,9 +103,9 @@ def densest_run(kinds: list[list[Kind]]) -> list[int]:
     return max(reversed(runs), key=lambda run: sum(counts[row] for row in run), default=[])
 
 
-def find_delimiter(lines: list[str], decimal: str | None, header: int | None) -> str:
+def _find_delimiter(lines: list[str], decimal: str | None, header: int | None) -> str:
     """The delimiter that leaves the most digits in cells that are whole numbers or dates."""
-    lines = [line[:_ENOUGH] for line in lines[header - 1 if header else 0 :] if re.search(r"\w", line)]
+    lines = [line[:ENOUGH] for line in lines[header - 1 if header else 0 :] if re.search(r"\w", line)]
     numbered = [line for line in lines if re.search(r"\d", line)]
     body = numbered[len(numbered) // 2 :][-20:]
     scores = {}
@@ -119,14 +121,13 @@ def find_delimiter(lines: list[str], decimal: str | None, header: int | None) ->
 
     # 1,5 is one number or two, and only a header can tell which.
     rows = [split(line, ",") for line in lines]
-    first = densest_run([[kind(cell) for cell in row] for row in rows])[0]
+    first = _densest_run([[kind(cell) for cell in row] for row in rows])[0]
     first = 1 if header and len(rows) > 1 else first
     data = [line for line in lines[first:] if re.search(r"\d", line)]
     if first:
         if not len(rows[first - 1]) == len(rows[first]) > 1:
             return best
-        # But it may be one name with its unit, as in "Level, V".
-        if ", " not in lines[first - 1] and not any(re.search(r",0\d|^-0,", line) for line in data):
+        if not may_be_one_column(lines[first - 1], "\n".join(data)):
             return ","
     if best == ONE_COLUMN and decimal is None and all(PLAIN[","].fullmatch(line.strip()) for line in data):
         raise ValueError(
@@ -136,11 +137,16 @@ def find_delimiter(lines: list[str], decimal: str | None, header: int | None) ->
     return "," if first or best == ONE_COLUMN else best
 
 
-def find_decimal(lines: list[str], delimiter: str) -> str:
+def may_be_one_column(header: str, rows: str) -> bool:
+    """Despite a comma in the header: "Level, V" is one name with its unit, and 1,05 is not how two numbers look."""
+    return ", " in header or bool(re.search(r",0\d|^-0,", rows, re.MULTILINE))
+
+
+def _find_decimal(lines: list[str], delimiter: str) -> str:
     """The mark of most of the numbers that cannot be taken for whole ones with a thousands separator."""
     if delimiter == "," and not any('"' in line for line in lines):
         return "."
-    rows = (split(line[:_ENOUGH], delimiter) for line in lines)
+    rows = (split(line[:ENOUGH], delimiter) for line in lines)
     columns = [[cell for cell in cells if kind(cell) == "number"] for cells in zip_longest(*rows, fillvalue="")]
     marked = [cell for cells in columns for cell in cells if not INTEGER.fullmatch(cell)]
     doubtful = [cell for cell in marked if GROUPED.fullmatch(cell) and PLAIN[","].fullmatch(cell)]
@@ -182,11 +188,11 @@ class Layout:
         self.gaps, self.notes = gaps, list[str]()
         enough = int(np.searchsorted(np.cumsum([*map(len, lines[:_SAMPLE_LINES])]), _SAMPLE_SIZE))
         self.lines = lines[: (header or 0) + enough + 5]
-        self.delimiter = delimiter or find_delimiter(self.lines, decimal, header)
+        self.delimiter = delimiter or _find_delimiter(self.lines, decimal, header)
         self._find_the_columns(header)
         above = self._find_the_first_row(header)
         if header is None:
-            if not (above and self._line(above[-1]) == "names") and self._numbers_the_columns(self.start):
+            if not (above and self.look(above[-1]) == "names") and self._numbers_the_columns(self.start):
                 self.notes.append(Repair(f"Took line {self.start + 1} for names. {option('header', False)} keeps it."))
                 self.start, above = self.start + 1, [*above, self.start]
             self._require_no_start_time(self.start)
@@ -196,7 +202,7 @@ class Layout:
         self.width = len(self.names) or median_high(len(self.rows[row]) for row in self.body)
         self.least = min(max(self.steady, default=0) + 1, self.width)
         spread = self.lines[self.start :] + lines[len(self.lines) :: len(lines) // 100 + 1]
-        self.decimal, self.is_decimal_given = decimal or find_decimal(spread, self.delimiter), bool(decimal)
+        self.decimal, self.is_decimal_given = decimal or _find_decimal(spread, self.delimiter), bool(decimal)
 
     def _find_the_columns(self, header: int | None) -> None:
         """From the second half of the densest run of values."""
@@ -215,7 +221,7 @@ class Layout:
                     self.cells[row][place] = "text"
                 elif cell in self.gaps or line == '""':  # How pandas writes a gap in a file with one column.
                     self.cells[row][place] = "gap"
-        self.run = densest_run(self.cells)
+        self.run = _densest_run(self.cells)
         if not self.run:
             raise ValueError(
                 f"There are no rows of numbers from line {(header or 0) + 1} to line {len(self.lines)}. "
@@ -235,7 +241,7 @@ class Layout:
     def _numbers(self, row: int) -> list[str]:
         return [cell for cell, each in zip(self.rows[row], self.cells[row], strict=False) if each == "number"]
 
-    def _line(self, row: int) -> Literal["units", "data", "title", "torn", "names", "mixed"]:
+    def look(self, row: int) -> Literal["units", "data", "title", "torn", "names", "mixed"]:
         """What a line that is not empty looks like, above the columns of values."""
         cells, held = self.rows[row], [self.cells[row][place] for place in self.valued]
         texts = [cells[place] for place, each in zip(self.valued, held, strict=True) if each != "empty"]
@@ -271,7 +277,7 @@ class Layout:
         rows = (row for row in range(self.body[0]) if "".join(self.rows[row][:1]) not in settings)
         complete = (row for row in rows if all(self.cells[row][c] == self.kinds[c] for c in self.steady))
         self.start = next(complete, self.body[0]) if self.steady else self.run[0]
-        looks = {row: self._line(row) for row in range(self.start) if set(self.cells[row]) != {"empty"}}
+        looks = {row: self.look(row) for row in range(self.start) if set(self.cells[row]) != {"empty"}}
         above = list(looks)
         while above and (row := above[-1]) >= (header or 0):
             heading = next((looks[each] for each in above[::-1] if looks[each] not in ("data", "mixed")), "")
@@ -317,7 +323,7 @@ class Layout:
 
     def _require_no_start_time(self, top: int) -> None:
         """Wearables write a Unix time and a rate above the samples, and nothing tells the rate from a sample."""
-        if 1e8 < (first := min(_floats(self._numbers(top)), default=0)) < 1e19:
+        if START_TIME < (first := min(_floats(self._numbers(top)), default=0)) < 1e19:
             rest = np.abs([value for row in self.run if row > top for value in _floats(self._numbers(row))])
             if len(rest) > FEW_LEVELS and 1e3 * rest.max() < first:
                 raise ValueError(
@@ -328,7 +334,7 @@ class Layout:
 
     def _heading(self, above: list[int], header: int | None) -> tuple[list[str], list[str]]:
         """The names and the units."""
-        used, look = above[-1:], self._line(above[-1]) if above else ""
+        used, look = above[-1:], self.look(above[-1]) if above else ""
         full = [row for row in above[:-1] if sum(map(bool, self.rows[row])) >= len(self.valued)]
         # pandas writes a line for each level of the names, and then one with the name of the index.
         levels = [row for row in full if {*range(row, above[-1])} <= {*full} and all(self.rows[row][1:])]
@@ -339,7 +345,7 @@ class Layout:
             joined = map(" ".join, zip(*(self.rows[row][1:] for row in telling), strict=False))
             return _distinct([self.rows[above[-1]][0], *joined], [], self.notes), []
         elif look == "units" and full and full[-1] == above[-2] and "date" not in self.cells[above[-2]]:
-            used = above[-2:] if self._line(above[-2]) != "title" else used
+            used = above[-2:] if self.look(above[-2]) != "title" else used
         elif look == "torn":
             self.notes.append(Repair(f"Left out line {used[0] + 1}, {self.lines[used[0]][:40]!r}, as a torn line."))
             above, used = above[:-1], []

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from rcsim.data import timeline
 from rcsim.data.stored import ARRAY_SUFFIXES, Address, in_memory
 from rcsim.data.variables import variables
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy
+from rcsim.network.rows import are_lazy, bounds_of
 from rcsim.tables.array_tables import ArrayTable
 from rcsim.tables.reading import open_table
 from rcsim.tables.table import Table
@@ -36,11 +37,7 @@ class Source:
     @cached_property
     def times(self) -> Array | None:
         """Of each row, if the file has them and they are in memory."""
-        table = self.table
-        if table.time_column is None or is_on_disk(table):
-            return None
-        texts = {*table.names} - {*table.numeric, table.time_column}
-        return timeline.stamps(table.column(table.time_column), map(table.column, sorted(texts)))
+        return self.table.times()
 
     def runs(self, sequence: str | None) -> list[tuple[Any, list[Array]]]:
         """For each sequence that the file or that column tells apart, its id and the rows of its runs, in time."""
@@ -50,8 +47,12 @@ class Source:
         else:
             codes, ids = pd.factorize(self.table.labels(sequence))
             counts, order = np.bincount(codes), np.argsort(codes, kind="stable")
-        groups, times = np.split(order, np.cumsum(counts)[:-1]), self.times
-        each = ([rows] if times is None else [rows[run] for run in timeline.runs(times[rows])] for rows in groups)
+        bounds, times = bounds_of(counts).tolist(), self.times
+        each = [[order[start:stop]] for start, stop in pairwise(bounds)]
+        if times is not None:
+            for at in np.flatnonzero(~timeline.are_even(times[order], counts)).tolist():
+                (rows,) = each[at]
+                each[at] = [rows[run] for run in timeline.runs(times[rows])]
         return list(zip(ids, each, strict=True))
 
 
@@ -69,9 +70,10 @@ def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
         files, passed = files_in(path)
         if not files:
             raise ValueError(f"The folder {path} holds no file that ends in {', '.join(SUFFIXES)}.")
-        own = path.resolve().name if all(file.parent == path for file in files) else None
-        for file in files:
-            subfolder = own if file.parent == path else file.relative_to(path).parts[0]
+        places = [file.parts[len(path.parts) : -1] for file in files]
+        own = None if any(places) else path.resolve().name
+        for file, place in zip(files, places, strict=True):
+            subfolder = place[0] if place else own
             sources.append(Source(open_table(file, **options), subfolder))
         if passed:
             more = f" and {len(passed) - 1} more" * (len(passed) > 1)
@@ -81,12 +83,13 @@ def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
 
 def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
     """The data files in or below a folder, and its other files."""
-    inside = (file for file in sorted(folder.rglob("*"), key=_as_counted) if not file.is_dir())
     # Hidden files, and the lock files of an open workbook, are not data.
-    shown = [
-        file for file in inside if not any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
-    ]
-    suffixes = {file: Path(_PACKED.sub("", file.name)).suffix.lower() for file in shown}
+    depth = len(folder.parts)
+    inside = (
+        file for file in folder.rglob("*") if not any(part.startswith((".", "~$")) for part in file.parts[depth:])
+    )
+    shown = sorted((file for file in inside if not file.is_dir()), key=_as_counted)
+    suffixes = {file: (file.with_suffix("") if _PACKED.search(file.name) else file).suffix.lower() for file in shown}
     files = [file for file in shown if suffixes[file] in SUFFIXES]
     # Beside other data, arrays are more likely results, HDF5 files models, and logs a program's messages.
     for spare in (_LOGS, ARRAY_SUFFIXES, ARRAY_SUFFIXES[3:]):

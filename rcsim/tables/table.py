@@ -27,7 +27,7 @@ class Table(ABC):
     """A file's data, and what each column is for."""
 
     path: Path
-    frame: pd.DataFrame = field(repr=False)
+    columns: dict[str, NDArray[Any]] = field(repr=False)
     notes: list[str]
     has_header: bool
     numeric: list[str]
@@ -36,17 +36,32 @@ class Table(ABC):
     units: dict[str, str]  # From a row of units, a heading such as `x [mV]`, or the cells.
     _places: dict[str, int] = field(repr=False)  # Of every column in the file, the empty ones too.
     lengths: NDArray[Any] = field(repr=False)  # Of the sequences that the file itself tells apart.
+    _stated_interval: float | None
+    _time_scale: float  # The seconds in a unit of the time column.
 
     def __len__(self) -> int:
         return int(self.lengths.sum())
 
     @cached_property
     def names(self) -> list[str]:
-        return [str(label) for label in self.frame.columns]
+        return list(self.columns)
 
     @cached_property
-    def _held(self) -> set[str]:
-        return set(self.names)
+    def frame(self) -> pd.DataFrame:
+        """Without a header, its columns have numbers."""
+        frame = pd.DataFrame(
+            {name if self.has_header else self._places[name]: each for name, each in self.columns.items()}
+        )
+        frame.attrs = {"notes": self.notes} | ({} if self.interval is None else {"sample_interval": self.interval})
+        return frame
+
+    @cached_property
+    def interval(self) -> float | None:
+        """The seconds from row to row, as the file states them or its time column shows them."""
+        if self._stated_interval is not None or (name := self.time_column) is None:
+            return self._stated_interval
+        stamps = self.column(name).iloc[: self.lengths[0]]
+        return roles.measured_interval(stamps, self._time_scale)
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
@@ -61,7 +76,7 @@ class Table(ABC):
         matches = [name] if name in self._places else self._by_folded_name.get(_fold(name), [])
         if len(matches) > 1:
             raise ValueError(f"{self.path}: {name!r} could mean any of {matches}. Give the exact name.")
-        if matches and matches[0] in self._held:
+        if matches and matches[0] in self.columns:
             return matches[0]
         if matches:
             raise ValueError(f"{self.path}: Column {matches[0]!r} is empty. Choose another column.")
@@ -109,10 +124,10 @@ class Table(ABC):
 
     def with_gaps(self, name: str) -> NDArray[np.float64]:
         """A column's numbers, with NaN for a gap."""
-        values = roles.as_floats(column := self.column(name))
-        if column.dtype.kind in "iuf" or not (is_text := np.isnan(values) & column.notna().to_numpy()).any():
+        values = roles.as_floats(cells := self.columns[name])
+        if cells.dtype.kind in "iuf" or not (is_text := np.isnan(values) & pd.notna(cells)).any():
             return values
-        if (truths := roles.as_truths(column)) is not None:
+        if (truths := roles.as_truths(column := self.column(name))) is not None:
             return truths
         code = option("missing", str(column.iloc[is_text.argmax()])[:40])
         gap = f"If it stands for a gap, give {code}{on_a_command(' and --fill previous|linear')}."
@@ -146,7 +161,8 @@ class Table(ABC):
             values = roles.as_floats(column)
             whole = (abs(values) <= 2**53).all() and not (values % 1).any()
             return values.astype(np.int64) if whole else values
-        return np.array([cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in column])
+        codes, distinct = pd.factorize(column)
+        return np.array([cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in distinct])[codes]
 
     def _as_typed(self, name: str) -> NDArray[np.str_] | None:
         """A numeric column's text, if the file has that and it says more than the numbers do."""
@@ -154,8 +170,10 @@ class Table(ABC):
 
     def times(self) -> NDArray[np.float64] | None:
         """The time column as numbers, or None if there is none. A clock time takes the date beside it."""
-        texts = map(self.column, sorted(self._held - {*self.numeric, self.time_column}))
-        return None if self.time_column is None else timeline.stamps(self.column(self.time_column), texts)
+        if self.time_column is None:
+            return None
+        texts = sorted(self.columns.keys() - {*self.numeric, self.time_column})
+        return timeline.stamps(self.columns[self.time_column], map(self.columns.__getitem__, texts))
 
     def whole(self) -> pd.DataFrame:
         """What `read_table` gives. Several sequences have an index of (sequence, step)."""
@@ -166,7 +184,7 @@ class Table(ABC):
         return self.frame.set_axis(pd.MultiIndex.from_arrays([sequences, steps], names=["sequence", "step"]))
 
     def column(self, name: str) -> pd.Series:
-        return self.frame[name if self.has_header else int(name)]
+        return pd.Series(self.columns[name], name=name)
 
     @abstractmethod
     def _describe(self, name: str, bad: NDArray[np.bool_], wanted: str) -> str:

@@ -10,6 +10,7 @@ import re
 import tarfile
 import zlib
 from dataclasses import dataclass, field
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -28,12 +29,14 @@ from rcsim.data.cells import kind
 from rcsim.tables import gaps
 from rcsim.tables.block import Block, read_block
 from rcsim.tables.layout import NEW_SEQUENCE, Layout, take_labels, text_lines
+from rcsim.tables.plain import read_plain
 from rcsim.tables.table import Table
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 _DAMAGE = (BadZipFile, EOFError, KeyError, OSError, ParseError, lzma.LZMAError, tarfile.TarError, zlib.error)
-_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
+_CODE = re.compile(r"0\d+|.*[^\d.,]")
+_CONTROL = bytes([*range(1, 9), *range(14, 26)])
 _WAY_OUT = "Save the table as CSV or as a plain .xlsx workbook."
 
 
@@ -45,16 +48,15 @@ class TextTable(Table):
 
     def _as_typed(self, name: str) -> NDArray[np.str_] | None:
         """A numeric column's text, if it holds codes that are not their numbers: 007, 5V, or 1.10 beside 1.1."""
-        values = roles.as_floats(self.column(name))
-        cells = np.array([self._block.cell(row, self._places[name]) for row in range(len(self))])
-        spellings = np.unique(cells[np.isfinite(values)])
-        are_merged = (values[np.isfinite(values)] % 1).any() and len(spellings) > len(np.unique(values))
-        return cells if are_merged or any(re.fullmatch(r"0\d+|.*[^\d.,]", each) for each in spellings) else None
+        values, cells = roles.as_floats(self.columns[name]), self._block.cells(self._places[name])
+        spellings = set(compress(cells, (is_known := np.isfinite(values)).tolist()))
+        are_merged = (values[is_known] % 1).any() and len(spellings) > len(np.unique(values))
+        return np.array(cells) if are_merged or any(map(_CODE.fullmatch, spellings)) else None
 
     def _describe(self, name: str, bad: NDArray[np.bool_], wanted: str) -> str:
         row, place = int(bad.argmax()), self._places[name]
         line, cell = self._block.lines[row], self._block.cell(row, place)
-        is_code = kind(cell) == "number" and pd.isna(self.column(name).iloc[row])
+        is_code = kind(cell) == "number" and pd.isna(self.columns[name][row])
         what = f"holds {cell[:40]!r}, which " + ("stands for a gap" if is_code else f"is not {wanted}")
         others = f" ({bad.sum()} of its {len(bad)} cells are like this)" if bad.sum() > 1 else ""
         return f"{self.path}: On line {line}, column {name!r} {what if cell else 'is empty'}{others}."
@@ -81,9 +83,11 @@ def load_table(
         raise ValueError(
             f"{option('header', header)} is no line number from 1. Give one, or {option('header', False)}."
         )
-    words, notes = gaps.named(missing)[1], list[str]()
+    path, words, notes = Path(path), gaps.named(missing)[1], list[str]()
     try:
-        text, from_workbook = read_source(Path(path), encoding, sheet, notes)
+        text, from_workbook = read_source(path, encoding, sheet, notes)
+        if (delimiter, decimal, header) == (None,) * 3 and not (words or from_workbook) and (plain := read_plain(text)):
+            return _table(path, *plain, {}, [], missing, notes)
         lines, own_header = text_lines(text)
         del text
         labels = take_labels(lines) if header is None and not from_workbook else []
@@ -91,7 +95,7 @@ def load_table(
         layout = Layout(lines, "\t" if from_workbook or labels else delimiter, decimal, header, words)
         layout.names = labels or layout.names
         breaks = np.flatnonzero(np.array(lines, object) == NEW_SEQUENCE) if own_header else np.zeros(0)
-        return _table(Path(path), *read_block(lines, layout), breaks, missing, notes + layout.notes)
+        return _table(path, *read_block(lines, layout), breaks, missing, notes + layout.notes)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
@@ -100,7 +104,7 @@ def _table(
     path: Path, block: Block, parsed: list[Any], in_cells: dict[int, str], breaks: Any, missing: Any, notes: list[str]
 ) -> Table:
     """The columns under their names, and what each is for. New sequences start after the `breaks` among the lines."""
-    layout, rows, taken = block.layout, len(block.rows), set(block.layout.names)
+    layout, rows, taken = block.layout, len(block.lines), set(block.layout.names)
     given = layout.names or [str(place) for place in range(len(parsed))]
     places = {name or _unnamed(place, taken): place for place, name in enumerate(given)}
     columns = dict(zip(places, parsed, strict=False))
@@ -128,12 +132,24 @@ def _table(
     if interval and not time_column and numeric[1:] and roles.is_ramp(first := values[:, places[numeric[0]]]):
         time_column = numeric[0] if abs(np.ptp(first) / (rows - 1) / interval - 1) < 1e-3 else None
         counters += numeric[:1] if not (taken or time_column) and (np.diff(first) == 1).all() else []
-    lengths = np.diff(np.unique([0, *np.searchsorted(block.lines, breaks, "right"), rows]))
-    if interval is None and time_column is not None:
-        interval = roles.measured_interval(pd.Series(columns[time_column][: lengths[0]]), scale)
-    frame = pd.DataFrame({name if taken else places[name]: column for name, column in columns.items()})
-    frame.attrs = {"notes": notes} | ({} if interval is None else {"sample_interval": interval})
-    return TextTable(path, frame, notes, bool(taken), numeric, time_column, counters, units, places, lengths, block)
+    lengths = np.array([rows])
+    if len(breaks):
+        lengths = np.diff(np.unique([0, *np.searchsorted(block.lines, breaks, "right"), rows]))
+    return TextTable(
+        path,
+        columns,
+        notes,
+        bool(taken),
+        numeric,
+        time_column,
+        counters,
+        units,
+        places,
+        lengths,
+        interval,
+        scale,
+        block,
+    )
 
 
 def _unnamed(place: int, taken: set[str]) -> str:
@@ -160,14 +176,18 @@ def read_source(path: Path, encoding: str | None, sheet: str | int | None, notes
     text = _decoded(data, encoding).replace("\0", "")  # Loggers leave them behind.
     if sheet is not None:
         raise ValueError(f"This is a text file, so it has no sheet {sheet!r}. Leave out {option('sheet')}.")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), False
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff"), False
 
 
 def _decoded(data: bytes, encoding: str | None) -> str:
     sample = data[:100_000].replace(b"\0", b"")
     is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff") or "16" in (encoding or "")  # UTF-16's letters have such bytes.
-    if not is_wide and 100 * len(_CONTROL.findall(sample)) > len(sample):
+    if not is_wide and 100 * len(sample.translate(None, _CONTROL)) < 99 * len(sample):
         raise ValueError(f"This is a binary file. {_WAY_OUT} The name of an array file must end in .npy, .mat or .h5.")
+    if encoding is None and data.isascii():
+        return data.decode()
     try:
         # A table looks like a mess to the library, so it gets one character to judge and no reason to refuse.
         found = from_bytes(data, 1, 1, 1e9, ["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
