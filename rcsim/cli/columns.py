@@ -9,10 +9,9 @@ import numpy as np
 
 from rcsim.cli import terminal
 from rcsim.data import categories, roles
-from rcsim.data.units import factor
 from rcsim.network import Array
 from rcsim.network.signature import Categories, channels_of
-from rcsim.tables.sources import Source, default_inputs, is_on_disk, loaded
+from rcsim.tables.sources import Source, default_inputs, loaded
 
 # Fewer steps can be even by chance, and more rows tell no more about a counter.
 _FEWEST_STEPS, _ENOUGH_ROWS = 20, 10_000
@@ -82,12 +81,12 @@ def _counters(sources: Sequence[Source], names: set[str], sequence: str | None, 
     table, whose rows are no steps in time, a column that does not count by ones or twos is a sweep.
     """
     first = sources[0].table
-    order = [name for name in names if not (unit := first.units.get(name)) or factor(unit, "s") is not None]
+    order = [name for name in names if not (unit := first.units.get(name)) or roles.unit_factor(unit, "s") is not None]
     runs: list[Array] = []
     for source in sources if order else ():
         table = source.table
         values = np.column_stack([roles.as_floats(table.column(name)) for name in order])
-        is_whole = not is_on_disk(table)
+        is_whole = not table.is_on_disk
         runs += [values[rows] for _, each in source.runs(sequence) for rows in each] if is_whole else [values]
         if len(runs) > 1 and sum(map(len, runs)) > _ENOUGH_ROWS:
             break

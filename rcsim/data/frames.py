@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from rcsim import progress
-from rcsim.data import roles, timeline, units
+from rcsim.data import roles, timeline
+from rcsim.data import roles as units
 from rcsim.network import Array
 
 

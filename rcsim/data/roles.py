@@ -1,6 +1,9 @@
-"""What a column is for: a signal, a setting, the time or a row counter."""
+"""What a column is for (a signal, a setting, the time or a row counter), and which unit it has."""
+
+from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,6 +33,13 @@ _STATED = re.compile(
 )
 # So few rows can fall into a pattern by chance.
 _FEW = 20
+
+_POWERS = {"f": -15, "p": -12, "n": -9, "u": -6, "\u03bc": -6, "m": -3, "c": -2, "": 0, "h": 2, "k": 3, "K": 3}
+_POWERS |= {"M": 6, "G": 9}
+_SYMBOLS = {"V", "A", "W", "Wh", "Ah", "VA", "s", "Hz", "m", "g", "Pa", "bar", "N", "Nm", "J", "K", "\u03a9", "F"}
+_SYMBOLS |= {"H", "T", "S", "l", "rad", "mol", "eV", "lx"}
+_SPELLINGS = {"v": "V", "volt": "V", "amp": "A", "ampere": "A", "watt": "W", "ohm": "\u03a9", "hz": "Hz", "pa": "Pa"}
+_SPELLINGS |= {"sec": "s", "second": "s", "degc": "C", "deg c": "C", "\u00b0c": "C", "celsius": "C", "l": "l"}
 
 
 def as_floats(column: pd.Series | NDArray[Any]) -> NDArray[np.float64]:
@@ -176,3 +186,19 @@ def measured_interval(column: pd.Series, scale: float) -> float | None:
     # The digits that floats of this size leave of a step.
     digits = np.clip(np.log10(abs(times[-1] - times[0]) / np.spacing(np.abs(times).max())) - 1, 3, 12)
     return float(f"{steps.mean() * scale:.{int(digits)}g}")
+
+
+def unit_factor(given: str, wanted: str) -> float | None:
+    """What turns a number in one unit into the other, or None unless they differ only in spelling or SI prefix."""
+    (power, unit), (wanted_power, wanted_unit) = _split_prefix(given), _split_prefix(wanted)
+    return 10.0 ** (power - wanted_power) if unit == wanted_unit else None
+
+
+def _split_prefix(unit: str) -> tuple[int, str]:
+    """The power of ten of its prefix, and the rest. Of mm/s that is -3 and m/s, but mm2 is taken whole."""
+    head, *tail = re.split(r"(?=/)", unicodedata.normalize("NFKC", unit).strip(), maxsplit=1)
+    for prefix, rest in (("", head), (head[:1], head[1:])):
+        symbol = _SPELLINGS.get(rest.casefold()) or _SPELLINGS.get(rest.casefold().removesuffix("s"))
+        if prefix in _POWERS and (rest in _SYMBOLS or symbol):
+            return _POWERS[prefix], "".join([rest if rest in _SYMBOLS else str(symbol), *tail])
+    return 0, "".join([head, *tail])

@@ -36,9 +36,8 @@ _OUTLINE = 40
 class ArrayTable(Table):
     """`_homes` has the array that each column lies in, and its place or field there.
 
-    While the arrays are on disk, `columns` have only their first rows. `_aliases` has the columns that the name of a
-    variable stands for. `target` is the column that the file itself gives as its labels. With a `doubt` about its axes,
-    the table gives no numbers.
+    `_aliases` has the columns that the name of a variable stands for. `target` is the column that the file itself gives
+    as its labels. With a `doubt` about its axes, the table gives no numbers.
     """
 
     arrays: list[Array] = field(repr=False)
@@ -168,7 +167,7 @@ class ArrayTable(Table):
         if stem in self._aliases and array.name:
             stem = array.name.strip("/")  # /out/v beside /in/v
         table = self._adding(array, stem, is_numbered=False, is_stack=len(self.lengths) > 1 or array.ndim == 3)
-        arrays = table.arrays if are_lazy(*self.arrays) else [each[:] for each in table.arrays]
+        arrays = table.arrays if self.is_on_disk else [each[:] for each in table.arrays]
         # A value for each row or sequence settles which way the table lies.
         return replace(table.holding(arrays), doubt=None if array.ndim == 1 else self.doubt), table._aliases[stem]
 
@@ -217,8 +216,9 @@ class ArrayTable(Table):
         places = {name: place for place, name in enumerate(self._homes)}
         return replace(self, columns=columns, arrays=arrays, _places=places)
 
-    def times(self) -> Array | None:
-        return None if are_lazy(*self.arrays) else super().times()
+    @property
+    def is_on_disk(self) -> bool:
+        return are_lazy(*self.arrays)
 
     def whole(self) -> pd.DataFrame:
         self._require_settled()
@@ -231,11 +231,11 @@ class ArrayTable(Table):
     def _require_numbers(self, name: str) -> None:
         self._require_settled()
         if self.columns[name].dtype.kind not in "if" and roles.as_truths(self.column(name)) is None:
-            advice = " If it has classes, give --classify." * (option("classify", True) == "--classify")
+            advice = checks.on_a_command(" If it has classes, give --classify.")
             raise ValueError(f"{self.path}: Column {name!r} holds no real numbers.{advice}")
 
     def numbers(self, names: Sequence[str], fill: str | None = None) -> Array:
-        return self.on_disk(names) if are_lazy(*self.arrays) else super().numbers(names, fill)
+        return self.on_disk(names) if self.is_on_disk else super().numbers(names, fill)
 
     def on_disk(self, names: Sequence[str], takes_gaps: bool = False) -> Array:
         """These columns, to be read in blocks, as only the commands do. A gap is NaN, if it is no error."""
@@ -276,7 +276,7 @@ class ArrayTable(Table):
         return outline[gaps.coded(outline)] if self._missing is None else found
 
     def labels(self, name: str, unlabelled: Any = None) -> Array:
-        if not are_lazy(*self.arrays):
+        if not self.is_on_disk:
             return super().labels(name, unlabelled)
         source, key = self._homes[name := self.find(name)]
 

@@ -17,16 +17,15 @@ from rcsim import checks
 from rcsim.data import categories as coding
 from rcsim.data import timeline
 from rcsim.data.recordings import Recordings
-from rcsim.data.roles import as_times
+from rcsim.data.roles import as_times, unit_factor
 from rcsim.data.sequences import Sequences, repeated
 from rcsim.data.timeline import time_fault
-from rcsim.data.units import factor
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped
 from rcsim.network.signature import Categories, channels_of
 from rcsim.tables import overlaps
 from rcsim.tables.array_tables import ArrayTable
-from rcsim.tables.sources import Source, is_on_disk, loaded
+from rcsim.tables.sources import Source, loaded
 from rcsim.tables.table import Table
 
 # The steps after a long pause that do not count are, like a washout, a tenth of those between pauses and at most these.
@@ -121,7 +120,7 @@ def collect(
 
 
 def _why_loaded(sources: Sequence[Source], categories: Categories, sequence: str | None, fill: str | None) -> str:
-    timed = (each.table for each in sources if each.table.time_column and is_on_disk(each.table))
+    timed = (each.table for each in sources if each.table.time_column and each.table.is_on_disk)
     is_unsorted = any((np.diff(as_times(table.column(table.time_column or ""))) < 0).any() for table in timed)
     needs = {"A column of text": categories, "--sequence": sequence, "--fill": fill, "Sorting by time": is_unsorted}
     return next((purpose for purpose, is_needed in needs.items() if is_needed), "")
@@ -139,7 +138,7 @@ def _in_same_units(
             if not (unit := table.units.get(table.find(name))):
                 continue
             wanted, owner = units.setdefault(name, unit), owners.setdefault(name, str(table.path))
-            if (scale := 1.0 if unit == wanted else factor(unit, wanted)) is None:
+            if (scale := 1.0 if unit == wanted else unit_factor(unit, wanted)) is None:
                 raise ValueError(
                     f"{table.path} has column {name!r} in {unit}, but {owner} has it in {wanted}. Convert it or, if "
                     f"they are the same unit, write {wanted} in the file."
@@ -169,7 +168,7 @@ def _inputs(table: Table, names: Sequence[str], categories: Categories, gaps: bo
 
 
 def _with_gaps(table: Table, names: Sequence[str]) -> Array:
-    if isinstance(table, ArrayTable) and is_on_disk(table):
+    if isinstance(table, ArrayTable) and table.is_on_disk:
         return table.on_disk(names, takes_gaps=True)
     values = np.column_stack([table.with_gaps(table.find(name)) for name in names])
     return np.where(np.isfinite(values), values, np.nan)

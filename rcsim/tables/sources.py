@@ -56,10 +56,6 @@ class Source:
         return list(zip(ids, each, strict=True))
 
 
-def is_on_disk(table: Table) -> bool:
-    return isinstance(table, ArrayTable) and are_lazy(*table.arrays)
-
-
 def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
     """Every file, and every data file in or below a folder. `options` are those of `read_table`."""
     sources = []

@@ -42,6 +42,11 @@ class Table(ABC):
     def __len__(self) -> int:
         return int(self.lengths.sum())
 
+    @property
+    def is_on_disk(self) -> bool:
+        """Whether `columns` have only the first rows, and the others are read in blocks."""
+        return False
+
     @cached_property
     def names(self) -> list[str]:
         return list(self.columns)
@@ -169,8 +174,8 @@ class Table(ABC):
         return None
 
     def times(self) -> NDArray[np.float64] | None:
-        """The time column as numbers, or None if there is none. A clock time takes the date beside it."""
-        if self.time_column is None:
+        """The time column as numbers, if there is one in memory. A clock time takes the date beside it."""
+        if self.time_column is None or self.is_on_disk:
             return None
         texts = sorted(self.columns.keys() - {*self.numeric, self.time_column})
         return timeline.stamps(self.columns[self.time_column], map(self.columns.__getitem__, texts))

@@ -45,13 +45,17 @@ class TextTable(Table):
     """It keeps the lines of its rows, to say where in the file a bad cell is."""
 
     _block: Block = field(repr=False)
+    _typed: dict[str, NDArray[np.str_] | None] = field(default_factory=dict, repr=False)
 
     def _as_typed(self, name: str) -> NDArray[np.str_] | None:
-        """A numeric column's text, if it holds codes that are not their numbers: 007, 5V, or 1.10 beside 1.1."""
+        """If it holds codes that are not their numbers: 007, 5V, or 1.10 beside 1.1."""
+        if name in self._typed:
+            return self._typed[name]
         values, cells = roles.as_floats(self.columns[name]), self._block.cells(self._places[name])
         spellings = set(compress(cells, (is_known := np.isfinite(values)).tolist()))
         are_merged = (values[is_known] % 1).any() and len(spellings) > len(np.unique(values))
-        return np.array(cells) if are_merged or any(map(_CODE.fullmatch, spellings)) else None
+        self._typed[name] = np.array(cells) if are_merged or any(map(_CODE.fullmatch, spellings)) else None
+        return self._typed[name]
 
     def _describe(self, name: str, bad: NDArray[np.bool_], wanted: str) -> str:
         row, place = int(bad.argmax()), self._places[name]

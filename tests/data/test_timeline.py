@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from rcsim.data import timeline, units
+from rcsim.data import roles, timeline
 
 N = np.arange(200.0)
 RANDOM = np.random.default_rng(0)
@@ -134,4 +134,4 @@ def test_stamps_that_are_only_rounded_are_one_series(count):
     ],
 )
 def test_prefixes_of_one_unit_convert(given, wanted, expected):
-    assert units.factor(given, wanted) == (expected and pytest.approx(expected))
+    assert roles.unit_factor(given, wanted) == (expected and pytest.approx(expected))
