@@ -9,7 +9,6 @@ import pandas as pd
 
 from rcsim import progress
 from rcsim.data import roles, timeline
-from rcsim.data import roles as units
 from rcsim.network import Array
 
 
@@ -37,7 +36,7 @@ def units_in(X: Any, names: Collection[str] | None, known: Mapping[str, str], la
         given = {str(name): unit for name, unit in given.items()} if isinstance(given, Mapping) else {}
         for name in (name for name in names or () if given.get(name) and isinstance(given[name], str)):
             unit, wanted = given[name], found.setdefault(name, given[name])
-            if unit != wanted and (factor := units.factor(unit, wanted)) != 1:
+            if unit != wanted and (factor := roles.unit_factor(unit, wanted)) != 1:
                 advice = "Convert it" if factor is None else f"Multiply it by {factor:g}"
                 raise ValueError(
                     f"{label} has column {name!r} in {unit}, but the model has it in {wanted}. {advice}, and set "
