@@ -8,7 +8,8 @@ demo: $(VENV)/.base
 	$(BIN)/rcsim demo
 	@echo "To have rcsim on your path: . $(BIN)/activate"
 
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# With bytecode, the workers and the tests' own processes do not each compile the sources.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test: $(VENV)/.test
 	$(PYTEST) -m "not slow"

@@ -1,8 +1,10 @@
 import gc
 import os
+import re
 import subprocess
 import sys
 import textwrap
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,28 @@ from tests.toolchains import needs
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("needs"):
         needs(*mark.args)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test marked `matrix`, a few cases have each value of each parameter between them, and the rest are slow."""
+    matrices = defaultdict(dict)
+    for item in items:
+        if item.get_closest_marker("matrix"):
+            matrices[item.function][item] = values_of(item)
+    for left in matrices.values():
+        uses = Counter(dict.fromkeys(set().union(*left.values()), 0))
+        while 0 in uses.values():
+            uses.update(left.pop(min(left, key=lambda item: sorted(uses[value] for value in left[item]))))
+        for item in left:
+            item.add_marker("slow")
+
+
+def values_of(item):
+    """One for each `parametrize`, whose names vary together, and one for each fixture with parameters."""
+    values = {name: repr(value) for name, value in item.callspec.params.items()}
+    lists = [re.findall(r"\w+", str(mark.args[0])) for mark in item.iter_markers("parametrize")]
+    return {tuple((name, values.pop(name)) for name in names) for names in lists} | set(values.items())
 
 
 def pytest_collection_finish():

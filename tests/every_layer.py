@@ -21,6 +21,7 @@ from rcsim import (
     Stack,
     Taps,
 )
+from tests.marks import slow_unless
 
 FED_BACK = ESN(30, feedback_scaling=0.05, spectral_radius=0.6)
 DELAY_LINE = DelayLine(21, nonlinearity="mackey-glass", spacing=0.2, shift=0, feedback_gain=0.5, mask="binary")
@@ -83,10 +84,6 @@ FLOATS_ONLY = [
 
 def name_of(layer):
     return "".join(repr(layer).split())
-
-
-def slow_unless(is_quick):
-    return () if is_quick else pytest.mark.slow
 
 
 def cases(layers):

@@ -69,6 +69,7 @@ def test_integer_graphs_are_exact(fixed, target, tmp_path):
 @pytest.mark.parametrize("target", RUNTIMES)
 @pytest.mark.parametrize("overflow", ["saturate", "wrap"])
 @pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.matrix
 def test_a_deep_integer_graph_of_one_channel_is_exact_in_every_mode(rounding, overflow, target, tmp_path):
     deep = [rcsim.ESN(8, leak=0.4), rcsim.DelayLine(5, spacing=0.5, substeps=1), rcsim.RandomLayer(1), rcsim.NVAR(1)]
     precision = rcsim.Fixed(18, rounding=rounding, overflow=overflow)

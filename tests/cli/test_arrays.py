@@ -11,6 +11,7 @@ from scipy.io import savemat
 import rcsim
 from rcsim.data import stored
 from tests.array_files import save_mat73
+from tests.marks import slow
 
 SMALL = "--units 20 --set precision=float64"
 
@@ -52,7 +53,7 @@ def numbers(report):
         f"--target 1 --model rvfl {SMALL}",
         "--target 1 --input 0 --units 20 --bits 14",
         f"--target 3 --input 0 --classify {SMALL}",
-        f"--target 3 --classify --model rvfl {SMALL}",
+        *slow(f"--target 3 --classify --model rvfl {SMALL}"),
         f"--target 3 --classify --pool mean --window 40 --hop 15 {SMALL}",
     ],
 )
@@ -155,15 +156,17 @@ def test_train_on_a_cluster(rcsim_, data, client):
 @pytest.mark.parametrize("name", ["run.npz", "run.mat", "v73.mat", "run.h5"])
 def test_every_command_reads_named_variables_as_it_reads_the_csv_file(name, rcsim_, narma):
     u, y = (np.ravel(each)[:600] for each in narma)
-    columns = {"t": np.arange(600) / 4, "u": u, "y": y}
-    pd.DataFrame(columns).to_csv("run.csv", index=False)
-    np.savez("run.npz", **columns), savemat("run.mat", columns), save_mat73("v73.mat", columns)
-    with h5py.File("run.h5", "w") as file:
-        file.update(columns)
+    for at, start in (("", 0), ("later-", 600)):
+        columns = {"t": np.arange(start, start + 600) / 4, "u": u, "y": y}
+        pd.DataFrame(columns).to_csv(f"{at}run.csv", index=False)
+        np.savez(f"{at}run.npz", **columns), savemat(f"{at}run.mat", columns), save_mat73(f"{at}v73.mat", columns)
+        with h5py.File(f"{at}run.h5", "w") as file:
+            file.update(columns)
 
     def run(name):
         said = [rcsim_.json(f"train {name} --target y --horizon 1 --input u --input y {SMALL} -o model.h5")]
-        said += [rcsim_(f"predict model.h5 {name} {more}").stdout for more in ("", f"--forecast 3 --future {name}")]
+        for more in ("", f"--forecast 3 --future later-{name}"):
+            said.append(rcsim_(f"predict model.h5 {name} {more}").stdout)
         said.append(rcsim_.json(f"score model.h5 {name}"))
         said.append(rcsim_.json(f"measure {name} --input u --max-delay 3 --max-degree 1"))
         return [*said, rcsim_.json(f"verify model.h5 {name} --device simulator")["steps"]]

@@ -5,6 +5,7 @@ import pytest
 
 import rcsim
 from rcsim import Fixed, Format
+from tests.marks import slow
 
 SERIES = "series.csv --target y --units 30"
 
@@ -41,7 +42,7 @@ def test_tuning_helps_short_words(rcsim_):
 
 
 @pytest.mark.parametrize(
-    "data", [SERIES, "tones.csv --target pitch --sequence take --classify --pool mean --window 20 --units 20"]
+    "data", [SERIES, *slow("tones.csv --target pitch --sequence take --classify --pool mean --window 20 --units 20")]
 )
 def test_a_study(rcsim_, blank_figures, data):
     options = "--bits 6,12 --seeds 2 --tune 4 --set rounding=floor --csv t.csv --smallest s.h5 --max-error 0.6"

@@ -133,5 +133,5 @@ def test_ids_and_labels_stay_as_typed(rcsim_):
 def test_a_folder_is_read_in_counting_order(rcsim_):
     Path("days").mkdir()
     for day in (9, 10):
-        np.savetxt(f"days/day{day}.csv", np.sin(np.arange(10 * day)), header="v", comments="")
+        np.savetxt(f"days/day{day}.csv", np.sin(day * np.arange(10 * day)), header="v", comments="")
     assert rcsim_.json("train days --target v --horizon 1 --split last -o m.h5")["test_rows"] == 100

@@ -18,6 +18,7 @@ from rcsim.devices import DeviceError
 from rcsim.devices.bench import virtual, virtual_instruments
 from rcsim.devices.bench.waveforms import Plan
 from rcsim.devices.connecting import default_settings
+from tests.marks import slow
 
 pytestmark = pytest.mark.filterwarnings("error::rcsim.bench.BenchWarning")
 
@@ -36,7 +37,7 @@ def simulated(u, mask, **node):
     return Regressor(layer, scale=False, precision="float64").fit(u, u).transform(u)
 
 
-@pytest.mark.parametrize("settings", [{}, CLEAN, CLEAN | {"spacing": 1.0}], ids=["noisy", "clean", "slow"])
+@pytest.mark.parametrize("settings", [{}, *slow(CLEAN, CLEAN | {"spacing": 1.0})], ids=["noisy", "clean", "slow"])
 def test_latency_and_clock_error_cost_less_than_a_tenth(settings, narma):
     with devices.connect("virtual-bench", **settings | PERFECT) as perfect:
         best = error_on(perfect, *narma)
@@ -51,7 +52,7 @@ def test_latency_and_clock_error_cost_less_than_a_tenth(settings, narma):
         {"spacing": 4.0},
         {"spacing": 0.2, "shift": 0, "ppm": -800},
         {"spacing": 30.0, "nodes": 7, "scope_samples": 17.3, "window": [0.7, 0.8]},
-        {"spacing": 1.0, "nodes": 600, "history": 30, "hold": 3, "node_time": 2e-8},
+        *slow({"spacing": 1.0, "nodes": 600, "history": 30, "hold": 3, "node_time": 2e-8}),
     ],
     ids=str,
 )
@@ -118,11 +119,16 @@ def test_a_capture_that_cannot_be_aligned_says_why(change, message, played):
         bench.states(volts, played[0], rate=rate)
 
 
-@pytest.mark.parametrize("ppm", [-3000, -1200, -950, 950, 1100, 1200, 1500, 5000])
-def test_clocks_too_far_apart_give_the_right_states_or_none(ppm):
+@pytest.fixture(scope="module")
+def played_long():
     waveform, u = bench.waveform(np.tile(U, 3), nodes=30), np.tile(U, 3)
     with devices.connect("virtual-bench", nodes=30, block=2000) as device:
-        capture, expected = device.capture(waveform), device.run(u)
+        return waveform, device.capture(waveform), device.run(u)
+
+
+@pytest.mark.parametrize("ppm", [-3000, -1200, -950, 950, 1100, 1200, 1500, 5000])
+def test_clocks_too_far_apart_give_the_right_states_or_none(ppm, played_long):
+    waveform, capture, expected = played_long
     rate = capture.rate * (1 + 1e-4) / (1 + ppm * 1e-6)
     if abs(ppm) < 1000:
         assert_allclose(bench.states(capture.volts, waveform, rate=rate), expected, atol=0.02)
@@ -269,12 +275,12 @@ def test_drift_is_noticed_and_can_be_undone(narma):
 
 
 def test_a_slow_loops_echo_in_the_second_marker_is_not_taken_for_drift():
-    slow, states = {"feedback_gain": 0.99, "phase": 0, "input_gain": 0.3, "nodes": 20, "history": 30}, []
-    with devices.connect("virtual-bench", **slow) as device:
+    loop, states = {"feedback_gain": 0.99, "phase": 0, "input_gain": 0.3, "nodes": 20, "history": 30}, []
+    with devices.connect("virtual-bench", **loop) as device:
         states.append(device.run(U + 0.4))
         with pytest.raises(devices.DeviceError, match="not settled after 30 steps"):
             device.run(U + 0.4)
-    with devices.connect("virtual-bench", **slow, recalibrate=False) as device, pytest.warns(bench.BenchWarning):
+    with devices.connect("virtual-bench", **loop, recalibrate=False) as device, pytest.warns(bench.BenchWarning):
         states.append(device.run(U + 0.4))
     assert rcsim.metrics.nrmse(*states) < 0.01
 

@@ -9,6 +9,7 @@ import rcsim
 from rcsim import devices
 from rcsim.devices import DeviceError
 from tests.devices.boards import Board, Noise, compiled, written
+from tests.marks import slow
 
 pytestmark = [pytest.mark.needs("gcc"), pytest.mark.filterwarnings("ignore::rcsim.devices.ReplayWarning")]
 
@@ -38,7 +39,7 @@ def after(count, event):
     return cable
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *slow(1, 2)])
 def test_a_noisy_link_changes_nothing(seed, model, program, narma):
     other = model.refit(narma[0], np.roll(narma[1], 1))
     with (

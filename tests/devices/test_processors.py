@@ -35,6 +35,7 @@ def trained(layer, narma, precision=None):
 
 @pytest.mark.parametrize("profile", PROCESSORS)
 @pytest.mark.parametrize("layer", [ESN(50), DelayLine(30, spacing=0.5, substeps=2), RandomLayer(50)], ids=repr)
+@pytest.mark.matrix
 def test_5000_steps_are_exact(layer, profile, narma):
     model = trained(layer, narma)
     with devices.connect(profile, model) as device:

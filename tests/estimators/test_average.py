@@ -9,7 +9,7 @@ from rcsim import ESN, Classifier, Fixed, Identity, Regressor, Ridge
 from rcsim.estimators import average
 from rcsim.layers import Liquid
 from rcsim.readouts import RLS
-from tests.every_layer import EVERY_LAYER
+from tests.every_layer import EVERY_LAYER, cases
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_it_saves_exports_and_quantizes(members, data, tmp_path):
     assert clone(model).fit(X, y).coef_.shape == model.coef_.shape
 
 
-@pytest.mark.parametrize("layer", [*EVERY_LAYER, Liquid((3, 3, 3))], ids=repr)
+@pytest.mark.parametrize("layer", [*cases(EVERY_LAYER), Liquid((3, 3, 3))], ids=repr)
 def test_any_layer_can_be_a_member_under_another_scaling(layer, data):
     X, y = data[0][:400] - [0, 2.5], data[1][:400]
     models = [

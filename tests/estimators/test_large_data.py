@@ -64,6 +64,7 @@ REGRESSORS = {
 @pytest.mark.parametrize("form", ["one", "stack", "list"])
 @pytest.mark.filterwarnings("ignore:Fixed-point overflow")
 @pytest.mark.parametrize("name", REGRESSORS)
+@pytest.mark.matrix
 def test_a_regressor_reads_blocks_and_equals_the_one_in_memory(name, form, monkeypatch):
     monkeypatch.setattr("rcsim.estimators.feedback._TRIAL_STEPS", 500)
     X, y = shaped(form, *series())
@@ -83,6 +84,7 @@ def test_a_regressor_reads_blocks_and_equals_the_one_in_memory(name, form, monke
 @pytest.mark.parametrize(
     ("form", "pool"), [("one", None), ("list", None), ("stack", None), ("stack", "mean"), ("stack", "last")]
 )
+@pytest.mark.matrix
 def test_a_classifier_reads_blocks_and_equals_the_one_in_memory(form, pool, precision):
     X, y = series()
     X, y = shaped(form, X, np.array(["low", "middle", "high"])[np.digitize(y, np.quantile(y, [0.3, 0.6]))])

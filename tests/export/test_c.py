@@ -10,6 +10,7 @@ import rcsim
 from rcsim import ESN, Fixed, devices
 from rcsim.files import assets
 from tests import toolchains
+from tests.marks import slow
 
 pytestmark = pytest.mark.needs("cc", "gcc")
 
@@ -70,6 +71,7 @@ def test_fast_math_changes_nothing_that_counts_and_hides_no_nan(compiler, narma,
 
 @pytest.mark.needs("arm-none-eabi-gcc")
 @pytest.mark.parametrize("processor", ["cortex-m0", "cortex-m4"])
+@pytest.mark.matrix
 def test_it_links_for_a_microcontroller_without_a_library(model, processor, tmp_path):
     report = model.export(tmp_path, "c", name="m")
     flags = [f"-mcpu={processor}", "-mthumb", "-O2", "-ffreestanding", "-nostdlib", "-Wl,--entry=m_step"]
@@ -79,7 +81,7 @@ def test_it_links_for_a_microcontroller_without_a_library(model, processor, tmp_
     assert int(sections["rodata"]) == pytest.approx(report.constants, rel=0.25)
 
 
-@pytest.mark.parametrize("precision", ["float32", Fixed(16, table_size=256)], ids=str)
+@pytest.mark.parametrize("precision", [Fixed(16, table_size=256), *slow("float32")], ids=str)
 def test_sparse_reservoirs_stay_sparse(precision, narma, tmp_path):
     def report(**settings):
         model = rcsim.Regressor(ESN(300, **settings), precision=precision, random_state=0)
@@ -166,12 +168,13 @@ def classes_from_c(model, sequences, folder):
 
 @pytest.mark.parametrize("precision", ["float32", Fixed(12), Fixed(3)], ids=str)
 @pytest.mark.parametrize(("pool", "washout"), [("mean", 0), ("mean", 5), ("last", 0)])
+@pytest.mark.matrix
 def test_the_class_of_a_sequence_even_where_scores_tie(precision, pool, washout, tones, tmp_path):
     model = rcsim.Classifier(ESN(20, input_scaling=1), pool=pool, washout=washout, precision=precision, random_state=0)
     assert_array_equal(classes_from_c(model.fit(*tones), tones[0], tmp_path), model.predict(tones[0]))
 
 
-@pytest.mark.parametrize("precision", ["float32", Fixed(16)], ids=str)
+@pytest.mark.parametrize("precision", [Fixed(16), *slow("float32")], ids=str)
 def test_every_japanese_vowel_gets_the_simulators_label_from_c_and_onnx(precision, vowels, tmp_path):
     (X, y), (test, truth) = vowels
     model = rcsim.Classifier(ESN(100, leak=0.3), pool="mean", precision=precision, random_state=0).fit(X, y)

@@ -7,6 +7,7 @@ from onnx.numpy_helper import to_array
 import rcsim
 from rcsim import ESN, devices
 from rcsim.metrics import nmse
+from tests.marks import slow
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +16,7 @@ def small():
     return rcsim.Regressor(ESN(64), horizon=1, random_state=0).fit(z, z), z
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *slow(1, 2)])
 def test_the_laser_in_onnx_runtime(seed, laser, tmp_path):
     train = laser[:8074]
     model = rcsim.Regressor(ESN(200), horizon=1, random_state=seed).fit(train, train)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import rcsim
 from rcsim import ESN, DelayLine, Regressor, Ridge
 from rcsim.estimators import deployment
+from tests.marks import slow
 
 
 def shapes(values):
@@ -41,7 +42,7 @@ def test_the_signature_and_metadata(to, rows, narma, tmp_path):
     assert (report.size, report.steps) == ((tmp_path / "m.onnx").stat().st_size, 1000)
 
 
-@pytest.mark.parametrize("layer", [ESN(), DelayLine(), ESN(500)], ids=repr)
+@pytest.mark.parametrize("layer", [ESN(), DelayLine(), *slow(ESN(500))], ids=repr)
 def test_a_default_model_does_not_drift_over_10000_raw_steps(layer, tmp_path):
     u, y = rcsim.datasets.narma(10_000, random_state=1)
     u, y = 300 + 100 * u, 5 * y - 40

@@ -58,6 +58,7 @@ def test_zeros_are_the_start(to, tmp_path):
 
 @pytest.mark.parametrize(("to", "runtime"), [case("onnx-int8"), case("tflite", "litert")])
 @pytest.mark.parametrize("layer", [ESN(30, input_scaling=0.5), DEEP], ids=["esn", "deep"])
+@pytest.mark.matrix
 def test_in_int8_zeros_are_as_good_as_a_long_run_on_the_mean(layer, to, runtime, tmp_path):
     model, errors = trained(layer), []
     for start in (model.network_.start, None):
@@ -77,6 +78,7 @@ def test_an_int8_state_that_passes_through_zeros_is_not_taken_for_the_start(tmp_
 @pytest.mark.parametrize(("to", "runtime"), FLOAT_GRAPHS)
 @pytest.mark.parametrize("fill", [None, "previous"])
 @pytest.mark.parametrize("layer", [ESN(12, input_scaling=0.5), Identity()], ids=["esn", "stateless"])
+@pytest.mark.matrix
 def test_a_bad_sample_is_skipped_or_filled(layer, fill, to, runtime, tmp_path):
     path, rows = trained(layer, fill).export(tmp_path / "m.onnx", to, (U, Y)).path, U[:30].copy()
     # The last is finite, but overflows as it is scaled.

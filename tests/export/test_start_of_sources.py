@@ -11,11 +11,12 @@ from rcsim.files import install
 from tests import toolchains
 from tests.devices.boards import Board, compiled, written
 from tests.export.models import REMEMBERING, U, released, started, trained
+from tests.marks import slow
 
 pytestmark = [pytest.mark.needs("cc", "gcc"), pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning")]
 
 
-@pytest.fixture(scope="module", params=["float32", Fixed(8), Fixed(16)], ids=str)
+@pytest.fixture(scope="module", params=["float32", Fixed(16), *slow(Fixed(8))], ids=str)
 def model(request):
     return started(trained(REMEMBERING, request.param))
 
@@ -50,7 +51,7 @@ def test_a_boards_state_counts_from_there(model, tmp_path):
 
 
 @pytest.mark.needs("iverilog", "verilator")
-@pytest.mark.parametrize(("bits", "multipliers"), [(8, 1), (16, 3), (32, 2)])
+@pytest.mark.parametrize(("bits", "multipliers"), [(16, 3), *slow((8, 1), (32, 2))])
 def test_verilog_begins_there_in_as_many_cycles(bits, multipliers, tmp_path):
     model = trained(REMEMBERING, Fixed(bits))
     plain, begun = (

@@ -46,6 +46,7 @@ def models():
 @pytest.mark.parametrize("overflow", OVERFLOWS)
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 @pytest.mark.parametrize("which", [0, 3, 4])
+@pytest.mark.matrix
 def test_a_whole_run_in_every_mode(models, which, rounding, overflow):
     model, u = narrow_model(models[which], rounding, overflow), with_extremes(U[:150])
     assert sum(count > 0 for count in model.trace(u).overflows.values()) >= 3
@@ -113,9 +114,13 @@ def test_c_and_verilog_in_every_mode(models, rounding, overflow):
         assert_sources_are_exact(narrow_model(models[which], rounding, overflow), with_extremes(U[:100]))
 
 
-@settings(SEEDED, max_examples=120)
-@given(fixed=ARITHMETIC, which=st.integers(0, len(LAYERS) - 1), is_refitted=st.booleans())
-def test_any_formats_are_exact_or_refused_with_a_way_out(models, fixed, which, is_refitted):
+@pytest.mark.parametrize("examples", [30, pytest.param(120, marks=pytest.mark.slow)])
+def test_any_formats_are_exact_or_refused_with_a_way_out(models, examples):
+    drawn = given(fixed=ARITHMETIC, which=st.integers(0, len(LAYERS) - 1), is_refitted=st.booleans())
+    settings(SEEDED, max_examples=examples)(drawn(assert_exact_or_refused))(models)
+
+
+def assert_exact_or_refused(models, fixed, which, is_refitted):
     try:
         model = models[which].quantize(fixed, U, Y if is_refitted else None)
     except ValueError as error:
@@ -144,6 +149,7 @@ def test_inputs_on_and_beside_ties_and_limits(rounding, overflow):
 @pytest.mark.needs("cc")
 @pytest.mark.parametrize("overflow", OVERFLOWS)
 @pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.matrix
 def test_c_encodes_ties_and_limits_as_the_simulator_does(rounding, overflow, tmp_path):
     fixed = Fixed(16, inputs=Format(5, 2, rounding=rounding, overflow=overflow))
     model = rcsim.Regressor(rcsim.Identity(), scale=False, precision=fixed).fit(*[np.linspace(-4, 3.75, 32)] * 2)
@@ -156,6 +162,7 @@ def test_c_encodes_ties_and_limits_as_the_simulator_does(rounding, overflow, tmp
 @pytest.mark.parametrize("overflow", OVERFLOWS)
 @pytest.mark.parametrize("word", [2, 8, 16, 24])
 @pytest.mark.parametrize("check", EVERY_CHECK)
+@pytest.mark.matrix
 def test_the_most_negative_code_negated_and_squared_with_a_shift_of_zero(word, overflow, check):
     unit = Format(word, word - 1)
     layer = ESN(2, activation="identity", weights=-np.eye(2), input_weights=[[-1.0], [0.0]], bias=[0, -1.0])
@@ -193,6 +200,7 @@ def test_a_thousand_dense_units_at_their_worst_case(bits):
 
 @pytest.mark.needs("cc", "verilator")
 @pytest.mark.parametrize("to", ["c", "verilog"])
+@pytest.mark.slow
 def test_a_thousand_dense_units_of_16_bits_get_a_wide_accumulator(to, tmp_path):
     layer = ESN(1000, weights=np.full((1000, 1000), 0.0312), input_scaling=1)
     model = rcsim.Regressor(layer, rcsim.Ridge(1.0), washout=0, precision=Fixed(16), random_state=0).fit(U[:50], Y[:50])

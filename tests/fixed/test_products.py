@@ -20,6 +20,7 @@ from tests.bit_true import (
     assert_sources_are_exact,
     with_extremes,
 )
+from tests.marks import slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning")
 
@@ -68,8 +69,11 @@ def test_overflows_are_counted_and_named():
         model.predict([[3, -1]])
 
 
+MODES = list(zip(ROUNDINGS, ["saturate", "wrap"] * 3, strict=False))
+
+
 @pytest.mark.needs("gcc", "iverilog", "verilator")
-@pytest.mark.parametrize(("rounding", "overflow"), list(zip(ROUNDINGS, ["saturate", "wrap"] * 3, strict=False)))
+@pytest.mark.parametrize(("rounding", "overflow"), [*MODES[:2], *slow(*MODES[2:])])
 def test_every_back_end_rounds_and_overflows_alike(rounding, overflow):
     fixed = Fixed(6, states=Format(5, 2), rounding=rounding, overflow=overflow, centre=True)
     model, u = Regressor(NVAR(2, order=3), scale=False, precision=fixed).fit(U + 0.7, Y), with_extremes(U[:60])

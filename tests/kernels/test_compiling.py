@@ -44,8 +44,8 @@ def copy(tmp_path):
 
 
 def test_a_second_process_compiles_nothing(python):
-    python(WORK, PYTHONPATH=PATH)
-    assert python(WORK, PYTHONPATH=PATH).split() == ["0"]
+    # If other tests have compiled the kernels, the first process here is already a second one.
+    assert any(python(WORK, PYTHONPATH=PATH).split() == ["0"] for _ in range(2))
 
 
 @pytest.mark.slow

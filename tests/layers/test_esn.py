@@ -7,6 +7,7 @@ import rcsim
 from rcsim import ESN
 from rcsim.layers.spectrum import spectral_radius
 from tests import reference
+from tests.marks import slow
 
 
 def drawn(layer, seed=0, channels=1):
@@ -18,7 +19,7 @@ def radius(stage):
     return np.abs(np.linalg.eigvals(stage.weights.toarray())).max()
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(5), *slow(*range(5, 30))])
 def test_the_spectral_radius_for_every_seed(seed):
     for layer in (ESN(300), ESN(300, topology="small-world"), ESN(200, density=0.006), ESN(3, density=0.1)):
         assert radius(drawn(layer, seed)) == pytest.approx(0.9, abs=1e-6)

@@ -52,6 +52,7 @@ def test_it_loads_with_its_parameters_and_can_be_refitted(case, tmp_path):
 
 
 @pytest.mark.parametrize("to", ["onnx", "onnx-int8"])
+@pytest.mark.matrix
 def test_it_exports(case, to, tmp_path):
     model, u, y = case
     assert model.export(tmp_path / "model.onnx", to, (u, y)).passed

@@ -1,0 +1,12 @@
+"""Dividing the cases of one test between make test and make slow."""
+
+import pytest
+
+
+def slow_unless(is_quick):
+    return () if is_quick else pytest.mark.slow
+
+
+def slow(*cases):
+    """The cases as slow parameters. A tuple holds the values of several names."""
+    return [pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.slow) for case in cases]
