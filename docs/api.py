@@ -23,7 +23,7 @@ from rcsim.component import Component
 
 PAGE = Path(__file__).with_suffix(".md")
 # What the packages need of each other's objects, and users do not.
-INTERNAL = {"direct_", "learner_", "probe_", "seen_", "first_rows_", "measured_", "is_rms", "verdict", "longest"}
+INTERNAL = {"plan", "probe_", "trained_", "is_rms", "verdict", "longest"}
 INTERNAL |= {"of", "levels", "first_node", "second_marker", "owning", "require_runnable"}
 _SCIKIT = {name for kind in (BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin) for name in dir(kind)}
 

@@ -2,9 +2,9 @@
 
 from . import analysis as analysis, bench as bench, datasets as datasets, devices as devices, metrics as metrics
 from .estimators import Classifier as Classifier, Regressor as Regressor, average as average, load as load
-from .estimators.export_report import ExportError as ExportError
-from .estimators.overflows import OverflowWarning as OverflowWarning
-from .estimators.reservoirpy_import import from_reservoirpy as from_reservoirpy
+from .deploy.report import ExportError as ExportError
+from .trained.running import OverflowWarning as OverflowWarning
+from .interop.reservoirpy import from_reservoirpy as from_reservoirpy
 from .fixed import Fixed as Fixed
 from .layers import (
     ESN as ESN,
@@ -38,9 +38,9 @@ from .readouts import (
     Ridge as Ridge,
 )
 from .simulate import options as options
-from .studies.search import tune as tune
-from .studies.sweeps import sweep as sweep
-from .studies.word_lengths import word_length_study as word_length_study
+from .studies.tuning.search import tune as tune
+from .studies.tuning.sweeps import sweep as sweep
+from .studies.precision.word_lengths import word_length_study as word_length_study
 from .tables.reading import read_table as read_table
 
 __version__: str

@@ -34,7 +34,7 @@ class Component:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """With `deep`, also the parameters of parameters, such as `layer__leak`."""
-        found = {}
+        found: dict[str, Any] = {}
         for name in self._defaults():
             value = getattr(self, name)
             if deep and _has_parameters(value):

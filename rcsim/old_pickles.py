@@ -10,6 +10,10 @@ from typing import Any
 # For each module that is gone, the one that has its classes now. None stands for classes that are gone too: their
 # fields then arrive in a `SimpleNamespace`, from which the object that held them takes what it needs.
 MOVED: dict[str, str | None] = {
+    "rcsim.data.recordings": None,
+    "rcsim.estimators.bases": "rcsim.training.bases",
+    "rcsim.estimators.tracking": "rcsim.estimators.streams",
+    "rcsim.estimators.training": None,
     "rcsim.layers.autoencoder": "rcsim.layers.feedforward",
     "rcsim.layers.chi_squared": "rcsim.layers.feature_maps",
     "rcsim.layers.convolution": "rcsim.layers.feedforward",
@@ -19,6 +23,11 @@ MOVED: dict[str, str | None] = {
     "rcsim.network.maps": "rcsim.network.stages",
     "rcsim.network.scope": "rcsim.network.stages",
     "rcsim.network.spiking": "rcsim.network.stages",
+    "rcsim.studies.holdout": None,
+    "rcsim.studies.splits": None,
+    "rcsim.studies.tasks": None,
+    "rcsim.studies.twin": "rcsim.bench.twin",
+    "rcsim.studies.word_length_results": "rcsim.studies.precision.results",
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import rcsim
+from rcsim.cli import specs
 from rcsim.devices import connecting
 from rcsim.devices.bench import commands, virtual
 from rcsim.devices.bench.waveforms import Plan
@@ -15,7 +16,6 @@ from rcsim.export.int8 import vela
 from rcsim.files import assets
 from rcsim.layers import LAYERS
 from rcsim.readouts import READOUTS
-from rcsim.studies import specs
 from rcsim.toolchains import MissingToolchain
 from tests import mutations
 

@@ -8,7 +8,7 @@ import pytest
 
 import rcsim
 from rcsim import progress
-from rcsim.studies.fits import side_by_side
+from rcsim.studies.evaluation.fits import side_by_side
 
 
 def test_no_module_swaps_the_filters_of_the_process():

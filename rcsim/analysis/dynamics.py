@@ -9,15 +9,16 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import scipy
 
 from rcsim import checks, progress
 from rcsim.analysis.states import first_row, matrix
-from rcsim.data.sequences import as_inputs
-from rcsim.network import AnyNetwork, Array, Network, Recurrent, Signature, Spiking, Taps, without_bench
+from rcsim.data.sequences import as_inputs, as_sequences
+from rcsim.network import AnyNetwork, Array, Network, Recurrent, Spiking, Taps, without_bench
+from rcsim.trained.record import Trained, record_of
 
 _FEWEST_STEPS = 20
 _COLD_STARTS = 4
@@ -33,29 +34,16 @@ class NotApplicable(ValueError):
     """The measure is not defined for this model, or cannot be taken on this input."""
 
 
-class Model(Protocol):
-    """A fitted estimator."""
-
-    network_: AnyNetwork
-    signature_: Signature
-    probe_: Array
-
-    def transform(self, X: Any) -> Any: ...
-
-
-def simulated(model: Model) -> AnyNetwork:
-    if not hasattr(model, "network_"):
-        found = "not fitted yet: call fit first" if hasattr(model, "fit") else f"a {type(model).__name__}"
-        raise ValueError(f"The model must be a fitted Regressor or Classifier, but it is {found}.")
-    if model.network_.externals:
+def simulated(model: Any) -> AnyNetwork:
+    if (network := record_of(model).network).externals:
         raise NotApplicable(
             "The reservoir is hardware, whose weights and state cannot be read or set. "
             "state_entropy and the capacities take its measured states."
         )
-    return model.network_
+    return network
 
 
-def dynamical(model: Model) -> Network:
+def dynamical(model: Any) -> Network:
     """The network, without the bench around a delay line, if it has a state of real numbers."""
     network = without_bench(simulated(model))
     if not network.state_size:
@@ -67,16 +55,17 @@ def dynamical(model: Model) -> Network:
     return network
 
 
-def drive(model: Model, X: Any) -> Array:
+def drive(model: Any, X: Any) -> Array:
     """The raw inputs, by default the model's generated ones. Several sequences are joined end to end."""
-    return as_inputs(model.probe_ if X is None else X, model.network_.inputs, model.signature_).values
+    model = record_of(model)
+    return as_inputs(model.probe if X is None else X, model.network.inputs, model.signature).values
 
 
-def forgetting_time(model: Model, X: Any = None, *, threshold: float = 1e-3) -> int | None:
+def forgetting_time(model: Any, X: Any = None, *, threshold: float = 1e-3) -> int | None:
     """The steps until a fresh start has caught up with a run that began earlier: the washout needed.
 
     It has caught up once their distance stays below `threshold` times what it was. This is the longest of four such
-    starts in the first fifth of `X`, by default `model.probe_`, and None if one has not caught up by the end.
+    starts in the first fifth of `X`, by default generated inputs, and None if one has not caught up by the end.
     """
     network, threshold = dynamical(model), checks.number("threshold", threshold, 1e-12, 0.9)
     inputs = _enough(drive(model, X), 0)
@@ -93,8 +82,8 @@ def forgetting_time(model: Model, X: Any = None, *, threshold: float = 1e-3) -> 
     return max(times)
 
 
-def lyapunov_exponent(model: Model, X: Any = None, *, washout: int | str = "auto") -> float:
-    """The mean of log(growth a step) of a tiny difference in the driven reservoir's state, under `X` or `model.probe_`.
+def lyapunov_exponent(model: Any, X: Any = None, *, washout: int | str = "auto") -> float:
+    """The mean of log(growth a step) of a tiny difference in the reservoir's state, under `X` or generated inputs.
 
     Above 0 the reservoir is chaotic under this input, and does not forget its start. This is not the exponent of the
     data, nor that of a `forecast`, which feeds the outputs back: a good forecaster of chaos has one below 0.
@@ -221,14 +210,14 @@ def _require_smooth(network: Network) -> None:
 def state_entropy(source: Any, X: Any = None, *, kernel: float = 0.3, washout: int | str = "auto") -> float:
     """The mean over the steps of Renyi's quadratic entropy of the units' values, -log(mean of K(x_i - x_j)), in nats.
 
-    `source` is states, (steps, units), or a fitted model, whose layer then runs over `X` or its `probe_`. K is the
+    `source` is states, (steps, units), or a fitted model, whose layer then runs over `X` or generated inputs. K is the
     normal density whose deviation is `kernel` times that of the step's values. The first `washout` steps are left
     out: by default a tenth, at most 200. The measure is that of Ozturk, Xu and Principe (2007).
     """
     kernel = checks.number("kernel", kernel, 0.01, 10)
-    if hasattr(source, "fit"):
+    if hasattr(source, "fit") or isinstance(source, Trained):
         simulated(source)
-        source = source.transform(drive(source, X))
+        source = record_of(source).states(as_sequences(drive(source, X)))
     elif X is not None:
         raise ValueError("X is the input for a model, but states were given. Leave X out.")
     states = matrix("states", source)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array, diags_array, eye_array
 
 from rcsim import checks
-from rcsim.analysis.dynamics import Model, NotApplicable, dynamical
+from rcsim.analysis.dynamics import NotApplicable, dynamical
 from rcsim.network import Array, Recurrent, Taps
 
 _STEEPEST_SLOPE = {"tanh": 1.0, "sigmoid": 0.25, "relu": 1.0, "sine": 1.0, "identity": 1.0}
@@ -36,17 +37,17 @@ class SchurTest:
     is_exact: bool
 
 
-def spectral_radius(model: Model, *, stage: int | None = None) -> float:
+def spectral_radius(model: Any, *, stage: int | None = None) -> float:
     """The largest modulus of an eigenvalue of W: in the reservoir `network_.stages[stage]`, or in any."""
     return max(_radius(each.weights) for each in _reservoirs(model, stage))
 
 
-def largest_singular_value(model: Model, *, stage: int | None = None) -> float:
+def largest_singular_value(model: Any, *, stage: int | None = None) -> float:
     """The most by which W stretches a state: in the reservoir `network_.stages[stage]`, or in any."""
     return max(_norm(each.weights) for each in _reservoirs(model, stage))
 
 
-def schur_test(model: Model, *, stage: int | None = None) -> SchurTest:
+def schur_test(model: Any, *, stage: int | None = None) -> SchurTest:
     """contraction = 1 - leak + leak L |D W D^-1|, for the steepest slope L of f and the best diagonal D found.
 
     It is below 1 where L W is diagonally Schur stable. Linear units need no diagonal D, and for them the test is
@@ -77,7 +78,7 @@ def _tested(stage: Recurrent) -> SchurTest:
     return SchurTest(contraction, contraction < 1 - leak * _MARGIN, is_linear)
 
 
-def _reservoirs(model: Model, stage: int | None) -> list[Recurrent]:
+def _reservoirs(model: Any, stage: int | None) -> list[Recurrent]:
     stages = dynamical(model).stages
     # One linear unit without a weight is only a filter, such as a delay line's high-pass.
     found = {

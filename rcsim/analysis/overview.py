@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rcsim.analysis.dynamics import Model, forgetting_time, lyapunov_exponent, state_entropy
+from rcsim.analysis.dynamics import forgetting_time, lyapunov_exponent, state_entropy
 from rcsim.analysis.echo_state import largest_singular_value, schur_test, spectral_radius
 
-MEASURES: dict[str, Callable[[Model], Any]] = {
+MEASURES: dict[str, Callable[[Any], Any]] = {
     "spectral_radius": spectral_radius,
     "largest_singular_value": largest_singular_value,
     "schur_test": schur_test,
@@ -27,8 +27,8 @@ class Overview:
     reasons: dict[str, str]
 
 
-def overview(model: Model) -> Overview:
-    """Under `model.probe_`."""
+def overview(model: Any) -> Overview:
+    """Under generated inputs."""
     found = Overview({}, {})
     for name, measure in MEASURES.items():
         try:

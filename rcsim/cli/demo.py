@@ -21,7 +21,7 @@ def demo(
     """Train, save, export and check reservoirs, one of them in fixed point. Needs no file."""
     import rcsim
     from rcsim.cli.working import working
-    from rcsim.studies import holdout, scoring, splits
+    from rcsim.studies.evaluation import holdout, splits
     from rcsim.tables.collecting import collect
     from rcsim.tables.sources import read_sources
     from rcsim.tables.writing import save_csv
@@ -46,8 +46,8 @@ def demo(
     for name, title, layer, precision in models:
         saved, graph = output / f"{name}.h5", output / f"{name}.onnx"
         with working(f"Training and exporting the {title}"):
-            model = scoring.fit(rcsim.Regressor(layer, precision=precision, random_state=0), parts.train)
-            outcome = holdout.examine(model, parts, is_series=True)
+            model = rcsim.Regressor(layer, precision=precision, random_state=0).fit(parts.train, None)
+            outcome = holdout.examine(model.trained_, model.plan(), parts, is_series=True)
             model.save(saved, force=force)
             check = rcsim.load(saved).export(graph, data=data.inputs.values, force=force)
         scores[title] = outcome.scores

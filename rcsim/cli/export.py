@@ -1,17 +1,15 @@
 """rcsim export"""
 
-from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from rcsim.cli import options, terminal
 
 if TYPE_CHECKING:
-    from rcsim.data.recordings import Recordings
-    from rcsim.estimators import Estimator
     from rcsim.tables.sources import Source
+    from rcsim.trained.record import Trained
 
 
 @options.with_reading
@@ -56,19 +54,19 @@ def export(
 ) -> None:
     """Export a model, once it has run like the simulator."""
     from rcsim.cli.reading import for_model, read, require_free
+    from rcsim.cli.specs import parse_settings
     from rcsim.cli.working import working
-    from rcsim.estimators import load
-    from rcsim.estimators.deployment import target_of
-    from rcsim.estimators.export_report import ExportError
+    from rcsim.deploy import exporting
+    from rcsim.deploy.report import ExportError
     from rcsim.export.artifact import GRAPH
-    from rcsim.studies.specs import parse_settings
     from rcsim.tables.sources import with_known_targets, with_target_arrays
+    from rcsim.trained.files import load
 
     if data is None and (target or inputs or sequence or reading.fill):
         raise ValueError("--target, --input, --sequence and --fill describe the data to check on, so they need --data.")
     model = load(model_file)
-    model = model.over_states() if model.network_.externals else model
-    kind = target_of(to)
+    model = model.over_states() if model.network.externals else model
+    kind = exporting.target_of(to)
     chosen = parse_settings(settings or [], ["tolerance", *kind.settings], f"an export to {to}")
     if not kind.is_folder:
         require_free(output, GRAPH, force, model_file, data)
@@ -78,11 +76,11 @@ def export(
             sources = read(reading, [data])
             sources, named = with_target_arrays(sources, target or ())
             if kind.is_int8 and not named:
-                sources = with_known_targets(sources, model.signature_.targets or ())
+                sources = with_known_targets(sources, model.signature.targets or ())
             targets = named or (_own_targets(model, sources) if kind.is_int8 else None)
-            probe = _arguments(model, for_model(model, sources, inputs, sequence, reading.fill, targets))
+            probe = for_model(model, sources, inputs, sequence, reading.fill, targets)
         try:
-            report = model.export(output, to, probe, force=force, **chosen)
+            report = exporting.export(model, output, to, probe, chosen.pop("tolerance", None), force, chosen)
         except ExportError as error:
             if as_json:
                 terminal.say_json(terminal.figures_of(error.verification))
@@ -93,18 +91,9 @@ def export(
         terminal.say(f"Wrote {report}")
 
 
-def _own_targets(model: "Estimator", sources: "list[Source]") -> tuple[str, ...] | None:
+def _own_targets(model: "Trained", sources: "list[Source]") -> tuple[str, ...] | None:
     """The model's targets, if the files have them. No names stand for labels from folders."""
-    names, columns = model.signature_.targets, {name.casefold() for name in sources[0].table.names}
+    names, columns = model.signature.targets, {name.casefold() for name in sources[0].table.names}
     if names is None:
-        return () if model.signature_.classes and all(source.subfolder for source in sources) else None
+        return () if model.signature.classes and all(source.subfolder for source in sources) else None
     return names if all(name.casefold() in columns for name in names) else None
-
-
-def _arguments(model: "Estimator", data: "Recordings") -> Any:
-    X = data.inputs.parts()
-    if data.targets is None:
-        return X
-    if model.signature_.pool:
-        return X, data.sequence_labels(may_be_mixed=bool(model.signature_.window))
-    return X, [data.targets[start:stop] for start, stop in pairwise(data.inputs.bounds)]

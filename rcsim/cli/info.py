@@ -9,8 +9,8 @@ from typer import Option
 from rcsim.cli import collector, options, terminal
 
 if TYPE_CHECKING:
-    from rcsim.analysis.dynamics import Model
     from rcsim.analysis.overview import Overview
+    from rcsim.trained.record import Trained
 
 # The analysis takes a few seconds at these sizes, and beyond them it has to be asked for.
 _QUICK_BYTES = 500_000
@@ -26,15 +26,16 @@ Analyse = Annotated[
 def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: options.Json = False) -> None:
     """Show what a model file holds, and how stable the model is."""
     from rcsim.component import one_line
-    from rcsim.estimators import load
-    from rcsim.estimators.parameters import encode_all
     from rcsim.fixed import bytes_by_part
     from rcsim.layers import ESN
     from rcsim.network import FEEDBACK, INPUT, IntegerNetwork
+    from rcsim.network.names import named_formats
+    from rcsim.trained.files import load
+    from rcsim.training.parameters import decoded
 
     collector.resume()
     model = load(model_file)
-    network, signature = model.network_, model.signature_
+    network, signature = model.network, model.signature
     inputs, outputs = signature.input_names(network.inputs), signature.output_names()
     sources = {INPUT: "input", FEEDBACK: "previous output"}
     reads = [[sources.get(signal, f"stage {signal - 1}") for signal in signals] for signals in network.wiring]
@@ -42,12 +43,12 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
         {"kind": type(stage).__name__, "reads": read, "width": stage.width, "state": stage.state_size}
         for stage, read in zip(network.stages, reads, strict=True)
     ]
-    formats, memory = model.formats_ if isinstance(network, IntegerNetwork) else {}, bytes_by_part(network)
+    formats, memory = named_formats(network) if isinstance(network, IntegerNetwork) else {}, bytes_by_part(network)
     found = _analysed(model, analyse, sum(memory.values()))
     if as_json:
         terminal.say_json(
             {
-                "estimator": type(model).__name__,
+                "estimator": model.task.name,
                 "inputs": inputs,
                 "outputs": outputs,
                 "horizons": signature.horizons,
@@ -55,35 +56,36 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
                 "pool": signature.pool,
                 "precision": network.precision,
                 "washout": signature.washout,
-                "alpha": model.alpha_,
-                "solver": model.solver_,
+                "alpha": model.alpha,
+                "solver": model.solver,
                 "state": network.state_size,
                 "stages": stages,
                 "bytes": memory,
                 "formats": {name: asdict(held_in) for name, held_in in formats.items()},
                 "analysis": _as_json(found, any(signature.horizons)),
-                "parameters": encode_all(model, {}),
+                "parameters": model.parameters.values,
             }
         )
         return
 
+    given = decoded(model.parameters.only("layer", "precision", "random_state"))
     rows = [
-        ["Model", type(model).__name__ + f", pool {signature.pool}" * bool(signature.pool)],
+        ["Model", model.task.name + f", pool {signature.pool}" * bool(signature.pool)],
         ["Inputs", terminal.listing(inputs)],
-        ["Classes" if signature.classes else "Outputs", terminal.listing(outputs)],
-        ["Layer", terminal.described(model.layer or ESN())],
+        [model.task.title, terminal.listing(outputs)],
+        ["Layer", terminal.described(given["layer"] or ESN())],
         ["Readout", terminal.readout_of(model)],
         ["Washout", f"{signature.washout} steps"],
-        ["State", f"{network.state_size:,} value{'s' * (network.state_size != 1)} of {one_line(model.precision)}"],
+        ["State", f"{network.state_size:,} value{'s' * (network.state_size != 1)} of {one_line(given['precision'])}"],
         [
             "Memory",
             f"{sum(memory.values()):,} bytes: {', '.join(f'{part} {size:,}' for part, size in memory.items() if size)}",
         ],
-        ["Seed", str(model.random_state)],
+        ["Seed", str(given["random_state"])],
     ]
     for index, (stage, read) in enumerate(zip(stages, reads, strict=True)):
         rows.append([f"Stage {index}", f"{stage['kind']} of width {stage['width']}, reads {', '.join(read)}"])
-    terminal.say_table(rows + _as_rows(found, len(model.probe_)))
+    terminal.say_table(rows + _as_rows(found, len(model.probe)))
     if formats:
         rows = [["Format of", "word", "fraction", "signed", "rounding", "overflow"]]
         for name, each in formats.items():
@@ -93,11 +95,11 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
         terminal.say_table(rows)
 
 
-def _analysed(model: "Model", analyse: bool | None, size: int) -> "Overview":
+def _analysed(model: "Trained", analyse: bool | None, size: int) -> "Overview":
     from rcsim.analysis.overview import MEASURES, Overview, overview
 
-    stages = sum(bool(stage.state_size) for stage in model.network_.stages)
-    if not model.network_.state_size and not analyse:
+    stages = sum(bool(stage.state_size) for stage in model.network.stages)
+    if not model.network.state_size and not analyse:
         reason = "The model has no state."
     elif analyse is None and (size > _QUICK_BYTES or stages > _QUICK_STAGES):
         reason = "Left out, since the model is large. Give --analyse."

@@ -2,7 +2,6 @@
 
 import sys
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,10 +10,10 @@ from typer import Argument, Option
 from rcsim.cli import options, terminal
 
 if TYPE_CHECKING:
-    from rcsim.data.recordings import Recordings
+    from rcsim.data.examples import Examples
     from rcsim.network import Array
-    from rcsim.studies.scoring import Model
     from rcsim.tables.sources import Source
+    from rcsim.trained.record import Trained
 
     Columns = list[tuple[str, Array]]
 
@@ -49,9 +48,9 @@ def predict(
     from rcsim.cli.reading import files_read, for_file, for_model, read
     from rcsim.cli.working import working
     from rcsim.data.stored import Address
-    from rcsim.estimators import load
     from rcsim.files import Kind, require_replaceable
     from rcsim.tables.writing import save_csv, save_npy, write_csv
+    from rcsim.trained.files import load
 
     if future is not None and forecast is None:
         raise ValueError("--future holds the inputs of a forecast, so it needs --forecast STEPS.")
@@ -73,23 +72,24 @@ def predict(
     with working("Predicting"):
         sources = read(reading, [data], loaded_for=None if forecast is None else "--forecast")
         recordings = for_model(model, sources, inputs, sequence, reading.fill, only_newest=forecast is not None)
-        sequence = sequence or model.signature_.sequence_column
+        sequence = sequence or model.signature.sequence_column
         if forecast is None:
             columns = _predictions(model, recordings, sources, sequence)
         else:
             coming = read(for_file(reading, future), [future]) if future else []
             columns = _forecast(model, recordings, sources[0].table.times(), forecast, coming, sequence, reading.fill)
 
-    if forecast is None and model.network_.start is None and model.washout_ and not model.signature_.pool:
+    washout = model.signature.washout
+    if forecast is None and model.network.start is None and washout and not model.signature.pool:
         terminal.note(
-            f"The state starts at zero, so the first {model.washout_} rows of a sequence (the washout) can be far off."
+            f"The state starts at zero, so the first {washout} rows of a sequence (the washout) can be far off."
         )
     if output is None:
         write_csv(sys.stdout, columns)
         return
     with working("Writing"):
         if array is not None:
-            columns = columns[-1 if model.signature_.classes else -model.network_.outputs :]
+            columns = columns[-len(model.signature.target_names()) * len(model.task.horizons) :]
         (save_csv if array is None else save_npy)(output, columns, force, given)
     names, rows = [name for name, _ in columns], len(columns[0][1])
     if as_json:
@@ -98,17 +98,13 @@ def predict(
         terminal.say(f"Wrote {rows:,} rows of {terminal.listing(names)} to {output}")
 
 
-def _predictions(model: "Model", data: "Recordings", sources: "list[Source]", sequence: str | None) -> "Columns":
+def _predictions(model: "Trained", data: "Examples", sources: "list[Source]", sequence: str | None) -> "Columns":
     import numpy as np
 
-    from rcsim.network.rows import made, mapped, spread
-    from rcsim.studies.scoring import predictions
+    from rcsim.network.rows import made, spread
 
-    signature, values = model.signature_, predictions(model, data)
-    if signature.classes:
-        columns = [(signature.targets[0] if signature.targets else "label", values)]
-    else:
-        columns = [(name, mapped(itemgetter((..., at)), values)) for at, name in enumerate(signature.output_names())]
+    signature, values = model.signature, model.answers(data.inputs)
+    columns = model.task.columns(values, signature)
     # A header of numbers alone would be read back as a row of data.
     columns = [(f"column {name}" if name.isdecimal() else name, values) for name, values in columns]
     if signature.pool:
@@ -128,8 +124,8 @@ def _predictions(model: "Model", data: "Recordings", sources: "list[Source]", se
 
 
 def _forecast(
-    model: "Model",
-    data: "Recordings",
+    model: "Trained",
+    data: "Examples",
     times: "Array | None",
     steps: int,
     coming: "list[Source]",
@@ -139,16 +135,13 @@ def _forecast(
     import numpy as np
 
     from rcsim.cli.reading import gather
-    from rcsim.estimators import Regressor
-    from rcsim.estimators.forecasting import closed_loop
     from rcsim.network.signature import columns_of
+    from rcsim.trained.forecasting import closed_loop, forecast
 
-    if not isinstance(model, Regressor):
-        raise ValueError("--forecast feeds predictions back as inputs, which a classifier cannot do.")
-    fed_back, channels = set(closed_loop(model.network_, model.signature_)[:, 0]), data.inputs.names or ()
+    fed_back, channels = set(closed_loop(model)[:, 0]), data.inputs.names or ()
     given = [channel for channel in range(len(channels)) if channel not in fed_back]
     others = columns_of([channels[channel] for channel in given], data.inputs.categories)
-    if not (model.signature_.inputs and model.signature_.targets):
+    if not (model.signature.inputs and model.signature.targets):
         names = [name for channel, name in enumerate(channels) if channel in fed_back]
         terminal.note(f"The model has no names, so its outputs are taken to be the inputs {terminal.listing(names)}.")
     future = None
@@ -161,7 +154,7 @@ def _forecast(
             others,
             None,
             sequence=column,
-            fill=fill or model.signature_.fill,
+            fill=fill or model.signature.fill,
             before=np.full(len(given), np.nan),
             categories=data.inputs.categories,
             units=data.inputs.units,
@@ -186,8 +179,8 @@ def _forecast(
             f"The model does not predict its inputs {terminal.listing(others)}. Give their next {steps - 1} values "
             "with --future FILE, or train with the target as the only --input."
         )
-    values = np.concatenate(model.forecast(data.inputs.parts(), steps, future)).reshape(len(data) * steps, -1)
+    values = np.concatenate(forecast(model, data.inputs, steps, future)).reshape(len(data) * steps, -1)
     columns = [("step", np.tile(np.arange(1, steps + 1), len(data)))]
     if len(data) > 1:
         columns.insert(0, (sequence or "sequence", np.repeat(data.keys, steps)))
-    return columns + list(zip(model.signature_.output_names(), values.T, strict=True))
+    return columns + list(zip(model.signature.output_names(), values.T, strict=True))

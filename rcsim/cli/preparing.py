@@ -11,19 +11,17 @@ from typing import Any
 import pandas as pd
 
 from rcsim import checks, limits
-from rcsim.cli import terminal
+from rcsim.cli import specs, terminal
 from rcsim.cli.columns import categories_in, input_names
 from rcsim.cli.options import Reading
 from rcsim.cli.reading import gather, read, require_free
 from rcsim.cli.working import working
-from rcsim.data.recordings import Recordings
+from rcsim.data.examples import Examples
 from rcsim.data.stored import Address
-from rcsim.estimators import Classifier, Regressor, unlabelled
+from rcsim.estimators import Classifier, Estimator, Regressor
 from rcsim.files import Kind, replacing_all
-from rcsim.studies import specs
-from rcsim.studies.holdout import Holdout, why_order_matters
-from rcsim.studies.scoring import Model
-from rcsim.studies.tasks import Task
+from rcsim.studies.evaluation.contest import Contest
+from rcsim.studies.evaluation.holdout import Holdout, why_order_matters
 from rcsim.tables.sources import Source, loaded, with_target_arrays
 
 _FEWEST_SUBJECTS = 5
@@ -65,11 +63,12 @@ class Request:
                     raise ValueError(f"{other} and {option} each need a file of their own, but both name {path}.")
                 require_free(path, kind, force, *given)
 
-    def task(self, bits: int | None, loaded_for: str | None = "This command") -> Task:
+    def contest(self, bits: int | None, loaded_for: str | None = "This command") -> Contest:
         """Arrays stay on disk unless `loaded_for` something."""
         horizons = _horizons(self.horizon)
         estimator = _estimator(self.classify, self.pool, horizons, self.seed)
         specs.build(estimator, self.model, self.units, bits, self.settings or [])
+        plan = estimator.plan()
         if not self.target and not self.classify:
             raise ValueError("Name the column to predict with --target.")
         if self.hop and not self.window:
@@ -78,12 +77,12 @@ class Request:
 
         with working("Reading"):
             sources, asked = with_target_arrays(read(self.reading, self.data, loaded_for=None), self.target or ())
-            if loaded_for or unlabelled.are_allowed(estimator.readout):
+            if loaded_for or plan.readout.uses_unlabelled:
                 sources = loaded(sources, loaded_for or "ManifoldRidge")
         table = sources[0].table
         targets = [table.find(name) for name in asked]
         sequence = None if self.sequence is None else table.find(self.sequence)
-        order_matters = why_order_matters(estimator, cut)
+        order_matters = why_order_matters(plan, cut)
         is_series = bool(order_matters or table.time_column)
         names = input_names(sources, self.inputs, targets, sequence, max(horizons), is_series)
         recordings = gather(
@@ -98,20 +97,20 @@ class Request:
             categories=categories_in(sources, names),
         )
         if self.pool and not cut:
-            recordings.sequence_labels(may_be_mixed=False)
+            recordings.sequence_labels()
         if cut and 0 < len(short := recordings.keys[recordings.inputs.lengths < cut[0]]) < len(recordings):
             terminal.note(f"Left out for being shorter than a window: {terminal.listing(short.tolist())}.")
-        holdout = Holdout(estimator, self.test, self.split, bool(table.time_column), cut, sequence)
+        holdout = Holdout(plan, self.test, self.split, bool(table.time_column), cut)
         parts = holdout.split(recordings if sequence is None else _across_files(recordings, sources))
         is_timed = table.time_column and parts.unit == "rows" and parts.kind != "random"
         # Where the test part is the end, alpha's folds are stretches too.
         is_in_order = cut or parts.by_class or (is_timed and not order_matters)
         if is_in_order and checks.is_auto(getattr(estimator.readout, "shuffle", None)):
             estimator.set_params(readout__shuffle=False)
-        return Task(estimator, parts, holdout)
+        return Contest(estimator, parts, holdout)
 
 
-def write_together(contents: Mapping[Path, bytes], model: Model | None, model_file: Path | None) -> None:
+def write_together(contents: Mapping[Path, bytes], model: Estimator | None, model_file: Path | None) -> None:
     """No file takes its place until all are on the disk."""
     with replacing_all([*contents, *filter(None, [model_file])]) as temporaries:
         for temporary, content in zip(temporaries, contents.values(), strict=False):
@@ -120,7 +119,7 @@ def write_together(contents: Mapping[Path, bytes], model: Model | None, model_fi
             model.save(temporaries[-1])
 
 
-def _across_files(data: Recordings, sources: list[Source]) -> Recordings:
+def _across_files(data: Examples, sources: list[Source]) -> Examples:
     """A subject who is in several files is held out from all of them. A mere few values are the numbers of runs."""
     if len(sources) == 1:
         return data
@@ -141,7 +140,7 @@ def _horizons(text: str) -> list[int]:
     return horizons
 
 
-def _estimator(classify: bool, pool: str | None, horizons: list[int], seed: int) -> Model:
+def _estimator(classify: bool, pool: str | None, horizons: list[int], seed: int) -> Estimator:
     if classify and any(horizons):
         raise ValueError("--horizon is for regression, so it cannot go with --classify.")
     if classify:

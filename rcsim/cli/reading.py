@@ -13,15 +13,15 @@ import numpy as np
 
 from rcsim.cli import terminal
 from rcsim.cli.options import Reading
-from rcsim.data.recordings import Recordings
+from rcsim.data.examples import Examples
 from rcsim.data.stored import Address
-from rcsim.estimators import Estimator
 from rcsim.files import Kind, require_replaceable
 from rcsim.network import Signature
 from rcsim.tables.array_tables import ArrayTable
 from rcsim.tables.collecting import collect
 from rcsim.tables.sources import Source, default_inputs, files_in, loaded, read_sources
 from rcsim.tables.table import Table
+from rcsim.trained.record import Trained
 
 
 def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "This command") -> list[Source]:
@@ -62,15 +62,13 @@ def files_read(output: Path, *given: Path | None) -> list[Path]:
     return [file for path in paths for file in (files_in(path)[0] if path.is_dir() else [path])]
 
 
-def gather(
-    sources: Sequence[Source], inputs: Sequence[str], targets: Sequence[str] | None, **options: Any
-) -> Recordings:
+def gather(sources: Sequence[Source], inputs: Sequence[str], targets: Sequence[str] | None, **options: Any) -> Examples:
     """`collect`, with its notes shown."""
     return collect(sources, inputs, targets, note=terminal.note, **options)
 
 
 def for_model(
-    model: Estimator,
+    model: Trained,
     sources: Sequence[Source],
     inputs: Sequence[str] | None,
     sequence: str | None,
@@ -78,9 +76,9 @@ def for_model(
     targets: Sequence[str] | None = None,
     *,
     only_newest: bool = False,
-) -> Recordings:
+) -> Examples:
     """The model's inputs, cut into sequences and filled as they were for training, and in the same units."""
-    signature, count = model.signature_, model.n_features_in_
+    signature, count = model.signature, model.columns
     sources = [
         replace(each, table=each.table.for_inputs(count))
         if isinstance(each.table, ArrayTable) and each.table.doubt
@@ -123,16 +121,16 @@ def for_model(
         sources,
         inputs,
         targets,
-        are_labels=bool(signature.classes),
+        are_labels=model.task.classes is not None,
         classes=signature.classes,
         sequence=sequence,
         fill=fill or signature.fill,
         # A model that does not fill by itself takes the nearest value for a gap at the start.
-        before=model.network_.input_scaling.offset + (0 if signature.fill else np.nan),
+        before=model.network.input_scaling.offset + (0 if signature.fill else np.nan),
         categories={name: signature.categories[own] for name, own in pairs if own in signature.categories},
         units={name: signature.units[own] for name, own in named if own in signature.units},
         horizon=max(signature.horizons),
-        order_matters=bool(model.network_.state_size or any(signature.horizons) or signature.window),
+        order_matters=bool(model.network.state_size or any(signature.horizons) or signature.window),
         only_newest=only_newest,
     )
     return data.windows(*signature.window) if signature.window and signature.pool else data

@@ -20,12 +20,12 @@ def score(
     """
     from rcsim.cli.reading import for_model, read
     from rcsim.cli.working import working
-    from rcsim.estimators import load, unlabelled
-    from rcsim.studies.scoring import Exam
-    from rcsim.tables.sources import loaded, with_known_targets, with_target_arrays
+    from rcsim.tables.sources import with_known_targets, with_target_arrays
+    from rcsim.trained.exams import Exam
+    from rcsim.trained.files import load
 
     model = load(model_file)
-    signature = model.signature_
+    signature = model.signature
     with working("Scoring"):
         sources = read(reading, data, loaded_for=None)
         sources, targets = with_target_arrays(sources, target or ())
@@ -35,10 +35,8 @@ def score(
             raise ValueError(
                 f"The model has {wanted} target{'s' * (wanted > 1)}. Name the column of each with --target."
             )
-        if unlabelled.are_allowed(model.readout):
-            sources = loaded(sources, "ManifoldRidge")
         exam = Exam.of(model, for_model(model, sources, inputs, sequence, reading.fill, targets))
-        scores, by_output = exam.results(model)
+        scores, by_output = exam.results(exam.answers())
 
     if as_json:
         terminal.say_json(scores | {"scored": len(exam.rows), "washout": signature.washout, "by_output": by_output})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from rcsim.studies.scoring import Model
+from rcsim.estimators import Estimator
 
 
 def require_trials(trials: int | None, given: Mapping[str, Any]) -> None:
@@ -14,7 +14,7 @@ def require_trials(trials: int | None, given: Mapping[str, Any]) -> None:
             raise ValueError(f"{option} is for a search, so it needs --tune TRIALS.")
 
 
-def summary(model: Model) -> dict[str, Any] | None:
+def summary(model: Estimator) -> dict[str, Any] | None:
     if (table := getattr(model, "search_", None)) is None:
         return None
     return {

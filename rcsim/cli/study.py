@@ -8,7 +8,7 @@ from typer import Option
 from rcsim.cli import options, terminal
 
 if TYPE_CHECKING:
-    from rcsim.studies.word_length_results import WordLengthStudy
+    from rcsim.studies.precision.results import WordLengthStudy
 
 
 @options.with_reading
@@ -52,18 +52,17 @@ def study(
     as_json: options.Json = False,
 ) -> None:
     """Find how few bits a fixed-point model needs."""
-    from rcsim.cli import searching
+    from rcsim.cli import searching, specs
     from rcsim.cli.preparing import Request, write_together
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.component import one_line
     from rcsim.fixed import bytes_by_part
     from rcsim.store import MODEL
-    from rcsim.studies import specs
-    from rcsim.studies.dispatch import Means
-    from rcsim.studies.journal import JOURNAL
-    from rcsim.studies.word_length_results import TABLE, kind_of
-    from rcsim.studies.word_lengths import run_study
+    from rcsim.studies.precision.results import TABLE, kind_of
+    from rcsim.studies.precision.word_lengths import run_study
+    from rcsim.studies.tuning.dispatch import Means
+    from rcsim.studies.tuning.journal import JOURNAL
 
     request, words = Request.among(locals()), _words(bits)
     if csv is not None and csv.suffix.lower() != ".csv":
@@ -75,10 +74,10 @@ def study(
     if test == 0:
         raise ValueError("A study compares test errors, so --test must be above 0.")
     searching.require_trials(trials, {"--space": space, "--time-limit": time_limit, "--journal": journal})
-    task = request.task(words[0])
+    contest = request.contest(words[0])
     with connected(cluster) as client, working("Studying", "models"):
         means = Means.checked(client, time_limit, journal, force)
-        result = run_study(task, words, seeds, trials, specs.space_of(task.model, space), means)
+        result = run_study(contest, words, seeds, trials, specs.space_of(contest.model, space), means)
     report: dict[str, Any] = {"report": str(output), "metric": result.metric, "table": result.table.to_dict("records")}
     if not as_json:
         _show(result, seeds)

@@ -111,9 +111,11 @@ def readout_of(model: Any) -> str:
     """A fitted model's readout, with the alpha and the solver that it took."""
     from rcsim.component import one_line
     from rcsim.readouts import Ridge
+    from rcsim.training.parameters import decoded
 
-    if model.solver_ == "average":
+    if model.solver == "average":
         return "the mean of several models' readouts"
-    if isinstance(model.readout, Ridge | None) and model.alpha_ is not None:
-        return f"ridge, alpha {model.alpha_:.3g}, solver {model.solver_}"
-    return one_line(model.readout) + ("" if model.alpha_ is None else f", alpha {model.alpha_:.3g}")
+    readout = decoded(model.parameters.only("readout"))["readout"]
+    if isinstance(readout, Ridge | None) and model.alpha is not None:
+        return f"ridge, alpha {model.alpha:.3g}, solver {model.solver}"
+    return one_line(readout) + ("" if model.alpha is None else f", alpha {model.alpha:.3g}")

@@ -8,9 +8,10 @@ from typer import Option
 from rcsim.cli import options, terminal
 
 if TYPE_CHECKING:
-    from rcsim.studies.holdout import Outcome
-    from rcsim.studies.scoring import Model
-    from rcsim.studies.splits import Split
+    from rcsim.estimators import Estimator
+    from rcsim.studies.evaluation.holdout import Outcome
+    from rcsim.studies.evaluation.splits import Split
+    from rcsim.trained.tasks import Task
 
 # Below this word length, settings that suit floats seldom suit the integers.
 _SHORT_WORD = 14
@@ -50,15 +51,16 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a model, test it beside two baselines, and save it."""
-    from rcsim.cli import searching, train_report
+    from rcsim.cli import searching, specs, train_report
     from rcsim.cli.preparing import Request, write_together
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.fixed import Fixed
     from rcsim.reports import PAGE
     from rcsim.store import MODEL
-    from rcsim.studies import holdout, search, specs
-    from rcsim.studies.journal import JOURNAL
+    from rcsim.studies.evaluation import holdout
+    from rcsim.studies.tuning import search
+    from rcsim.studies.tuning.journal import JOURNAL
 
     request = Request.among(locals())
     request.require_free({"-o": (output, MODEL), "--report": (report, PAGE), "--journal": (journal, JOURNAL)}, force)
@@ -67,15 +69,16 @@ def train(
     searching.require_trials(
         tune, {"--space": space, "--closed-loop": closed_loop, "--time-limit": time_limit, "--journal": journal}
     )
-    task = request.task(bits, loaded_for="--tune" if tune else "--report" if report else None)
+    contest = request.contest(bits, loaded_for="--tune" if tune else "--report" if report else None)
     with connected(cluster) as client:
         if tune:
             with working("Tuning", "trials"):
-                tuned = search.tune(
-                    task.model,
-                    *task.examples,
+                estimator = search.tune(
+                    contest.model,
+                    contest.examples,
+                    None,
                     trials=tune,
-                    space=specs.space_of(task.model, space),
+                    space=specs.space_of(contest.model, space),
                     client=client,
                     closed_loop=closed_loop or 0,
                     time_limit=time_limit,
@@ -83,31 +86,34 @@ def train(
                     force=force,
                     verbose=False,
                 )
-            estimator = task.noted(tuned)
         else:
             with working("Training"):
-                estimator = task.fit(task.model, client)
-    is_series = task.holdout.is_series
+                estimator = contest.fit(contest.model, client=client)
+    is_series = contest.holdout.is_series
     with working("Testing"):
-        outcome = None if task.used.test is None else holdout.examine(estimator, task.used, is_series)
+        outcome = (
+            None
+            if contest.used.test is None
+            else holdout.examine(estimator.trained_, estimator.plan(), contest.used, is_series)
+        )
 
-    verdict = None if outcome is None else _verdict(outcome, min(estimator.signature_.horizons))
+    verdict = None if outcome is None else _verdict(outcome, estimator.trained_.task)
     if verdict:
         terminal.note(verdict)
     if isinstance(fixed := estimator.precision, Fixed) and fixed._word("states") < _SHORT_WORD and not tune:
         terminal.note(
             "Short words want other settings than floats, above all a larger input gain. --tune 50 finds them."
         )
-    facts = _facts(estimator, task.parts, is_series)
+    facts = _facts(estimator, contest.parts, is_series)
     if found := searching.summary(estimator):
         facts["Search"] = searching.in_words(found)
-    summary = _summary(estimator, output, task.parts, outcome) | {"search": found, "report": report and str(report)}
+    summary = _summary(estimator, output, contest.parts, outcome) | {"search": found, "report": report and str(report)}
     pages = {}
     if report is not None:
         names = {"Data": terminal.listing([_name(path) for path in data])}
         shown = names | facts | {"Seed": str(seed), "Saved as": output.name}
         with working("Writing the report"):
-            pages[report] = train_report.page(estimator, task, outcome, shown, verdict)
+            pages[report] = train_report.page(estimator, contest, outcome, shown, verdict)
     write_together(pages, estimator, output)
     if as_json:
         terminal.say_json(summary)
@@ -126,18 +132,18 @@ def _name(path: Path) -> str:
     return path.name or "."
 
 
-def _verdict(outcome: "Outcome", horizon: int) -> str | None:
+def _verdict(outcome: "Outcome", task: "Task") -> str | None:
     def loss(scores: dict[str, Any]) -> float:
-        return 1 - scores["accuracy"] if "accuracy" in scores else scores["nmse"] or scores["rmse"]
+        return scores["rmse"] if (own := task.loss(scores)) is None else own
 
     # Without a horizon, persistence knows the previous target, which the model is not given.
-    fair = [name for name in outcome.baselines if horizon or name != "persistence"]
+    fair = [name for name in outcome.baselines if min(task.horizons) or name != "persistence"]
     best = min(fair, key=lambda name: loss(outcome.baselines[name]))
     is_beaten = loss(outcome.baselines[best]) < 0.99 * loss(outcome.scores)
     return f"The {best} baseline does better than this model on the test part." if is_beaten else None
 
 
-def _summary(estimator: "Model", output: Path, parts: "Split", outcome: "Outcome | None") -> dict[str, Any]:
+def _summary(estimator: "Estimator", output: Path, parts: "Split", outcome: "Outcome | None") -> dict[str, Any]:
     from rcsim.component import one_line
 
     signature = estimator.signature_
@@ -157,22 +163,22 @@ def _summary(estimator: "Model", output: Path, parts: "Split", outcome: "Outcome
     if parts.unit == "sequences":
         report |= {"train_sequences": len(parts.train), "test_sequences": len(parts.test or ())}
     if outcome is None:
-        return report | dict.fromkeys(["test_accuracy"] if signature.classes else ["test_nmse", "test_rmse"])
+        return report | dict.fromkeys(f"test_{name}" for name in estimator.trained_.task.score_names)
     report |= {f"test_{name}": value for name, value in outcome.scores.items()}
     return report | {"scored": outcome.scored, "by_output": outcome.by_output, "baselines": outcome.baselines}
 
 
-def _facts(estimator: "Model", parts: "Split", is_series: bool) -> dict[str, str]:
+def _facts(estimator: "Estimator", parts: "Split", is_series: bool) -> dict[str, str]:
     from rcsim.component import one_line
 
     signature = estimator.signature_
     kind = "several sequences" if parts.unit == "sequences" else "a series" if is_series else "a table"
     return {
         "Inputs": terminal.listing(signature.inputs or ()),
-        "Classes" if signature.classes else "Outputs": terminal.listing(signature.output_names()),
+        estimator.trained_.task.title: terminal.listing(signature.output_names()),
         "Split": f"{kind}: {parts}",
-        "Model": f"{one_line(estimator.layer)}, washout {signature.washout}",
-        "Readout": terminal.readout_of(estimator),
+        "Estimator": f"{one_line(estimator.layer)}, washout {signature.washout}",
+        "Readout": terminal.readout_of(estimator.trained_),
         "Precision": one_line(estimator.precision),
     }
 

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rcsim import progress
-from rcsim.data.recordings import Recordings
+from rcsim.data.examples import Examples
 from rcsim.data.sequences import bounds_of
-from rcsim.studies.holdout import Outcome, examine
-from rcsim.studies.scoring import Exam, Model, Scores
-from rcsim.studies.splits import class_codes
-from rcsim.studies.tasks import Task
+from rcsim.estimators import Estimator
+from rcsim.studies.evaluation.contest import Contest
+from rcsim.studies.evaluation.holdout import Outcome, exam_of, examine
+from rcsim.studies.evaluation.splits import class_codes
+from rcsim.trained.exams import Exam
+from rcsim.trained.tasks import Scores
 
 if TYPE_CHECKING:
     from rcsim.reports.training import Classification, Regression, States
@@ -31,18 +33,20 @@ def contenders(outcome: Outcome) -> dict[str, Scores]:
     return {"model": outcome.scores} | baselines
 
 
-def page(model: Model, task: Task, outcome: Outcome | None, facts: Mapping[str, str], verdict: str | None) -> bytes:
+def page(
+    model: Estimator, contest: Contest, outcome: Outcome | None, facts: Mapping[str, str], verdict: str | None
+) -> bytes:
     """Without an `outcome`, the page shows the fit to the training part."""
     from rcsim.reports import training
 
-    split, is_series, signature = task.used, task.holdout.is_series, model.signature_
+    split, is_series, signature = contest.used, contest.holdout.is_series, model.signature_
     is_shuffled = split.kind == "random" and split.unit == "rows"
     if outcome is None:
         split = replace(split, test=split.train, warmup=None)
     # Training and testing have given their warnings about these same runs.
     with progress.withholding():
-        scored = outcome or examine(model, split, is_series)
-        result = _result(model, Exam.held_out(model, split), scored, is_series and not is_shuffled)
+        scored = outcome or examine(model.trained_, model.plan(), split, is_series)
+        result = _result(exam_of(model.trained_, split), scored, is_series and not is_shuffled)
         states = _states(model, split.train, is_series)
     text = training.page(
         facts,
@@ -58,25 +62,26 @@ def page(model: Model, task: Task, outcome: Outcome | None, facts: Mapping[str, 
     return text.encode(errors="replace")
 
 
-def _result(model: Model, exam: Exam, outcome: Outcome, is_in_order: bool) -> Regression | Classification:
+def _result(exam: Exam, outcome: Outcome, is_in_order: bool) -> Regression | Classification:
     from rcsim.reports.training import Classification, Regression
 
-    signature, answers, steps = model.signature_, exam.answers(model), None
+    signature, answers, steps = exam.model.signature, exam.answers()[:], None
     if is_in_order and not signature.pool:
         steps = exam.data.rows[exam.rows] if len(exam.data) == 1 else exam.rows
-    if not signature.classes:
-        return Regression(exam.truth, answers, steps, signature.target_names(), signature.horizons, outcome.by_output)
+    if (labels := exam.data.classes) is None:
+        return Regression(
+            exam.truth[:], answers, steps, signature.target_names(), signature.horizons, outcome.by_output
+        )
     # The test part may hold a class that the training part lacks.
-    classes = np.union1d(np.array(signature.classes), exam.truth)
-    truth, answers = np.searchsorted(classes, exam.truth), np.searchsorted(classes, answers)
+    classes = np.union1d(np.array(signature.classes), labels[exam.truth])
+    truth, answers = np.searchsorted(classes, labels[exam.truth]), np.searchsorted(classes, labels[answers])
     return Classification(truth, answers, steps, [str(label) for label in classes.tolist()])
 
 
-def _states(model: Model, train: Recordings, is_series: bool) -> States:
+def _states(model: Estimator, train: Examples, is_series: bool) -> States:
     from rcsim.reports.pages import evenly
     from rcsim.reports.training import States
 
-    assert train.targets is not None
     inputs, most = train.inputs, max(2, min(_STEPS, _VALUES // model.network_.readout.inputs))
     if is_series:
         chosen = evenly(len(inputs), min(_SEQUENCES, max(1, most // int(np.median(inputs.lengths)))))

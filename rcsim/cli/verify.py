@@ -34,17 +34,17 @@ def verify(
     """Run a model on a device and in the simulator, and compare."""
     from rcsim import devices
     from rcsim.cli.reading import for_model, read
+    from rcsim.cli.specs import parse_settings
     from rcsim.cli.working import working
     from rcsim.devices.connecting import settings_of
     from rcsim.devices.verification import allowed_error
-    from rcsim.estimators import load
-    from rcsim.studies.specs import parse_settings
+    from rcsim.trained.files import load
 
     model = load(model_file)
-    model = model.over_states() if model.network_.externals else model
+    model = model.over_states() if model.network.externals else model
     chosen = parse_settings(settings or [], ["tolerance", *settings_of(device)], device)
     allowed_error(model, tolerance := chosen.pop("tolerance", None))
-    X = [model.probe_]
+    X = [model.probe]
     if data:
         sources = read(reading, data)
         X = for_model(model, sources, inputs, sequence, reading.fill).inputs.parts()

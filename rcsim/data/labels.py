@@ -1,30 +1,24 @@
-"""The user's class labels, which stay what they are."""
+"""The user's class labels, which stay what they are, as classes and each label's place among them."""
 
 from __future__ import annotations
 
-from collections import Counter
 from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import column_or_1d
 
 from rcsim.data import stored
 from rcsim.data.sequences import Sequences, require_same_lengths, split_like
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, blocks, joined, made, mapped
 
-
-def as_labels(y: Any, inputs: Sequences, per_sequence: bool) -> Array:
-    """One label for each row of the inputs, and read in blocks if those are; or one for each of their sequences."""
-    return checked(given_labels(y, inputs, per_sequence))
+# The place of a label that is missing.
+UNKNOWN = -1
 
 
 def given_labels(y: Any, inputs: Sequences, per_sequence: bool) -> Array:
-    """The same before they are checked, so that some may be None or NaN."""
-    if isinstance(y, Sequences):
-        return made(len(y.values), y.values.__getitem__) if inputs.is_lazy else stored.loaded(y.values, "y")
+    """One label for each row of the inputs, and read in blocks if those are; or one for each of their sequences."""
     if per_sequence and y is not None:
         if isinstance(y, list | tuple) and any(np.size(label) != 1 for label in y):
             raise ValueError("With pool, y has one label for each sequence, not one for each step.")
@@ -45,6 +39,65 @@ def given_labels(y: Any, inputs: Sequences, per_sequence: bool) -> Array:
     return made(len(labels), labels.__getitem__, inputs.is_lazy)
 
 
+def name_of(y: Any) -> tuple[str, ...] | None:
+    """The labels' own name, as a Series has it. An HDF5 dataset's is only its path."""
+    first = y[0] if isinstance(y, list) else y
+    name = None if stored.on_disk(first) else getattr(first, "name", None)
+    return (name,) if isinstance(name, str) else None
+
+
+def coded(labels: Array, marker: Any = None) -> tuple[Array, Array]:
+    """The place of each label, and the sorted classes. None, NaN and the `marker` are no labels."""
+    is_known = mapped(lambda some: are_labels(some, marker), labels)
+    real = next((some[known][:1] for some, known in blocks(labels, is_known) if known.any()), None)
+    if real is None:
+        return mapped(lambda known: np.full(len(known), UNKNOWN), is_known), np.empty(0, np.int8)
+    filled = mapped(lambda some, known: some if known.all() else np.where(known, some, real), labels, is_known)
+    checked = made(len(filled), lambda rows: _checked(filled[rows], rows.start), are_lazy(filled))
+    classes = class_list(reduce(np.union1d, (block for (block,) in blocks(checked))))
+    return mapped(lambda some, known: np.where(known, classes.searchsorted(some), UNKNOWN), checked, is_known), classes
+
+
+def are_labels(values: Array, marker: Any) -> Array:
+    """A file has no types, so the marker -1 matches the text "-1" too."""
+    is_missing = pd.isna(values)
+    return ~(is_missing if marker is None else is_missing | pd.Index(values, object).isin([marker, str(marker)]))
+
+
+def class_list(labels: Any) -> Array:
+    labels = np.asarray(list(labels) if isinstance(labels, set) else labels)
+    labels = labels.astype(object) if labels.dtype.kind == "T" else labels
+    if labels.dtype.kind not in "biufU" and not all(isinstance(label, str) for label in labels):
+        raise ValueError(f"Unknown label type: {labels.dtype}. Labels are whole numbers, booleans or text.")
+    return np.unique(labels)
+
+
+def places_of(labels: Array, classes: Array) -> Array:
+    """Each label's place among the sorted classes, or `UNKNOWN`."""
+    if not len(labels):
+        return np.empty(0, np.intp)
+    if _are_text(labels) != _are_text(classes):
+        raise ValueError(
+            f"y has labels such as {labels[:1].tolist()[0]!r}, but the model's are such as {classes.tolist()[0]!r}."
+        )
+    places = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+    return np.where(classes[places] == labels, places, UNKNOWN)
+
+
+def typed_like(labels: Array, classes: Array) -> Array:
+    """A file has no types: its "True" is a model's True, and its 1 a model's "1"."""
+    if _are_text(labels) == _are_text(classes):
+        return labels
+    by_text = {str(each).casefold(): each for each in classes.tolist()}
+    if not all(str(each).casefold() in by_text for each in labels.tolist()):
+        raise ValueError(f"The data has the labels {labels[:9].tolist()}, but the model {classes[:9].tolist()}.")
+    return np.array([by_text[str(each).casefold()] for each in labels.tolist()], classes.dtype)
+
+
+def _are_text(labels: Array) -> bool:
+    return labels.dtype.kind in "OU"
+
+
 def _flat(labels: Any) -> Array:
     """Whole numbers and text stay so beside a missing label, which NumPy would make floats of, or the text "nan"."""
     array = np.asarray(labels)
@@ -55,11 +108,11 @@ def _flat(labels: Any) -> Array:
         array = np.array(labels, object)
     elif isinstance(labels, pd.Series) and array.dtype.kind == "f" and labels.dtype.kind != "f":
         array = labels.astype(object).to_numpy()
-    return array if array.ndim == 1 and array.dtype.kind != "c" else column_or_1d(array, warn=True)
+    if array.ndim == 1 and array.dtype.kind != "c":
+        return array
+    from sklearn.utils.validation import column_or_1d
 
-
-def checked(labels: Array) -> Array:
-    return made(len(labels), lambda rows: _checked(labels[rows], rows.start), are_lazy(labels))
+    return column_or_1d(array, warn=True)
 
 
 def _checked(labels: Array, first: int) -> Array:
@@ -74,45 +127,9 @@ def _checked(labels: Array, first: int) -> Array:
     if labels.dtype.kind == "f":
         for row in np.flatnonzero(~np.isfinite(labels) | (labels != np.round(labels)))[:1]:
             if not np.isfinite(labels[row]):
-                raise ValueError(f"y has {'NaN' if np.isnan(labels[row]) else 'infinity'} in row {first + row}.")
+                raise ValueError(f"y has infinity in row {first + row}.")
             raise ValueError(
                 f"Unknown label type: continuous. y has {labels[row]} in row {first + row}, and a class is a "
                 "whole number or text. For a quantity, use regression."
             )
     return labels
-
-
-def class_list(labels: Any) -> Array:
-    if are_lazy(labels):
-        labels = reduce(np.union1d, (block for (block,) in blocks(labels)))
-    labels = np.asarray(list(labels) if isinstance(labels, set) else labels)
-    labels = labels.astype(object) if labels.dtype.kind == "T" else labels
-    if labels.dtype.kind not in "biufU" and not all(isinstance(label, str) for label in labels):
-        raise ValueError(f"Unknown label type: {labels.dtype}. Labels are whole numbers, booleans or text.")
-    classes = np.unique(labels)
-    if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes.tolist()}, and a classifier needs two or more.")
-    return classes
-
-
-def label_counts(labels: Array) -> Counter[Any]:
-    """None and NaN are not counted."""
-    counts = Counter[Any]()
-    for block in (block[~pd.isna(block)] for (block,) in blocks(labels)):
-        counts.update(dict(zip(*(each.tolist() for each in np.unique(block, return_counts=True)), strict=True)))
-    return counts
-
-
-def most_frequent(counts: Counter[Any]) -> Any:
-    """Of equals, the lowest."""
-    return max(sorted(counts), key=counts.__getitem__)
-
-
-def codes_of(labels: Array, classes: Array) -> Array:
-    """Each label's place among the classes, or -1."""
-    if (labels.dtype.kind in "OU") != (classes.dtype.kind in "OU"):
-        raise ValueError(
-            f"y has labels such as {labels[:1].tolist()[0]!r}, but the model's are such as {classes.tolist()[0]!r}."
-        )
-    codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
-    return np.where(classes[codes] == labels, codes, -1)

@@ -39,8 +39,6 @@ class Sequences:
     categories: Categories = field(default_factory=dict)
     # Of the columns that have one. Those of the inputs may have their targets' too.
     units: dict[str, str] = field(default_factory=dict)
-    # The fold of each sequence, where the caller has dealt them, as for overlapping windows.
-    folds: Array | None = None
     # Of rows that were put in the order of time: where each stood among those given, and the bounds as given.
     order: Array | None = None
     given_bounds: Array | None = None
@@ -156,8 +154,6 @@ def as_sequences(
 
 def as_targets(y: Any, inputs: Sequences, columns: Sequence[str] | None = None, *, gaps: bool = False) -> Sequences:
     """Numbers with one row for each row of the inputs, in blocks if those are. With `gaps`, some may be NaN."""
-    if isinstance(y, Sequences):
-        return as_sequences(y, "y", in_blocks=inputs.is_lazy)
     gather, is_bad = _in_blocks if inputs.is_lazy else _gather, np.isinf if gaps else _is_gap
     given, order = inputs.as_given(inputs.values)[0], inputs.order
     targets = gather(split_like(y, given), "y", columns, inputs.form, True, is_bad)
@@ -214,6 +210,29 @@ def require_same_lengths(lengths: Array, inputs: Sequences) -> None:
     for index in np.flatnonzero(lengths != inputs.lengths):
         where = "" if inputs.form == "one" else f" in sequence {index}"
         raise ValueError(f"X has {inputs.lengths[index]} rows{where}, but y has {lengths[index]}.")
+
+
+def require_rows(
+    inputs: Sequences,
+    washout: int,
+    horizon: int,
+    purpose: str = "train on",
+    advice: str | None = None,
+    name: str = "X",
+    *,
+    in_each: bool = False,
+) -> None:
+    """Up to a fifth of the steps may be in sequences that are too short, unless there must be rows `in_each`."""
+    lengths, shortest = inputs.lengths, int(np.argmin(inputs.lengths))
+    is_short = lengths <= washout + horizon
+    if is_short.any() and (in_each or 5 * lengths[is_short].sum() > lengths.sum()):
+        causes = {name: value for name, value in (("washout", washout), ("horizon", horizon)) if value}
+        settings = " with ".join(f"{name}={value}" for name, value in causes.items())
+        which, other = (
+            (name, "give more steps") if len(inputs) == 1 else (f"sequence {shortest} of {name}", "leave it out")
+        )
+        advice = advice or f"Lower {' or '.join(causes)}, or {other}"
+        raise ValueError(f"{settings} leaves nothing to {purpose}: {which} has {lengths[shortest]} steps. {advice}.")
 
 
 def _gather(

@@ -11,10 +11,11 @@ import numpy as np
 from rcsim import checks, progress
 from rcsim.devices import folders
 from rcsim.devices.codes import ends_in
-from rcsim.devices.driver import Driver, Model, require_fitted
+from rcsim.devices.driver import Driver, require_fitted
 from rcsim.devices.link import Command, Link, Rebooted
 from rcsim.export.c.firmware import identity, readout_image
 from rcsim.network import Array, DeviceError
+from rcsim.trained.record import Trained
 
 _WORD = struct.Struct("<I")
 _HELLO = struct.Struct("<8s8s4I")
@@ -25,7 +26,7 @@ _WIDEST_SIGNAL = 2**20
 
 
 def serial(
-    model: Model | None,
+    model: Trained | None,
     address: str | None,
     *,
     baud: int = 115200,
@@ -36,7 +37,7 @@ def serial(
     if address is None:
         raise ValueError("serial needs the board's address, such as /dev/ttyACM0, COM3 or socket://localhost:4000.")
     model = require_fitted(model)
-    held = identity(model.network_, model.signature_)
+    held = identity(model.network, model.signature)
     with ExitStack() as stack:
         link = Link(address, f"The board at {address}", baud, timeout, boot_time)
         stack.callback(link.close)
@@ -56,7 +57,7 @@ class Board(Driver):
         info: dict[str, Any],
         link: Link,
         held: dict[str, Any],
-        model: Model | None,
+        model: Trained | None,
         load_readout: bool,
         clock: tuple[str, float] = ("cycles", 1.0),
     ) -> None:
@@ -78,10 +79,10 @@ class Board(Driver):
             self._ask(Command.RESET, 0)
         self._step = 0
 
-    def load_readout(self, model: Model) -> None:
+    def load_readout(self, model: Any) -> None:
         """From the next step on, the board runs the readout of this model from its RAM. The state stays."""
         self._require_greeted()
-        self._load(model)
+        self._load(require_fitted(model))
 
     @property
     def state(self) -> Array:
@@ -91,26 +92,26 @@ class Board(Driver):
     @state.setter
     def state(self, value: Any) -> None:
         self._require_greeted()
-        network = require_fitted(self._model).network_
+        network = require_fitted(self._model).network
         state = checks.array("state", np.ravel(value), values=self.info["state"])
         network.checked_state(state[: network.state_size])
         self._write(Command.SET_STATE, (state + self._start).astype(self._signal).tobytes())
 
     def signals(self) -> dict[int, Array]:
-        width = (lambda signal: None) if self._model is None else self._model.network_.width
+        width = (lambda signal: None) if self._model is None else self._model.network.width
         return {
             signal: self._read(Command.GET_SIGNAL, width(signal), _WORD.pack(signal))
             for signal in range(self._held["signals"])
         }
 
-    def _load(self, model: Model) -> None:
-        held = identity(require_fitted(model).network_, model.signature_)
+    def _load(self, model: Trained) -> None:
+        held = identity(model.network, model.signature)
         if held["layers_hash"] != self._held["layers_hash"]:
             raise ValueError(
                 "This model has other layers than the one on the board, so its readout does not fit. "
                 "model.refit(X, y) trains a new readout and keeps the layers."
             )
-        image = readout_image(model.network_, self._weight_bytes, self._value.itemsize)
+        image = readout_image(model.network, self._weight_bytes, self._value.itemsize)
         self._expect(held, model)
         self._may_load = True
         self._write(Command.LOAD_READOUT, image)
@@ -145,7 +146,7 @@ class Board(Driver):
         with np.errstate(invalid="ignore"):  # Widening a signalling NaN would warn.
             return self._ends[1].coding.invert(outputs) if self._ends else outputs.astype(np.float64)
 
-    def _expect(self, held: dict[str, Any], model: Model | None) -> None:
+    def _expect(self, held: dict[str, Any], model: Trained | None) -> None:
         self._held, self._model, self._timed = held, model, np.zeros(2)
         self._ends = ends_in(held, self._link.title) if "input_coding" in held else None
         self._start: Array = np.array(held.get("start", 0), np.int64 if self._ends else np.float32)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from rcsim import checks, toolchains
-from rcsim.devices.driver import Driver, Model, deployed, require_fitted
+from rcsim.devices.driver import Driver, require_fitted
 from rcsim.files import PathLike, assets, read_profile
+from rcsim.trained.record import Trained
 
 # Each has a built-in profile of its name. They are imported when they are used.
 _DRIVERS = {
@@ -31,16 +32,15 @@ _DRIVERS = {
 }
 
 
-def connect(
-    profile: PathLike, model: Model | None = None, *, address: PathLike | None = None, **settings: Any
-) -> Driver:
+def connect(profile: PathLike, model: Any = None, *, address: PathLike | None = None, **settings: Any) -> Driver:
     """Opens a built-in profile such as "host-c", or a TOML file.
 
     `settings` override those of the file, and the file's those of the built-in profile of its driver.
     """
     name, own_address, settings = resolved(profile, settings)
     address = own_address if address is None else os.fspath(address)
-    model = model if model is None or name == "simulator" else deployed(require_fitted(model))
+    if model is not None:  # Only the simulator has a delay line's bench.
+        model = require_fitted(model) if name == "simulator" else require_fitted(model).without_bench()
     device = _driver(name)(model, None if address is None else str(address), **settings)
     if "settings" not in device.info and name != "recording":
         device.info["settings"] = {"model": Path(address).name if address else _fingerprint(require_fitted(model))}
@@ -88,10 +88,10 @@ def require_known(settings: Iterable[str], known: Collection[str], owner: str) -
             )
 
 
-def _fingerprint(model: Model) -> str:
+def _fingerprint(model: Trained) -> str:
     from rcsim.export.c.firmware import identity
 
-    held = identity(model.network_, model.signature_)
+    held = identity(model.network, model.signature)
     return held["layers_hash"] + held["readout_hash"]
 
 

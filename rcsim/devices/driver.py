@@ -5,44 +5,28 @@ from __future__ import annotations
 import weakref
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
-from copy import copy
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from rcsim.data.sequences import as_inputs
-from rcsim.network import AnyNetwork, Array, DeviceError, Signature, without_bench
+from rcsim.network import Array, DeviceError
+from rcsim.trained.record import Trained, record_of
 
 
-class Model(Protocol):
-    """A fitted estimator."""
-
-    network_: AnyNetwork
-    signature_: Signature
-    probe_: Array
-
-
-def require_fitted(model: Any) -> Model:
-    if not hasattr(model, "network_"):
-        raise ValueError(f"The model must be a fitted Regressor or Classifier, but it is {model!r}.")
-    if model.network_.externals:
+def require_fitted(model: Any) -> Trained:
+    """The record of a model that a device can run."""
+    if (model := record_of(model)).network.externals:
         raise ValueError(
             "This model's reservoir is hardware, which no other device can run. model.over_states() is its readout."
         )
     return model
 
 
-def deployed(model: Model) -> Model:
-    """Without a delay line's bench, which only the simulator has."""
-    bare = copy(model)
-    bare.network_ = without_bench(model.network_)
-    return bare
-
-
 class Driver(ABC):
     """A `Device` that checks its blocks and closes at the end of a `with`."""
 
-    def __init__(self, info: dict[str, Any], model: Model | None) -> None:
+    def __init__(self, info: dict[str, Any], model: Trained | None) -> None:
         self.info = info
-        self._signature = None if model is None else require_fitted(model).signature_
+        self._signature = None if model is None else require_fitted(model).signature
         self._held_resources = ExitStack()
         self._release = weakref.finalize(self, self._held_resources.close)
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from rcsim.devices.codes import ends_in
-from rcsim.devices.driver import Driver, Model
+from rcsim.devices.driver import Driver
 from rcsim.network import Array, DeviceError
+from rcsim.trained.record import Trained
 
 # From the input and perhaps the state, to the output and perhaps the next state.
 Session = Callable[[list[Array]], Sequence[Array]]
@@ -21,7 +22,7 @@ class GraphDriver(Driver):
     def __init__(
         self,
         info: dict[str, Any],
-        model: Model | None,
+        model: Trained | None,
         address: str | None,
         session: Session,
         shapes: Mapping[str, Sequence[int]],

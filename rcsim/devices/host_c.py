@@ -10,15 +10,16 @@ import numpy as np
 
 from rcsim import toolchains
 from rcsim.devices import folders
-from rcsim.devices.driver import Driver, Model, require_fitted
+from rcsim.devices.driver import Driver, require_fitted
 from rcsim.files import assets, write_all
 from rcsim.network import Array
+from rcsim.trained.record import Trained
 
 
 class HostC(Driver):
     """Runs the library in the folder at `address` or, without one, the model's. CC names another compiler."""
 
-    def __init__(self, model: Model | None, address: str | None, *, name: str | None = None) -> None:
+    def __init__(self, model: Trained | None, address: str | None, *, name: str | None = None) -> None:
         compiler = toolchains.program("cc")
         with tempfile.TemporaryDirectory() as work:
             folder, library = Path(address or work).resolve(), Path(work, "library.so")
@@ -26,7 +27,7 @@ class HostC(Driver):
                 from rcsim.export.c.library import c_library
 
                 model = require_fitted(model)
-                write_all(folder, c_library(model.network_, model.signature_, name or "model", model.probe_, 0).files)
+                write_all(folder, c_library(model.network, model.signature, name or "model", model.probe, 0).files)
             name, description = folders.described(folder, "c", name)
             sizes = folders.sizes_in(description)
             sources = [folder / f"{name}.c", assets("devices") / "host-c" / "blocks.c"]

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from rcsim import checks, toolchains
-from rcsim.devices.driver import Model
 from rcsim.devices.graphs import GraphDriver, require_signature
 from rcsim.network import Array, DeviceError
+from rcsim.trained.record import Trained
 
 
-def litert(model: Model | None, address: str | None) -> GraphDriver:
+def litert(model: Trained | None, address: str | None) -> GraphDriver:
     """On the reference kernels, which are the ones that Ethos-U is specified against."""
     from rcsim.export.int8.tflite import description_in, operators_in
 

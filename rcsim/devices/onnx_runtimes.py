@@ -14,14 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from rcsim import toolchains
-from rcsim.devices.driver import Model, require_fitted
+from rcsim.devices.driver import require_fitted
 from rcsim.devices.graphs import GraphDriver, Session, require_signature
 from rcsim.network import DeviceError
+from rcsim.trained.record import Trained
 
 RUNTIMES = ("onnxruntime", "openvino", "tract")
 
 
-def onnx_runtime(model: Model | None, address: str | None, *, to: str = "onnx") -> GraphDriver:
+def onnx_runtime(model: Trained | None, address: str | None, *, to: str = "onnx") -> GraphDriver:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -35,7 +36,7 @@ def onnx_runtime(model: Model | None, address: str | None, *, to: str = "onnx") 
     return _opened("onnxruntime", "ONNX Runtime", onnxruntime.__version__, load, model, address, to)
 
 
-def openvino(model: Model | None, address: str | None) -> GraphDriver:
+def openvino(model: Trained | None, address: str | None) -> GraphDriver:
     package = toolchains.openvino()
 
     def load(graph: bytes) -> Session:
@@ -48,7 +49,7 @@ def openvino(model: Model | None, address: str | None) -> GraphDriver:
     return _opened("openvino", "OpenVINO", package.get_version().partition("-")[0], load, model, address, "onnx")
 
 
-def tract(model: Model | None, address: str | None) -> GraphDriver:
+def tract(model: Trained | None, address: str | None) -> GraphDriver:
     os.environ["RUST_LIB_BACKTRACE"] = "0"  # Or RUST_BACKTRACE puts hundreds of lines into each error.
     package = toolchains.package("tract")
 
@@ -66,7 +67,7 @@ def _opened(
     title: str,
     version: str,
     load: Callable[[bytes], Session],
-    model: Model | None,
+    model: Trained | None,
     address: str | None,
     to: str,
 ) -> GraphDriver:
@@ -76,7 +77,7 @@ def _opened(
         from rcsim.export.onnx.model import onnx_model
 
         model = require_fitted(model)
-        content = onnx_model(model.network_, model.signature_, to).SerializeToString()
+        content = onnx_model(model.network, model.signature, to).SerializeToString()
     else:
         content = Path(address).read_bytes()
     try:

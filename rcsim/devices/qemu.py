@@ -11,11 +11,12 @@ from pathlib import Path
 from rcsim import toolchains
 from rcsim.devices import folders
 from rcsim.devices.board import Board
-from rcsim.devices.driver import Model, require_fitted
+from rcsim.devices.driver import require_fitted
 from rcsim.devices.link import Link
 from rcsim.export.c.firmware import firmware, identity
 from rcsim.files import write_all
 from rcsim.network import DeviceError
+from rcsim.trained.record import Trained
 
 _PORT = "mps2-an386"
 _FLAGS = (
@@ -27,7 +28,7 @@ _INSTRUCTION_SHIFT, _TICKS = 7, 3.2
 
 
 def cortex_m4(
-    model: Model | None,
+    model: Trained | None,
     address: str | None,
     *,
     name: str | None = None,
@@ -41,14 +42,14 @@ def cortex_m4(
         folder, image = Path(address or work), work / "firmware.elf"
         if address is None:
             model = require_fitted(model)
-            write_all(folder, firmware(model.network_, model.signature_, name or "model", model.probe_, 0).files)
+            write_all(folder, firmware(model.network, model.signature, name or "model", model.probe, 0).files)
         name, held = folders.described(folder, "firmware", name)
         sizes = build(folder, name, image)
         version = toolchains.run("QEMU", [*toolchains.program("qemu-system-arm"), "--version"]).split()[3]
         link = Link(stack.enter_context(emulated(image)), "The Cortex-M4 in QEMU", 115200, timeout)
         stack.callback(link.close)
         info = {"name": "cortex-m4-qemu", "title": "a Cortex-M4 in QEMU", "version": version} | sizes
-        held = held if model is None else identity(require_fitted(model).network_, model.signature_)
+        held = held if model is None else identity(require_fitted(model).network, model.signature)
         return Board(info, link, held, model, load_readout, ("instructions", _TICKS)).owning(stack)
 
 

@@ -14,11 +14,12 @@ import numpy as np
 from rcsim import progress
 from rcsim.data.sequences import as_sequences
 from rcsim.devices import agreement
-from rcsim.devices.driver import Driver, Model
+from rcsim.devices.driver import Driver
 from rcsim.files import PathLike, require_replaceable
 from rcsim.network import Array, Device, DeviceError
 from rcsim.network.device import acquiring_as, answer_of, as_json, info_of, judged_by, require_alike, require_device
 from rcsim.store.recording_file import RECORDING, Recording, Writer, read_recording
+from rcsim.trained.record import Trained
 
 _BLOCK = 256
 
@@ -43,7 +44,7 @@ def record(device: Device, path: PathLike, *, force: bool = False) -> Driver:
         return Recorder(device, earlier, writer, path).owning(stack)
 
 
-def replay(model: Model | None, address: str | None) -> Driver:
+def replay(model: Trained | None, address: str | None) -> Driver:
     if address is None:
         raise ValueError("A recording needs an address: the file that devices.record wrote.")
     return Replay(read_recording(address), address)

@@ -13,10 +13,11 @@ from rcsim import checks, progress
 from rcsim.data.pooling import pooling
 from rcsim.data.sequences import Sequences, as_inputs
 from rcsim.devices import probing
-from rcsim.devices.driver import Model, deployed, require_fitted
+from rcsim.devices.driver import require_fitted
 from rcsim.devices.simulator import Simulator
 from rcsim.network import BENCH_NOTE, Array, Device, DeviceError, IntegerNetwork, has_bench
 from rcsim.network.device import info_of
+from rcsim.trained.record import Trained
 
 # A sequence goes to a device in several blocks, so that the state that it carries over is tested too.
 _BLOCK = 4096
@@ -102,28 +103,28 @@ class Verification:
         return " ".join([f"The device {self.verdict}.", *costs])
 
 
-def verify(device: Device, model: Model, X: Any, *, tolerance: float | None = None) -> Verification:
+def verify(device: Device, model: Any, X: Any, *, tolerance: float | None = None) -> Verification:
     """Runs each sequence of `X` from the start on the device and in the simulator, and compares.
 
     An output may differ by `tolerance` times the standard deviation of its training target. The default is
     5% of the model's own NRMSE, within 0.002 and 0.01; in fixed point it is 0. An int8 device has a readout of its
     own, so it is judged by the RMS after the washout, or of the pooled scores; the default is 0.7.
     """
-    network = require_fitted(model).network_
-    inputs = as_inputs(X, network.inputs, model.signature_, before=network.input_scaling.offset)
+    network = (model := require_fitted(model)).network
+    inputs = as_inputs(X, network.inputs, model.signature, before=network.input_scaling.offset)
     return compare(device, model, inputs, tolerance)
 
 
 def compare(
-    device: Device, model: Model, inputs: Sequences, tolerance: float | None, is_held: Array | None = None
+    device: Device, model: Trained, inputs: Sequences, tolerance: float | None, is_held: Array | None = None
 ) -> Verification:
     """As `verify`. An int8 device is judged only by the rows that `is_held` marks, if it is given."""
     is_rms = info_of(device).get("precision") == "int8"
     tolerance = allowed_error(model, tolerance, is_rms)
-    if has_bench(model.network_) and not (isinstance(device, Simulator) and has_bench(device._network)):
+    if has_bench(model.network) and not (isinstance(device, Simulator) and has_bench(device._network)):
         progress.warn(RuntimeWarning(BENCH_NOTE))
-        model = deployed(model)
-    network, signature = model.network_, model.signature_
+        model = model.without_bench()
+    network, signature = model.network, model.signature
     _require_same_sizes(device, model)
     probed = network if isinstance(network, IntegerNetwork) and not tolerance and hasattr(device, "signals") else None
     errors, first, signal = [], None, None
@@ -158,19 +159,19 @@ def compare(
     return Verification(len(inputs.values), largest, relative, tolerance, first, is_rms, signal, **facts)
 
 
-def allowed_error(model: Model, tolerance: float | None, is_rms: bool = False) -> float:
+def allowed_error(model: Trained, tolerance: float | None, is_rms: bool = False) -> float:
     if tolerance is None:
-        return _INT8_TOLERANCE if is_rms else model.signature_.tolerance
+        return _INT8_TOLERANCE if is_rms else model.signature.tolerance
     return checks.number("tolerance", tolerance, 0)
 
 
-def _require_same_sizes(device: Device, model: Model) -> None:
-    for side, own in (("inputs", model.network_.inputs), ("outputs", model.network_.outputs)):
+def _require_same_sizes(device: Device, model: Trained) -> None:
+    for side, own in (("inputs", model.network.inputs), ("outputs", model.network.outputs)):
         if (held := info_of(device).get(side, own)) != own:
             raise DeviceError(f"The device holds another model: its number of {side} is {held}, and this one's {own}.")
 
 
-def _errors(device: Device, model: Model, sequence: Array, advance: Callable[[int], None]) -> Array:
+def _errors(device: Device, model: Trained, sequence: Array, advance: Callable[[int], None]) -> Array:
     reference, errors = Simulator(model, None), []
     device.reset()
     for block in np.array_split(sequence, min(len(sequence), 2 + len(sequence) // _BLOCK)):

@@ -14,9 +14,10 @@ import numpy as np
 from rcsim import toolchains
 from rcsim.devices import folders
 from rcsim.devices.codes import ends_in
-from rcsim.devices.driver import Driver, Model, require_fitted
+from rcsim.devices.driver import Driver, require_fitted
 from rcsim.files import assets, write_all
 from rcsim.network import Array, DeviceError
+from rcsim.trained.record import Trained
 
 # Verilator's own library is the same for every core and takes most of a build's time, so a process builds it once.
 _libraries: dict[str, dict[str, bytes]] = {}
@@ -26,7 +27,7 @@ class Verilator(Driver):
     """Runs the core in the folder at `address` or, without one, the model's. `info["cycles"]` is of the latest step."""
 
     def __init__(
-        self, model: Model | None, address: str | None, *, name: str | None = None, multipliers: int = 1
+        self, model: Trained | None, address: str | None, *, name: str | None = None, multipliers: int = 1
     ) -> None:
         with ExitStack() as stack:
             work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -37,7 +38,7 @@ class Verilator(Driver):
                 model = require_fitted(model)
                 write_all(
                     folder,
-                    verilog_core(model.network_, model.signature_, name or "model", multipliers, model.probe_).files,
+                    verilog_core(model.network, model.signature, name or "model", multipliers, model.probe).files,
                 )
             name, description = folders.described(folder, "verilog", name)
             self._ends, sizes = ends_in(description, address), folders.sizes_in(description)

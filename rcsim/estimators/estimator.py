@@ -1,82 +1,209 @@
-"""What can be done with any fitted model: read its states, save, export, refit and quantize it."""
+"""What regressors and classifiers share: their parameters, the record of what they have learnt, and its uses."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from copy import deepcopy
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, TransformerTags
 
-from rcsim import progress
+from rcsim.component import Component, clone, one_line
+from rcsim.data.examples import Examples
 from rcsim.data.results import delivered
+from rcsim.data.sequences import Sequences, as_targets
 from rcsim.data.stored import on_disk
-from rcsim.estimators import bench_effects, hardware, overflows, pickling, quantizing, running, saving
-from rcsim.estimators.fitting import Fitting
-from rcsim.estimators.washouts import require_rows
+from rcsim.estimators import pickling
 from rcsim.files import PathLike
-from rcsim.fixed.settings import Fixed, require_fixed
-from rcsim.layers import Identity
-from rcsim.network import Array, Device, Format, IntegerNetwork, Network, has_bench, names, without_bench
+from rcsim.fixed import Fixed
+from rcsim.layers import ESN, Layer
+from rcsim.network import AnyNetwork, Array, DelayLoop, Device, Format, IntegerNetwork, Signature, names
+from rcsim.network.rows import taken
+from rcsim.readouts import Readout, Ridge
+from rcsim.trained import files
+from rcsim.trained.codes import Trace, decode, encode, trace
+from rcsim.trained.exams import Exam
+from rcsim.trained.record import Trained
+from rcsim.trained.tasks import Task
+from rcsim.training import pieces, quantizing
+from rcsim.training.drawing import train
+from rcsim.training.fitting import Training
+from rcsim.training.parameters import decoded, encoded
+from rcsim.training.plan import Plan
 
 if TYPE_CHECKING:
-    from rcsim.estimators.export_report import ExportReport
+    import pandas as pd
+
+    from rcsim.deploy.report import ExportReport
+
+_SHARED_PARAMETERS = ("layer", "readout", "washout", "direct", "scale", "precision", "random_state")
 
 
-class _Framing(Fitting):
+class _Framing(TransformerMixin, Component, BaseEstimator):
     def transform(self, X: Any, states: Array) -> Any:
         """scikit-learn wraps this, and so makes of one sequence's states what `set_output` asks for."""
         return states
 
 
-class Estimator(_Framing, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """The base of `Regressor` and `Classifier`. It leaves the work to the packages below."""
+class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """The parameters say what the next `fit` trains. All that is fitted is read from `trained_`."""
+
+    layer: Layer | None
+    readout: Readout | BaseEstimator | None
+    washout: int | str
+    direct: bool | str
+    scale: bool | str
+    precision: str | Fixed
+    random_state: Any
+
+    _OWN_PARAMETERS: ClassVar[tuple[str, ...]]
+
+    trained_: Trained
+    # Of a model from `tune`, a row for each trial. Files do not keep it.
+    search_: pd.DataFrame
+    # What `partial_fit` goes on from, and what it may start again from.
+    _training: Training | None = None
+    _early_rows: pieces.EarlyRows | None = None
+
+    @abstractmethod
+    def _task(self) -> Task: ...
+
+    def plan(self) -> Plan:
+        """The parameters as training takes them."""
+        return Plan.of(self._task(), self._given())
+
+    def _given(self) -> dict[str, Any]:
+        """rcsim's own parameters, whichever of them a subclass takes."""
+        return {name: getattr(self, name) for name in sorted((*_SHARED_PARAMETERS, *self._OWN_PARAMETERS))}
+
+    def set_params(self, **parameters: Any) -> Self:
+        for name, default in (("layer", ESN), ("readout", Ridge)):
+            is_addressed = any(key.startswith(f"{name}__") for key in parameters)
+            if is_addressed and parameters.get(name, getattr(self, name)) is None:
+                parameters[name] = default()
+        return super().set_params(**parameters)
+
+    # Training.
+
+    def fit(self, X: Any, y: Any, *, client: Any = None) -> Self:
+        """Draws the layer and trains the readout. The workers of a Dask `client` share the rows."""
+        return self._adopt(train(self.plan(), X, y, client=client))
+
+    def fit_transform(self, X: Any, y: Any = None, **settings: Any) -> Any:
+        return self.fit(X, y, **settings).transform(X)
+
+    def refit(self, X: Any, y: Any) -> Self:
+        """A new estimator with the same layer, scaling and formats, and a readout trained on this data alone.
+
+        A board that runs this model can load that readout. In fixed point, alpha is chosen as in `quantize`.
+        """
+        return holding(self, quantizing.refitted(self._record, *self._for_readout(X, y)))
+
+    def quantize(self, fixed: Fixed, X: Any, y: Any = None) -> Self:
+        """A new estimator with the same weights in integers, in formats that fit the signals on `X`.
+
+        With `y`, the readout is fitted again on the integer states, which short words need. Alpha is then chosen
+        again too, and one that the readout was given is the least that it may be.
+        """
+        if y is None:
+            return holding(self, quantizing.rounded(self._record, fixed, self._record.inputs(X, in_blocks=on_disk(X))))
+        return holding(self, quantizing.quantized(self._record, fixed, *self._for_readout(X, y)))
+
+    def _for_readout(self, X: Any, y: Any) -> tuple[Plan, Examples]:
+        """To train the readout that the parameters name, on the layer that is fitted."""
+        plan = Plan.of(self._record.task, self._given())
+        inputs = self._record.inputs(X, in_blocks=plan.reads_in_blocks(X, y))
+        return plan, plan.task.examples(inputs, y, self.signature_)
+
+    def _partial_fit(self, X: Any, y: Any, task: Task) -> Self:
+        before = self._training
+        plan = Plan.of(task if before is None else before.model.task, self._given())
+        if not plan.readout.trains_in_pieces:
+            raise ValueError(
+                f"{one_line(self.readout)} needs all the rows at once, so it cannot train with partial_fit. "
+                "Call fit, or use Ridge(), RLS, LMS or BPDC."
+            )
+        if before is not None:
+            return self._adopt(*pieces.continued(before, self._early_rows, plan, before.model.examples(X, y)))
+        if self.__sklearn_is_fitted__():
+            raise ValueError(
+                "A loaded model cannot continue with partial_fit, nor can one that was averaged, adapted in a stream "
+                "or quantized without y: it holds the readout, but not the run that it came from. Call fit with all "
+                "the data; or, with an online readout, go on in stream()."
+            )
+        return self._adopt(*pieces.begun(plan, plan.examples(X, y)))
+
+    def _adopt(self, training: Training, early_rows: pieces.EarlyRows | None = None) -> Self:
+        """Nothing before this changes the estimator."""
+        if training.solution is not None:
+            self.trained_ = training.trained
+        self._training, self._early_rows = training, early_rows
+        return self
+
+    # Results.
+
+    def predict(self, X: Any, warmup: Any = None, *, out: Any = None, force: bool = False) -> Any:
+        """A row of numbers or a label for each step, from the start and after running over `warmup`. With `pool`, there
+        is one for each sequence.
+
+        They are written to `out`, if that is an array of their shape or the path of a .npy file. A file that is no
+        earlier result, of the same columns and type, is replaced only with `force`.
+        """
+        model = self._record
+        inputs = model.inputs(X, in_blocks=out is not None or on_disk(X))
+        task = model.task if out is None else model.task.for_files()
+        result = task.predictions(model.answers(inputs, model.warmup(warmup)), model.signature)
+        return delivered(result, inputs, out, [X, warmup], per_sequence=bool(task.pool), force=force)
+
+    def score(self, X: Any, y: Any, warmup: Any = None, *, sample_weight: Any = None) -> float:
+        """R squared, or the share of right labels, over the steps that have a target.
+
+        Without `warmup`, the washout is left out.
+        """
+        model = self._record
+        data, earlier = model.examples(X, y, in_blocks=on_disk(X, y, sample_weight)), model.warmup(warmup)
+        advice = "Give more steps, or the earlier ones as warmup"
+        exam = Exam.of(model, data, None if earlier is None else Examples.of(earlier), "X", advice)
+        weights = [] if sample_weight is None else [taken(_weights(sample_weight, data.inputs, model.task), exam.rows)]
+        return model.task.score(exam.truth, exam.answers(), *weights)
 
     def transform(self, X: Any, *, out: Any = None, force: bool = False) -> Any:  # type: ignore[override]
         """The layer's output, (steps, width), from the start and without the direct links. `out` takes it."""
-        inputs = self._inputs(X, in_blocks=out is not None or on_disk(X))
-        count = len(self.network_.wiring[-1]) - self.direct_
-        result = delivered(running.signals(self.network_, inputs, count, self.washout_), inputs, out, [X], force=force)
+        inputs = self._record.inputs(X, in_blocks=out is not None or on_disk(X))
+        result = delivered(self._record.states(inputs), inputs, out, [X], force=force)
         if out is not None or inputs.form == "one":
             return super().transform(X, result) if out is None else out
         frames = list(map(super().transform, X if isinstance(X, list | tuple) else result, result))
         return result if isinstance(frames[0], np.ndarray) else frames
 
-    def fit_transform(self, X: Any, y: Any = None, **settings: Any) -> Any:
-        return self.fit(X, y, **settings).transform(X)
-
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Names for the columns of `transform`."""
-        width = self.coef_.shape[1] - self.direct_ * self.network_.inputs
+        width = self.coef_.shape[1] - self._record.direct * self.network_.inputs
         return np.array([f"unit{column}" for column in range(width)], dtype=object)
+
+    def encode(self, X: Any) -> Any:
+        """Raw inputs as the codes that a device takes, (steps, inputs)."""
+        return encode(self._integers("encode"), self._record.inputs(X))
+
+    def decode(self, codes: Any) -> Any:
+        """The outputs' codes, (steps, outputs), in raw units: predictions, or class scores."""
+        return decode(self._integers("decode"), self.signature_, codes)
+
+    def trace(self, X: Any) -> Trace:
+        """The codes of every signal at every step from the start, by the names of `formats_`."""
+        return trace(self._integers("trace"), self._record.inputs(X))
+
+    # Files and devices.
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Writes the model to an HDF5 file. If that fails, a file that was there is left as it was.
 
         A file that is no model is replaced only with `force`.
         """
-        self._require_fitted()
-        saving.save(self, path, force)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return pickling.state_of(self)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        pickling.restore(self, state)
-
-    def __copy__(self) -> Self:
-        """Unlike a pickle, a copy keeps the device and the first rows."""
-        new = object.__new__(type(self))
-        new.__dict__.update(vars(self))
-        return new
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        new = memo[id(self)] = object.__new__(type(self))
-        new.__dict__.update(deepcopy(vars(self), memo))
-        return new
+        files.save(self._record, path, force)
 
     def export(
         self,
@@ -102,101 +229,156 @@ class Estimator(_Framing, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         settings : `runtime` for "onnx" and "onnx-int8", `profile` and `macs` for "ethos-u", `name` for a folder, and
             `multipliers` for "verilog".
         """
-        from rcsim.estimators.deployment import export
+        from rcsim.deploy.exporting import export
 
-        self._require_fitted()
-        model = self.over_states() if self.network_.externals else self
-        return export(model, path, to, data, tolerance, force, settings)
-
-    def refit(self, X: Any, y: Any) -> Self:
-        """A new estimator with the same layer, scaling and formats, and a readout trained on this data alone.
-
-        A board that runs this model can load that readout. In fixed point, alpha is chosen as in `quantize`.
-        """
-        inputs, new = self._inputs(X, in_blocks=self._in_blocks(X, y)), self._twin()
-        new.network_ = quantizing.without_readout(self.network_)
-        # The outputs keep their format, which other targets may not fit. So the overflows are counted afterwards.
-        with progress.withholding(overflows.OverflowWarning):
-            network = new._with_new_readout(inputs, y).network_
-        if isinstance(network, IntegerNetwork):
-            overflows.warn_of(network, overflows.counted(network, self.washout_, inputs))
-        return new
-
-    # Hardware.
+        return export(self._record, path, to, data, tolerance, force, settings)
 
     def attach(self, *devices: Device) -> Self:
         """Gives each `Hardware` layer its device, in order. It must be set up like the one that was trained on."""
-        self._require_fitted()
-        self.network_, self.layer = hardware.attached(self.network_, self._layer(), devices)
-        self.__dict__.pop("_training", None)
+        new = holding(self, self._record.attached(devices))
+        for layer, device in zip(new.plan().hardware, devices, strict=False):
+            layer.device = device
+        self.layer, self.trained_, self._training = new.layer, new.trained_, None
         return self
 
     def over_states(self) -> Self:
         """The readout of a `Hardware` model as a model of its own, whose inputs are the measured states."""
-        self._require_fitted()
-        new = self._twin().set_params(layer=Identity(), direct=False)
-        new.network_, new.signature_ = hardware.readout_alone(self.network_, self.signature_)
-        assert self.measured_ is not None
-        new.seen_ = self.measured_.mapped(partial(hardware.raw_features, self.network_))
-        new.direct_, new.measured_ = False, None
-        return new
+        return holding(self, self._record.over_states())
 
     def without_bench(self) -> Self:
         """The same weights without a delay line's noise, drift, DAC and ADC: what is exported and quantized."""
-        self._require_fitted()
-        new = self._twin().set_params(layer=bench_effects.layer_without(self._layer()))
-        new.network_ = without_bench(self.network_)
-        return new
+        return holding(self, self._record.without_bench())
 
-    # Fixed point.
+    # What is fitted.
 
-    def quantize(self, fixed: Fixed, X: Any, y: Any = None) -> Self:
-        """A new estimator with the same weights in integers, in formats that fit the signals on `X`.
+    @property
+    def network_(self) -> AnyNetwork:
+        return self._record.network
 
-        With `y`, the readout is fitted again on the integer states, which short words need. Alpha is then chosen
-        again too, and one that the readout was given is the least that it may be.
-        """
-        inputs = self._inputs(X, in_blocks=self._in_blocks(X, y))
-        fixed = clone(require_fixed("fixed", fixed))
-        network, signature = self.network_, replace(self.signature_, tolerance=0.0)
-        if not isinstance(network, Network):
-            raise ValueError(
-                "This model is in fixed point already. Quantize the float model, or fit with another precision."
+    @property
+    def signature_(self) -> Signature:
+        return self._record.signature
+
+    @property
+    def alpha_(self) -> float | None:
+        return self._record.alpha
+
+    @property
+    def solver_(self) -> str:
+        return self._record.solver
+
+    @property
+    def washout_(self) -> int:
+        return self.signature_.washout
+
+    @property
+    def probe_(self) -> Array:
+        return self._record.probe
+
+    @property
+    def coef_(self) -> Array:
+        """(outputs, width + inputs): from the layer's output and the scaled inputs to the target's units."""
+        return self.network_.float_readout().weights * self.network_.output_scaling.scale[:, None]
+
+    @property
+    def intercept_(self) -> Array:
+        return self.network_.output_scaling.invert(self.network_.float_readout().bias)
+
+    @property
+    def mask_(self) -> Array:
+        """The delay line's mask, (nodes, inputs)."""
+        if isinstance(self.network_, IntegerNetwork):
+            raise AttributeError(
+                "In fixed point the mask is part of the rounded weights: see network_, or the float model."
             )
-        hardware.require_none(network)
-        if has_bench(network):
-            progress.warn(RuntimeWarning(bench_effects.note(network, signature, self._inputs(X))))
-            return self.without_bench().quantize(fixed, X, y)
-        new = self._twin().set_params(precision=fixed)
-        if y is None:
-            require_rows(inputs, signature.washout, 0, "measure the ranges on", "Give more steps")
-            new.network_, new.signature_ = quantizing.rounded(network, signature, fixed, inputs), signature
-            new.learner_ = None
-            return new
-        return new._with_new_readout(inputs, y)
-
-    def encode(self, X: Any) -> Any:
-        """Raw inputs as the codes that a device takes, (steps, inputs)."""
-        return quantizing.encode(self._integers("encode"), self._inputs(X))
-
-    def decode(self, codes: Any) -> Any:
-        """The outputs' codes, (steps, outputs), in raw units: predictions, or class scores."""
-        return quantizing.decode(self._integers("decode"), self.signature_, codes)
-
-    def trace(self, X: Any) -> quantizing.Trace:
-        """The codes of every signal at every step from the start, by the names of `formats_`."""
-        return quantizing.trace(self._integers("trace"), self._inputs(X))
+        masks = [stage.mask for stage in self.network_.stages if isinstance(stage, DelayLoop)]
+        if len(masks) != 1:
+            raise AttributeError(f"mask_ needs one delay line, and this model has {len(masks)}: see network_.")
+        return masks[0]
 
     @property
     def formats_(self) -> dict[str, Format]:
         """The format of each signal and each table of constants, in the order of a step."""
         return names.named_formats(self._integers("formats_"))
 
+    @property
+    def n_features_in_(self) -> int:
+        return self._record.columns
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if self.signature_.inputs is None:
+            raise AttributeError("This model was trained on data without column names.")
+        return np.array(self.signature_.columns, dtype=object)
+
+    @property
+    def _record(self) -> Trained:
+        if not self.__sklearn_is_fitted__():
+            advice = "partial_fit has not passed the washout and horizon" if self._training else "call fit first"
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: {advice}.")
+        return self.trained_
+
     def _integers(self, purpose: str) -> IntegerNetwork:
-        self._require_fitted()
-        if not isinstance(self.network_, IntegerNetwork):
+        if not isinstance(network := self.network_, IntegerNetwork):
             raise NotFittedError(
-                f"{purpose} is for a fixed-point model, and this one is {self.network_.precision}. "
+                f"{purpose} is for a fixed-point model, and this one is {network.precision}. "
                 "Call quantize, or fit with precision=Fixed(...)."
             )
-        return self.network_
+        return network
+
+    # What scikit-learn and Python ask for.
+
+    __repr__, __sklearn_clone__ = BaseEstimator.__repr__, BaseEstimator.__sklearn_clone__
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "trained_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags = TransformerTags(
+            preserves_dtype=["float32" if self.precision == "float32" else "float64"]
+        )
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.state_of(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(pickling.attributes_in(state, (*_SHARED_PARAMETERS, *self._OWN_PARAMETERS)))
+
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps the device and the first rows."""
+        new = object.__new__(type(self))
+        new.__dict__.update(vars(self))
+        return new
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        new = memo[id(self)] = object.__new__(type(self))
+        new.__dict__.update(deepcopy(vars(self), memo))
+        return new
+
+
+Model = TypeVar("Model", bound=Estimator)
+
+
+def holding(model: Model, result: Trained | Training) -> Model:
+    """A new estimator of the same class for this result, with the parameters that it was trained with.
+
+    Those of `model` stay wherever they are the same, since they may be objects that plain data only describes.
+    """
+    new, trained = clone(model), result if isinstance(result, Trained) else result.trained
+    own, fitted = encoded(model._given()).values, trained.parameters
+    new.__dict__.update(decoded(fitted.only(*(name for name in own if own[name] != fitted.values[name]))))
+    new.trained_, new._training = trained, None if result is trained else result  # type: ignore[assignment]
+    if "search_" in vars(model):
+        new.search_ = model.search_
+    return new
+
+
+def _weights(given: Any, inputs: Sequences, task: Task) -> Array:
+    if not task.pool:
+        return as_targets(given, inputs).values
+    if np.shape(given) != (len(inputs),):
+        raise ValueError(f"sample_weight has the shape {np.shape(given)}, but X has {len(inputs)} sequences.")
+    return np.asarray(given, float)[:, None]

@@ -1,22 +1,44 @@
-"""From a model file to the estimator that `saving` wrote."""
+"""Estimators for models that no `fit` of theirs has trained: those from a file, and the average of several."""
 
 from __future__ import annotations
 
-from rcsim import store
-from rcsim.estimators import saving
+from collections.abc import Iterable
+from typing import TypeVar
+
 from rcsim.estimators.classifier import Classifier
-from rcsim.estimators.parameters import built
+from rcsim.estimators.estimator import holding
 from rcsim.estimators.regressor import Regressor
 from rcsim.files import PathLike
-from rcsim.store import container
+from rcsim.store.container import refusing
+from rcsim.trained import files
+from rcsim.training.averaging import averaged
+from rcsim.training.parameters import built
 
-_ESTIMATORS: dict[str, type[Regressor | Classifier]] = {"Regressor": Regressor, "Classifier": Classifier}
+Model = TypeVar("Model", Regressor, Classifier)
 
 
 def load(path: PathLike) -> Regressor | Classifier:
     """The saved estimator, with the same parameters and identical predictions. Loading runs no code."""
-    network, settings, arrays = store.parts_of(*container.read(path, store.FORMAT_VERSION), path)
-    with container.refusing(f"{path} has settings that this rcsim cannot use"):
-        model = built(_ESTIMATORS[settings["estimator"]], settings["parameters"], arrays)
-        saving.restore(model, network, settings, arrays)
+    trained = files.load(path)
+    with refusing(f"{path} has settings that this rcsim cannot use"):
+        model = built({"Regressor": Regressor, "Classifier": Classifier}[trained.task.name], trained.parameters)
+    model.trained_ = trained
     return model
+
+
+def average(models: Iterable[Model]) -> Model:
+    """One fitted estimator whose outputs, or class scores, are the mean of these models'.
+
+    They may differ in layer, readout and training data, but must have the same inputs and outputs. Its parameters are
+    a `Parallel` of their layers under one `Ridge`, which is what `fit`, `refit` and `quantize` with `y` then train.
+    A member's `ManifoldRidge` takes that place, so that rows can still be unlabelled.
+    """
+    members = list(models) if isinstance(models, Iterable) else []
+    if not members:
+        raise ValueError(f"average takes a list of one or more fitted models, but got {models!r}.")
+    for index, model in enumerate(members):
+        if not isinstance(model, Regressor | Classifier):
+            raise ValueError(f"average takes rcsim's Regressors or Classifiers, but model {index} is {model!r}.")
+    members = [holding(model, model._record) for model in members]
+    trained, changes = averaged([model.trained_ for model in members], [model.plan() for model in members])
+    return holding(members[0].set_params(**changes), trained)

@@ -7,27 +7,29 @@ attributes as they stood.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from rcsim import network, readouts, simulate, store
-from rcsim.estimators import saving
-from rcsim.estimators.bases import Bases
-from rcsim.estimators.starting import LateStart
-from rcsim.estimators.training import Training
+from rcsim import readouts, simulate, store
 from rcsim.fixed import Span
+from rcsim.network import Dense
 from rcsim.network.statistics import Seen
 from rcsim.readouts import readout, sums
-from rcsim.store.container import refusing
-from rcsim.store.migrations import signature_of_5
+from rcsim.store.migrations import components_in, signature_of_5
+from rcsim.trained import files
+from rcsim.trained.record import Trained
+from rcsim.trained.tasks import Classification, Regression
+from rcsim.training.bases import Bases
+from rcsim.training.fitting import LateStart, Training
+from rcsim.training.parameters import encoded
 
 VERSION = 2
 
-_IN_THE_FILE = {"network_", "signature_", "direct_", "alpha_", "solver_", "learner_", "seen_", "measured_"}
-_TRAINING = (
+_RECORDS = (
     Training,
     Bases,
     LateStart,
@@ -36,82 +38,91 @@ _TRAINING = (
     readouts.Folds,
     readouts.Solution,
     readouts.Learner,
-    readout.Tally,
+    Dense,
 )
+_CLASSES = {kind.__name__: kind for kind in (*_RECORDS, readout.Tally, sums.Grams, sums.Factors)}
 
 
-def state_of(model: Any) -> dict[str, Any]:
-    is_fitted = model.__sklearn_is_fitted__()
-    own = {name: value for name, value in vars(model).items() if name not in _IN_THE_FILE}
-    if training := own.pop("_training", None):
-        training = _plain(training, model.network_.stages if is_fitted else ())
-    content = (store.FORMAT_VERSION, vars(saving.contents_of(model, {}, {}))) if is_fitted else None
-    return {"pickle_version": VERSION, "attributes": own, "model": content, "training": training}
+def state_of(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """A training on a device cannot go on, since the device stays behind."""
+    training = attributes.get("_training")
+    left_out = ("_early_rows", "_training") if training and training.network.externals else ("_early_rows",)
+    own = {name: plain(value) for name, value in attributes.items() if name not in left_out}
+    return {"pickle_version": VERSION, "file_version": store.FORMAT_VERSION, "attributes": own}
 
 
-def restore(model: Any, state: dict[str, Any]) -> None:
+def attributes_in(state: dict[str, Any], parameters: Sequence[str]) -> dict[str, Any]:
     if "pickle_version" not in state:
-        _restore_version_1(model, state)
-        return
-    version, contents = state["model"] or (0, None)
-    if state["pickle_version"] > VERSION or version > store.FORMAT_VERSION:
+        return _from_version_1(dict(state), parameters)
+    if state["pickle_version"] > VERSION or state["file_version"] > store.FORMAT_VERSION:
         raise ValueError("This pickle was made by a newer rcsim: upgrade to load it.")
-    vars(model).update(state["attributes"])
-    stages = ()
-    if contents:
-        parts = store.parts_of(store.Contents(**contents), version, "The pickle")
-        with refusing("The pickle has settings that this rcsim cannot use"):
-            saving.restore(model, *parts)
-        stages = model.network_.stages
-    if state["training"]:
-        model._training = _built(state["training"], stages)
+    return {name: _built(value, state["file_version"]) for name, value in state["attributes"].items()}
 
 
-def _restore_version_1(model: Any, state: dict[str, Any]) -> None:
-    vars(model).update(state)
-    for old, new in (("probe_", "seen_"), ("measured_", "measured_")):
-        rows = vars(model).pop(old, None)
-        setattr(model, new, None if rows is None else Seen.of(rows))
-    solution = model._training.solution if "_training" in state else None
-    if solution and isinstance(held := solution.sums, sums.Grams):
-        held.parts.update({fold: sums.packed(part, held.width) for fold, part in held.parts.items()})
-    if model.__sklearn_is_fitted__():
-        layers = [(type(each).__name__, vars(each)) for each in model.get_params().values() if hasattr(each, "draw")]
-        model.signature_ = replace(model.signature_, holds_rows=signature_of_5({}, layers)["holds_rows"])
-
-
-@cache
-def _classes() -> dict[str, type]:
-    records = (kind for kind in vars(network).values() if isinstance(kind, type) and is_dataclass(kind))
-    return {kind.__name__: kind for kind in (*records, *_TRAINING, sums.Grams, sums.Factors)}
-
-
-def _plain(value: Any, stages: tuple[Any, ...]) -> Any:
-    """A record as its class's name and its fields, and one of the model's own stages as its index."""
-    if isinstance(value, tuple):
-        return tuple(_plain(member, stages) for member in value)
-    if _classes().get(type(value).__name__) is not type(value):
+def plain(value: Any) -> Any:
+    """A trained model as the contents of its file, and any other record as its class's name and its fields."""
+    if isinstance(value, Trained):
+        return {"contents": vars(files.contents_of(value))}
+    if type(value) is tuple:
+        return tuple(map(plain, value))
+    if _CLASSES.get(type(value).__name__) is not type(value):
         return value
-    if value in stages:
-        return {"stage": stages.index(value)}
     held = dict(vars(value))
     if is_dataclass(value):
         held = {each.name: getattr(value, each.name) for each in fields(value) if each.metadata.get("is_stored", True)}
-    if isinstance(value, Training):
-        held |= dict.fromkeys(("measured", "features", "client", "tally", "early_rows"))
     if isinstance(value, sums.Factors):  # While they are few, a factor is the rows themselves.
         held["parts"] = {fold: np.linalg.qr(part, mode="r") for fold, part in value.parts.items()}
-    return {"class": type(value).__name__, "fields": {name: _plain(each, stages) for name, each in held.items()}}
+    return {"class": type(value).__name__, "fields": {name: plain(each) for name, each in held.items()}}
 
 
-def _built(value: Any, stages: tuple[Any, ...]) -> Any:
+def _built(value: Any, version: int) -> Any:
     match value:
-        case tuple():
-            return tuple(_built(member, stages) for member in value)
-        case {"stage": int(index)}:
-            return stages[index]
+        case tuple() if type(value) is tuple:
+            return tuple(_built(member, version) for member in value)
+        case {"contents": dict(contents)}:
+            return files.record_in(store.Contents(**contents), version, "The pickle")
         case {"class": str(name), "fields": dict(held)}:
-            record: Any = object.__new__(_classes()[name])
-            vars(record).update({field: _built(each, stages) for field, each in held.items()})
+            record: Any = object.__new__(_CLASSES[name])
+            vars(record).update({field: _built(each, version) for field, each in held.items()})
             return record
     return value
+
+
+def _from_version_1(state: dict[str, Any], parameters: Sequence[str]) -> dict[str, Any]:
+    names = ("network_", "signature_", "direct_", "alpha_", "solver_", "learner_", "probe_", "measured_", "classes_")
+    old = {name: state.pop(name, None) for name in (*names, "_training", "_tail", "_is_trial")}
+    if (training := old["_training"]) is None and old["network_"] is None:
+        return state
+    signature, given = old["signature_"] or training.signature, {name: state[name] for name in sorted(parameters)}
+    if training and training.fixed:
+        given["precision"] = training.fixed
+    stored = encoded(given)
+    holds_rows = signature_of_5({}, list(components_in(stored.values)))["holds_rows"]
+    task = Regression(signature.horizons)
+    if signature.classes:
+        unlabelled = getattr(given["readout"], "unlabelled", None)
+        task = Classification(pool=signature.pool, classes=old["classes_"], unlabelled=unlabelled)  # type: ignore[assignment]
+    # Until its first row has a target, a forecaster has seen none.
+    seen = Seen.of(old["probe_"] if len(old["probe_"]) else training.network.input_scaling.offset[None])
+
+    def record(network: Any, signature: Any, direct: bool) -> Trained:
+        return Trained(network, replace(signature, holds_rows=holds_rows), task, stored, direct, seen)
+
+    solution = training and training.solution
+    if training:
+        if solution and isinstance(held := solution.sums, sums.Grams):
+            held.parts.update({fold: sums.packed(part, held.width) for fold, part in held.parts.items()})
+        kept = {each.name: getattr(training, each.name) for each in fields(Training) if hasattr(training, each.name)}
+        model = record(training.network, training.signature, training.direct)
+        tail = old["_tail"] if any(signature.horizons) else None
+        state["_training"] = replace(Training(model, **kept), tail=tail, features=None)
+    if old["network_"] is not None:
+        state["trained_"] = replace(
+            record(old["network_"], signature, old["direct_"]),
+            measured=None if old["measured_"] is None else Seen.of(old["measured_"]),
+            solver=old["solver_"],
+            alpha=old["alpha_"],
+            held_out=math.inf if not solution or solution.held_out is None else solution.held_out,
+            learner=old["learner_"],
+        )
+    return state

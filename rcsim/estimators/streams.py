@@ -5,21 +5,95 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from rcsim import checks, simulate
-from rcsim.data.labels import as_labels, codes_of
+from rcsim import checks, progress, simulate
+from rcsim.data.labels import UNKNOWN, coded, given_labels, places_of
 from rcsim.data.sequences import Sequences, as_inputs, as_targets
-from rcsim.estimators.overflows import warn_of
-from rcsim.estimators.quantizing import exact_means
-from rcsim.estimators.tracking import Tracker
+from rcsim.estimators.estimator import Estimator, holding
+from rcsim.kernels import learning
 from rcsim.network import Array, IntegerNetwork, Network, Signature
+from rcsim.readouts import Learner
 from rcsim.readouts.online import ONLINE_SOLVERS
+from rcsim.trained.running import exact_means, warn_of
 
-if TYPE_CHECKING:
-    from rcsim.estimators.estimator import Estimator
+# The most rows that are copied at a time.
+_BURST = 4096
+
+
+class Tracker:
+    """Takes raw targets as `fit` does, a column for each. Under output feedback they are the step's own outputs.
+
+    A call that raises an error changes nothing, here or in the network's state.
+    """
+
+    def __init__(self, network: Network, signature: Signature, learner: Learner) -> None:
+        self._network, self._washout, self.learner = network, signature.washout, learner.copy()
+        self._has_feedback = network.has_feedback
+        horizons = (0,) if network.has_feedback else signature.horizons
+        columns = network.outputs // len(horizons)
+        shape = (max(horizons) + 1, 1 + network.readout.inputs + columns)
+        checks.require_memory(
+            16 * shape[0] * shape[1], f"A stream that learns {shape[0] - 1:,} steps ahead", "Use a shorter horizon."
+        )
+        plan = np.array([(column, horizon) for column in range(columns) for horizon in horizons], np.int64)
+        scaling = np.column_stack([network.output_scaling.offset, network.output_scaling.scale])
+        self._clock, self._waiting = np.array([0, self._washout], np.int64), np.ones(shape)
+        self._machine = (*self.learner.machine, plan, scaling, self._clock, self._waiting, self.learner.carried.copy())
+        self.target, self.output = np.empty((1, columns)), np.empty((1, network.outputs))
+
+    def network(self) -> Network:
+        """With the weights as they are now."""
+        return self._network.with_readout(self.learner.readout())
+
+    def restart(self, is_warm: bool) -> None:
+        """For a state that does not follow from the steps so far. What was learnt stays."""
+        self._clock[:] = 0, 0 if is_warm else self._washout
+
+    def step(self, stepper: simulate.Stepper, number: int) -> bool:
+        """From the stepper's input and `target`, or NaN there, to `output`. False if a value is out of range."""
+        before = stepper.state.copy()
+        if not stepper.step(number):
+            return False
+        if not learning.track(*self._machine, stepper.features, self.target, self.output):
+            stepper.state[:] = before
+            return False
+        if self._has_feedback:
+            fed = self.output if np.isnan(self.target[0, 0]) else self.target
+            stepper.state[-fed.size :] = self._network.output_scaling.apply(fed[0])
+        return True
+
+    def run(self, inputs: Sequences, targets: Array | None, state: Array) -> Array:
+        """The raw outputs. Advances `state`."""
+        network, values = self._network, inputs.values
+        if self._has_feedback and targets is None:
+            outputs = simulate.outputs(self.network(), values, inputs.bounds, state)
+            self._clock[0] += len(outputs)
+            return outputs
+        teacher = network.output_scaling.apply(targets) if targets is not None and self._has_feedback else None
+        changing = (*(self.learner.arrays().values() if targets is not None else ()), self._clock, self._waiting)
+        saved = [array.copy() for array in changing]
+        targets = np.full((len(values), self.target.size), np.nan) if targets is None else np.array(targets, order="C")
+        outputs = np.empty((len(values), network.outputs))
+        burst = min(_BURST, progress.piece_length(self.learner.effort))
+        try:
+            for rows, signals in simulate.features(network, values, inputs.bounds, state, teacher):
+                for start in range(0, rows.stop - rows.start, burst):
+                    features = np.hstack([signal[start : start + burst] for signal in signals])
+                    piece = slice(rows.start + start, rows.start + start + len(features))
+                    done = learning.track(*self._machine, features, targets[piece], outputs[piece])
+                    if done < len(features):
+                        raise ValueError(
+                            f"Step {piece.start + done} has a value too large to learn from. Check the data."
+                        )
+        except BaseException:
+            for array, before in zip(changing, saved, strict=True):
+                array[:] = before
+            raise
+        return outputs
 
 
 class Stream(ABC):
@@ -33,8 +107,8 @@ class Stream(ABC):
         self._network = network = model.network_
         self._signature = signature = model.signature_
         self._is_online, self._tracker = model.solver_ in ONLINE_SOLVERS, None
-        if model.learner_ is not None and isinstance(network, Network) and not signature.pool:
-            self._model, self._tracker = model._twin(), Tracker(network, signature, model.learner_)
+        if (learner := model.trained_.learner) is not None and isinstance(network, Network) and not signature.pool:
+            self._model, self._tracker = holding(model, model.trained_), Tracker(network, signature, learner)
         self._tally = simulate.Tally(network, signature.washout)
         self._stepper = simulate.stepper_for(network, self._tally)
         self._may_warn = isinstance(network, IntegerNetwork)
@@ -131,9 +205,8 @@ class Stream(ABC):
         """A new estimator with the readout as it is now. Its own streams go on learning from there."""
         if not self._tracker:
             raise ValueError(f"This stream has nothing but the model that it came from: {self._why_frozen()}")
-        model = self._model._twin()
-        model.network_, model.learner_ = self._tracker.network(), self._tracker.learner.copy()
-        return model
+        learnt = replace(self._model.trained_, network=self._tracker.network(), learner=self._tracker.learner.copy())
+        return holding(self._model, learnt)
 
     def _took(self, rows: Array) -> None:
         self._steps += len(rows)
@@ -214,9 +287,9 @@ class ClassifierStream(Stream):
     With `pool`, a label is that of the sequence so far, which starts anew when the state is reset or set.
     """
 
-    def __init__(self, model: Estimator, classes: Array) -> None:
+    def __init__(self, model: Estimator) -> None:
         super().__init__(model)
-        self._classes = classes
+        self._classes = classes = np.asarray(model.trained_.task.classes)
         self._codes = {label: code for code, label in enumerate(classes.tolist())}
         self.reset()
 
@@ -243,8 +316,8 @@ class ClassifierStream(Stream):
         return np.ravel(y)
 
     def _teacher(self, y: Any, inputs: Sequences) -> Array:
-        codes = codes_of(as_labels(y, inputs, per_sequence=False), self._classes)
-        if (codes < 0).any():
+        places, labels = coded(given_labels(y, inputs, per_sequence=False))
+        if ((codes := np.append(places_of(labels, self._classes), UNKNOWN)[places]) == UNKNOWN).any():
             raise ValueError(f"y has a label that is not among {self._classes.tolist()}.")
         return np.eye(len(self._classes))[codes]
 

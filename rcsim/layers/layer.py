@@ -28,6 +28,22 @@ class Layer(Component, ABC):
         return "each"
 
 
+class OwnLayer(Layer):
+    """Stands in a loaded model for a layer of the user's, whose stages the file holds but whose class it does not."""
+
+    def __init__(self, description: str) -> None:
+        self.description = description
+
+    def __repr__(self) -> str:
+        return self.description
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        raise ValueError(
+            f"The model file holds the stages of {self.description}, but not that layer itself. To draw it again, give "
+            "it with set_params(layer=...). refit trains the readout alone."
+        )
+
+
 def require_weights(units: int, inputs: int) -> None:
     """Room for a matrix, for the copies that drawing it takes, and for those that the simulator packs."""
     what = f"The weights from {inputs:,} inputs to {units:,} units"

@@ -63,9 +63,10 @@ def _to_6(contents: Contents, settings: dict[str, Any]) -> None:
     for key, held in list(contents.attributes.items()):
         for name, value in _STAGE_FIELDS.get(plain(held), {}).items() if key.endswith("@kind") else ():
             contents.attributes.setdefault(key.removesuffix("kind") + name, scalar(value))
-    components = list(_components(settings["parameters"]))
+    components = list(components_in(settings["parameters"]))
     for kind, parameters in components:
         parameters |= _PARAMETERS.get(kind, {}) | parameters
+    settings["fitted"]["held_out"] = None
     settings["signature"] = signature_of_5(settings["signature"], components)
     for old, new in (("probe", "inputs"), ("measured", "measured")):
         if (rows := contents.datasets.pop(f"arrays/{old}", None)) is not None:
@@ -80,11 +81,11 @@ def signature_of_5(fields: dict[str, Any], components: list[tuple[str, dict[str,
     return _SIGNATURE | {"holds_rows": any(np.array_equal(way, "data") for way in ways)} | fields
 
 
-def _components(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+def components_in(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     if isinstance(value, dict) and "class" in value:
         yield value["class"], value["parameters"]
     for member in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _components(member)
+        yield from components_in(member)
 
 
 # Each takes any earlier version to the one of its key. Up to 5, each version only added to the one before.

@@ -15,8 +15,8 @@ import pandas as pd
 
 from rcsim import checks
 from rcsim.data import categories as coding
-from rcsim.data import timeline
-from rcsim.data.recordings import Recordings
+from rcsim.data import labels, timeline
+from rcsim.data.examples import Examples
 from rcsim.data.roles import as_times, unit_factor
 from rcsim.data.sequences import Sequences, repeated
 from rcsim.data.timeline import time_fault
@@ -63,7 +63,7 @@ def collect(
     order_matters: bool = False,
     only_newest: bool = False,
     note: Callable[[str], None] = lambda _: None,
-) -> Recordings:
+) -> Examples:
     """Each file is a sequence, or one for each value in the column `sequence`, and one more where time restarts.
 
     Labels without a column in `targets` are the names of the subfolders. The inputs among the `categories` are coded
@@ -104,12 +104,16 @@ def collect(
     if order_matters and answers is not None and not are_labels and not are_lazy(answers):
         _settle_after_pauses(parts, answers, horizon, note)
     first = sources[0].table
-    data = Recordings(
+    places, found = labels.coded(answers) if answers is not None and are_labels else (answers, None)
+    data = Examples.of(
         Sequences(values, bounds, "list", names, is_flat=False, categories=categories, units=units),
-        answers,
-        tuple(targets or ()),
-        np.array([key for part in parts for key in part.keys]),
-        rows,
+        places,
+        keys=np.array([key for part in parts for key in part.keys]),
+        rows=rows,
+        classes=found if found is None or not classes else labels.typed_like(found, np.array(classes)),
+        names=tuple(targets or ()) or None,
+        is_flat=len(targets or ()) < 2,
+        sequence_column=sequence,
         fill="previous" if fill == "previous" else None,
         width=None if first.has_header else len(first.names),
     )

@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from rcsim.data.recordings import Recordings
+from rcsim.data.examples import Examples
 from rcsim.network import Array
 
 # Fewer rows can agree by chance. A value that more rows have says little about where a sequence lies.
@@ -16,15 +15,15 @@ _FEWEST_ROWS, _MOST_PLACES = 20, 100
 _DIGITS = 1e-5
 
 
-def once(data: Recordings) -> tuple[Recordings, int]:
+def once(data: Examples) -> tuple[Examples, int]:
     """Without the sequences that lie within another, and without the targets of other shared rows; and how many rows.
 
     Labels stay on rows that are only partly shared, since overlapping windows are split by their order.
     """
-    if len(data) < 2 or data.inputs.is_lazy or data.targets is None:
+    if len(data) < 2 or data.inputs.is_lazy or not data.has_targets:
         return data, 0
     are_labels, lengths = data.targets.ndim == 1, data.inputs.lengths
-    answers = pd.factorize(data.targets)[0] if are_labels else np.nan_to_num(data.targets)
+    answers = np.nan_to_num(data.targets)
     shared = _shared_heads(np.column_stack([data.inputs.values, answers]), data.inputs.bounds)
     shared[are_labels & (shared < lengths)] = 0
     if not shared.any():

@@ -174,7 +174,7 @@ def test_predict_imports_only_what_it_needs_and_collects_garbage_only_after_that
         from rcsim.cli import main
 
         seen = []
-        gc.callbacks.append(lambda *_: seen.append("rcsim.estimators.loading" in sys.modules))
+        gc.callbacks.append(lambda *_: seen.append("rcsim.trained.files" in sys.modules))
         try:
             main()
         except SystemExit as end:
@@ -185,6 +185,7 @@ def test_predict_imports_only_what_it_needs_and_collects_garbage_only_after_that
     assert status == 0
     assert len(collections) > 2 and all(collections)
     unused = {
+        "sklearn",
         "matplotlib",
         "jinja2",
         "onnx",

@@ -11,14 +11,14 @@ from scipy.signal import lfilter
 import rcsim
 from rcsim.cli.preparing import Request
 from rcsim.readouts import LEFT_OUT
-from rcsim.studies.tasks import Task
+from rcsim.studies.evaluation.contest import Contest
 
 
 @pytest.fixture
 def tasks(monkeypatch):
     """Of the commands that were run."""
-    made, task = [], Request.task
-    monkeypatch.setattr(Request, "task", lambda *given, **more: made.append(task(*given, **more)) or made[-1])
+    made, task = [], Request.contest
+    monkeypatch.setattr(Request, "contest", lambda *given, **more: made.append(task(*given, **more)) or made[-1])
     return made
 
 
@@ -136,7 +136,7 @@ def test_a_search_cannot_win_by_knowing_the_subjects(rcsim_):
 def test_windows_that_the_user_cut_do_not_overlap_the_test():
     series = wandering(1200, 2)
     X, y = sliding_window_view(series, 50, axis=0)[::5].mT, np.repeat([0, 1], [115, 116])
-    task = Task.of_arrays(rcsim.Classifier(pool="mean", random_state=0), X, y, 0.2, None)
+    task = Contest.of_arrays(rcsim.Classifier(pool="mean", random_state=0), X, y, 0.2, None)
     train, test = (set(part.inputs.values[:, 0]) for part in (task.parts.train, task.parts.test))
     assert not train & test and len(task.parts.test) == 46 and len(task.parts.train) == 231 - 46 - 3 * 9
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import rcsim
+from rcsim.cli.models import MODELS
 from rcsim.layers import LAYERS
-from rcsim.studies.models import MODELS
 
 SETTINGS = {"conv": "--set image_shape=1,4 --set size=1,2 --set pool_size=1"}
 

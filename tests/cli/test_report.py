@@ -13,7 +13,7 @@ from sklearn import metrics
 
 import rcsim
 from rcsim.reports import pages
-from rcsim.studies.tasks import Task
+from rcsim.studies.evaluation.contest import Contest
 
 TRAIN = "train --units 20 -o m.h5 --report r.html"
 
@@ -197,13 +197,14 @@ def test_a_real_search_is_in_the_report(rcsim_, blank_figures):
 def searched(monkeypatch, **columns):
     trials = pd.DataFrame({"trial": range(len(columns["error"])), "alpha": np.nan, "seconds": 0.5, **columns})
     trials.attrs = {"objective": "the <held-out> error", "logarithmic": ["layer__input_scaling"]}
-    fit = Task.fit
+    fit = Contest.fit
 
-    def with_search(task, model, client):
-        fit(task, model, client).search_ = trials
+    def with_search(*given, **more):
+        model = fit(*given, **more)
+        model.search_ = trials
         return model
 
-    monkeypatch.setattr(Task, "fit", with_search)
+    monkeypatch.setattr(Contest, "fit", with_search)
 
 
 def test_the_search_shows_its_best_trials_and_its_failures(rcsim_, monkeypatch, drawn):
@@ -252,7 +253,7 @@ def test_a_bad_name_is_refused_before_the_training(rcsim_, monkeypatch, line, me
     Path("folder").mkdir()
     Path("folder/a.csv").hardlink_to("series.csv")
     Path("link.html").symlink_to("series.csv")
-    monkeypatch.setattr(Task, "fit", lambda *_: pytest.fail("The training began."))
+    monkeypatch.setattr(Contest, "fit", lambda *_, **__: pytest.fail("The training began."))
     assert message in rcsim_(f"train --target y {line}", status=2).stderr
 
 

@@ -9,9 +9,9 @@ from sklearn.base import clone
 
 import rcsim
 from rcsim import ESN, RLS, Classifier, Fixed, RandomLayer, Regressor, Ridge, progress
-from rcsim.estimators import spreading
 from rcsim.readouts import Batch
 from rcsim.readouts.sums import Factors, Grams
+from rcsim.training import spreading
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,7 @@ def assert_alike(model, local, X):
     assert model._training.solution.sums.moments()[0] == pytest.approx(local._training.solution.sums.moments()[0])
     # In the washout, the large weights of a small alpha amplify the order in which the rows were summed.
     np.testing.assert_allclose(
-        model._outputs(model._inputs(X), None), local._outputs(local._inputs(X), None), rtol=1e-6, atol=1e-7
+        *(each.trained_.outputs(each.trained_.inputs(X)) for each in (model, local)), rtol=1e-6, atol=1e-7
     )
 
 

@@ -81,7 +81,8 @@ def test_time_is_no_input_unless_it_is_the_only_one_or_a_signal():
     assert blank().fit(X[["time"]], Y).signature_.inputs == ("time",)
     assert blank().fit(FRAME.assign(time=U[:, 0] ** 2, frame_no=np.arange(300)), Y).n_features_in_ == 4
     kept = blank().fit(X.to_numpy(), Y)
-    expected, kept.signature_ = kept.predict(X.to_numpy()), replace(kept.signature_, inputs=("a", "b", "time"))
+    expected = kept.predict(X.to_numpy())
+    kept.trained_ = replace(kept.trained_, signature=replace(kept.signature_, inputs=("a", "b", "time")))
     assert_array_equal(kept.predict(X), expected)
 
 
@@ -111,14 +112,14 @@ def test_a_model_with_fill_repeats_the_last_input(tmp_path, monkeypatch):
     holed.loc[:2, "a"], holed.loc[0, ["b", "gear"]], holed.loc[100:200, "b"] = np.nan, X.loc[0], np.nan
     with pytest.raises(ValueError, match="Fill the gap"):
         filling.predict(holed)
-    filling.signature_ = replace(filling.signature_, fill="previous")
+    filling.trained_ = replace(filling.trained_, signature=replace(filling.signature_, fill="previous"))
     expected = filling.predict(holed.ffill().fillna({"a": U[:, 0].mean()}))
     assert_allclose(filling.predict(holed), expected, atol=1e-6)
     assert_allclose(filling.predict(holed[150:], warmup=holed[:150]), expected[150:], atol=1e-6)
 
     monkeypatch.setattr(rows, "BLOCK_ROWS", 32)
     filling = blank().fit(U, Y)
-    filling.signature_ = replace(filling.signature_, fill="previous")
+    filling.trained_ = replace(filling.trained_, signature=replace(filling.signature_, fill="previous"))
     halves = np.stack(np.split(holed[["a", "b"]].to_numpy(), 2))
     np.save(tmp_path / "u.npy", np.where(np.isnan(halves), np.inf, halves))
     expected = filling.predict([pd.DataFrame(half).ffill().fillna(dict(enumerate(U.mean(0)))) for half in halves])

@@ -104,7 +104,7 @@ def test_several_sequences_become_a_frame_each(form):
 @pytest.mark.parametrize("precision", ["float64", Fixed(16)], ids=repr)
 def test_a_stream_of_a_model_that_fills_repeats_the_last_value(precision):
     model = Regressor(ESN(10), precision=precision, random_state=0).fit(U, Y)
-    model.signature_ = replace(model.signature_, fill="previous")
+    model.trained_ = replace(model.trained_, signature=replace(model.signature_, fill="previous"))
     gappy = np.array([np.nan, 0.5, np.nan, np.inf, -0.2, np.nan, np.nan, 0.1])
     expected, stream = model.predict([U.mean(), 0.5, 0.5, 0.5, -0.2, -0.2, -0.2, 0.1]), model.stream()
     answers = [*map(stream.step, gappy[:3]), *stream.run(gappy[3:5]), *stream.run(gappy[5:])]

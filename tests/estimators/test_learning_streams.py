@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -129,7 +130,7 @@ def test_a_classifier_follows_labels_that_swap(narma):
 
 def test_a_file_whose_learner_does_not_fit_is_refused(series, tmp_path):
     model = trained(series)
-    model.learner_ = trained(series, layer=ESN(3)).learner_
+    model.trained_ = replace(model.trained_, learner=trained(series, layer=ESN(3)).trained_.learner)
     model.save(tmp_path / "model.h5")
     with pytest.raises(ValueError, match="online readout does not fit"):
         rcsim.load(tmp_path / "model.h5")

@@ -118,7 +118,7 @@ def test_early_rows_are_neither_pickled_nor_held_for_good(narma):
     assert not any(value.tobytes() in pickled for value in y[:1999])
     copy = pickle.loads(pickled).partial_fit(u[2000:2400], y[2000:2400])
     assert_allclose(copy.coef_, model.partial_fit(u[2000:2400], y[2000:2400]).coef_, atol=1e-6)
-    assert model.partial_fit(u[2400:], y[2400:])._training.early_rows is None
+    assert model.partial_fit(u[2400:], y[2400:])._early_rows is None
 
 
 @pytest.mark.parametrize("layer", [rcsim.Kernel(), rcsim.Stack([rcsim.Taps(2), rcsim.Kernel()])], ids=repr)

@@ -9,7 +9,7 @@ from reservoirpy import mat_gen, nodes
 from sklearn.base import clone
 
 import rcsim
-from rcsim.estimators.reservoirpy_import import from_reservoirpy
+from rcsim.interop.reservoirpy import from_reservoirpy
 from rcsim.network import Recurrent
 
 pytestmark = pytest.mark.filterwarnings("ignore:Without X")
@@ -194,7 +194,7 @@ def test_the_inputs_give_names_a_washout_and_the_scale_of_errors(trained):
     assert_allclose(converted.predict(frame[["wave", "noise"]]), expected, atol=1e-4)
     assert (converted.washout_, converted.transform(frame).dtype) == (50, np.float32)
     assert_allclose(converted.signature_.spread, expected[50:].std(axis=0), rtol=1e-4)
-    assert_array_equal(converted.first_rows_, U)
+    assert_array_equal(converted.trained_.seen.first_rows, U)
 
 
 def test_without_inputs_it_warns_of_what_stands_in(trained):
@@ -272,5 +272,5 @@ def test_bad_arguments_are_named(trained):
 
 
 def test_rcsim_imports_without_reservoirpy(python):
-    code = "import sys, rcsim.estimators.reservoirpy_import; print('reservoirpy' in sys.modules)"
+    code = "import sys, rcsim.interop.reservoirpy; print('reservoirpy' in sys.modules)"
     assert python(code).strip() == "False"

@@ -33,13 +33,15 @@ def started(model):
     stream, result = model.stream(), copy(model)
     stream.run(U[200:260])
     start = stream.state + model.network_.start_state()
-    result.network_ = replace(model.network_, start=start.astype(np.promote_types(start.dtype, np.int64)))
+    result.trained_ = replace(
+        result.trained_, network=replace(model.network_, start=start.astype(np.promote_types(start.dtype, np.int64)))
+    )
     return result
 
 
 def filling(model):
     result = copy(model)
-    result.signature_ = replace(model.signature_, fill="previous")
+    result.trained_ = replace(result.trained_, signature=replace(model.signature_, fill="previous"))
     return result
 
 

@@ -33,7 +33,7 @@ FLOAT_GRAPHS = [
 
 def trained(layer, fill=None):
     model = rcsim.Regressor(layer, rcsim.Ridge(1e-3), random_state=0).fit(U, Y)
-    model.signature_ = replace(model.signature_, fill=fill)
+    model.trained_ = replace(model.trained_, signature=replace(model.signature_, fill=fill))
     return model
 
 
@@ -47,7 +47,7 @@ def outputs_of(path, runtime, rows):
 def test_zeros_are_the_start(to, tmp_path):
     model = trained(DEEP)
     unsettled = copy(model)
-    unsettled.network_ = replace(model.network_, start=None)
+    unsettled.trained_ = replace(unsettled.trained_, network=replace(model.network_, start=None))
     outputs = outputs_of(model.export(tmp_path / "m.onnx", to, U).path, "onnxruntime", U[:20])
     assert_allclose(outputs, model.predict(U[:20]), atol=1e-3)
     assert np.abs(outputs - unsettled.predict(U[:20])).max() > 0.1
@@ -62,7 +62,7 @@ def test_zeros_are_the_start(to, tmp_path):
 def test_in_int8_zeros_are_as_good_as_a_long_run_on_the_mean(layer, to, runtime, tmp_path):
     model, errors = trained(layer), []
     for start in (model.network_.start, None):
-        model.network_ = replace(model.network_, start=start)
+        model.trained_ = replace(model.trained_, network=replace(model.network_, start=start))
         path = model.export(tmp_path / "m", to, (U, Y)).path
         settled = outputs_of(path, runtime, np.vstack([np.tile(U.mean(axis=0), (200, 1)), U[:5]]))[200:]
         errors.append(np.sqrt(np.mean(np.square(outputs_of(path, runtime, U[:5]) - settled))))

@@ -23,7 +23,9 @@ MEASURED = DelayLine(30, nonlinearity=CURVE, phase=4.5, feedback_gain=0.3, input
 def test_a_gain_multiplies_any_activation(activation):
     model = Regressor(rcsim.RandomLayer(10, activation=activation), random_state=0).fit(U, Y)
     plain, (stage, readout) = model.transform(U), model.network_.stages
-    model.network_ = replace(model.network_, stages=(replace(stage, gain=0.3), readout))
+    model.trained_ = replace(
+        model.trained_, network=replace(model.network_, stages=(replace(stage, gain=0.3), readout))
+    )
     assert np.mean(np.abs(model.quantize(Fixed(16, headroom=0.25), U).transform(U) - 0.3 * plain) < 1e-4) > 0.999
     z = U @ stage.weights.T + stage.bias
     reaches = [plan(Activation(activation, gain), z).value.invert(100) for gain in (1.0, 0.3)]

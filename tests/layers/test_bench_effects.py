@@ -164,7 +164,7 @@ def test_a_device_that_builds_the_model_leaves_the_bench_out():
 
 @pytest.mark.parametrize("layer", [rcsim.DelayLine(10, noise=0.01), rcsim.ESN(10, noise=0.01)], ids=repr)
 def test_a_study_refuses_noise_before_it_searches(layer, monkeypatch):
-    monkeypatch.delattr("rcsim.studies.word_lengths.run_searches")
+    monkeypatch.delattr("rcsim.studies.precision.word_lengths.run_searches")
     with pytest.raises(ValueError, match="noise"):
         rcsim.word_length_study(rcsim.Regressor(layer), U, U, verbose=False)
 

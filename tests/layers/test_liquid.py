@@ -8,7 +8,8 @@ from scipy.spatial.distance import cdist
 
 import rcsim
 from rcsim import Liquid
-from rcsim.studies import default_spaces, specs
+from rcsim.cli import specs
+from rcsim.studies.tuning import default_spaces
 
 U = np.random.default_rng(0).uniform(-1, 1, (300, 2))
 LIVELY = {"connectivity": 0.8, "weight_scaling": 0.6, "input_scaling": 2.0, "bias_scaling": 2.0, "substeps": 5}
@@ -53,7 +54,7 @@ def test_a_neuron_fires_at_the_rate_of_the_formula(precision):
     model = fit(Liquid((1, 1, 6), connectivity=0, **times), U[:20], precision)
     currents = np.array([-3, 0.99, 1.05, 1.5, 4, 50])
     stage = replace(model.network_.stages[0], bias=currents)
-    model.network_ = replace(model.network_, stages=(stage, model.network_.readout))
+    model.trained_ = replace(model.trained_, network=replace(model.network_, stages=(stage, model.network_.readout)))
     rates = model.transform(np.zeros((600, 2)))[200:].mean(axis=0)
     assert not rates[:2].any()
     # A period is a whole number of substeps.

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rcsim
 from rcsim import DelayLine
-from rcsim.studies import specs
+from rcsim.cli import specs
 from tests import reference
 from tests.layers.test_delay_line import NODE, U, fit
 

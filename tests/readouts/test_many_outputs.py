@@ -30,7 +30,7 @@ def test_the_held_out_error_is_that_of_five_separate_fits(solver, rows, columns)
             misses.append(H[fold] @ weights.T + intercept - y[fold])
         return np.mean(np.square(np.vstack(misses)) / y.var(axis=0))
 
-    assert model._held_out_error() == pytest.approx(held_out(model.alpha_))
+    assert model.trained_.held_out == pytest.approx(held_out(model.alpha_))
     assert held_out(model.alpha_) <= 1.01 * min(map(held_out, 10.0 ** np.arange(-3, 5, 0.5)))
     assert_allclose(model.coef_, reference.ridge(H, y, model.alpha_)[0], atol=1e-8)
 
@@ -54,7 +54,12 @@ def peak(work):
 
 
 def test_neither_all_targets_nor_their_products_are_held(monkeypatch):
-    for limit in ("estimators.training._MOST_VALUES", "estimators.running._MOST_VALUES", "network.rows.BLOCK_VALUES"):
+    for limit in (
+        "training.fitting._MOST_VALUES",
+        "data.examples._MOST_VALUES",
+        "trained.running._MOST_VALUES",
+        "network.rows.BLOCK_VALUES",
+    ):
         monkeypatch.setattr(f"rcsim.{limit}", 2**16)
     random, labels = np.random.default_rng(0), np.arange(3000) % 1500
     x, X = np.sin(np.arange(3750.0)[:, None] / [5, 7]), random.normal(size=(1500, 12))[labels]

@@ -39,7 +39,7 @@ def test_a_sorted_table_is_still_held_out_at_random(kind):
     X = X[np.argsort(y := X[:, 0] + X[:, 1] ** 2)]
     y = np.sort(y) if kind is Regressor else np.arange(400) // 100
     auto, _, shuffled = by_shuffle(kind(RandomLayer(30), random_state=0), X, y)
-    assert auto._held_out_error() == shuffled._held_out_error()
+    assert auto.trained_.held_out == shuffled.trained_.held_out
 
 
 @pytest.mark.parametrize("readout", [LMS(), BPDC(), RLS(forgetting=0.99)], ids=repr)
@@ -50,7 +50,7 @@ def test_an_online_rule_learns_a_table_that_is_sorted_by_class(readout, held, mo
     X, y = load_digits(return_X_y=True)
     order = np.argsort(y[:1400], kind="stable")
     model = Classifier(RandomLayer(40), readout, random_state=0).fit(X[order], y[order])
-    assert model.learner_.seen == 1400 and model.score(X[1400:], y[1400:]) > 0.75
+    assert model.trained_.learner.seen == 1400 and model.score(X[1400:], y[1400:]) > 0.75
 
 
 def test_an_online_rule_learns_sorted_sequences_and_sorted_targets(tones):

@@ -3,8 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import rcsim
-from rcsim import Ridge
-from rcsim.estimators import training
+from rcsim import Ridge, simulate
 from rcsim.readouts import Folds
 from tests import reference
 
@@ -24,8 +23,8 @@ def problem(rows, columns, noise=0.1):
 @pytest.fixture
 def runs(monkeypatch):
     """Gets an entry each time the reservoir is run for training."""
-    calls, run = [], training.simulate.features
-    monkeypatch.setattr(training.simulate, "features", lambda *a, **k: (calls.append(1), run(*a, **k))[1])
+    calls, run = [], simulate.features
+    monkeypatch.setattr(simulate, "features", lambda *a, **k: (calls.append(1), run(*a, **k))[1])
     return calls
 
 

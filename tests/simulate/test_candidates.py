@@ -5,12 +5,13 @@ import pytest
 
 import rcsim
 from rcsim import ESN, DelayLine, Regressor, simulate
+from rcsim.training import drawing
 
 
 def drawn(layers, X, precision="float64"):
     models = [Regressor(layer, precision=precision, washout=0, random_state=3) for layer in layers]
-    inputs = models[0]._first_inputs(X)
-    return [model._begin(inputs, X).network for model in models], inputs
+    examples = models[0].plan().examples(X, X)
+    return [drawing.drawn(model.plan(), examples).network for model in models], examples.inputs
 
 
 def by_equation(network, inputs):

@@ -97,7 +97,7 @@ def stored(folder):
             (folder / f"{name}.stream").write_bytes(pickle.dumps(stream))
             expected[f"{name}.stream"] = stream.run(X[LATER])
         expected[name] = answers(name, model)
-        expected[f"{name}.continued"] = continued(name, model)
+        expected[f"{name}.continued"] = continued(name, pickle.loads(pickle.dumps(model)))
     np.savez(folder / "expected.npz", **expected)
 
 

@@ -119,7 +119,7 @@ def setting(*path, value):
         ("regressor", {"arrays/probe": np.zeros((3, 77))}, r"first_rows has the shape \(3, 77\)"),
         ("regressor", {"/".join("a" * 200): np.zeros(1)}, "100 groups within each other"),
         ("regressor", setting("signature", "washout", value="9"), "cannot have washout='9'"),
-        ("regressor", setting("signature", "pool", value="mean"), "pool='mean' is not allowed"),
+        ("regressor", setting("signature", "pool", value="mean"), "has neither classes nor a pool"),
         ("regressor", setting("fitted", "direct", value=7), "direct=7 is not allowed"),
         ("classifier", setting("fitted", "label_type", value="<U500000000"), "labels cannot be of the type"),
         ("classifier", setting("fitted", "label_type", value="?"), "sorted labels of the type bool"),

@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 
 import rcsim
 from rcsim import ESN, Classifier, Fixed, Regressor
-from rcsim.studies import closed_loop
+from rcsim.studies.tuning import closed_loop
 
 SERIES = rcsim.datasets.mackey_glass(3000).ravel()
 
@@ -32,8 +32,11 @@ def test_the_objective_is_that_of_forecasts_by_a_ridge_that_never_saw_the_block(
                 x = np.tanh(stage.weights @ x + stage.input_weights[:, 0] * u + stage.bias)
                 u = ridge.predict([[*x, u]])[0]
                 errors.append((u - truth) ** 2 / series[washout + 1 :].var())
-    examples = model._examples(model.signature_, model._first_inputs(series), series)
-    assert closed_loop.least_error(model, examples, steps) == (pytest.approx(np.mean(errors), rel=1e-3), alpha)
+    goals = model.trained_.goals(model.trained_.examples(series, series))
+    assert closed_loop.least_error(model._training, model.plan().readout, goals, steps) == (
+        pytest.approx(np.mean(errors), rel=1e-3),
+        alpha,
+    )
 
 
 def test_on_a_noisy_series_it_forecasts_better_than_a_search_for_one_step():

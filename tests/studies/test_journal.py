@@ -10,7 +10,7 @@ import pytest
 
 import rcsim
 from rcsim import ESN, Regressor
-from rcsim.studies.trials import Judge
+from rcsim.studies.tuning.trials import Judge
 
 KILLED = """
 import os, signal, sys, rcsim

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import rcsim
 from rcsim import ESN, Classifier, DelayLine, Fixed, Parallel, RandomLayer, Regressor, progress
-from rcsim.studies.default_spaces import default_space
+from rcsim.studies.tuning.default_spaces import default_space
 
 POOR = ESN(50, spectral_radius=0.2, input_scaling=2.0)
 
@@ -76,8 +76,8 @@ def test_the_table_has_each_trial_with_the_error_of_a_fit_on_its_own(narma):
         assert list(table["trial"]) == list(range(10)) and not any(table["failure"])
         for row in table.to_dict("records"):
             alone = clone(model).set_params(**{name: row[name] for name in default_space(model)}).fit(u, y)
-            assert row["error"] == pytest.approx(alone._held_out_error(), rel=1e-2)
-        assert tuned._held_out_error() == pytest.approx(table["error"].min(), rel=1e-2)
+            assert row["error"] == pytest.approx(alone.trained_.held_out, rel=1e-2)
+        assert tuned.trained_.held_out == pytest.approx(table["error"].min(), rel=1e-2)
 
 
 def test_the_threads_do_not_change_the_trials(narma):

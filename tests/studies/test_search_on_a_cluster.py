@@ -6,7 +6,7 @@ import pytest
 
 import rcsim
 from rcsim import ESN, Regressor, progress
-from rcsim.studies.trials import Judge
+from rcsim.studies.tuning.trials import Judge
 
 DATA = rcsim.datasets.narma(1000, random_state=0)
 MODEL = Regressor(ESN(15), random_state=0)

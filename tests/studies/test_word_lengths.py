@@ -8,7 +8,7 @@ import pytest
 import rcsim
 from rcsim import ESN, Classifier, Fixed, Format, RandomLayer, Regressor
 from rcsim.fixed import bytes_by_part
-from rcsim.studies.diagnosis import at_rest
+from rcsim.studies.precision.diagnosis import at_rest
 
 NAME = "</script><b>$x_{"
 SERIES = rcsim.datasets.mackey_glass(1500) + np.random.default_rng(0).normal(0, 0.005, 1500)

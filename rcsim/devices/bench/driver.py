@@ -11,8 +11,9 @@ from rcsim import checks, progress
 from rcsim.devices.bench import sampling
 from rcsim.devices.bench.sampling import Capture, Measurement
 from rcsim.devices.bench.waveforms import Plan, Waveform
-from rcsim.devices.driver import Driver, Model
+from rcsim.devices.driver import Driver
 from rcsim.network import Array, DeviceError
+from rcsim.trained.record import Trained
 
 # How often a clipped capture is taken again, with twice the scope's range.
 _WIDENINGS = 3
@@ -92,7 +93,7 @@ class Bench(Driver):
         raise DeviceError(f"{sampling.clipping(measurement)} Widen the scope's range, or lower gain.")
 
 
-def require_no_model(name: str, model: Model | None) -> None:
+def require_no_model(name: str, model: Trained | None) -> None:
     if model is not None:
         raise ValueError(
             f"{name} is a reservoir, and runs no model. Connect it without one, and train on Hardware(device)."

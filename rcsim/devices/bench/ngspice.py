@@ -14,15 +14,15 @@ from rcsim import checks, toolchains
 from rcsim.devices.bench.driver import Bench, require_no_model
 from rcsim.devices.bench.sampling import Capture
 from rcsim.devices.bench.waveforms import Plan, Waveform
-from rcsim.devices.driver import Model
 from rcsim.files import assets
+from rcsim.trained.record import Trained
 
 # The solver's points a node time. An edge of the drive spans two, or it would jitter with where they fall.
 _POINTS = 10
 _EDGE = 2 / _POINTS
 
 
-def ngspice(model: Model | None, address: str | None, **settings: Any) -> Bench:
+def ngspice(model: Trained | None, address: str | None, **settings: Any) -> Bench:
     """Solves the netlist at `address`, which reads the node `drive` and gives the node `out`, or else ours."""
     require_no_model("ngspice", model)
     toolchains.require("ngspice")

@@ -12,12 +12,12 @@ from rcsim.devices.bench.driver import Bench, require_no_model
 from rcsim.devices.bench.virtual_instruments import Generator, Scope, served
 from rcsim.devices.bench.virtual_node import Node
 from rcsim.devices.bench.waveforms import Plan
-from rcsim.devices.driver import Model
+from rcsim.trained.record import Trained
 
 _NODE = ("nonlinearity", "feedback_gain", "input_gain", "phase", "spacing", "shift", "noise", "gain_drift")
 
 
-def virtual_bench(model: Model | None, address: str | None, **settings: Any) -> Bench:
+def virtual_bench(model: Trained | None, address: str | None, **settings: Any) -> Bench:
     require_no_model("virtual-bench", model)
     if address is not None:
         raise ValueError("virtual-bench starts instruments of its own, and takes no address. visa-bench takes one.")

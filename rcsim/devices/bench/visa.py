@@ -14,11 +14,11 @@ from rcsim.devices.bench.driver import Bench, require_no_model
 from rcsim.devices.bench.sampling import Capture
 from rcsim.devices.bench.scpi import Instrument
 from rcsim.devices.bench.waveforms import Plan, Waveform, pair
-from rcsim.devices.driver import Model
 from rcsim.network import DeviceError
+from rcsim.trained.record import Trained
 
 
-def visa_bench(model: Model | None, address: str | None, *, scope: str | None = None, **settings: Any) -> Bench:
+def visa_bench(model: Trained | None, address: str | None, *, scope: str | None = None, **settings: Any) -> Bench:
     """`address` is the generator's, and the scope's too unless that has its own."""
     require_no_model("visa-bench", model)
     if address is None:

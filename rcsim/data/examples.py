@@ -1,0 +1,176 @@
+"""Sequences with their targets: the one form in which data is trained on, split and scored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+
+from rcsim import checks
+from rcsim.data.labels import UNKNOWN
+from rcsim.data.sequences import Sequences
+from rcsim.network import Array
+from rcsim.network.moments import Moments
+from rcsim.network.rows import block_length, blocks, bounds_of, made, mapped, slices, spans, spread, taken
+
+# Targets or outputs with more values than this are made in blocks.
+_MOST_VALUES = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """`targets` has an entry for each row of the inputs: a row of numbers, or the place of a label among `classes`.
+
+    A target that is not known is NaN or `UNKNOWN`. `keys` names each sequence, and `rows` says where each row stood
+    among those that were given.
+    """
+
+    inputs: Sequences
+    targets: Array
+    keys: Array
+    rows: Array
+    classes: Array | None = None
+    # Of the targets, and whether the only one came without an axis of channels.
+    names: tuple[str, ...] | None = None
+    is_flat: bool = True
+    # The fold of each sequence, where they have been dealt already.
+    folds: Array | None = None
+    # How files were cut and filled, which a model that is trained on them remembers. `Signature` explains each.
+    sequence_column: str | None = None
+    window: tuple[int, int] | None = None
+    fill: str | None = None
+    width: int | None = None
+
+    @classmethod
+    def of(cls, inputs: Sequences, targets: Array | None = None, **fields: Any) -> Examples:
+        """Sequences and rows are numbered in their order. Without `targets`, those have no column."""
+        rows = made(len(inputs.values), lambda some: np.arange(some.start, some.stop), inputs.is_lazy)
+        targets = mapped(lambda some: np.empty((len(some), 0)), rows) if targets is None else targets
+        return cls(inputs, targets, fields.pop("keys", np.arange(len(inputs))), fields.pop("rows", rows), **fields)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def has_targets(self) -> bool:
+        return self.targets.shape[1:] != (0,)
+
+    def taken(self, rows: Array, lengths: Array | list[int], keys: Any) -> Examples:
+        """New sequences of these lengths, made of the given rows."""
+        inputs = self.inputs.rearranged(taken(self.inputs.values, rows), bounds_of(lengths))
+        targets, numbers = taken(self.targets, rows), taken(self.rows, rows)
+        return replace(self, inputs=inputs, targets=targets, keys=np.asarray(keys), rows=numbers, folds=None)
+
+    def spanning(self, starts: Array, lengths: Array, keys: Any) -> Examples:
+        """New sequences, each of the rows from its start on."""
+        return self.taken(spans(starts, lengths, self.inputs.is_lazy), lengths, keys)
+
+    def chosen(self, sequences: Array) -> Examples:
+        some = self.spanning(self.inputs.bounds[sequences], self.inputs.lengths[sequences], self.keys[sequences])
+        return some if self.folds is None else replace(some, folds=self.folds[sequences])
+
+    def longer_than(self, steps: int) -> Examples:
+        """Only the sequences with more steps, if there are any."""
+        is_kept = self.inputs.lengths > steps
+        return self if is_kept.all() or not is_kept.any() else self.chosen(np.flatnonzero(is_kept))
+
+    def windows(self, length: int, hop: int, part: str = "steps") -> Examples:
+        starts, keys = [], []
+        for key, first, steps in zip(self.keys, self.inputs.bounds, self.inputs.lengths, strict=False):
+            if steps < length:
+                raise ValueError(f"A window of {length} steps does not fit into the {steps} {part} of {key}.")
+            for start in range(0, steps - length + 1, hop):
+                starts.append(first + start)
+                keys.append(f"{key}@{start}")
+        return replace(self.spanning(np.array(starts), np.full(len(starts), length), keys), window=(length, hop))
+
+    def followed_by(self, later: Sequence[Examples], *, as_one: bool) -> Examples:
+        """A copy with further sequences of the same channels and classes, or with their rows as one sequence."""
+        parts = [self, *later]
+        values, lengths = np.vstack([each.inputs.values for each in parts]), [each.inputs.lengths for each in parts]
+        inputs = self.inputs.rearranged(values, bounds_of([len(values)] if as_one else np.concatenate(lengths)))
+        numbered = Examples.of(inputs, np.concatenate([each.targets for each in parts]))
+        return replace(self, inputs=inputs, targets=numbered.targets, keys=numbered.keys, rows=numbered.rows)
+
+    def relabelled(self, classes: Array, places: Array) -> Examples:
+        """With other classes. `places` has the place of each of ours among them, or `UNKNOWN`."""
+        table = np.append(places, UNKNOWN)
+        is_same = np.array_equal(places, np.arange(len(places)))
+        return replace(self, classes=classes, targets=self.targets if is_same else mapped(table.take, self.targets))
+
+    @cached_property
+    def label_counts(self) -> csr_array:
+        """(sequences, classes): how many rows have each label."""
+        assert self.classes is not None
+        numbers, shape = np.arange(len(self)), (len(self), len(self.classes))
+
+        def counted(rows: slice) -> csr_array:
+            codes, owners = self.targets[rows], spread(numbers, self.inputs.bounds, rows)
+            # Labels mostly come in runs, which are far fewer than the rows.
+            starts = np.flatnonzero(np.diff(codes, prepend=UNKNOWN - 1) | np.diff(owners, prepend=-1))
+            lengths, is_known = np.diff(starts, append=len(codes)), codes[starts] != UNKNOWN
+            return coo_array((lengths[is_known], (owners[starts[is_known]], codes[starts[is_known]])), shape).tocsr()
+
+        return reduce(csr_array.__add__, map(counted, slices(len(self.targets), block_length(self.targets))))
+
+    def sequence_labels(self) -> Array:
+        """The class of each sequence. A window may have several, and takes the most frequent; of equals, the first."""
+        counts = self.label_counts
+        sizes, labels = np.diff(counts.indptr), np.full(len(self), UNKNOWN)
+        for index in np.flatnonzero(sizes > 1)[:1] if self.window is None else ():
+            raise ValueError(
+                f"Pooling needs one label a sequence, but {self.keys[index]} has {sizes[index]}. Name the "
+                "column that tells the sequences apart with --sequence, or cut the recording with --window. "
+                "If each row is a sequence, give --row-sequences with the column of its label."
+            )
+        order = np.lexsort((counts.indices, -counts.data, np.repeat(np.arange(len(self)), sizes)))
+        labels[sizes > 0] = counts.indices[order[counts.indptr[:-1][sizes > 0]]]
+        return labels
+
+
+@dataclass(frozen=True, eq=False)
+class Goals:
+    """What a readout is trained on: raw inputs, and the raw outputs that each row or pooled sequence should give.
+
+    An output that is not known is NaN. `strata` has the class of each, or 0; those without any target have the stratum
+    `blank`, which follows the last.
+    """
+
+    inputs: Sequences
+    targets: Array
+    strata: Array
+    blank: int = 1
+    folds: Array | None = None
+
+    def held(self) -> Goals:
+        """With all the targets in memory, if the inputs are."""
+        if self.inputs.is_lazy:
+            return self
+        rows, outputs = self.targets.shape
+        what = f"{rows:,} rows of targets for {outputs:,} outputs"
+        checks.require_memory(16 * rows * outputs, what, "Use fewer horizons or classes, or fewer rows.")
+        return replace(self, targets=self.targets[:])
+
+
+def are_known(targets: Array) -> Array:
+    """For each label or number of a block."""
+    return targets != UNKNOWN if targets.ndim == 1 else ~np.isnan(targets)
+
+
+def has_gaps(targets: Array) -> bool:
+    return not all(are_known(block).all() for (block,) in blocks(targets))
+
+
+def known_moments(numbers: Array) -> Moments:
+    """Of each column's known values."""
+    gaps = ((block, np.isnan(block)) for (block,) in blocks(numbers))
+    return reduce(Moments.__add__, (Moments.of(block, ~is_gap if is_gap.any() else None) for block, is_gap in gaps))
+
+
+def in_blocks(rows: Array, outputs: int) -> Array:
+    """The same rows, but read in blocks if so many `outputs` for each are better not held at once."""
+    return made(len(rows), rows.__getitem__) if outputs > 16 and len(rows) * outputs > _MOST_VALUES else rows

@@ -1,0 +1,1 @@
+"""How few bits a model needs."""

@@ -1,0 +1,172 @@
+"""How few bits will do: a model's error at several word lengths, by three methods and over several seeds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import cycle, product
+from numbers import Integral
+from typing import Any
+
+from rcsim import checks, cluster, progress
+from rcsim.component import clone, one_line
+from rcsim.estimators import Estimator
+from rcsim.estimators.estimator import holding
+from rcsim.files import PathLike
+from rcsim.fixed import Fixed
+from rcsim.fixed.settings import require_fixed
+from rcsim.network import Scope, has_bench, support
+from rcsim.studies.evaluation.contest import Contest
+from rcsim.studies.evaluation.fits import quietly, require_few, seed_list, seeded
+from rcsim.studies.precision.results import Run, WordLengthStudy
+from rcsim.studies.tuning.dispatch import Means, run_searches
+from rcsim.studies.tuning.progression import Search
+from rcsim.studies.tuning.trials import Judge
+from rcsim.trained.exams import Metric
+from rcsim.training import quantizing
+from rcsim.training.drawing import require_no_noise
+
+BITS = (4, 6, 8, 10, 12, 16)
+SEEDS, TRIALS = 3, 50
+_DERIVED = ("rounded", "refit")
+
+
+def word_length_study(
+    model: Estimator,
+    X: Any,
+    y: Any,
+    *,
+    bits: Sequence[int | Fixed] = BITS,
+    test: float = 0.2,
+    seeds: int | Sequence[int] = SEEDS,
+    metric: Metric | str | None = None,
+    trials: int = TRIALS,
+    space: dict[str, Any] | None = None,
+    client: Any = None,
+    time_limit: float | None = None,
+    journal: PathLike | None = None,
+    force: bool = False,
+    verbose: bool = True,
+) -> WordLengthStudy:
+    """Tunes the model in floats, and then at each word length rounds it, refits its readout, and tunes it again.
+
+    Parameters
+    ----------
+    bits : word lengths or `Fixed`s. A word length takes its other settings from the model's precision, if that is one.
+    test : the share that is held out: the end of a series, or at random of a table or of several sequences.
+    seeds : how many draws of the weights, counted up from the model's `random_state`; or the seeds themselves.
+    metric : the error that is reported, as a function of (y, prediction) or a name in `rcsim.metrics`; less is
+        better. By default the NMSE, or the share misclassified. The searches always minimise the squared error.
+    trials, space : of each search, as in `tune`. With no trials, the float model is the one given and none is retuned.
+    client, time_limit, journal, force : as in `tune`, for all the searches together, which take turns.
+    verbose : whether to show progress on standard error.
+    """
+    means = Means.checked(client, time_limit, journal, force)
+    contest = Contest.of_arrays(seeded(model, means.seed), X, y, test, metric)
+    with progress.shown("Word-length study", "models") if verbose else nullcontext():
+        return run_study(contest, bits, seeds, trials, space, means)
+
+
+def run_study(
+    contest: Contest, bits: Any, seeds: Any, trials: int, space: dict[str, Any] | None, means: Means
+) -> WordLengthStudy:
+    template = contest.model.precision if isinstance(contest.model.precision, Fixed) else Fixed()
+    model = clone(contest.model, precision="float32") if template is contest.model.precision else contest.model
+    arithmetics, seeds = _arithmetics(bits, template), seed_list(seeds, model.random_state)
+    trials = checks.integer("trials", trials, 0)
+    labels = [fixed for fixed in (None, *arithmetics[: len(arithmetics) * bool(trials)]) for _ in seeds]
+    afterwards = len(labels) + len(seeds) * len(arithmetics) * len(_DERIVED)
+    require_few(len(labels) * trials + afterwards, "study", "Lower seeds or trials")
+    models = [
+        clone(model, **{"random_state": seed, "precision": fixed or model.precision})
+        for fixed, seed in zip(labels, cycle(seeds))
+    ]
+    searches = [Search(each, space, trials) for each in models if trials]
+
+    with progress.counting(sum(search.trials for search in searches) + afterwards) as advance:
+        _rehearse(contest, model, arithmetics, is_searched=bool(trials))
+        if searches:
+            run_searches(searches, Judge.of(model, contest.examples, None), means, advance)
+            models = [search.best()[0] for search in searches]
+        with quietly(), cluster.workers(means.client, _Runner(contest, arithmetics, bool(trials))) as spread:
+            tuned = list(spread(_Runner.tuned, list(zip(labels, models, strict=True))))
+            advance(len(tuned))
+            derived = list(spread(_Runner.derived, tuned[: len(seeds)]))
+            advance(afterwards - len(tuned))
+    done = min((len(search.verdicts) for search in searches), default=0)
+    if searches and done < searches[0].trials:
+        progress.warn(UserWarning(f"The time limit ended the searches after {done} of their {trials} trials."))
+    order = [None, *arithmetics]
+    runs = [*_complete_rows(derived, arithmetics), *tuned]
+    return WordLengthStudy(contest, sorted(runs, key=lambda run: order.index(run.fixed)), done)
+
+
+def _rehearse(contest: Contest, model: Estimator, arithmetics: Sequence[Fixed], is_searched: bool) -> None:
+    """A mistake in the data or a format would otherwise show only after the searches."""
+    with quietly():
+        given = contest.fit(model)
+        contest.error(given.trained_)
+        if has_bench(given.network_):
+            raise support.refusal(support.TABLE[Scope], "A word-length study")
+        if is_searched:
+            require_no_noise(given.network_)
+        for fixed in arithmetics:
+            _quantized(contest, given, fixed, "refit")
+
+
+def _quantized(contest: Contest, model: Estimator, fixed: Fixed, method: str) -> Estimator:
+    if method == "refit":
+        return holding(model, quantizing.quantized(model.trained_, fixed, model.plan(), contest.examples))
+    return holding(model, quantizing.rounded(model.trained_, fixed, contest.examples.inputs))
+
+
+@dataclass(frozen=True)
+class _Runner:
+    contest: Contest
+    arithmetics: Sequence[Fixed]
+    is_searched: bool
+
+    # `quietly` is said again, since the caller's does not reach a cluster's workers.
+    @quietly()
+    def tuned(self, job: tuple[Fixed | None, Estimator]) -> Run:
+        fixed, model = job
+        # As a trial, any readout has a held-out error, by which a seed is chosen.
+        return self._run("retuned" if fixed else "float", fixed, self.contest.fit(model, is_trial=self.is_searched))
+
+    @quietly()
+    def derived(self, exact: Run) -> list[Run | ValueError]:
+        runs: list[Run | ValueError] = []
+        for fixed, method in product(self.arithmetics, _DERIVED):
+            try:
+                runs.append(self._run(method, fixed, _quantized(self.contest, exact.model, fixed, method)))
+            except ValueError as refusal:  # A format of the user's may not hold these weights.
+                runs.append(refusal)
+        return runs
+
+    def _run(self, method: str, fixed: Fixed | None, model: Estimator) -> Run:
+        overflows = sum(self.contest.overflows(model.trained_).values()) if fixed else 0
+        return Run(method, fixed, model.random_state, model, self.contest.error(model.trained_), overflows)
+
+
+def _complete_rows(by_seed: Sequence[Sequence[Run | ValueError]], arithmetics: Sequence[Fixed]) -> list[Run]:
+    """A median over only the seeds that worked would flatter the arithmetic."""
+    kept: list[Run] = []
+    for (fixed, method), *row in zip(product(arithmetics, _DERIVED), *by_seed, strict=True):
+        if refusals := [run for run in row if isinstance(run, ValueError)]:
+            failed = f"{len(refusals)} of {len(row)} seeds were refused"
+            progress.warn(UserWarning(f"The row {method!r} of {one_line(fixed)} is left out: {failed}. {refusals[0]}"))
+        else:
+            kept += row
+    return kept
+
+
+def _arithmetics(bits: Any, template: Fixed) -> list[Fixed]:
+    given = [bits] if isinstance(bits, Integral | Fixed | str) or bits is None else list(bits)
+    if not given:
+        raise ValueError("bits is empty. Give word lengths such as (8, 12, 16).")
+    found = [
+        clone(require_fixed("bits", each)) if isinstance(each, Fixed) else template._changed(bits=each)
+        for each in given
+    ]
+    return sorted(dict.fromkeys(found), key=lambda fixed: fixed.bits)

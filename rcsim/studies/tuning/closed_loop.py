@@ -1,0 +1,129 @@
+"""Judging a candidate by forecasts on its own outputs, over blocks that its readout has not seen.
+
+The alpha that is best for one step is often too small for the loop, so larger ones are tried too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+
+import numpy as np
+
+from rcsim import readouts, simulate
+from rcsim.component import clone
+from rcsim.data.examples import Goals
+from rcsim.data.sequences import bounds_of
+from rcsim.network import AnyNetwork, Array
+from rcsim.readouts.folds import FOLDS
+from rcsim.trained.forecasting import closed_loop
+from rcsim.trained.record import Trained
+from rcsim.training.fitting import Training
+
+_FORECASTS_IN_A_BLOCK = 4
+# The NMSE at which a forecast counts, however far it runs away.
+_RUNAWAY = 1e6
+# Larger alphas in a row that may fail to improve on a loop that works.
+_PATIENCE = 2
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Rows that are held out, and those of them at which a forecast starts."""
+
+    rows: range
+    origins: list[int]
+
+
+def require_loop(model: Trained, goals: Goals, steps: int) -> None:
+    network, signature, inputs = model.network, model.signature, goals.inputs
+    loop, rows = closed_loop(model), inputs.inner_rows(0, 1)
+    wanted, given = goals.targets[rows][:, loop[:, 1]], inputs.values[rows + 1][:, loop[:, 0]]
+    is_next = (np.isclose(wanted, given, rtol=1e-5) | np.isnan(wanted)).all()
+    if not (is_next and (len(loop) or network.has_feedback)):
+        raise ValueError(
+            "A closed loop feeds each output back as the input of the same name or place, but these targets are not "
+            "the next values of such inputs. Predict the inputs themselves, with a horizon of 1."
+        )
+    if not _blocks(goals, signature.washout, steps):
+        raise ValueError(
+            f"A closed loop of {steps:,} steps is too long for this data: after the washout of {signature.washout}, "
+            f"a forecast must fit into one sequence and into one of {FOLDS} blocks."
+        )
+
+
+def least_error(training: Training, readout: readouts.Readout, goals: Goals, steps: int) -> tuple[float, float | None]:
+    """The mean NMSE of a fitted model's forecasts, and the alpha that gives it."""
+    model = training.trained
+    blocks = _blocks(goals, model.signature.washout, steps)
+    states = _states_before(model.network, goals, [origin for block in blocks for origin in block.origins])
+    loop, spread = closed_loop(model), np.array(model.signature.spread)
+
+    def errors(network: AnyNetwork, block: _Block) -> Iterator[float]:
+        stepper = simulate.stepper_for(network)
+        for origin in block.origins:
+            stepper.state[:], rows = states[origin], slice(origin, origin + steps)
+            try:
+                misses = stepper.run(goals.inputs.values[rows], loop=loop) - goals.targets[rows]
+                yield min(float(np.nanmean(np.square(misses / spread))), _RUNAWAY)
+            except ValueError:  # It left the finite numbers.
+                yield _RUNAWAY
+
+    found: list[tuple[float, float | None]] = []
+    for rung in zip(*(_ladder(training, readout, goals, block) for block in blocks), strict=False):
+        each = [error for (network, _), block in zip(rung, blocks, strict=True) for error in errors(network, block)]
+        found.append((float(np.mean(each)), rung[0][1]))
+        best = int(np.argmin([error for error, _ in found]))
+        if found[best][0] < 1 and len(found) - best > _PATIENCE:
+            break
+    return found[best]
+
+
+def _blocks(goals: Goals, washout: int, steps: int) -> list[_Block]:
+    inputs, known = goals.inputs, bounds_of(np.isfinite(goals.targets).sum(axis=1))
+    starts, blocks = inputs.inner_rows(washout, steps - 1), []
+    starts = starts[known[starts + steps] > known[starts]]
+    for rows in np.array_split(inputs.inner_rows(washout), FOLDS):
+        if len(rows) and len(inside := starts[(starts >= rows[0]) & (starts + steps - 1 <= rows[-1])]):
+            chosen = np.linspace(0, len(inside) - 1, _FORECASTS_IN_A_BLOCK).astype(int)
+            blocks.append(_Block(range(rows[0], rows[-1] + 1), np.unique(inside[chosen]).tolist()))
+    return blocks
+
+
+def _states_before(network: AnyNetwork, goals: Goals, origins: list[int]) -> dict[int, Array]:
+    """On the true inputs and, where outputs are fed back, the true targets. The readout plays no part."""
+    inputs, teacher = goals.inputs, network.output_scaling.apply(goals.targets)
+    state, states = network.start_state(), {}
+    for done, origin in pairwise([0, *origins]):
+        if (start := int(inputs.bounds[inputs.bounds <= origin][-1])) > done:
+            state[:], done = network.start_state(), start
+        if done < origin:
+            rows = slice(done, origin)
+            simulate.outputs(network, inputs.values[rows], bounds_of([origin - done]), state, teacher[rows])
+        states[origin] = state.copy()
+    return states
+
+
+def _ladder(
+    training: Training, readout: readouts.Readout, goals: Goals, block: _Block
+) -> Iterator[tuple[AnyNetwork, float | None]]:
+    """The model as trained without the block: with the alpha that it chose, and then with larger ones."""
+    model, washout = training.trained, training.model.signature.washout
+    fresh = replace(training, state=model.network.start_state(), washout_left=washout, folds=readouts.Folds(None))
+    given = clone(readout, alpha=model.alpha) if readout.is_auto else readout
+    training = fresh.solved(given, _without(goals, block.rows, washout))
+    assert training.solution is not None
+    others = readouts.stiffer(training.solution, training.precision()) if readout.is_auto else ()
+    return ((training.with_readout(each.readout), each.alpha) for each in chain([training.solution], others))
+
+
+def _without(goals: Goals, held: range, washout: int) -> Goals:
+    """What follows the block is a new sequence, whose washout runs over the block's last inputs."""
+    parts = []
+    for start, stop in pairwise(goals.inputs.bounds):
+        parts += [range(start, min(stop, held.start)), range(max(start, held.stop - washout), stop)]
+    kept = [np.array(part) for part in parts if len(part) > washout]
+    rows, bounds = np.concatenate(kept), bounds_of([len(part) for part in kept])
+    inputs = replace(goals.inputs, values=goals.inputs.values[rows], bounds=bounds)
+    return Goals(inputs, goals.targets[rows], goals.strata[rows])

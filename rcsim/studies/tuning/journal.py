@@ -1,0 +1,145 @@
+"""The trials of searches in a file, from which a search goes on after it was stopped."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rcsim import checks, progress
+from rcsim.data.examples import Goals
+from rcsim.estimators import Estimator
+from rcsim.files import Kind, PathLike, install, require_replaceable
+from rcsim.studies.tuning.spaces import Point, Space
+from rcsim.studies.tuning.trials import Verdict
+from rcsim.training.parameters import encoded
+
+_FORMAT, _VERSION = "rcsim search journal", 1
+# Goes up whenever the same settings come to give another error. Trials of an earlier revision still guide a search.
+_REVISION = 2
+_LONGEST_HEADER = 1000
+
+
+@dataclass(frozen=True)
+class Entry:
+    point: Point
+    verdict: Verdict
+    is_current: bool
+
+
+class Journal:
+    """The file is made with the first trial. `seed` serves a model that has none, so that it draws the same again."""
+
+    def __init__(self, path: PathLike, force: bool) -> None:
+        if not isinstance(path, str) and not hasattr(path, "__fspath__"):
+            raise ValueError(f"journal={path!r} is not allowed: give the name of a file, or None.")
+        require_replaceable(path, JOURNAL, force)
+        self._name, self._path, self.seed = path, Path(path).resolve(), secrets.randbits(32)
+        self._entries: dict[tuple[str, bool], dict[int, Entry]] = {}
+        self._is_begun = self._path.exists() and _is_journal(self._path)
+        if self._is_begun:
+            self._read(self._path)
+
+    def trials(self, keys: Sequence[str]) -> list[Entry]:
+        """Those under the first key, and in the place of the missing ones those of an earlier revision."""
+        earlier = next((self._entries[key, False] for key in keys if (key, False) in self._entries), {})
+        known = earlier | self._entries.get((keys[0], True), {})
+        return [known[number] for number in takewhile(known.__contains__, count())]
+
+    def warn_unless_it_knows(self, searches: Iterable[Sequence[str]]) -> None:
+        if self._entries and not any(map(self.trials, searches)):
+            message = (
+                f"{self._name} has only trials with another model, seed, space, objective or data. "
+                "They are kept, and this search starts from its first trial."
+            )
+            progress.warn(UserWarning(message))
+
+    def add(self, key: str, number: int, point: Point, verdict: Verdict) -> None:
+        if not self._is_begun:
+            install(self._path, _line(format=_FORMAT, version=_VERSION, seed=self.seed))
+            self._is_begun = True
+        fields = vars(verdict) | {"error": verdict.error if math.isfinite(verdict.error) else None}
+        line = _line(search=key, revision=_REVISION, trial=number, point=point, **fields)
+        with self._path.open("ab") as file:
+            file.write(b"\n" * self._is_cut_short() + line)
+
+    def _is_cut_short(self) -> bool:
+        with self._path.open("rb") as file:
+            file.seek(-1, 2)
+            return file.read() != b"\n"
+
+    def _read(self, path: Path) -> None:
+        with path.open("rb") as file:
+            header = _parsed(file.readline())
+            if header["version"] > _VERSION:
+                raise ValueError(f"{self._name} is a journal of version {header['version']}. It needs a newer rcsim.")
+            self.seed = checks.integer(f"the seed in {self._name}", header["seed"], 0)
+            for line in file:
+                self._take(_parsed(line))
+
+    def _take(self, record: Any) -> None:
+        """A line that a kill cut short is passed over, and its trial is done again."""
+        match record:
+            case {
+                "search": str(key),
+                "trial": int(number),
+                "point": dict(point),
+                "error": float() | int() | None as error,
+                "alpha": float() | int() | None as alpha,
+                "seconds": float() | int() as seconds,
+                "failure": str(failure),
+            }:
+                verdict = Verdict(math.inf if error is None else error, alpha, seconds, failure)
+                entry = Entry(point, verdict, is_current=record.get("revision") == _REVISION)
+                self._entries.setdefault((key, entry.is_current), {}).setdefault(number, entry)
+
+
+def _is_journal(path: Path) -> bool:
+    with path.open("rb") as file:
+        match _parsed(file.readline(_LONGEST_HEADER)):
+            case {"format": name, "version": int(), "seed": int()}:
+                return bool(name == _FORMAT)
+    return False
+
+
+JOURNAL = Kind("the journal of a search", _is_journal)
+
+
+def keys_of(model: Estimator, space: Space, objective: str, goals: Goals) -> list[str]:
+    """A digest of all that a trial's error depends on; then those that the first revision gave the same search."""
+    plan = model.plan()
+    own, choices = plan.parameters(), encoded({name: each for name, each in space.items() if isinstance(each, list)})
+    limits = {name: choices.values.get(name, repr(each)) for name, each in space.items()}
+    text = json.dumps([type(model).__name__, own.values, limits, objective])
+    arrays = [*(own.arrays | choices.arrays).values()]
+    # A layer of the user's is known by its description, which abbreviates its arrays.
+    given = (
+        each for each in plan.layer.get_params().values() if isinstance(each, np.ndarray) and each.dtype.kind in "biuf"
+    )
+    arrays += [each for each in given if not any(each is other for other in own.arrays.values())]
+    first = text.replace('"headroom": "auto"', '"headroom": 0.25')
+    texts = [text, *(first.replace('"shuffle": "auto"', f'"shuffle": {flag}') for flag in ("true", "false"))]
+    digests = [hashlib.sha256(each.encode()) for each in dict.fromkeys(texts)]
+    for array in (*arrays, goals.inputs.values, goals.inputs.bounds, goals.targets):
+        for digest in digests:
+            digest.update(np.ascontiguousarray(array, "<f8").data)
+    return [digest.hexdigest()[:16] for digest in digests]
+
+
+def _line(**fields: Any) -> bytes:
+    return json.dumps(fields).encode() + b"\n"
+
+
+def _parsed(line: bytes) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None

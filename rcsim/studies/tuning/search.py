@@ -1,0 +1,68 @@
+"""Searching a model's settings with Optuna."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
+
+from rcsim import checks, progress
+from rcsim.estimators.estimator import Model
+from rcsim.files import PathLike
+from rcsim.studies.evaluation.fits import MOST_FITS, seeded
+from rcsim.studies.tuning.dispatch import Means, run_searches
+from rcsim.studies.tuning.progression import Search
+from rcsim.studies.tuning.trials import Judge
+
+
+def tune(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    trials: int = 100,
+    space: Mapping[str, Any] | None = None,
+    client: Any = None,
+    closed_loop: int = 0,
+    time_limit: float | None = None,
+    journal: PathLike | None = None,
+    force: bool = False,
+    verbose: bool = True,
+) -> Model:
+    """A new estimator, fitted on all the data with the best settings that the search found. `search_` lists the trials.
+
+    A trial is judged by its squared error on the five folds on which it chooses its alpha: contiguous blocks of a
+    series, and shuffled rows of a table. docs/readouts.md says how for readouts other than a ridge. A fixed-point
+    model is tuned in fixed point. All trials share one draw of the weights.
+
+    Parameters
+    ----------
+    space : by parameter, such as "layer__leak": (low, high), (low, high, "log") or a list of choices. By default,
+        the gains, bias and leak of every layer.
+    client : a `dask.distributed.Client`, whose workers run the trials.
+    closed_loop : judges by forecasts of this many steps, as `forecast` makes them, and chooses alpha by them too.
+    time_limit : seconds after which the search ends with the trials that it has.
+    journal : a file that gets each trial. The same call again goes on after those that are there.
+    force : whether the journal may replace a file of another kind.
+    verbose : whether to show progress on standard error.
+    """
+    trials, steps = checks.integer("trials", trials, 1, MOST_FITS), checks.integer("closed_loop", closed_loop, 0)
+    means = Means.checked(client, time_limit, journal, force)
+    search = Search(seeded(model, means.seed), space, trials)
+    judge, readout = Judge.of(search.model, X, y, steps), model.plan().readout
+    if readout.chooses_alpha and not readout.is_auto:
+        message = f"alpha={readout.get_params()['alpha']!r} is not kept: every trial of a search chooses its own."
+        progress.warn(UserWarning(message))
+    with progress.shown("Tuning", "trials") if verbose else nullcontext(), progress.counting(search.trials) as advance:
+        run_searches([search], judge, means, advance)
+        best, verdict = search.best()
+        if steps and best.plan().readout.is_auto:
+            best.set_params(readout__alpha=verdict.alpha)
+        best.fit(X, y).search_ = search.table(judge.objective)
+    failures = [each.failure for each in search.verdicts if each.failure]
+    if 2 * len(failures) > len(search.verdicts):
+        progress.warn(UserWarning(f"{len(failures)} of {len(search.verdicts)} trials failed. The first: {failures[0]}"))
+    if math.isinf(verdict.error):
+        progress.warn(UserWarning("No trial could be judged on held-out rows, so the first was taken. Give more data."))
+    return best

@@ -1,0 +1,116 @@
+"""The rows on which a model and its baselines are all scored, and the right answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rcsim.data.examples import Examples, are_known, has_gaps, in_blocks
+from rcsim.data.sequences import require_rows
+from rcsim.network import Array
+from rcsim.network.rows import are_lazy, block_length, joined, made, mapped, slices, taken
+from rcsim.trained.record import Trained
+from rcsim.trained.tasks import Scores
+
+Metric = Callable[[Any, Any], float]
+
+
+@dataclass(frozen=True)
+class Exam:
+    """`rows` are rows of the data or, with `pool`, sequences. The state runs on from `warmup` into the data."""
+
+    model: Trained
+    data: Examples
+    warmup: Examples | None
+    rows: Array
+    truth: Array
+
+    @classmethod
+    def of(
+        cls,
+        model: Trained,
+        data: Examples,
+        warmup: Examples | None = None,
+        name: str = "the data",
+        advice: str = "Give more steps",
+    ) -> Exam:
+        """The washout is left out unless there is a warm-up, and so is any row without a target."""
+        task = model.task
+        data = task.adopted(data)
+        if task.pool:
+            rows = np.arange(len(data))
+        else:
+            washout, reach = model.signature.washout if warmup is None else 0, max(task.horizons)
+            require_rows(data.inputs, washout, reach, "score", advice, name)
+            rows = data.inputs.inner_rows(washout, reach)
+        truth = task.truth(data, rows)
+        if has_gaps(data.targets):
+            if not len(known := _with_targets(truth)):
+                raise ValueError(f"None of the rows to score in {name} has a target: all are NaN, or no label.")
+            rows, truth = taken(rows, known), taken(truth, known)
+        return cls(model, data, warmup, rows, truth)
+
+    def answers(self, rival: Trained | None = None) -> Array:
+        """The model's, or those of a rival that was trained on the same examples."""
+        inputs, warmup = self.data.inputs, None if self.warmup is None else self.warmup.inputs
+        inputs = replace(inputs, values=in_blocks(inputs.values, self.model.network.outputs))
+        return taken((rival or self.model).answers(inputs, warmup), self.rows)
+
+    def results(self, answers: Array) -> tuple[Scores, dict[str, Scores]]:
+        """The scores, and those of each output by its name."""
+        overall, each = self.model.task.scores(self.truth, answers)
+        return overall, dict(zip(self.model.signature.output_names(), each, strict=False))
+
+    def error(self, metric: Metric | None = None) -> float:
+        """The task's own loss, or else what a function of (y, prediction) makes of the rows that have all targets."""
+        task, truth, answers = replace(self.model.task, classes=self.data.classes), self.truth, self.answers()
+        if metric is None:
+            if (loss := task.loss(task.scores(truth, answers)[0])) is None:
+                raise ValueError('The target is constant in the test part, so it has no NMSE. Use metric="rmse".')
+            return loss
+        truth, answers = truth[:], answers[:]
+        if not (is_known := are_known(truth)).all():
+            pairs = zip(truth.T, answers.T, is_known.T, strict=True)
+            if not (is_whole := is_known.all(axis=1)).any():
+                return float(np.mean([metric(wanted[rows], given[rows]) for wanted, given, rows in pairs]))
+            truth, answers = truth[is_whole], answers[is_whole]
+        return float(metric(*(task.predictions(each, self.model.signature) for each in (truth, answers))))
+
+    def naive(self, train: Examples, is_series: bool) -> tuple[str, Array]:
+        """A name and answers: in a series the latest target that is known, and otherwise the most usual one."""
+        task = self.model.task
+        name, usual = task.usual(task.adopted(train))
+        if task.pool or not is_series:
+            return name, mapped(lambda rows: np.repeat(usual, len(rows), axis=0), self.rows)
+        history, rows = replace(self.data.inputs, values=self.data.targets), self.rows
+        if self.warmup is not None:
+            earlier = replace(self.warmup.inputs, values=task.adopted(self.warmup).targets)
+            history, places = history.after(earlier, "warmup")
+            rows = taken(places, rows)
+        if has_gaps(targets := history.values):
+            steps = np.maximum.accumulate(np.where(are_known(targets[:]).T, np.arange(len(targets)), -1).T, axis=0)
+            is_own = (np.repeat(history.bounds[:-1], history.lengths) <= steps.T).T
+            targets = np.where(is_own, np.take_along_axis(targets[:], steps, axis=0), usual)
+
+        def latest(rows: Array) -> Array:
+            is_first = np.isin(rows, history.bounds)
+            before = targets[rows - ~is_first]
+            before[is_first] = usual
+            return task.persistence(targets[rows], before)
+
+        return "persistence", mapped(latest, rows)
+
+
+def _with_targets(truth: Array) -> Array:
+    """The numbers of the rows that have any."""
+
+    def kept(block: slice, wanted: slice = slice(None)) -> Array:
+        is_known = are_known(truth[block])
+        return block.start + np.flatnonzero(is_known.reshape(len(is_known), -1).any(axis=1))[wanted]
+
+    readers = [partial(kept, block) for block in slices(len(truth), block_length(truth))]
+    return joined([made(len(read()), read, are_lazy(truth)) for read in readers])

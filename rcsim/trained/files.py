@@ -1,0 +1,137 @@
+"""A record as the contents of a model file, and back. Loading runs no code, and checks that all fits together."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import numpy as np
+
+from rcsim import checks, limits, progress, store
+from rcsim.files import PathLike, require_replaceable
+from rcsim.network import INPUT, AnyNetwork, Array, Signature
+from rcsim.network.arrays import require_array
+from rcsim.network.statistics import Seen, Statistics
+from rcsim.readouts.learner import Learner
+from rcsim.store import container
+from rcsim.trained.record import Parameters, Trained
+from rcsim.trained.tasks import TASKS
+
+HOLDS_ROWS = (
+    "This file holds rows of the training data, which are the points of the model's kernel. Share it as you would "
+    "that data, or use Nystroem with far fewer features than there are rows."
+)
+_RECORDS = ("inputs", "measured", "learner")
+
+
+def save(model: Trained, path: PathLike, force: bool = False) -> None:
+    require_replaceable(path, store.MODEL, force)
+    contents = contents_of(model)
+    if model.signature.holds_rows:
+        progress.warn(UserWarning(HOLDS_ROWS))
+    container.write(path, contents, store.FORMAT_VERSION)
+
+
+def load(path: PathLike) -> Trained:
+    return record_in(*container.read(path, store.FORMAT_VERSION), path)
+
+
+def contents_of(model: Trained) -> store.Contents:
+    if (learner := model.learner) is not None and not len(learner.factor):
+        # A gradient rule carries the last row, which the first step of a stream replaces.
+        learner = replace(learner, carried=0 * learner.carried)
+    records = zip(_RECORDS, (model.seen.statistics, model.measured and model.measured.statistics, learner), strict=True)
+    arrays = {f"{name}.{key}": array for name, record in records if record for key, array in vars(record).items()}
+    fitted = {
+        "direct": model.direct,
+        "alpha": model.alpha,
+        "solver": model.solver,
+        "held_out": model.held_out if math.isfinite(model.held_out) else None,
+    }
+    if model.task.classes is not None:
+        fitted["label_type"] = model.task.classes.dtype.str
+    settings = {
+        "estimator": model.task.name,
+        "parameters": model.parameters.values,
+        "signature": asdict(model.signature),
+        "fitted": fitted,
+    }
+    return store.contents_of(model.network, settings, model.parameters.arrays | arrays)
+
+
+def record_in(contents: store.Contents, version: int, name: PathLike) -> Trained:
+    network, settings, arrays = store.parts_of(contents, version, name)
+    with container.refusing(f"{name} has settings that this rcsim cannot use"):
+        signature, fitted = _signature(settings["signature"], network), settings["fitted"]
+        task = TASKS[settings["estimator"]].stored(signature, fitted.get("label_type"))
+        match parameters := dict(settings["parameters"]):
+            case {"readout": {"class": "ManifoldRidge", "parameters": {"unlabelled": marker}}}:
+                task = replace(task, unlabelled=marker)
+        if checks.flag("direct", fitted["direct"]) and network.readout_reads[-1] != INPUT:
+            raise ValueError("it has direct links that its network lacks.")
+        if len(network.readout_reads) <= fitted["direct"]:
+            raise ValueError("its readout reads no layer.")
+        if not isinstance(fitted["solver"], str):
+            raise ValueError("its solver has no name.")
+        own = {key: array for key, array in arrays.items() if key.partition(".")[0] not in _RECORDS}
+        return Trained(
+            network,
+            signature,
+            task,
+            Parameters(parameters, own),
+            fitted["direct"],
+            seen=_seen(_named("inputs", arrays), network.inputs),
+            measured=_seen(_named("measured", arrays), network.readout.inputs) if network.externals else None,
+            solver=fitted["solver"],
+            alpha=None if fitted["alpha"] is None else checks.number("alpha", fitted["alpha"], 0),
+            held_out=math.inf if fitted["held_out"] is None else checks.number("held_out", fitted["held_out"]),
+            learner=_learner(_named("learner", arrays), network),
+        )
+
+
+def _signature(given: dict[str, Any], network: AnyNetwork) -> Signature:
+    given = container.declared(Signature, given)
+    signature = Signature(**{field.name: given[field.name] for field in fields(Signature)})
+    for name in ("inputs", "targets", "horizons", "classes"):
+        if getattr(signature, name) == ():
+            raise ValueError(f"its list of {name} is empty.")
+    checks.integer("washout", signature.washout, 0, limits.STEPS)
+    checks.number("tolerance", signature.tolerance, 0)
+    for spread in signature.spread:
+        checks.number("spread", spread, 0, above=True)
+    for steps in signature.window or ():
+        checks.integer("window", steps, 1, limits.STEPS)
+    if signature.fill is not None:
+        checks.choice("fill", signature.fill, ["previous"])
+    for twin in signature.twins or ():
+        checks.integer("twins", twin, -1, network.inputs - 1)
+    if (
+        (signature.is_flat and network.outputs > 1)
+        or (signature.twins is not None and len(signature.twins) != len(signature.target_names()))
+        or len(signature.input_names(network.inputs)) != network.inputs
+        or not len(signature.spread) == len(signature.output_names()) == network.outputs
+    ):
+        raise ValueError("its names, targets, horizons or classes do not fit its network.")
+    return signature
+
+
+def _named(record: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {name.removeprefix(f"{record}."): array for name, array in arrays.items() if name.startswith(f"{record}.")}
+
+
+def _seen(own: dict[str, Array], width: int) -> Seen:
+    """Only a file from before version 6 brings rows."""
+    if (rows := own.pop("first_rows", None)) is not None:
+        require_array("first_rows", rows, None, width)
+    require_array("rest", own["rest"], width)
+    return Seen(rows, Statistics(**own))
+
+
+def _learner(own: dict[str, Array], network: AnyNetwork) -> Learner | None:
+    if not own:
+        return None
+    learner, readout = Learner(**own), network.float_readout()
+    if not np.array_equal(learner.weights, np.column_stack([readout.bias, readout.weights])):
+        raise ValueError("its online readout does not fit its network")
+    return learner

@@ -1,0 +1,95 @@
+"""The closed loop: a regressor's outputs become its next inputs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rcsim import checks, limits, progress, simulate
+from rcsim.data.sequences import Sequences, as_inputs, bounds_of
+from rcsim.network import AnyNetwork, Array, Signature
+from rcsim.network.signature import columns_of
+from rcsim.trained.record import Trained
+from rcsim.trained.running import warn_of
+
+# A forecast this many standard deviations from where it started has left anything that was learnt.
+_RUNAWAY = 1000
+
+
+def forecast(model: Trained, inputs: Sequences, steps: int, future: Any) -> Any:
+    network, signature, inputs = model.network, model.signature, inputs.newest()
+    steps = checks.integer("steps", steps, 1, limits.STEPS)
+    size = 8 * steps * (3 * network.inputs + (2 * len(inputs) + 3) * network.outputs)
+    checks.require_memory(size, f"A forecast of {steps:,} steps", "Ask for fewer, or go on with stream().")
+    loop = closed_loop(model)
+    given = np.setdiff1d(np.arange(network.inputs), loop[:, 0])
+    futures = _futures(future, signature, network, given, steps, len(inputs))
+    tally = simulate.Tally(network, signature.washout)
+    stepper = simulate.stepper_for(network, tally)
+    results = []
+    for index, (past, known) in enumerate(zip(inputs.parts(), futures, strict=True)):
+        stepper.state[:] = network.start_state()
+        tally.start_sequence()
+        first = simulate.outputs(network, past, bounds_of([len(past)]), stepper.state, tally=tally)[-1]
+        rows = np.zeros((steps - 1, network.inputs))
+        rows[:, given], rows[:1, loop[:, 0]] = known, first[loop[:, 1]]
+        name = " of the forecast" + (f" for sequence {index}" if len(inputs) > 1 else "")
+        result = np.vstack([first, stepper.run(rows, loop=loop, first=1, name=name)])
+        for step in np.flatnonzero((np.abs(result - first) > _RUNAWAY * np.array(signature.spread)).any(axis=1))[:1]:
+            advice = "A larger alpha or direct=False makes it more stable."
+            progress.warn(RuntimeWarning(f"The closed loop runs away at step {step}{name}. {advice}"))
+        results.append(signature.shaped(result))
+    warn_of(network, tally.counts)
+    return {"one": results[0], "stack": np.stack(results), "list": results}[inputs.form]
+
+
+def closed_loop(model: Trained) -> Array:
+    """Rows of (input, output): which output is fed back as which input."""
+    model.task.require_loop()
+    network, signature = model.network, model.signature
+    targets, horizons = signature.target_names(), signature.horizons
+    if signature.inputs and signature.targets:
+        places = {name: place for place, name in enumerate(signature.inputs)}
+        pairs = [(places[name], at) for at, name in enumerate(targets) if name in places]
+    elif len(targets) <= network.inputs:
+        pairs = [(twin, at) for at, twin in enumerate(signature.twins or range(len(targets)))]
+        for _, at in (pair for pair in pairs if pair[0] < 0):
+            raise ValueError(
+                f"A forecast feeds each target back as an input, but in the training data {targets[at]} was like none "
+                "of the inputs. Train on DataFrames, whose columns are paired by name."
+            )
+    else:
+        raise ValueError(
+            f"The model has {len(targets)} targets and {network.inputs} inputs, so they cannot be paired by place. "
+            "Train it on DataFrames, whose columns are paired by name."
+        )
+    # At horizon 0 alone, the user has shifted y by a step.
+    if pairs and 1 not in horizons and horizons != (0,):
+        raise ValueError(f"A forecast feeds back the output for horizon 1, but this model has {list(horizons)}.")
+    place = horizons.index(1) if 1 in horizons else 0
+    return np.array([(at, target * len(horizons) + place) for at, target in pairs], np.int64).reshape(-1, 2)
+
+
+def _futures(
+    future: Any, signature: Signature, network: AnyNetwork, given: Array, steps: int, count: int
+) -> list[Array]:
+    names = np.array(signature.input_names(network.inputs), object)[given].tolist()
+    columns = columns_of(names, signature.categories)
+    if not names and future is not None:
+        raise ValueError("Every input of this model is fed back from its outputs, so a forecast takes no future.")
+    if not names or (future is None and steps == 1):
+        return [np.empty((steps - 1, len(names)))] * count
+    if future is None:
+        raise ValueError(
+            f"The model does not predict its inputs {', '.join(columns)}. Give their next {steps - 1} values as future."
+        )
+    categories = {name: signature.categories[name] for name in columns if name in signature.categories}
+    own = replace(signature, inputs=tuple(names), categories=categories) if signature.inputs else None
+    futures = as_inputs(future, len(names), own, "future", "the forecast", in_time=True)
+    if len(futures) != count:
+        raise ValueError(f"future has {len(futures)} sequences, but X has {count}.")
+    if futures.lengths.min() < steps - 1:
+        raise ValueError(f"future has {futures.lengths.min()} rows, but {steps} steps need {steps - 1}.")
+    return [part[: steps - 1] for part in futures.parts()]

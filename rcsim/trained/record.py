@@ -1,0 +1,212 @@
+"""All that is known of a trained model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from rcsim import progress
+from rcsim.data.examples import Examples, Goals, in_blocks
+from rcsim.data.pooling import pooled
+from rcsim.data.sequences import Sequences, as_inputs, require_rows
+from rcsim.data.stored import on_disk
+from rcsim.network import INPUT, AnyNetwork, Array, Device, Network, Scaling, Signature, without_bench
+from rcsim.network.device import info_of, require_alike, require_device
+from rcsim.network.rows import block_length, mapped, slices, taken
+from rcsim.network.statistics import Seen
+from rcsim.readouts.learner import Learner
+from rcsim.trained import running
+from rcsim.trained.tasks import Task, require_several
+
+# The settings of a delay line that has no bench.
+_NO_BENCH = dict(noise=0.0, gain_drift=0.0, dac_bits=None, dac_range="auto", scope_bits=None, scope_range="auto")  # noqa: C408
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """An estimator's parameters as JSON, and the arrays that it names. docs/model-file.md has the form."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+    def __or__(self, changes: Parameters) -> Parameters:
+        kept = self.only(*self.values.keys() - changes.values.keys())
+        return Parameters(self.values | changes.values, kept.arrays | changes.arrays)
+
+    def only(self, *names: str) -> Parameters:
+        arrays = {name: array for name, array in self.arrays.items() if name.partition(".")[0] in names}
+        return Parameters({name: self.values[name] for name in names}, arrays)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """Whatever works on a model takes this record, and whatever changes one returns a new record.
+
+    `parameters` are those that it was trained with, and `direct` says that its readout reads the inputs too.
+    """
+
+    network: AnyNetwork
+    signature: Signature
+    task: Task
+    parameters: Parameters
+    direct: bool
+    # The training inputs and, of a `Hardware` model, what its readout read.
+    seen: Seen
+    measured: Seen | None = None
+    # Of the readout: its penalty if it has one, its error on held-out folds, and what an online rule goes on from.
+    solver: str = ""
+    alpha: float | None = None
+    held_out: float = math.inf
+    learner: Learner | None = None
+
+    @property
+    def probe(self) -> Array:
+        """Generated inputs like those of the training, for checks without the user's data."""
+        return self.seen.generated
+
+    @property
+    def columns(self) -> int:
+        """Of a table of inputs, before its text is coded."""
+        return len(self.signature.columns) or self.network.inputs
+
+    # The user's data.
+
+    def inputs(self, X: Any, name: str = "X", *, in_blocks: bool = False) -> Sequences:
+        network, signature = self.network, self.signature
+        in_time = bool(network.state_size or any(signature.horizons) or signature.fill)
+        before = network.input_scaling.offset
+        return as_inputs(
+            X, network.inputs, signature, name, self.task.name, in_blocks=in_blocks, in_time=in_time, before=before
+        )
+
+    def warmup(self, X: Any) -> Sequences | None:
+        return None if X is None else self.inputs(X, "warmup", in_blocks=on_disk(X))
+
+    def examples(self, X: Any, y: Any, *, in_blocks: bool = False) -> Examples:
+        if isinstance(X, Examples):
+            return X
+        return self.task.examples(self.inputs(X, in_blocks=in_blocks), y, self.signature)
+
+    def usable(self, examples: Examples) -> Examples:
+        """The sequences that have a row to train on."""
+        washout, reach = self.signature.washout, max(self.task.horizons)
+        require_rows(examples.inputs, washout, reach, in_each=bool(self.task.pool))
+        self.task.require_target(examples)
+        return examples.longer_than(washout + reach)
+
+    def goals(self, examples: Examples) -> Goals:
+        return self.task.goals(self.usable(examples))
+
+    # Runs. Their results are made in blocks if the inputs are read so.
+
+    def outputs(self, inputs: Sequences, warmup: Sequences | None = None) -> Array:
+        """In raw units, for each row or, with `pool`, for each sequence."""
+        if self.task.has_scores:  # Those of many classes are never all held.
+            inputs = replace(inputs, values=in_blocks(inputs.values, self.network.outputs))
+        if (pool := self.task.pool) is None:
+            return self._steps(inputs, warmup)
+        require_several(inputs, pool)
+        washout = self.signature.washout if pool == "mean" and warmup is None else 0
+        require_rows(inputs, washout, 0, "score", "Give more steps, or the earlier ones as warmup", in_each=True)
+        outputs = self._steps(inputs, warmup)
+        parts = ((rows, [outputs[rows]]) for rows in slices(len(outputs), block_length(outputs)))
+        scores = np.vstack([scores for _, scores in pooled(inputs, pool, washout, parts)])
+        if pool == "mean":
+            return running.exact_means(self.network, scores, inputs.lengths[:, None] - washout)
+        return scores
+
+    def answers(self, inputs: Sequences, warmup: Sequences | None = None) -> Array:
+        return self.task.answers(self.outputs(inputs, warmup))
+
+    def states(self, inputs: Sequences) -> Array:
+        """The layer's output. Measured states are in float64, and have their offsets again."""
+        network = self.network
+        signals = running.signals(network, inputs, len(network.readout_reads) - self.direct, self.signature.washout)
+        if all(stage.offset is None for stage in network.externals.values()):
+            return signals
+        offset = self._as_read().offset[: signals.shape[1]]
+        return mapped(lambda rows: rows + offset, signals)
+
+    def _steps(self, inputs: Sequences, warmup: Sequences | None) -> Array:
+        if warmup is None:
+            return running.outputs(self.network, inputs, self.signature.washout)
+        both, rows = inputs.after(warmup, "warmup")
+        outputs = taken(running.outputs(self.network, both, self.signature.washout), rows)
+        return outputs if inputs.is_lazy else outputs[:]
+
+    # Benches and devices.
+
+    def without_bench(self) -> Trained:
+        parameters = replace(self.parameters, values=_without_bench(self.parameters.values))
+        return replace(self, network=without_bench(self.network), parameters=parameters)
+
+    def attached(self, devices: Sequence[Device]) -> Trained:
+        network, stages = self.network, list(self.network.stages)
+        if not devices or len(devices) != len(network.externals):
+            raise ValueError(
+                f"attach takes a device for each Hardware layer: this model has {len(network.externals)}, "
+                f"and {len(devices)} were given."
+            )
+        for (index, stage), device in zip(network.externals.items(), devices, strict=True):
+            advice = "Connect it with the settings of then, or fit again."
+            require_alike(stage.described, require_device(device), "This model's readout", advice, "settings")
+            if stage.described.get("settings") and not info_of(device).get("settings"):
+                message = "This device states no settings, so they cannot be compared with the model's."
+                progress.warn(RuntimeWarning(message))
+            stages[index] = replace(stage, device=device)
+        return replace(self, network=replace(network, stages=tuple(stages)))  # type: ignore[arg-type]
+
+    def over_states(self) -> Trained:
+        """The readout alone. Its inputs are the measured states and, with direct links, the raw inputs."""
+        network = self.network
+        if not isinstance(network, Network) or self.measured is None:
+            raise ValueError("over_states is for a model with a Hardware layer, and this one has none.")
+        for signal in network.readout_reads:
+            if signal != INPUT and signal - 1 not in network.externals:
+                raise ValueError(
+                    f"This readout reads stage {signal - 1} ({type(network.stages[signal - 1]).__name__}), and not "
+                    "only measured states. Measure the states with Hardware alone, and train the other layers on those."
+                )
+        scaling = self._as_read()
+        return replace(
+            self,
+            network=Network((network.readout,), ((INPUT,),), scaling, network.output_scaling, network.precision),
+            signature=replace(self.signature, inputs=None, categories={}, sequence_column=None, window=None),
+            parameters=self.parameters
+            | Parameters({"layer": {"class": "Identity", "parameters": {}}, "direct": False}),
+            direct=False,
+            seen=self.measured.mapped(scaling.invert),
+            measured=None,
+        )
+
+    def _as_read(self) -> Scaling:
+        """From raw values to what the readout reads. Of the stages, only a device's has an offset."""
+        network, parts = self.network, []
+        for signal in network.readout_reads:
+            part = network.input_scaling if signal == INPUT else Scaling.identity(network.width(signal))
+            stage = network.externals.get(signal - 1)
+            parts.append(part if stage is None or stage.offset is None else replace(part, offset=stage.offset))
+        return Scaling(np.concatenate([part.offset for part in parts]), np.concatenate([part.scale for part in parts]))
+
+
+def record_of(model: Any) -> Trained:
+    """Of a fitted estimator, or the record itself."""
+    if isinstance(record := getattr(model, "trained_", model), Trained):
+        return record
+    found = "not fitted yet: call fit first" if hasattr(model, "fit") else f"a {type(model).__name__}"
+    raise ValueError(f"The model must be a fitted Regressor or Classifier, but it is {found}.")
+
+
+def _without_bench(value: Any) -> Any:
+    match value:
+        case {"class": "DelayLine", "parameters": parameters}:
+            return {"class": "DelayLine", "parameters": parameters | _NO_BENCH}
+        case dict():
+            return {name: _without_bench(member) for name, member in value.items()}
+        case list():
+            return [_without_bench(member) for member in value]
+    return value

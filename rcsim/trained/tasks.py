@@ -1,0 +1,463 @@
+"""What a model's targets are, how they are scored, and what its outputs mean. Nothing else asks for the kind."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rcsim import checks, limits, progress
+from rcsim.data import labels
+from rcsim.data.examples import Examples, Goals, has_gaps, in_blocks, known_moments
+from rcsim.data.labels import UNKNOWN
+from rcsim.data.pooling import POOLS
+from rcsim.data.sequences import Sequences, as_targets
+from rcsim.network import Array, Scaling, Signature
+from rcsim.network.moments import Moments
+from rcsim.network.network import require_ends
+from rcsim.network.rows import are_lazy, block_length, blocks, bounds_of, made, mapped, spread, taken, tiled
+
+# None where a score is not defined.
+Scores = dict[str, float | None]
+
+# An input is a target's twin if, as a prediction of it, it has less than this NMSE.
+_NEARLY, _COMPARED_ROWS = 0.5, 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Task(ABC):
+    """An *answer* is what the outputs of a step, or of a pooled sequence, say. It is a target of `Examples`, with a
+    column for each horizon, and so can be compared with the *truth*. A *prediction* is an answer as the user gets it.
+    """
+
+    # The estimator, what its outputs are called, its scores, and the measure of `loss` that studies report.
+    name: ClassVar[str]
+    title: ClassVar[str]
+    score_names: ClassVar[tuple[str, ...]]
+    error_name: ClassVar[str]
+    # Whether the outputs are compared with each other. They then share one coding, whose range has to be measured.
+    has_scores: ClassVar[bool]
+    # Whether the `loss` is the error that a readout minimises, and so that of its folds.
+    is_least_squares: ClassVar[bool]
+
+    horizons: tuple[int, ...] = (0,)
+    pool: str | None = None
+    classes: Array | None = None
+    # The label that marks a row as unlabelled.
+    unlabelled: Any = None
+
+    @classmethod
+    @abstractmethod
+    def stored(cls, signature: Signature, label_type: str | None) -> Self:
+        """The task of a model file, which is checked."""
+
+    @abstractmethod
+    def examples(self, inputs: Sequences, y: Any, signature: Signature | None = None) -> Examples:
+        """From the user's `y`, which must fit the `signature` of a model that exists already."""
+
+    def adopted(self, examples: Examples) -> Examples:
+        """With targets that can be compared with this task's answers."""
+        return examples
+
+    def settled(self, examples: Examples) -> Self:
+        """With all that the first examples decide."""
+        return self
+
+    @abstractmethod
+    def signature(self, examples: Examples) -> Signature: ...
+
+    @abstractmethod
+    def output_scaling(self, examples: Examples, may_lack: bool) -> Scaling:
+        """To the scale on which the readout is best trained. With `may_lack`, some targets may be yet to come."""
+
+    @abstractmethod
+    def goals(self, examples: Examples) -> Goals: ...
+
+    def require_target(self, examples: Examples) -> None:  # noqa: B027
+        """Refuses examples without any, where the readout's own refusal would not name the cause."""
+
+    def require_loop(self) -> None:  # noqa: B027
+        """Refuses a closed loop, unless outputs can be inputs."""
+
+    @abstractmethod
+    def answers(self, outputs: Array) -> Array: ...
+
+    @abstractmethod
+    def truth(self, examples: Examples, rows: Array) -> Array:
+        """The right answers for these rows or, with `pool`, sequences."""
+
+    @abstractmethod
+    def predictions(self, answers: Array, signature: Signature) -> Array: ...
+
+    def for_files(self) -> Self:
+        """With predictions that are no Python objects."""
+        return self
+
+    @abstractmethod
+    def columns(self, answers: Array, signature: Signature) -> list[tuple[str, Array]]:
+        """The predictions for a table."""
+
+    @abstractmethod
+    def scores(self, truth: Array, answers: Array) -> tuple[Scores, list[Scores]]:
+        """Over all outputs, and of each where that has a meaning."""
+
+    @abstractmethod
+    def score(self, truth: Array, answers: Array, *weights: Array) -> float:
+        """scikit-learn's, of which more is better. `weights` are one column, if any."""
+
+    @abstractmethod
+    def loss(self, scores: Scores) -> float | None:
+        """Less is better."""
+
+    @abstractmethod
+    def usual(self, examples: Examples) -> tuple[str, Array]:
+        """The best constant target as one row, and its name."""
+
+    @abstractmethod
+    def persistence(self, now: Array, before: Array) -> Array:
+        """The answers that repeat the latest target that is known, from those of each step and the one before."""
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(Task):
+    """The outputs are the targets, each at each horizon. With `is_listed`, even one horizon has an axis."""
+
+    name, title, score_names, error_name = "Regressor", "Outputs", ("nmse", "rmse"), "NMSE"
+    has_scores, is_least_squares = False, True
+
+    is_listed: bool = False
+
+    @classmethod
+    def of(cls, horizon: int | Sequence[int]) -> Self:
+        if isinstance(horizon, range) and horizon[limits.HORIZONS :]:
+            raise ValueError(f"horizon={horizon!r} has more horizons than the limit of {limits.HORIZONS:,}.")
+        shape = checks.shape_of("horizon", horizon)
+        limits.require(math.prod(shape), limits.HORIZONS, "horizon has {} horizons", "")
+        each = np.array(horizon, dtype=object, ndmin=1)
+        horizons = tuple(checks.integer("horizon", steps, 0, limits.STEPS, also="a list of them") for steps in each)
+        if not horizons or len(set(horizons)) < len(horizons):
+            raise ValueError(f"horizon={horizon!r} is not allowed: give one or more different horizons.")
+        return cls(horizons, is_listed=bool(shape))
+
+    @classmethod
+    def stored(cls, signature: Signature, label_type: str | None) -> Self:
+        if signature.classes is not None or signature.pool is not None:
+            raise ValueError("a regressor has neither classes nor a pool.")
+        return cls.of(signature.horizons)
+
+    def examples(self, inputs: Sequences, y: Any, signature: Signature | None = None) -> Examples:
+        targets = as_targets(y, inputs, signature.targets if signature else None, gaps=True)
+        if signature and targets.channels != (count := len(signature.target_names())):
+            raise ValueError(f"y has {targets.channels} columns, but the model was trained on {count}.")
+        inputs = replace(inputs, units=inputs.units | targets.units)
+        return Examples.of(inputs, targets.values, names=targets.names, is_flat=targets.is_flat)
+
+    def signature(self, examples: Examples) -> Signature:
+        inputs, targets = examples.inputs, examples.targets
+        return _signature(
+            examples,
+            targets.shape[1] * len(self.horizons),
+            targets=examples.names or _names_among(inputs, targets),
+            horizons=self.horizons,
+            twins=_twins(inputs.values, targets, self.horizons),
+            is_flat=examples.is_flat and not self.is_listed,
+        )
+
+    def output_scaling(self, examples: Examples, may_lack: bool) -> Scaling:
+        moments = known_moments(examples.targets)
+        if not (may_lack or moments.weight.all()):
+            name = self.signature(examples).target_names()[int(np.argmin(moments.weight))]
+            raise ValueError(f"y has nothing but NaN{f' in its column {name!r}' if len(moments.weight) > 1 else ''}.")
+        # These two rows have the mean and the spread of all the targets.
+        rows = moments.mean + np.outer([-1, 1], moments.spread)
+        return Scaling.standardising(np.repeat(rows, len(self.horizons), axis=1))
+
+    def goals(self, examples: Examples) -> Goals:
+        inputs, targets, reach = examples.inputs, examples.targets, max(self.horizons)
+        is_empty = mapped(lambda some: np.isnan(some).all(axis=1)[:, None], targets) if has_gaps(targets) else None
+        if reach:
+            rows = inputs.inner_rows(0, reach)
+            inputs = inputs.rearranged(taken(inputs.values, rows), bounds_of(np.maximum(inputs.lengths - reach, 0)))
+            rows = in_blocks(rows, targets.shape[1] * len(self.horizons))
+            targets, is_empty = self._ahead(targets, rows), None if is_empty is None else self._ahead(is_empty, rows)
+        targets = in_blocks(targets, targets.shape[1])
+        if is_empty is None:
+            strata = made(len(targets), lambda rows: np.zeros(rows.stop - rows.start, np.int8), inputs.is_lazy)
+        else:
+            strata = mapped(lambda some: some.all(axis=1).astype(np.int8), is_empty)
+            if are_lazy(strata) and not inputs.is_lazy:
+                strata = np.concatenate([some for _, some in blocks(is_empty, strata)])
+        return Goals(inputs, targets, strata, 1, examples.folds)
+
+    def answers(self, outputs: Array) -> Array:
+        return outputs
+
+    def truth(self, examples: Examples, rows: Array) -> Array:
+        return self._ahead(examples.targets, in_blocks(rows, examples.targets.shape[1] * len(self.horizons)))
+
+    def predictions(self, answers: Array, signature: Signature) -> Array:
+        return mapped(signature.shaped, answers)
+
+    def columns(self, answers: Array, signature: Signature) -> list[tuple[str, Array]]:
+        return [(name, mapped(itemgetter((..., at)), answers)) for at, name in enumerate(signature.output_names())]
+
+    def scores(self, truth: Array, answers: Array) -> tuple[Scores, list[Scores]]:
+        def named(nmse: float, rmse: float) -> Scores:
+            return {"nmse": None if np.isnan(nmse) else float(nmse), "rmse": float(rmse)}
+
+        nmse, rmse = _errors(truth, answers)
+        return named(nmse.mean(), np.hypot.reduce(rmse / np.sqrt(len(rmse)))), list(map(named, nmse, rmse))
+
+    def score(self, truth: Array, answers: Array, *weights: Array) -> float:
+        """R squared. As in scikit-learn, a constant truth scores 1 if it is met exactly and 0 otherwise."""
+        nmse, rmse = _errors(truth, answers, *weights)
+        if len(truth) < 2:
+            progress.warn(UserWarning("R squared is not defined on one row."))
+            return np.nan
+        return float(np.where(np.isnan(nmse), rmse == 0, 1 - nmse).mean())
+
+    def loss(self, scores: Scores) -> float | None:
+        return scores["nmse"]
+
+    def usual(self, examples: Examples) -> tuple[str, Array]:
+        return "mean", known_moments(examples.targets).mean[None]
+
+    def persistence(self, now: Array, before: Array) -> Array:
+        return np.stack([now if horizon else before for horizon in self.horizons], axis=2).reshape(len(now), -1)
+
+    def _ahead(self, targets: Array, rows: Array) -> Array:
+        """What the outputs should be at `rows`: target by target, and horizon by horizon."""
+        width, steps = targets.shape[1] * len(self.horizons), np.array(self.horizons)
+        return mapped(lambda some: targets[some[:, None] + steps].mT.reshape(len(some), width), rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Classification(Task):
+    """One output for each class, trained towards 1 for that class and 0 for the others. The largest decides."""
+
+    name, title, score_names, error_name = "Classifier", "Classes", ("accuracy",), "share misclassified"
+    has_scores, is_least_squares = True, False
+
+    @classmethod
+    def of(cls, pool: str | None, classes: Any = None) -> Self:
+        """Without `classes`, the first examples settle them."""
+        pool = None if pool is None else checks.choice("pool", pool, POOLS, also="None")
+        known = None if classes is None else labels.class_list(classes)
+        if known is not None and len(known) < 2:
+            raise ValueError(f"y has only one class, {known.tolist()}, and a classifier needs two or more.")
+        return cls(pool=pool, classes=known)
+
+    @classmethod
+    def stored(cls, signature: Signature, label_type: str | None) -> Self:
+        given, kind = list(signature.classes or ()), np.dtype(str(label_type))
+        # Labels keep the width of the array that they came in, which a file could claim to be anything.
+        if kind.kind not in "biufUO" or kind.itemsize * len(given) > limits.STEP_VALUES:
+            raise ValueError(f"labels cannot be of the type {kind}.")
+        if len(given) < 2 or np.unique(classes := np.array(given, kind)).tolist() != given:
+            raise ValueError(f"its classes are not two or more sorted labels of the type {kind}.")
+        if signature.horizons != (0,):
+            raise ValueError("a classifier has no horizons.")
+        return cls.of(signature.pool, classes)
+
+    def examples(self, inputs: Sequences, y: Any, signature: Signature | None = None) -> Examples:
+        require_several(inputs, self.pool)
+        targets, classes = labels.coded(labels.given_labels(y, inputs, bool(self.pool)), self.unlabelled)
+        if self.pool:
+            targets = made(len(inputs.values), partial(spread, targets, inputs.bounds), inputs.is_lazy)
+        return Examples.of(inputs, targets, classes=classes, names=labels.name_of(y))
+
+    def adopted(self, examples: Examples) -> Examples:
+        """The task's own classes come first, and then any others."""
+        assert examples.classes is not None and self.classes is not None
+        if examples.classes is self.classes:
+            return examples
+        is_label, places = labels.are_labels(examples.classes, self.unlabelled), np.full(len(examples.classes), UNKNOWN)
+        places[is_label] = labels.places_of(examples.classes[is_label], self.classes)
+        others = np.flatnonzero(is_label & (places == UNKNOWN))
+        places[others] = len(self.classes) + np.arange(len(others))
+        classes = np.append(self.classes, examples.classes[others]) if len(others) else self.classes
+        return examples.relabelled(classes, places)
+
+    def settled(self, examples: Examples) -> Self:
+        if self.classes is not None:
+            return self
+        self.require_target(examples)
+        found = self._labels_in(examples)
+        if (
+            self.unlabelled is not None
+            and len(found) == 1
+            and has_gaps(replace(self, classes=found).adopted(examples).targets)
+        ):
+            raise ValueError(
+                f"y has only one class, {found.tolist()}, beside the rows that count as unlabelled. If their "
+                "label is a class, give ManifoldRidge(unlabelled=None)."
+            )
+        return replace(self.of(self.pool, found), unlabelled=self.unlabelled)
+
+    def signature(self, examples: Examples) -> Signature:
+        assert self.classes is not None
+        classes = tuple(self.classes.tolist())
+        return _signature(examples, len(classes), targets=examples.names, classes=classes, pool=self.pool)
+
+    def output_scaling(self, examples: Examples, may_lack: bool) -> Scaling:
+        assert self.classes is not None
+        return Scaling.identity(len(self.classes))
+
+    def goals(self, examples: Examples) -> Goals:
+        assert self.classes is not None
+        examples, count = self.adopted(examples), len(self.classes)
+
+        def strata_of(places: Array) -> Array:
+            for stranger in places[places >= count][:1]:
+                raise ValueError(
+                    f"y has the label {np.asarray(examples.classes).tolist()[stranger]!r}, which is not among "
+                    f"{np.asarray(self.classes).tolist()}. "
+                    "The first fit settles the classes; partial_fit takes them all as `classes`."
+                )
+            return np.where(places == UNKNOWN, count, places)
+
+        def outputs_of(strata: Array) -> Array:
+            ones, is_known = np.zeros((len(strata), count)), strata < count
+            ones[is_known, strata[is_known]], ones[~is_known] = 1, np.nan
+            return ones
+
+        strata = mapped(strata_of, examples.sequence_labels() if self.pool else examples.targets)
+        return Goals(examples.inputs, mapped(outputs_of, in_blocks(strata, count)), strata, count, examples.folds)
+
+    def require_target(self, examples: Examples) -> None:
+        if not len(self._labels_in(examples)):
+            marker = "" if self.unlabelled is None else f", or unlabelled={self.unlabelled!r}"
+            raise ValueError(f"y has no label: all of it is None or NaN{marker}.")
+
+    def require_loop(self) -> None:
+        raise ValueError(
+            "A closed loop feeds predictions back as inputs, which a classifier cannot do. It is for a Regressor."
+        )
+
+    def answers(self, outputs: Array) -> Array:
+        if are_lazy(outputs):  # Far fewer rows of outputs than of answers make a block.
+            return tiled(len(outputs), block_length(outputs), lambda rows: outputs[rows].argmax(axis=1))
+        return outputs.argmax(axis=1)
+
+    def truth(self, examples: Examples, rows: Array) -> Array:
+        return taken(examples.sequence_labels() if self.pool else examples.targets, rows)
+
+    def predictions(self, answers: Array, signature: Signature) -> Array:
+        assert self.classes is not None
+        return mapped(self.classes.take, answers)
+
+    def columns(self, answers: Array, signature: Signature) -> list[tuple[str, Array]]:
+        return [
+            (signature.targets[0] if signature.targets else "label", self.for_files().predictions(answers, signature))
+        ]
+
+    def for_files(self) -> Self:
+        assert self.classes is not None
+        return replace(self, classes=self.classes.astype(str)) if self.classes.dtype == object else self
+
+    def scores(self, truth: Array, answers: Array) -> tuple[Scores, list[Scores]]:
+        return {"accuracy": self.score(truth, answers)}, []
+
+    def score(self, truth: Array, answers: Array, *weights: Array) -> float:
+        """The share of right labels."""
+        right = total = 0.0
+        for wanted, given, *shares in blocks(truth, answers, *weights):
+            counts = shares[0][:, 0] if shares else np.ones(len(wanted))
+            right, total = right + counts[wanted == given].sum(), total + counts.sum()
+        if not total:
+            raise ValueError("y has no label of any weight in the steps that are scored.")
+        return float(right / total)
+
+    def loss(self, scores: Scores) -> float | None:
+        return 1 - (scores["accuracy"] or 0)
+
+    def usual(self, examples: Examples) -> tuple[str, Array]:
+        if self.pool:
+            found = examples.sequence_labels()
+            counts = np.bincount(found[found != UNKNOWN])
+        else:
+            counts = examples.label_counts.sum(axis=0)
+        return "majority", np.array([counts.argmax()])
+
+    def persistence(self, now: Array, before: Array) -> Array:
+        return before
+
+    def _labels_in(self, examples: Examples) -> Array:
+        assert examples.classes is not None
+        found = examples.classes[np.unique(examples.label_counts.indices)]
+        return found[labels.are_labels(found, self.unlabelled)]
+
+
+TASKS: dict[str, type[Task]] = {kind.name: kind for kind in (Regression, Classification)}
+
+
+def require_several(inputs: Sequences, pool: str | None) -> None:
+    if pool and inputs.form == "one":
+        raise ValueError(
+            f"pool={pool!r} needs several sequences, as a 3-D array or a list of 2-D arrays. If each row of X is "
+            "a sequence of one channel, give X[..., None]; if X is a single sequence, give [X]."
+        )
+
+
+def _signature(examples: Examples, outputs: int, **own: Any) -> Signature:
+    inputs = examples.inputs
+    require_ends(inputs.channels, outputs)
+    layout = {name: getattr(examples, name) for name in ("sequence_column", "window", "fill", "width")}
+    known: dict[str, Any] = {"inputs": inputs.names, "categories": inputs.categories, "units": inputs.units}
+    return Signature(spread=(1.0,) * outputs, **known | layout | own)
+
+
+def _errors(truth: Array, answers: Array, *weights: Array) -> tuple[Array, Array]:
+    """Each output's NMSE, which is NaN for a constant truth, and its RMSE. A truth that is NaN does not count."""
+    total: tuple[Moments, Moments] | None = None
+    for wanted, given, *shares in blocks(truth, answers, *weights):
+        if shares and (shares[0] < 0).any():
+            raise ValueError("sample_weight cannot be negative.")
+        used = ~np.isnan(wanted) * (shares[0][:, :1] if shares else 1.0)
+        own = Moments.of(wanted, used), Moments.of(given - wanted, used)
+        total = own if total is None else (total[0] + own[0], total[1] + own[1])
+    if total is None or not total[0].weight.all():
+        raise ValueError("y has nothing but NaN in the steps that are scored, or those have no weight.")
+    deviation, rmse = total[0].spread, total[1].root_mean_square
+    return np.square(rmse / np.where(deviation > 0, deviation, np.nan)), rmse
+
+
+def _names_among(inputs: Sequences, targets: Array) -> tuple[str, ...] | None:
+    """Targets without names that are columns of the inputs take those names, by which a forecast pairs them."""
+    if inputs.names is None:
+        return None
+    are_twins = np.ones((targets.shape[1], inputs.channels), bool)
+    for given, wanted in blocks(inputs.values, targets):
+        are_twins &= [((given == target[:, None]) | np.isnan(target)[:, None]).all(axis=0) for target in wanted.T]
+        if not are_twins.any(axis=1).all():
+            return None
+    return tuple(inputs.names[twin] for twin in are_twins.argmax(axis=1))
+
+
+def _twins(inputs: Array, targets: Array, horizons: tuple[int, ...]) -> tuple[int, ...] | None:
+    """For each target, the input that it is, or is nearly, or else -1. None where only their places can pair them."""
+    if targets.shape[1] > inputs.shape[1] or inputs.shape[1] == 1:
+        return None
+    from scipy import optimize
+
+    shift = horizons == (0,)  # The user has then shifted y by a step.
+    given = inputs[shift:_COMPARED_ROWS]
+    wanted = targets[: len(given)]
+    is_known = ~np.isnan(wanted)
+    count = np.maximum(is_known.sum(axis=0), 1)[:, None]
+    with np.errstate(all="ignore"):
+        centres, means = given[:1], np.where(is_known, wanted, 0).sum(axis=0) / count.T
+        given, wanted, apart = given - centres, np.where(is_known, wanted - means, 0), centres.sum(axis=0) - means.T
+        scatter = np.square(wanted).sum(axis=0)[:, None]
+        sums, squares = is_known.T @ given, is_known.T @ np.square(given)
+        misses = (scatter - 2 * wanted.T @ given + squares + 2 * apart * sums + count * apart**2) / scatter
+    places, twins = optimize.linear_sum_assignment(np.where(misses < _NEARLY, misses, 1))
+    twins = np.where(misses[places, twins] < _NEARLY, twins, -1)
+    is_by_place = len(twins) == inputs.shape[1] and ((twins == places) | (twins < 0)).all()
+    return None if is_by_place else tuple(twins.tolist())

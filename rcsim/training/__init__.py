@@ -1,0 +1,1 @@
+"""From parameters and examples to the record of a trained model."""

@@ -1,0 +1,111 @@
+"""A new model: its scaling, washout and layer are settled on the examples, and then its readout is trained."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rcsim import checks, progress, simulate
+from rcsim.cluster import require_client
+from rcsim.component import clone
+from rcsim.data.examples import Examples
+from rcsim.fixed.settings import Fixed, require_fixed
+from rcsim.layers import Draft
+from rcsim.network import INPUT, PRECISIONS, DelayLoop, Network, Recurrent, Scaling, Signature, Taps, require_supported
+from rcsim.network.statistics import Seen
+from rcsim.trained.record import Trained
+from rcsim.training import spreading
+from rcsim.training.bases import Bases
+from rcsim.training.fitting import LateStart, Training
+from rcsim.training.plan import Plan
+
+
+def train(plan: Plan, X: Any, y: Any = None, *, client: Any = None, is_trial: bool = False) -> Training:
+    """`X` may be `Examples`. The workers of a Dask `client` share the rows, and a trial always has a held-out error."""
+    client = require_client(client)
+    with spreading.computing_on(client):
+        examples = plan.examples(X, y, in_blocks=plan.reads_in_blocks(X, y))
+        summer = None if client is None else partial(spreading.summer, client)
+        training = replace(drawn(plan, examples), summer=summer, is_trial=is_trial).fitted(plan.readout, examples)
+    _warn_of_constants(training.model)
+    return training
+
+
+def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training:
+    """The training before its first row. With `may_lack`, a column's first target may be yet to come."""
+    # Hardware is driven in the user's own volts, and is judged by what it computes itself.
+    is_simulated = not plan.hardware
+    direct, scale = (
+        is_simulated if checks.is_auto(value) else checks.flag(name, value, also="'auto'")
+        for name, value in (("direct", plan.direct), ("scale", plan.scale))
+    )
+    if isinstance(plan.precision, Fixed):
+        # The float network only measures the ranges, for which float32 will do unless the inputs are raw.
+        fixed, precision = clone(require_fixed("precision", plan.precision)), "float32" if scale else "float64"
+    else:
+        fixed, precision = None, checks.choice("precision", plan.precision, PRECISIONS, also="a Fixed")
+    task = plan.task.settled(examples)
+    signature = task.signature(examples)
+    examples = examples.longer_than(plan.washout_for(examples.inputs.lengths) + max(task.horizons))
+    inputs, usual = examples.inputs, task.output_scaling(examples, may_lack)
+    for_layer, for_folds = np.random.default_rng(plan.seed()).spawn(2)
+
+    input_scaling, output_scaling = Scaling.identity(inputs.channels), Scaling.identity(len(usual))
+    if scale:
+        input_scaling, output_scaling = (
+            Scaling.by_rule(plan.layer.scaling_rule, inputs.values, mutes=is_simulated),
+            usual,
+        )
+    draft = Draft(inputs.values, inputs.bounds, input_scaling, len(usual), precision, for_layer)
+    network = draft.finish((*plan.layer.draw(draft, (INPUT,)), *((INPUT,) if direct else ())), output_scaling)
+    if network.has_feedback and task.pool:
+        raise ValueError("Output feedback needs a target at every step, so it cannot be used with pool.")
+    if network.has_feedback and network.externals:
+        raise ValueError("Output feedback cannot be used with Hardware. Close the loop with stream() or forecast.")
+    if fixed:
+        require_supported(network, "fixed")
+        require_no_noise(network)
+    signature = replace(signature, washout=plan.washout_for(inputs.lengths), holds_rows=draft.holds_rows)
+    network, late = _started(network, draft, signature, usual, is_raw=not scale, is_fixed=bool(fixed))
+    model = Trained(network, signature, task, plan.parameters(), direct, Seen.of(inputs.values))
+    bases = Bases() if fixed else Bases.of(draft, network, plan.readout)
+    return replace(Training.of(model, plan.readout, for_folds, fixed), late=late, bases=bases)
+
+
+def require_no_noise(network: Any) -> None:
+    if any(isinstance(stage, Recurrent) and stage.noise for stage in network.stages):
+        raise ValueError(
+            "noise cannot be used with precision=Fixed(...): between encode and decode there are only the integers "
+            "that a device has. Set noise=0, or train in floats and call quantize."
+        )
+
+
+def _started(
+    network: Network, draft: Draft, signature: Signature, outputs: Scaling, is_raw: bool, is_fixed: bool
+) -> tuple[Network, LateStart | None]:
+    """With the state that the mean input settles to, unless that has to wait for the training.
+
+    It waits where the inputs are raw, since `partial_fit` then promises the weights of one `fit`. There a readout
+    that sees the first steps keeps the start that it saw, and delay lines and taps keep the zeros of their equations.
+    """
+    keeps_zero = signature.pool or not signature.washout or any(isinstance(each, DelayLoop) for each in network.stages)
+    if not network.state_size or network.externals or (is_raw and keeps_zero):
+        return network, None
+    taps = (index for index, stage in enumerate(network.stages) if is_raw and isinstance(stage, Taps))
+    given = (*draft.given, *taps)
+    if is_raw and not is_fixed:
+        return network, LateStart(given)
+    fed_back = outputs.offset if network.has_feedback else None
+    return simulate.with_start(network, Scaling.standardising(draft.inputs).offset, fed_back, given), None
+
+
+def _warn_of_constants(model: Trained) -> None:
+    is_muted = model.network.input_scaling.is_muted
+    # A generator runs on its own outputs, and a constant is how it is given no input.
+    if is_muted.any() and not (is_muted.all() and model.network.has_feedback):
+        names = np.array(model.signature.input_names(len(is_muted)))[is_muted].tolist()
+        listed = ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+        progress.warn(UserWarning(f"The model ignores the inputs that never change in the training data: {listed}."))

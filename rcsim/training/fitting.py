@@ -1,0 +1,346 @@
+"""From examples to a readout: the simulator's blocks go to the readout's sums."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+
+from rcsim import fixed as fixed_point
+from rcsim import progress, readouts, simulate
+from rcsim.data.examples import Examples, Goals, has_gaps
+from rcsim.data.pooling import pooled
+from rcsim.data.sequences import Sequences
+from rcsim.fixed import Fixed, Span
+from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network
+from rcsim.network.rows import ages, blocks, cut, mapped, slices
+from rcsim.network.statistics import ROWS, Seen
+from rcsim.trained import running
+from rcsim.trained.record import Trained
+from rcsim.training import dealing
+from rcsim.training.bases import Bases
+
+# The most targets or scores that are made at a time.
+_MOST_VALUES = 2**22
+# The range of class scores until there is a readout to measure them with. Fed back, they keep it.
+_USUAL_SCORES = Span(np.array([-0.5]), np.array([1.5]))
+# The steps on which output feedback is tried. A generator that is merely out of phase with its target has an NMSE of 2.
+_TRIAL_STEPS, _UNSTABLE = 3000, 3.0
+
+
+@dataclass(frozen=True)
+class LateStart:
+    """A start that follows the means of all the pieces so far, while the training itself began at zero.
+
+    `sums` are those of the inputs and of the fed-back targets, and `given` is as in `simulate.with_start`.
+    """
+
+    given: tuple[int, ...]
+    rows: int = 0
+    sums: tuple[Array | float, Array | float] = (0.0, 0.0)
+
+    def after(self, network: Network, inputs: Array, targets: Array) -> LateStart:
+        sums = [self.sums[0], self.sums[1]]
+        for place, values in enumerate([inputs, targets] if network.has_feedback else [inputs]):
+            sums[place] = sums[place] + sum(np.nansum(block, axis=0) for (block,) in blocks(values))
+        return replace(self, rows=self.rows + len(inputs), sums=(sums[0], sums[1]))
+
+    def given_to(self, network: Network) -> Network:
+        inputs, outputs = (np.divide(each, self.rows) for each in self.sums)
+        return simulate.with_start(network, inputs, outputs if network.has_feedback else None, self.given)
+
+
+@dataclass(frozen=True)
+class Training:
+    """How far the training of a `model`'s readout has come. Each step gives a new one, so a failure loses nothing.
+
+    With `fixed`, the first examples turn the network into integers. `scores` is then the range of a classifier's.
+    """
+
+    model: Trained
+    state: Array
+    washout_left: int
+    folds: readouts.Folds
+    noise: simulate.Noise
+    fixed: Fixed | None = None
+    # For a readout that draws at random, and whether it must give a held-out error.
+    seed: int = 0
+    is_trial: bool = False
+    least_alpha: float = 0.0
+    solution: readouts.Solution | None = None
+    scores: Span | None = None
+    # The solution is in these coordinates, and so are the batches.
+    bases: Bases = field(default_factory=Bases)
+    # Whether neighbouring rows, or sequences, resemble each other. The first examples tell.
+    is_serial: bool | None = None
+    late: LateStart | None = None
+    # The last inputs and targets, whose rows wait for the targets that a further piece may bring.
+    tail: tuple[Array, Array] | None = None
+    # With hardware, the first rows that the readout read.
+    measured: Array | None = field(default=None, metadata={"is_stored": False})
+    # What the readout reads in every row of the examples, where a search has run the network already.
+    features: list[Array] | None = field(default=None, metadata={"is_stored": False})
+    # Gives `Problem.summer`, where a cluster is to sum the rows in `fitted`.
+    summer: Callable[..., Any] | None = field(default=None, metadata={"is_stored": False})
+    # Counts the overflows, for a caller that reports them itself.
+    tally: simulate.Tally | None = field(default=None, metadata={"is_stored": False})
+
+    @classmethod
+    def of(
+        cls, model: Trained, readout: readouts.Readout, random: np.random.Generator, fixed: Fixed | None = None
+    ) -> Training:
+        folds, seeds = readouts.Folds(random if readout.shuffle else None), random.spawn(1)[0]
+        noise, seed = simulate.Noise(int(seeds.integers(2**63))), int(seeds.integers(2**31))
+        return Training(model, model.network.start_state(), model.signature.washout, folds, noise, fixed, seed)
+
+    @property
+    def network(self) -> AnyNetwork:
+        return self.model.network
+
+    @cached_property
+    def trained(self) -> Trained:
+        """The result, once there is a solution."""
+        solution = self.solution
+        assert solution is not None
+        network = self.with_readout(solution.readout)
+        spread = solution.spread * network.output_scaling.scale
+        if not spread.all():  # A constant target has none, and is judged by its size.
+            sizes = np.abs(network.output_scaling.invert(network.float_readout().bias))
+            spread = np.where(spread > 0, spread, np.maximum(sizes, 1))
+        tolerance = 0.0 if self.fixed else solution.tolerance
+        return replace(
+            self.model,
+            network=network,
+            signature=replace(self.model.signature, spread=tuple(spread.tolist()), tolerance=tolerance),
+            measured=None if self.measured is None else Seen.of(self.measured),
+            solver=solution.solver,
+            alpha=solution.alpha,
+            held_out=math.inf if solution.held_out is None else solution.held_out,
+            learner=None if self.fixed or self.bases else solution.learner,
+        )
+
+    def with_readout(self, readout: Dense) -> AnyNetwork:
+        if isinstance(self.network, Network):
+            network = self.network.with_readout(self.bases.undone(self.network, readout))
+            return self.late.given_to(network) if self.late else network
+        assert self.fixed is not None
+        return fixed_point.with_readout(self.network, self.fixed, readout, self.scores)
+
+    def fitted(self, readout: readouts.Readout, examples: Examples) -> Training:
+        examples = self.model.usable(examples)
+        return self.solved(readout, self.model.task.goals(examples)).ending_with(examples)
+
+    def solved(self, readout: readouts.Readout, goals: Goals) -> Training:
+        self._require_teacher(goals)
+        if self.fixed and isinstance(self.network, Network):
+            return self._in_integers(self.network, self.fixed, goals).solved(readout, goals)
+        after, problem = self._posed(readout, goals, washout_left=0)
+        readouts.require_target(np.array([problem.rows > 0]))
+        solution = readout.solve(problem)
+        self._check_readout_format(solution)
+        if self.network.has_feedback:
+            others = readouts.stiffer(solution, self.precision()) if readout.is_auto else ()
+            solution = after._steadied(solution, others, goals)
+        return replace(after, solution=solution, scores=self._scores(goals, solution), summer=None, features=None)
+
+    def continued(self, readout: readouts.Readout, goals: Goals, may_wait: bool) -> Training:
+        """Further rows of the last sequence or, with `pool`, further sequences.
+
+        With `may_wait`, no row counts until each output has had a target.
+        """
+        self._require_teacher(goals)
+        if self.fixed and isinstance(self.network, Network) and len(goals.targets):
+            return self._in_integers(self.network, self.fixed, goals).continued(readout, goals, may_wait)
+        is_pooled = self.model.task.pool
+        left = self.washout_left if is_pooled else max(0, self.washout_left - len(goals.targets))
+        start = replace(self, state=self.network.start_state()) if is_pooled else self
+        if may_wait and self.solution is None and not self._reach_every_output(goals):
+            goals = replace(goals, strata=np.full(len(goals.strata), goals.blank))
+        after, problem = start._posed(readout, goals, left)
+        solution = readout.update(self.solution, problem)
+        self._check_readout_format(solution)
+        return replace(after, solution=solution, scores=self._scores(goals, solution))
+
+    def ending_with(self, examples: Examples) -> Training:
+        """With the `tail` of these examples."""
+        if not any(horizons := self.model.task.horizons):
+            return self
+        start = max(0, len(examples.targets) - max(horizons))
+        waiting = examples.targets[start:].copy()
+        waiting[: max(0, len(waiting) + min(horizons) - max(horizons))] = (
+            0  # No row needs these, so no pickle has them.
+        )
+        return replace(self, tail=(examples.inputs.values[start:].copy(), waiting))
+
+    def precision(self) -> readouts.Precision:
+        if isinstance(self.network, Network):
+            return self.network.precision
+        assert self.fixed is not None
+        return fixed_point.readout_grid(self.network, self.fixed, self.least_alpha)
+
+    def batches(self, goals: Goals, folds: Array, state: Array) -> Iterator[readouts.Batch]:
+        """`state` follows the run."""
+        inputs, pool, scaling = goals.inputs, self.model.task.pool, self.network.output_scaling
+        targets = goals.targets if scaling.is_identity else mapped(scaling.apply, goals.targets)
+        features = self._features(inputs, state, targets)
+        if pool:
+            features = ((rows, [row]) for rows, row in pooled(inputs, pool, self.model.signature.washout, features))
+        for rows, signals in features:
+            for part in slices(rows.stop - rows.start, max(1, _MOST_VALUES // len(scaling))):
+                own = slice(rows.start + part.start, rows.start + part.stop)
+                yield readouts.Batch([signal[part] for signal in signals], targets[own], folds[own])
+
+    def _features(self, inputs: Sequences, state: Array, teacher: Array) -> Iterator[tuple[slice, list[Array]]]:
+        if self.features is not None:
+            yield slice(0, len(inputs.values)), self.bases.applied(self.network, self.features)
+            return
+        with nullcontext(self.tally) if self.tally else running.reported(self.network, 0) as tally:
+            run = simulate.features(self.network, inputs.values, inputs.bounds, state, teacher, tally, self.noise)
+            yield from ((rows, self.bases.applied(self.network, signals)) for rows, signals in run)
+
+    def _posed(self, readout: readouts.Readout, goals: Goals, washout_left: int) -> tuple[Training, readouts.Problem]:
+        """The training once it is past these goals, whose state follows the problem's batches."""
+        model, network, classes = self.model, self.network, self.model.signature.classes or ()
+        if readout.only_classifies and not model.task.has_scores:
+            raise ValueError(f"{readout.name} only tells classes apart, so it needs a Classifier.")
+        if network.has_feedback and readout.only_classifies:
+            raise ValueError(
+                f"Output feedback is trained on outputs of 0 and 1, which the scores of {readout.name} are not. "
+                "Set feedback_scaling=0, or use Ridge."
+            )
+        noise = self.noise.after(len(goals.inputs.values))
+        after = replace(
+            self, folds=deepcopy(self.folds), noise=noise, state=self.state.copy(), washout_left=washout_left
+        )
+        if self.late and isinstance(network, Network):
+            after = replace(after, late=self.late.after(network, goals.inputs.values, goals.targets))
+        if self.is_serial is None and len(goals.targets) and (readout.is_auto or self.is_trial):
+            after = replace(after, is_serial=dealing.are_serial(model, goals, readout.shuffle))
+        folds = dealing.dealt(model, goals, after.folds, self.washout_left, bool(after.is_serial))
+        if not readout.uses_unlabelled:
+            out = np.int8(readouts.LEFT_OUT)
+            folds = mapped(lambda own, strata: np.where(strata == goals.blank, out, own), folds, goals.strata)
+
+        def batches() -> Iterator[readouts.Batch]:
+            after.state[:] = self.state
+            return self.batches(goals, folds, after.state)
+
+        rows, source = sum(int(np.count_nonzero(own != readouts.LEFT_OUT)) for (own,) in blocks(folds)), batches
+        if network.externals:  # The solver may ask twice, and a measurement is costly.
+            after, kept = after._measuring(batches())
+            source = partial(iter, kept)
+        shape = rows, self.bases.width(network), network.outputs
+        if readout.forgets and rows and dealing.are_sorted(model, goals):
+            source = partial(readouts.shuffled, source, rows * (shape[1] + shape[2]), self.seed)
+        summer = self.summer and self.summer(self, readout, goals, folds, after.state)
+        terms, precision = self.bases.terms(network), self.precision()
+        return after, readouts.Problem(source, *shape, precision, classes, self.seed, self.is_trial, terms, summer)
+
+    def _reach_every_output(self, goals: Goals) -> bool:
+        first = 0 if self.model.task.pool else self.washout_left
+        is_known = np.zeros(self.network.outputs, bool)
+        for (block,) in blocks(cut(goals.targets, min(first, len(goals.targets)), len(goals.targets))):
+            is_known |= ~np.isnan(block).all(axis=0)
+        return bool(is_known.all())
+
+    def _measuring(self, batches: Iterator[readouts.Batch]) -> tuple[Training, list[readouts.Batch]]:
+        kept = [readouts.Batch([np.hstack(batch.features)], batch.targets, batch.folds) for batch in batches]
+        rows = [batch.features[0][:ROWS] for batch in kept]
+        earlier = np.empty((0, self.network.readout.inputs)) if self.measured is None else self.measured
+        return replace(self, measured=np.vstack([earlier, *rows])[:ROWS]), kept
+
+    # Output feedback.
+
+    def _require_teacher(self, goals: Goals) -> None:
+        if self.network.has_feedback and has_gaps(goals.targets):
+            raise ValueError(
+                "Output feedback needs a target at every step, so no row can be unlabelled or NaN. "
+                "Cut the data into sequences at its gaps, or set feedback_scaling=0."
+            )
+
+    def _steadied(
+        self, solution: readouts.Solution, stiffer: Iterable[readouts.Solution], goals: Goals
+    ) -> readouts.Solution:
+        """Tries the loop on the training data and takes one of the `stiffer` solutions if that runs far better.
+
+        Held-out folds cannot see this: a tiny alpha fits the teacher best, and amplifies the model's own errors.
+        """
+        inputs, washout = goals.inputs, self.model.signature.washout
+        start = inputs.bounds[np.argmax(inputs.lengths)]
+        rows = slice(start, start + min(inputs.lengths.max(), washout + _TRIAL_STEPS))
+        spread = np.where(solution.spread > 0, solution.spread * self.network.output_scaling.scale, 1)
+
+        def free_error(candidate: readouts.Solution) -> float:
+            try:
+                outputs = self._run_free(candidate.readout, inputs.values[rows])
+            except ValueError:  # It ran away.
+                return np.inf
+            with np.errstate(over="ignore"):
+                return float(np.square((outputs - goals.targets[rows])[washout:] / spread).mean())
+
+        error, candidates = free_error(solution), list(stiffer)
+        errors = [free_error(candidate) for candidate in candidates]
+        if min(errors, default=np.inf) < (error if error > _UNSTABLE else min(0.8 * error, 0.9)):
+            solution, error = candidates[int(np.argmin(errors))], min(errors)
+        if error > _UNSTABLE:
+            message = f"On its own outputs the model runs away from its training targets (NMSE {error:.3g})."
+            progress.warn(RuntimeWarning(f"{message} Raise alpha or input_scaling, or lower feedback_scaling."))
+        # The folds saw only the teacher, so this is the error that a search must judge the loop by.
+        return replace(solution, held_out=max(error, solution.held_out or 0))
+
+    def _run_free(self, readout: Dense, inputs: Array) -> Array:
+        """From zero, which is a jolt. A loop that only just holds from its settled start runs away on new data."""
+        return simulate.stepper_for(replace(self.with_readout(readout), start=None)).run(inputs)
+
+    # Fixed point.
+
+    def _in_integers(self, network: Network, fixed: Fixed, goals: Goals) -> Training:
+        inputs, targets = goals.inputs, mapped(network.output_scaling.apply, goals.targets)
+        ranges = fixed_point.measure(network, inputs.values, inputs.bounds, targets, self.washout_left)
+        are_scores = self.model.task.has_scores
+        outputs = _USUAL_SCORES if are_scores else Span.of(_extremes(targets))
+        integers = fixed_point.integer_network(network, fixed, ranges, outputs, are_scores)
+        return replace(self, model=replace(self.model, network=integers), state=integers.start_state())
+
+    def _check_readout_format(self, solution: readouts.Solution | None) -> None:
+        """A fit makes the best of any format, so one that is far off shows only beside a free fraction."""
+        if not (solution and self.fixed and isinstance(asked := self.fixed.readout, Format)):
+            return
+        if solution.unrounded is None:
+            grid = replace(self, fixed=self.fixed._changed(readout=asked.word)).precision()
+            free = min((each.residual for each in readouts.stiffer(solution, grid, first=1)), default=1.0)
+            other = f"with readout={asked.word}, which leaves the fraction free"
+        else:
+            free, other = solution.unrounded, f"before rounding. readout={asked.word} leaves the fraction free"
+        message = (
+            f"readout={asked} is too coarse or too narrow for these weights: the training NMSE is "
+            f"{solution.residual:.3g}, and {free:.3g} {other}."
+        )
+        if free < 0.9 and 1 - solution.residual < (1 - free) / 2:
+            raise ValueError(message)
+        if solution.residual > 2 * max(free, 1e-12):
+            progress.warn(RuntimeWarning(message))
+
+    def _scores(self, goals: Goals, solution: readouts.Solution | None) -> Span | None:
+        """Scores that are pooled can swing far beyond 0 and 1 from step to step, so they are measured."""
+        network, inputs, task = self.network, goals.inputs, self.model.task
+        if not (isinstance(network, IntegerNetwork) and task.has_scores and solution) or network.has_feedback:
+            return None
+        state = network.start_state() if task.pool else self.state.copy()
+        run = simulate.features(network, inputs.values, inputs.bounds, state, None)
+        settled = (values[ages(inputs.bounds, rows) >= self.washout_left] for rows, (values,) in run)
+        weights, bias, step = solution.readout.weights, solution.readout.bias, 1 + _MOST_VALUES // network.outputs
+        scores = (values[part] @ weights.T + bias for values in settled for part in slices(len(values), step))
+        return reduce(lambda span, some: Span.of(some) | span, scores, self.scores)
+
+
+def _extremes(targets: Array) -> Array:
+    """A row with the least known value of each column, and one with the greatest. Without any, both are 0."""
+    lows, highs = zip(*((np.fmin.reduce(block), np.fmax.reduce(block)) for (block,) in blocks(targets)), strict=True)
+    return np.nan_to_num([np.fmin.reduce(lows), np.fmax.reduce(highs)])

@@ -1,0 +1,140 @@
+"""Training piece by piece, for `partial_fit`.
+
+The washout, the scaling, landmarks, fixed-point ranges and the alpha of `RLS` all come from the rows that a training
+starts on, and a small first piece must settle nothing for good. So the early rows are held, and the training starts
+afresh on all of them each time that they have grown.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from rcsim import simulate
+from rcsim.component import clone
+from rcsim.data.examples import Examples, are_known
+from rcsim.data.sequences import require_rows
+from rcsim.layers import Kernel
+from rcsim.network import AnyNetwork, IntegerNetwork, Scaling
+from rcsim.network.rows import bounds_of
+from rcsim.readouts import Readout
+from rcsim.trained import running
+from rcsim.trained.tasks import Task
+from rcsim.training.drawing import drawn
+from rcsim.training.fitting import Training
+from rcsim.training.plan import Plan
+
+_MOST_ROWS = 10_000
+_MOST_VALUES = 2**22
+# An exact kernel has a column for each row that it starts on, and its cost grows with their cube.
+_MOST_KERNEL_ROWS = 1000
+_GROWTH = 1.25
+# How often an overflow may bring a fresh start forward.
+_SPARE_STARTS = 50
+
+
+@dataclass(frozen=True)
+class EarlyRows:
+    """The pieces so far, and a `plan` that draws the same layer each time. They are never pickled."""
+
+    plan: Plan
+    has_kernel: bool
+    pieces: tuple[Examples, ...] = ()
+    # With `pool`, sequences count as rows.
+    rows: int = 0
+    values: int = 0
+    # The rows on which the training last started.
+    started: int = 0
+    spare_starts: int = _SPARE_STARTS
+
+    def plus(self, piece: Examples) -> Self:
+        count = len(piece) if self.plan.task.pool else len(piece.targets)
+        values = piece.inputs.values.size + count * piece.targets[:1].size
+        grown = replace(self, rows=self.rows + count, values=self.values + values)
+        # The caller may fill its arrays anew.
+        return replace(grown, pieces=(*self.pieces, piece if grown.is_full else piece.followed_by((), as_one=False)))
+
+    @property
+    def is_full(self) -> bool:
+        return self.rows >= _MOST_ROWS or self.values >= _MOST_VALUES
+
+    def restarted(self) -> tuple[Training, EarlyRows | None]:
+        plan, (whole, *later) = self.plan, self.pieces
+        whole = whole.followed_by(later, as_one=not plan.task.pool) if later else whole
+        kept = None if self.is_full else replace(self, pieces=(whole,), started=self.rows)
+        return _advanced(drawn(plan, whole, may_lack=True), plan.readout, whole, may_wait=bool(kept)), kept
+
+
+def begun(plan: Plan, piece: Examples) -> tuple[Training, EarlyRows | None]:
+    plan = replace(plan, task=plan.task.settled(piece))
+    piece = _checked(plan.task, piece)
+    if plan.hardware:  # A device cannot go back in time.
+        return _advanced(drawn(plan, piece, may_lack=True), plan.readout, piece, may_wait=False), None
+    plan = replace(
+        Plan.of(plan.task, {name: clone(each) for name, each in plan.given.items()}), random_state=plan.seed()
+    )
+    has_kernel = any(isinstance(each, Kernel) for each in (plan.layer, *plan.layer.get_params().values()))
+    return EarlyRows(plan, has_kernel).plus(piece).restarted()
+
+
+def continued(
+    before: Training, early: EarlyRows | None, plan: Plan, piece: Examples
+) -> tuple[Training, EarlyRows | None]:
+    """Of the `plan`, only the readout counts."""
+    model, readout, piece = before.model, plan.readout, _checked(before.model.task, piece)
+    settings = plan.parameters("readout")
+    model = replace(
+        model,
+        network=_woken(model.network, piece),
+        seen=model.seen.extended(piece.inputs.values),
+        parameters=model.parameters | settings,
+    )
+    before = replace(before, model=model)
+    # Rows that were learnt with other settings stay so.
+    if early and early.plan.parameters("readout").values == settings.values:
+        early = early.plus(piece)
+        is_waiting = before.solution is None and are_known(piece.targets).any()
+        if early.has_kernel and early.rows > _MOST_KERNEL_ROWS:
+            return _advanced(before, readout, piece, may_wait=False), None
+        if not (early.is_full or early.rows >= _GROWTH * early.started or is_waiting):
+            tally = simulate.Tally(before.network, 0)
+            after = replace(_advanced(replace(before, tally=tally), readout, piece, may_wait=True), tally=None)
+            if not (any(tally.counts.values()) and early.spare_starts):
+                running.warn_of(after.network, tally.counts)
+                return after, early
+            early = replace(early, spare_starts=early.spare_starts - 1)
+        try:
+            return early.restarted()
+        except ValueError:  # A layer that grows with its rows has met a limit, or else the piece fails below too.
+            if before.solution is None:
+                raise
+    return _advanced(before, readout, piece, may_wait=False), None
+
+
+def _checked(task: Task, piece: Examples) -> Examples:
+    if len(piece) > 1 and not task.pool:
+        raise ValueError(f"partial_fit continues one sequence, but X has {len(piece)}. Use fit for several.")
+    task.goals(piece := task.adopted(piece))  # A label that is none of the classes is refused at once.
+    return piece
+
+
+def _advanced(training: Training, readout: Readout, piece: Examples, may_wait: bool) -> Training:
+    model = training.model
+    if model.task.pool:
+        require_rows(piece.inputs, model.signature.washout, 0, in_each=True)
+    if training.tail is not None:
+        values, targets = training.tail
+        earlier = replace(piece, inputs=piece.inputs.rearranged(values, bounds_of([len(values)])), targets=targets)
+        piece = earlier.followed_by([piece], as_one=True)
+    return training.continued(readout, model.task.goals(piece), may_wait).ending_with(piece)
+
+
+def _woken(network: AnyNetwork, piece: Examples) -> AnyNetwork:
+    """With a scale for each input that first moves in this piece. In fixed point each code keeps its value."""
+    if (scaling := network.input_scaling.unmuted(piece.inputs.values)) is network.input_scaling:
+        return network
+    if not isinstance(network, IntegerNetwork):
+        return replace(network, input_scaling=scaling)
+    coding = network.input_coding
+    steps = coding.scale * (scaling.scale / network.input_scaling.scale)
+    return replace(network, input_scaling=scaling, input_coding=Scaling(coding.offset, steps))

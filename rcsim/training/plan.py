@@ -1,0 +1,90 @@
+"""An estimator's parameters as training takes them, and the door through which the user's data comes in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rcsim import checks, limits
+from rcsim.data.examples import Examples
+from rcsim.data.sequences import as_first_inputs
+from rcsim.data.stored import on_disk
+from rcsim.layers import ESN, Hardware, Layer, require_layer
+from rcsim.network import Array
+from rcsim.readouts import Readout, Ridge, require_readout
+from rcsim.trained.record import Parameters
+from rcsim.trained.tasks import Task
+from rcsim.training.parameters import encoded
+
+_LONGEST_WASHOUT = 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The layer and the readout have their defaults filled in. `given` has all the parameters as they were."""
+
+    task: Task
+    layer: Layer
+    readout: Readout
+    washout: int | str
+    direct: bool | str
+    scale: bool | str
+    precision: Any
+    random_state: Any
+    given: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, task: Task, given: Mapping[str, Any]) -> Plan:
+        layer = ESN() if given["layer"] is None else require_layer("layer", given["layer"])
+        readout = Ridge() if given["readout"] is None else require_readout(given["readout"])
+        others = (given[name] for name in ("washout", "direct", "scale", "precision", "random_state"))
+        task = replace(task, unlabelled=getattr(readout, "unlabelled", None))
+        return cls(task, layer, readout, *others, given=given)  # type: ignore[misc]
+
+    def parameters(self, *names: str) -> Parameters:
+        """As plain data: those that are named, or else all."""
+        return encoded({name: self.given[name] for name in names or self.given})
+
+    @property
+    def hardware(self) -> list[Hardware]:
+        """In the order in which the layers are drawn."""
+        return [each for each in (self.layer, *self.layer.get_params().values()) if isinstance(each, Hardware)]
+
+    def reads_in_blocks(self, *data: Any) -> bool:
+        """A readout that takes unlabelled rows holds them all anyway."""
+        return on_disk(*data) and not self.readout.uses_unlabelled
+
+    def examples(self, X: Any, y: Any, *, in_blocks: bool = False) -> Examples:
+        """The first that a model sees, which settle its inputs."""
+        if isinstance(X, Examples):
+            return X
+        if isinstance(X, list | tuple) and X and getattr(X[0], "ndim", None) == 1:
+            raise ValueError(
+                "X is a list of 1-D arrays, which could be sequences or the rows of a table. "
+                "Give [np.reshape(x, (-1, 1)) for x in X] for sequences, or np.array(X) for rows."
+            )
+        in_time = self.layer.has_state or any(self.task.horizons)
+        return self.task.examples(as_first_inputs(X, in_blocks=in_blocks, in_time=in_time), y)
+
+    def washout_for(self, lengths: Array) -> int:
+        if checks.is_auto(self.washout):
+            return automatic_washout(lengths) if self.layer.has_state and not self.task.pool else 0
+        return checks.integer("washout", self.washout, 0, limits.STEPS, also="'auto'")
+
+    def seed(self, size: int = 8) -> int:
+        """The `random_state` if that is a seed. Otherwise each call draws another, of so many bytes."""
+        if isinstance(seed := self.random_state, np.random.Generator | np.random.RandomState | None):
+            return int.from_bytes((seed or np.random.default_rng()).bytes(size))
+        return checks.integer("random_state", seed, 0, also="None, or a NumPy generator")
+
+
+def automatic_washout(lengths: Array) -> int:
+    """A tenth of the shortest sequence. Stubs do not count, unless they hold a fifth of the steps between them."""
+    ordered = np.sort(lengths)
+    steps = np.cumsum(ordered)
+    usual = ordered[np.searchsorted(steps, steps[-1] / 2)]
+    is_stub = (5 * ordered < min(usual, 10 * _LONGEST_WASHOUT)) & (5 * steps <= steps[-1])
+    return min(int(ordered[~is_stub][0]) // 10, _LONGEST_WASHOUT)

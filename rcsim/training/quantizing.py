@@ -1,0 +1,131 @@
+"""A trained model with the same layer and another readout: trained on other data, or in fixed point."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from rcsim import checks, progress, simulate
+from rcsim import fixed as fixed_point
+from rcsim.component import clone
+from rcsim.data.examples import Examples
+from rcsim.data.sequences import Sequences, require_rows
+from rcsim.fixed import Fixed, Span
+from rcsim.fixed.settings import SHORT_WORD, require_fixed
+from rcsim.network import BENCH_NOTE, Dense, IntegerNetwork, Network, has_bench, require_supported, without_bench
+from rcsim.network.moments import Moments
+from rcsim.network.rows import ages, mapped, taken
+from rcsim.network.statistics import Seen
+from rcsim.trained import running
+from rcsim.trained.record import Trained
+from rcsim.training.fitting import Training
+from rcsim.training.parameters import decoded, encoded
+from rcsim.training.plan import Plan
+
+# A mean squared error of rounding, as a share of the square of the outputs' reach. It is an NMSE of about 0.01.
+_NOTICEABLE = 1e-3
+
+
+def refitted(model: Trained, plan: Plan, examples: Examples) -> Training:
+    """With the same scaling and formats. Of the `plan`, only the readout and the seed count."""
+    if not isinstance(network := model.network, IntegerNetwork):
+        return _again(model, plan, examples, None)
+    if not isinstance(fixed := decoded(model.parameters.only("precision"))["precision"], Fixed):
+        raise ValueError(
+            f"This model is in fixed point, but was stored with precision={fixed!r} in the place of the Fixed that it "
+            "was trained with. Fit it again, or quantize the float model."
+        )
+    # With a readout of zeros, the old one's overflows do not count.
+    terms = tuple(replace(term, codes=0 * term.codes) for term in network.readout.terms)
+    blank = replace(network.readout, terms=terms, bias=0 * network.readout.bias)
+    model = replace(model, network=network.with_readout(blank))
+    # The outputs keep their format, which other targets may not fit. So the overflows are counted afterwards.
+    with progress.withholding(running.OverflowWarning):
+        training = _again(model, plan, examples, fixed)
+    new = training.trained.network
+    running.warn_of(new, running.overflows(new, model.signature.washout, examples.inputs))
+    return training
+
+
+def quantized(model: Trained, fixed: Fixed, plan: Plan, examples: Examples) -> Training:
+    """With a readout that is fitted on the integer states. Of the `plan`, only the readout and the seed count."""
+    model, fixed = _prepared(model, fixed, examples.inputs)
+    return _again(model, plan, examples, fixed)
+
+
+def rounded(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
+    """The same weights in integers, in formats that fit what the float model does on these inputs.
+
+    Most of what rounding does to an output is a constant, which the intercept takes back.
+    """
+    model, fixed = _prepared(model, fixed, inputs)
+    network, signature = model.network, model.signature
+    assert isinstance(network, Network)
+    require_rows(inputs, signature.washout, 0, "measure the ranges on", "Give more steps")
+    values, bounds, washout = inputs.values, inputs.bounds, signature.washout
+    outputs = mapped(network.output_scaling.apply, running.outputs(network, inputs, washout))
+    ranges = fixed_point.measure(network, values, bounds, outputs, washout)
+    span, are_scores = Span.of(taken(outputs, inputs.inner_rows(washout))), model.task.has_scores
+
+    def attempt(settings: Fixed) -> tuple[float, IntegerNetwork]:
+        layers = fixed_point.integer_network(network, settings, ranges, span, are_scores)
+        readout = fixed_point.with_readout(layers, settings, network.readout).float_readout()
+        blocks = simulate.features(layers, values, bounds, layers.start_state(), outputs)
+        parts = ((outputs[rows] - read @ readout.weights.T)[ages(bounds, rows) >= washout] for rows, (read,) in blocks)
+        misses = reduce(Moments.__add__, map(Moments.of, filter(len, parts)))
+        corrected = Dense(readout.weights, misses.mean)
+        return np.square(misses.spread).sum(), fixed_point.with_readout(layers, settings, corrected)
+
+    error, result = attempt(fixed)
+    if checks.is_auto(fixed.centre) and any(
+        coding.offset.any() for signal, coding in result.codings.items() if signal > 0
+    ):
+        # Centred states start elsewhere, which this readout was not trained on and a short washout does not hide.
+        error, result = min((error, result), attempt(fixed._changed(centre=False)), key=lambda tried: tried[0])
+    is_roomy = fixed._room(fixed._word("states")) > fixed._room(SHORT_WORD)
+    if is_roomy and error > _NOTICEABLE * np.square(span.reach).sum():
+        # A readout that is not fitted again can amplify the last bits of the states beyond what headroom is worth.
+        tighter, other = attempt(fixed._changed(headroom=fixed._room(SHORT_WORD) - 1))
+        result = other if tighter < error / 2 else result
+    running.warn_of(result, running.overflows(result, washout, inputs))
+    return replace(model, network=result, signature=replace(signature, tolerance=0.0), learner=None)
+
+
+def bench_note(model: Trained, inputs: Sequences) -> str:
+    """What leaving a delay line's bench out does to the outputs for these inputs."""
+    with_it, without = (
+        running.outputs(each, inputs, model.signature.washout) for each in (model.network, without_bench(model.network))
+    )
+    rows = inputs.inner_rows(min(model.signature.washout, int(inputs.lengths.min()) - 1))
+    change = np.sqrt(np.mean(np.square((without[:] - with_it[:])[rows[:]] / model.signature.spread)))
+    return (
+        f"{BENCH_NOTE} On this data, that moves the outputs by {change:.2g} of the target's standard deviation (RMS)."
+    )
+
+
+def _prepared(model: Trained, fixed: Fixed, inputs: Sequences) -> tuple[Trained, Fixed]:
+    fixed = clone(require_fixed("fixed", fixed))
+    if not isinstance(model.network, Network):
+        raise ValueError(
+            "This model is in fixed point already. Quantize the float model, or fit with another precision."
+        )
+    require_supported(without_bench(model.network), "fixed")
+    if has_bench(model.network):
+        progress.warn(RuntimeWarning(bench_note(model, inputs)))
+        model = model.without_bench()
+    return replace(model, parameters=model.parameters | encoded({"precision": fixed})), fixed
+
+
+def _again(model: Trained, plan: Plan, examples: Examples, fixed: Fixed | None) -> Training:
+    """In fixed point alpha is chosen anew, and one that the readout was given is the least that it may be."""
+    model, readout = replace(model, task=replace(model.task, unlabelled=plan.task.unlabelled)), plan.readout
+    examples = model.usable(examples)
+    parameters = model.parameters | plan.parameters("readout", "random_state")
+    model = replace(model, parameters=parameters, seen=Seen.of(examples.inputs.values))
+    training = Training.of(model, readout, np.random.default_rng(plan.seed()).spawn(2)[1], fixed)
+    if fixed and readout.chooses_alpha and not readout.is_auto:
+        training = replace(training, least_alpha=float(readout.get_params()["alpha"]))
+        readout = clone(readout, alpha="auto")
+    return training.fitted(readout, examples)
