@@ -23,7 +23,7 @@ from rcsim.component import Component
 
 PAGE = Path(__file__).with_suffix(".md")
 # What the packages need of each other's objects, and users do not.
-INTERNAL = {"plan", "probe_", "trained_", "is_rms", "verdict", "longest"}
+INTERNAL = {"is_rms", "verdict", "longest"}
 INTERNAL |= {"of", "levels", "first_node", "second_marker", "owning", "require_runnable"}
 _SCIKIT = {name for kind in (BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin) for name in dir(kind)}
 
@@ -51,7 +51,7 @@ def members(owner: Any) -> set[str]:
     ]
     names |= set(re.findall(r"self\.(\w+) = ", "".join(map(inspect.getsource, methods))))
     if issubclass(owner, Component):
-        names -= (_SCIKIT - {"score"}) | set(owner._defaults())
+        names -= (_SCIKIT - {"score"}) | {"plan", "probe_", "trained_"} | set(owner._defaults())
         names = {name for name in names if not re.fullmatch(r"set_\w+_request", name)}
     return {name for name in names if not name.startswith("_")} - INTERNAL
 

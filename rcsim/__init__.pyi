@@ -1,6 +1,13 @@
 # The public names. Type checkers and editors read them here, and so does `lazy_loader` when rcsim is imported.
 
-from . import analysis as analysis, bench as bench, datasets as datasets, devices as devices, metrics as metrics
+from . import (
+    analysis as analysis,
+    bench as bench,
+    datasets as datasets,
+    devices as devices,
+    metrics as metrics,
+    stages as stages,
+)
 from .estimators import Classifier as Classifier, Regressor as Regressor, average as average, load as load
 from .deploy.report import ExportError as ExportError
 from .trained.running import OverflowWarning as OverflowWarning
@@ -15,6 +22,7 @@ from .layers import (
     Hardware as Hardware,
     Identity as Identity,
     Kernel as Kernel,
+    Layer as Layer,
     Liquid as Liquid,
     Nystroem as Nystroem,
     Parallel as Parallel,

@@ -86,7 +86,7 @@ class Stack(_Composite):
         read = checks.choice("read", self.read, ("all", "last"))
         everything: Signals = ()
         for layer in self._members():
-            sources = layer.draw(draft, sources)
+            sources = draft.drawn(layer, sources)
             everything += sources
         return everything if read == "all" else sources
 
@@ -102,4 +102,4 @@ class Parallel(_Composite):
         return max((layer.scaling_rule for layer in self._members()), key=SCALING_RULES.index)
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        return tuple(signal for layer in self._members() for signal in layer.draw(draft, sources))
+        return tuple(signal for layer in self._members() for signal in draft.drawn(layer, sources))

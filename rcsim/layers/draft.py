@@ -63,6 +63,13 @@ class Draft:
         return sum(self._widths[signal] for signal in signals)
 
     def add(self, stage: Stage, sources: Signals, *, is_given: bool = False) -> Signals:
+        """The output of a new stage that reads `sources`."""
+        if not isinstance(stage, Stage):
+            raise ValueError(
+                f"draft.add takes one of rcsim.stages, but was given {stage!r}. For a layer, use draft.drawn."
+            )
+        if stage.inputs != (width := self.width(self._checked(sources, "draft.add was given"))):
+            raise ValueError(f"This {type(stage).__name__} takes {stage.inputs} values, but its signals have {width}.")
         self.given.update([len(self._stages)] if is_given else [])
         self._values += step_values(stage)
         require_size(len(self._stages) + 2, self._values)
@@ -70,6 +77,17 @@ class Draft:
         self._wiring.append(sources)
         self._widths[len(self._stages)] = stage.width
         return (len(self._stages),)
+
+    def drawn(self, layer: Any, sources: Signals) -> Signals:
+        """The output of a layer that reads `sources`."""
+        name, first = type(layer).__name__, len(self._stages)
+        signals = self._checked(layer.draw(self, sources), f"{name}.draw returned")
+        if not layer.has_state and any(stage.state_size for stage in self._stages[first:]):
+            raise ValueError(
+                f"{name} remembers earlier steps, so its rows need a washout and must stay in order. "
+                "Give its class the attribute has_state = True."
+            )
+        return signals
 
     def blocks(self, signals: Signals, reader: str) -> Iterator[tuple[slice, Array]]:
         """The signals side by side on the training inputs, in float64, for a layer that adapts to them."""
@@ -85,13 +103,17 @@ class Draft:
             for piece in progress.pieces(len(values), effort):
                 yield values[piece] @ stage.input_weights.T, resets[piece]
 
-    def sample(self, signals: Signals, reader: str, most: int, random: np.random.Generator) -> Array:
+    def sample(
+        self, signals: Signals, reader: str = "A layer", most: int = 10_000, random: np.random.Generator | None = None
+    ) -> Array:
         """All rows of `blocks`, or `most` of them at random, in their order."""
         total = len(self.inputs)
         count, width = min(most, total), self.width(signals)
         what = f"The {count:,} rows of {width:,} values that {reader} looks at"
         checks.require_memory(24 * count * width, what, "Put a narrower layer before it.")
-        chosen = np.sort(random.choice(total, most, replace=False)) if most < total else np.arange(total)
+        chosen = (
+            np.sort((random or self.random).choice(total, most, replace=False)) if most < total else np.arange(total)
+        )
         return np.vstack(
             [
                 values[chosen[slice(*np.searchsorted(chosen, [rows.start, rows.stop]))] - rows.start]
@@ -103,6 +125,14 @@ class Draft:
         """The network, with a readout of zeros on `features`."""
         stages = (*self._stages, self._blank(features, len(outputs)))
         return Network(stages, (*self._wiring, features), self.scaling, outputs, self.precision)
+
+    def _checked(self, signals: Any, source: str) -> Signals:
+        if type(signals) is tuple and signals and all(type(each) is int and each in self._widths for each in signals):
+            return signals
+        found = f"a {type(signals).__name__}" if isinstance(signals, Stage) else repr(signals)
+        raise ValueError(
+            f"{source} {found}, and no signals. Those are `sources`, what draft.add returns, and their sums."
+        )
 
     def _leading_to(self, signals: Signals, reader: str) -> Network:
         """Only the stages that the signals depend on."""

@@ -11,7 +11,7 @@ from rcsim.layers.draft import Draft, Signals
 
 
 class Layer(Component, ABC):
-    """A recipe. Its parameters are checked when it is drawn."""
+    """A recipe for stages. Its parameters are checked when it is drawn. docs/own-layers.md shows how to write one."""
 
     @abstractmethod
     def draw(self, draft: Draft, sources: Signals) -> Signals:
@@ -53,4 +53,8 @@ def require_weights(units: int, inputs: int) -> None:
 def require_layer(name: str, value: Any) -> Layer:
     if not isinstance(value, Layer):
         raise ValueError(f"{name}={value!r} is not a layer. Give one such as ESN(200) or DelayLine(200).")
+    for lost in (each for each in value._defaults() if not hasattr(value, each)):
+        raise ValueError(
+            f"{type(value).__name__} must keep each argument as the attribute of that name, but has no {lost}."
+        )
     return value

@@ -60,7 +60,7 @@ def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training
             usual,
         )
     draft = Draft(inputs.values, inputs.bounds, input_scaling, len(usual), precision, for_layer)
-    network = draft.finish((*plan.layer.draw(draft, (INPUT,)), *((INPUT,) if direct else ())), output_scaling)
+    network = draft.finish((*draft.drawn(plan.layer, (INPUT,)), *((INPUT,) if direct else ())), output_scaling)
     if network.has_feedback and task.pool:
         raise ValueError("Output feedback needs a target at every step, so it cannot be used with pool.")
     if network.has_feedback and network.externals:
