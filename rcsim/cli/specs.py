@@ -13,6 +13,7 @@ from rcsim.cli.models import MODELS, SIZES
 from rcsim.estimators import Classifier, Regressor
 from rcsim.files import read_toml
 from rcsim.fixed import Fixed
+from rcsim.fixed.settings import changed, require_fixed
 from rcsim.layers import LAYERS, Layer
 from rcsim.network import Format
 
@@ -31,7 +32,7 @@ def build(
         estimator.set_params(readout=readouts.Ridge(), **MODELS[name]())
     if bits is not None:
         template = estimator.precision if isinstance(estimator.precision, Fixed) else Fixed()
-        estimator.set_params(precision=template._changed(bits=bits))
+        estimator.set_params(precision=changed(template, bits=bits))
     settings = _after_readout(estimator, settings)
     names = _setting_names(estimator)
     if units is not None:
@@ -44,7 +45,7 @@ def build(
             **{names[name]: _as_format(name, value) if names[name].startswith("precision__") else value}
         )
     if isinstance(estimator.precision, Fixed):
-        estimator.precision._check()
+        require_fixed("precision", estimator.precision)
 
 
 def space_of(estimator: Regressor | Classifier, ranges: Sequence[str] | None) -> dict[str, Any] | None:

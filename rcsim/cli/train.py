@@ -56,6 +56,7 @@ def train(
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.fixed import Fixed
+    from rcsim.fixed.settings import word_of
     from rcsim.reports import PAGE
     from rcsim.store import MODEL
     from rcsim.studies.evaluation import holdout
@@ -100,7 +101,7 @@ def train(
     verdict = None if outcome is None else _verdict(outcome, estimator.trained_.task)
     if verdict:
         terminal.note(verdict)
-    if isinstance(fixed := estimator.precision, Fixed) and fixed._word("states") < _SHORT_WORD and not tune:
+    if isinstance(fixed := estimator.precision, Fixed) and word_of(fixed, "states") < _SHORT_WORD and not tune:
         terminal.note(
             "Short words want other settings than floats, above all a larger input gain. --tune 50 finds them."
         )
@@ -177,7 +178,7 @@ def _facts(estimator: "Estimator", parts: "Split", is_series: bool) -> dict[str,
         "Inputs": terminal.listing(signature.inputs or ()),
         estimator.trained_.task.title: terminal.listing(signature.output_names()),
         "Split": f"{kind}: {parts}",
-        "Estimator": f"{one_line(estimator.layer)}, washout {signature.washout}",
+        "Model": f"{one_line(estimator.layer)}, washout {signature.washout}",
         "Readout": terminal.readout_of(estimator.trained_),
         "Precision": one_line(estimator.precision),
     }

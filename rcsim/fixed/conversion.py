@@ -11,7 +11,7 @@ import numpy as np
 
 from rcsim.fixed import signals, sums
 from rcsim.fixed.ranges import Ranges, Span
-from rcsim.fixed.settings import SHORT_WORD, Fixed
+from rcsim.fixed.settings import SHORT_WORD, Fixed, asked_for, room_in, word_of
 from rcsim.fixed.tables import STEEP, Activation, finer_format, table_for
 from rcsim.network import (
     FEEDBACK,
@@ -130,7 +130,7 @@ class _Converter:
         self.may_centre = signal in ranges.may_centre
 
     def converted(self, stage: Dense | Recurrent | DelayLoop) -> IntegerDense | IntegerRecurrent | IntegerDelayLoop:
-        asked = self.fixed._asked("weights")
+        asked = asked_for(self.fixed, "weights")
         match stage:
             case Dense():
                 self._choose(Activation(stage.activation, stage.gain), self.settled, 1.0, has_state=False)
@@ -145,7 +145,7 @@ class _Converter:
                 self._choose(activation, self.settled.whole(), 1 - stage.decay)
                 # Rounded so that the two shares still add up to one.
                 newer, held_in = _share(
-                    stage.blend, self.fixed._word("weights") - 1, min(16, self.fixed._word("weights") - 1)
+                    stage.blend, word_of(self.fixed, "weights") - 1, min(16, word_of(self.fixed, "weights") - 1)
                 )
                 shares = np.tile([1 - newer * held_in.step, newer * held_in.step], (stage.width, 1))
                 line = sums.Product(
@@ -161,7 +161,7 @@ class _Converter:
         fixed = self.fixed
         if activation.name == "log":
             # Its argument has no finer steps, and the float stage's own floor would take two bits of the states.
-            activation = replace(activation, floor=max(LOG_FLOOR, self.sums.peak / 2 ** (fixed._word("states") + 2)))
+            activation = replace(activation, floor=max(LOG_FLOOR, self.sums.peak / 2 ** (word_of(fixed, "states") + 2)))
             least = activation(np.zeros(1))
             self.whole, settled = self.whole.at_least(least), settled.at_least(least)
         states, middle = signals.state_format(
@@ -174,8 +174,8 @@ class _Converter:
         )
         # A long word's further room goes to each unit's own swing. Most of the whole range is the biases, and widening
         # that would only lengthen the table.
-        usual = fixed._room(SHORT_WORD)
-        seen = self.sums.whole().widened(usual - 1) | self.sums.widened(fixed._room(states.word) - 1).whole()
+        usual = room_in(fixed, SHORT_WORD)
+        seen = self.sums.whole().widened(usual - 1) | self.sums.widened(room_in(fixed, states.word) - 1).whole()
         self.address = finer_format(fixed, "preactivation", max(seen.peak, self.sums.peak * usual), states)
         if isinstance(fixed.preactivation, Format):
             signals.require_resolved("preactivation", self.address, self.sums)
@@ -186,7 +186,7 @@ class _Converter:
 
         common = max(operand.fraction, states.fraction)
         room = MAX_SUM - 3 - max(each.word + common - each.fraction for each in (operand, states))
-        code, held_in = _share(rate, fixed._word("weights"), max(room, 0))
+        code, held_in = _share(rate, word_of(fixed, "weights"), max(room, 0))
         if room < 0 or not code:
             raise ValueError(
                 f"A leak of {rate:.3g} from {operand._without_modes()} into states of {states._without_modes()} "
@@ -195,7 +195,7 @@ class _Converter:
         self.mix = Mix(code, held_in, (self.offset / operand.step).astype(np.int64), operand, states)
 
     def _sum(self, weights: Array, bias: Array, *loop: sums.Product) -> Sum:
-        products, added = sums.folded(weights, self.sources, "weights", self.fixed._asked("weights"))
+        products, added = sums.folded(weights, self.sources, "weights", asked_for(self.fixed, "weights"))
         products += loop
         return sums.exact_sum(products, sums.weight_formats(products, self.address), bias + added, self.address)
 
@@ -226,7 +226,7 @@ def integer_product(
     while True:
         left, right = factors
         fraction = finest - left.shift - right.shift
-        if states.fraction > fraction and not isinstance(fixed._asked("states"), Format):
+        if states.fraction > fraction and not isinstance(asked_for(fixed, "states"), Format):
             states = replace(states, fraction=fraction)
         held = max(fraction, states.fraction)
         bias = np.array([-round(value) for value in np.ldexp(np.broadcast_to(middle, stage.width), held)], object)

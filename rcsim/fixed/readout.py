@@ -9,7 +9,7 @@ import numpy as np
 from rcsim import readouts
 from rcsim.fixed import signals, sums
 from rcsim.fixed.ranges import Span
-from rcsim.fixed.settings import Fixed
+from rcsim.fixed.settings import Fixed, asked_for
 from rcsim.network import FEEDBACK, Array, Coding, Dense, Format, IntegerNetwork
 
 
@@ -33,7 +33,7 @@ def with_readout(network: IntegerNetwork, fixed: Fixed, readout: Dense, scores: 
 
 def readout_grid(network: IntegerNetwork, fixed: Fixed, least_alpha: float = 0.0) -> readouts.Grid:
     """The real weights that `with_readout` keeps exactly."""
-    output, asked = network.codings[FEEDBACK], fixed._asked("readout")
+    output, asked = network.codings[FEEDBACK], asked_for(fixed, "readout")
     sources = [network.codings[signal] for signal in network.readout_reads]
 
     def steps(weights: Array, finer: int) -> Array:
@@ -53,7 +53,7 @@ def _products(
 ) -> tuple[list[sums.Product], Array]:
     sources = [network.codings[signal] for signal in network.readout_reads]
     return sums.folded(
-        weights * (output.format.step / output.scale)[:, None], sources, "readout", fixed._asked("readout")
+        weights * (output.format.step / output.scale)[:, None], sources, "readout", asked_for(fixed, "readout")
     )
 
 

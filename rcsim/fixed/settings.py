@@ -80,8 +80,8 @@ class Fixed(Component):
 
     def __repr__(self) -> str:
         defaults = signature(Fixed.__init__).parameters
-        changed = (name for name in list(defaults)[2:] if getattr(self, name) != defaults[name].default)
-        return f"Fixed({', '.join([str(self.bits), *(f'{name}={getattr(self, name)!r}' for name in changed)])})"
+        others = (name for name in list(defaults)[2:] if getattr(self, name) != defaults[name].default)
+        return f"Fixed({', '.join([str(self.bits), *(f'{name}={getattr(self, name)!r}' for name in others)])})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Fixed) and vars(self) == vars(other)
@@ -115,33 +115,39 @@ class Fixed(Component):
         if not checks.is_auto(self.centre):
             checks.flag("centre", self.centre, also="'auto'")
 
-    def _asked(self, signal: str) -> Asked:
-        """The word length or format of one of `SIGNALS`."""
-        value = getattr(self, signal) or self.bits
-        return value if isinstance(value, Format) else int(value)
-
-    def _word(self, signal: str) -> int:
-        asked = self._asked(signal)
-        return asked.word if isinstance(asked, Format) else asked
-
-    def _room(self, word: int) -> float:
-        """The factor on a measured range that a word of this length is to hold."""
-        if checks.is_auto(self.headroom):
-            return 1.25 * 2.0 ** min(max((word - SHORT_WORD) / 2, 0), 2)
-        return 1 + float(self.headroom)
-
-    def _completed(self, given: Format, overflow: str | None = None) -> Format:
-        """With the modes that it leaves open."""
-        return replace(
-            given, rounding=given.rounding or self.rounding, overflow=given.overflow or overflow or self.overflow
-        )
-
-    def _changed(self, **settings: Any) -> Fixed:
-        return Fixed(**self.get_params() | settings)
-
 
 def require_fixed(name: str, value: Any) -> Fixed:
     if not isinstance(value, Fixed):
         raise ValueError(f"{name}={value!r} is no fixed-point arithmetic. Give one such as rcsim.Fixed(12).")
     value._check()
     return value
+
+
+def changed(fixed: Fixed, **settings: Any) -> Fixed:
+    """A copy with other settings, which are checked at once."""
+    return Fixed(**fixed.get_params() | settings)
+
+
+def asked_for(fixed: Fixed, signal: str) -> Asked:
+    """The word length or format of one of `SIGNALS`."""
+    value = getattr(fixed, signal) or fixed.bits
+    return value if isinstance(value, Format) else int(value)
+
+
+def word_of(fixed: Fixed, signal: str) -> int:
+    asked = asked_for(fixed, signal)
+    return asked.word if isinstance(asked, Format) else asked
+
+
+def room_in(fixed: Fixed, word: int) -> float:
+    """The factor on a measured range that a word of this length is to hold."""
+    if checks.is_auto(fixed.headroom):
+        return 1.25 * 2.0 ** min(max((word - SHORT_WORD) / 2, 0), 2)
+    return 1 + float(fixed.headroom)
+
+
+def completed(fixed: Fixed, given: Format, overflow: str | None = None) -> Format:
+    """The format with the modes that it leaves open."""
+    return replace(
+        given, rounding=given.rounding or fixed.rounding, overflow=given.overflow or overflow or fixed.overflow
+    )

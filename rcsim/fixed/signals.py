@@ -8,7 +8,7 @@ import numpy as np
 
 from rcsim import checks
 from rcsim.fixed.ranges import Span
-from rcsim.fixed.settings import Fixed
+from rcsim.fixed.settings import Fixed, asked_for, completed, room_in
 from rcsim.network import Array, Format, Scaling
 from rcsim.network.formats import MAX_FRACTION, codes_of, fitting, fraction_for
 
@@ -19,12 +19,12 @@ def affine(fixed: Fixed, name: str, span: Span, scaling: Scaling, *, keeps_zero:
     Given a word length, each channel fills it. One that `keeps_zero` has it at code 0, where that lies in its range:
     a run then starts as the float model's does, and the root of zero is zero.
     """
-    asked, overflow = fixed._asked(name), "saturate" if name == "inputs" else None
+    asked, overflow = asked_for(fixed, name), "saturate" if name == "inputs" else None
     if isinstance(asked, Format):
-        held_in = fixed._completed(asked, overflow)
+        held_in = completed(fixed, asked, overflow)
         require_resolved(name, held_in, span)
         return held_in, Scaling(scaling.offset, scaling.scale * asked.step)
-    middle, reach = span.middle, span.reach * fixed._room(asked) * ~scaling.is_muted
+    middle, reach = span.middle, span.reach * room_in(fixed, asked) * ~scaling.is_muted
     if keeps_zero:
         is_near = np.abs(middle) <= reach
         middle, reach = np.where(is_near, 0, middle), reach + np.abs(middle) * is_near
@@ -32,7 +32,7 @@ def affine(fixed: Fixed, name: str, span: Span, scaling: Scaling, *, keeps_zero:
     # The fraction for which what is left of the step, folded into the weights, makes them no larger.
     fraction = math.floor(-math.log2(step.max())) if name == "inputs" else math.ceil(-math.log2(step.min()))
     held_in = Format(asked, max(-MAX_FRACTION, min(fraction, MAX_FRACTION)))
-    return fixed._completed(held_in, overflow), Scaling(scaling.invert(middle), scaling.scale * step)
+    return completed(fixed, held_in, overflow), Scaling(scaling.invert(middle), scaling.scale * step)
 
 
 def for_scores(fixed: Fixed, span: Span, scaling: Scaling, *, keeps_zero: bool) -> tuple[Format, Scaling]:
@@ -40,12 +40,12 @@ def for_scores(fixed: Fixed, span: Span, scaling: Scaling, *, keeps_zero: bool) 
 
     Its step is a power of two, so a readout that was rounded for one such coding is exact in any other.
     """
-    asked, span = fixed._asked("outputs"), span.whole()
+    asked, span = asked_for(fixed, "outputs"), span.whole()
     if isinstance(asked, Format):
         return affine(fixed, "outputs", span, scaling, keeps_zero=keeps_zero)
     middle = 0.0 if keeps_zero else float(span.middle[0])
-    reach = float(span.reach[0] * fixed._room(asked) + abs(span.middle[0] - middle))
-    held_in = fixed._completed(fitting(reach, asked))
+    reach = float(span.reach[0] * room_in(fixed, asked) + abs(span.middle[0] - middle))
+    held_in = completed(fixed, fitting(reach, asked))
     return held_in, Scaling(scaling.invert(np.full(len(scaling), middle)), scaling.scale * held_in.step)
 
 
@@ -69,16 +69,16 @@ def state_format(
     fixed: Fixed, whole: Span, settled: Span, *, signed: bool, is_start_hidden: bool, bound: float = math.inf
 ) -> tuple[Format, Array]:
     """The format, and the values that code 0 stands for. `bound` is a size that the states never pass."""
-    asked, zero, is_auto = fixed._asked("states"), np.zeros(1), checks.is_auto(fixed.centre)
+    asked, zero, is_auto = asked_for(fixed, "states"), np.zeros(1), checks.is_auto(fixed.centre)
     if isinstance(asked, Format):
         middle = settled.middle if fixed.centre and not is_auto else zero
-        require_resolved("states", fixed._completed(asked), Span(whole.low - middle, whole.high - middle))
-        return fixed._completed(asked), middle
-    fraction = fraction_for(whole.peak * fixed._room(asked), asked, signed)
+        require_resolved("states", completed(fixed, asked), Span(whole.low - middle, whole.high - middle))
+        return completed(fixed, asked), middle
+    fraction = fraction_for(whole.peak * room_in(fixed, asked), asked, signed)
     if 0 < bound < math.inf:
         fraction = max(fraction, asked - signed - math.ceil(math.log2(bound)))
-    centred = fraction_for(float(settled.reach.max()) * fixed._room(asked), asked)
+    centred = fraction_for(float(settled.reach.max()) * room_in(fixed, asked), asked)
     may_centre = is_start_hidden if is_auto else fixed.centre
     if may_centre and settled.reach.any() and centred - fraction >= (_WORTH_CENTRING if is_auto else 1):
-        return fixed._completed(Format(asked, min(centred, fraction + _MOST_SAVED))), settled.middle
-    return fixed._completed(Format(asked, fraction, signed)), zero
+        return completed(fixed, Format(asked, min(centred, fraction + _MOST_SAVED))), settled.middle
+    return completed(fixed, Format(asked, fraction, signed)), zero

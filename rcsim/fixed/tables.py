@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from rcsim import checks
 from rcsim.fixed.ranges import Span
-from rcsim.fixed.settings import Fixed
+from rcsim.fixed.settings import Fixed, completed
 from rcsim.network import LOG_FLOOR, Array, Format, Table
 from rcsim.network.formats import MAX_WORD, fitting, fraction_for, rounded
 
@@ -83,11 +83,11 @@ def finer_format(fixed: Fixed, name: str, peak: float, states: Format) -> Format
     """Of the "preactivation" or the "table"."""
     asked = getattr(fixed, name)
     if isinstance(asked, Format):
-        return fixed._completed(asked)
+        return completed(fixed, asked)
     word = asked or min(MAX_WORD, max(_PORTABLE, states.word + _GUARD + 1))
     fraction = fraction_for(peak, word)
     spare = 0 if asked else max(0, min(fraction - states.fraction - _GUARD, word - states.word - _GUARD))
-    return fixed._completed(Format(word - spare, fraction - spare))
+    return completed(fixed, Format(word - spare, fraction - spare))
 
 
 def table_for(

@@ -18,6 +18,7 @@ from rcsim.data.examples import Examples, Goals, has_gaps
 from rcsim.data.pooling import pooled
 from rcsim.data.sequences import Sequences
 from rcsim.fixed import Fixed, Span
+from rcsim.fixed.settings import changed
 from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network
 from rcsim.network.rows import ages, blocks, cut, mapped, slices
 from rcsim.network.statistics import ROWS, Seen
@@ -313,7 +314,7 @@ class Training:
         if not (solution and self.fixed and isinstance(asked := self.fixed.readout, Format)):
             return
         if solution.unrounded is None:
-            grid = replace(self, fixed=self.fixed._changed(readout=asked.word)).precision()
+            grid = replace(self, fixed=changed(self.fixed, readout=asked.word)).precision()
             free = min((each.residual for each in readouts.stiffer(solution, grid, first=1)), default=1.0)
             other = f"with readout={asked.word}, which leaves the fraction free"
         else:

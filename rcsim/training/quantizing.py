@@ -13,7 +13,7 @@ from rcsim.component import clone
 from rcsim.data.examples import Examples
 from rcsim.data.sequences import Sequences, require_rows
 from rcsim.fixed import Fixed, Span
-from rcsim.fixed.settings import SHORT_WORD, require_fixed
+from rcsim.fixed.settings import SHORT_WORD, changed, require_fixed, room_in, word_of
 from rcsim.network import BENCH_NOTE, Dense, IntegerNetwork, Network, has_bench, require_supported, without_bench
 from rcsim.network.moments import Moments
 from rcsim.network.rows import ages, mapped, taken
@@ -83,11 +83,11 @@ def rounded(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
         coding.offset.any() for signal, coding in result.codings.items() if signal > 0
     ):
         # Centred states start elsewhere, which this readout was not trained on and a short washout does not hide.
-        error, result = min((error, result), attempt(fixed._changed(centre=False)), key=lambda tried: tried[0])
-    is_roomy = fixed._room(fixed._word("states")) > fixed._room(SHORT_WORD)
+        error, result = min((error, result), attempt(changed(fixed, centre=False)), key=lambda tried: tried[0])
+    is_roomy = room_in(fixed, word_of(fixed, "states")) > room_in(fixed, SHORT_WORD)
     if is_roomy and error > _NOTICEABLE * np.square(span.reach).sum():
         # A readout that is not fitted again can amplify the last bits of the states beyond what headroom is worth.
-        tighter, other = attempt(fixed._changed(headroom=fixed._room(SHORT_WORD) - 1))
+        tighter, other = attempt(changed(fixed, headroom=room_in(fixed, SHORT_WORD) - 1))
         result = other if tighter < error / 2 else result
     running.warn_of(result, running.overflows(result, washout, inputs))
     return replace(model, network=result, signature=replace(signature, tolerance=0.0), learner=None)

@@ -10,6 +10,7 @@ from onnx import numpy_helper
 
 import rcsim
 from rcsim import ESN, DelayLine, Fixed, Format, Regressor
+from rcsim.fixed.settings import changed
 
 
 @pytest.mark.parametrize("to", ["onnx", "onnx-sequence"])
@@ -58,7 +59,7 @@ def test_a_format_that_is_too_wide_is_refused_with_the_nearest(fitted, narma, fi
         fitted.quantize(fixed, u, y).export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
     nearest = dict(re.findall(r"(\w+) Format\([^)]*\), where the nearest is (Format\([^)]*\))", str(refusal.value)))
-    mended = fixed._changed(**{name: eval(text) for name, text in nearest.items()})
+    mended = changed(fixed, **{name: eval(text) for name, text in nearest.items()})
     assert fitted.quantize(mended, u, y).export(tmp_path / "model.onnx").exact
 
 

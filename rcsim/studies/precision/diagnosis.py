@@ -15,7 +15,7 @@ from rcsim.component import one_line
 from rcsim.data.sequences import Sequences, bounds_of
 from rcsim.estimators import Estimator
 from rcsim.fixed import Fixed, bytes_by_part
-from rcsim.fixed.settings import SIGNALS
+from rcsim.fixed.settings import SIGNALS, asked_for, changed, word_of
 from rcsim.network import Array, IntegerNetwork, names
 from rcsim.reports import Details, Rest, SignalRange
 from rcsim.studies.evaluation.contest import Contest
@@ -33,9 +33,11 @@ def sensitivity(contest: Contest, models: Sequence[Estimator]) -> pd.DataFrame:
     def errors(model: Estimator) -> dict[str, float]:
         fixed = model.precision
         assert isinstance(fixed, Fixed)
-        long = dict.fromkeys(SIGNALS, max(_LONG_WORD, *map(fixed._word, SIGNALS))) | {"accumulator": None}
-        arithmetics = {"none": fixed._changed(**long)}
-        arithmetics |= {signal: fixed._changed(**long | {signal: fixed._asked(signal)}) for signal in SIGNALS}
+        long = dict.fromkeys(SIGNALS, max(_LONG_WORD, *(word_of(fixed, signal) for signal in SIGNALS))) | {
+            "accumulator": None
+        }
+        arithmetics = {"none": changed(fixed, **long)}
+        arithmetics |= {signal: changed(fixed, **long | {signal: asked_for(fixed, signal)}) for signal in SIGNALS}
         return {name: _error(contest, model, each) for name, each in (arithmetics | {"all": fixed}).items()}
 
     with quietly():
@@ -44,7 +46,7 @@ def sensitivity(contest: Contest, models: Sequence[Estimator]) -> pd.DataFrame:
 
 def label(fixed: Any) -> str:
     """Centring is the search's doing, and the same for all."""
-    plain = fixed._changed(centre="auto")
+    plain = changed(fixed, centre="auto")
     return f"{fixed.bits} bits" if plain == Fixed(fixed.bits) else one_line(plain)
 
 

@@ -132,7 +132,7 @@ class WordLengthStudy:
     def _facts(self) -> dict[str, str]:
         model = self._runs[0].model
         return {
-            "Estimator": one_line(self._contest.model.layer),
+            "Model": one_line(self._contest.model.layer),
             "Inputs": ", ".join(model.signature_.input_names(model.network_.inputs)),
             "Outputs": ", ".join(model.signature_.output_names()),
             "Split": str(self._contest.parts),

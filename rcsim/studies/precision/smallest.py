@@ -9,6 +9,7 @@ from rcsim import checks, progress
 from rcsim.component import clone
 from rcsim.estimators import Estimator
 from rcsim.fixed import Fixed, bytes_by_part
+from rcsim.fixed.settings import asked_for, changed, word_of
 from rcsim.network import Format
 from rcsim.studies.evaluation.contest import Contest
 from rcsim.studies.evaluation.fits import choosing_alpha, quietly, side_by_side
@@ -49,20 +50,20 @@ def _shortened(contest: Contest, model: Estimator, limit: float) -> Estimator:
     """By bisection, signal after signal. A whole `Format` of the user's stays."""
     for signal in _ORDER:
         fixed = _fixed(model)
-        if isinstance(fixed._asked(signal), Format):
+        if isinstance(asked_for(fixed, signal), Format):
             continue
-        failed, passed = 1, fixed._word(signal)
+        failed, passed = 1, word_of(fixed, signal)
         while passed - failed > 1:
             word = (failed + passed) // 2
-            candidate = choosing_alpha(model, precision=fixed._changed(**{signal: word}))
+            candidate = choosing_alpha(model, precision=changed(fixed, **{signal: word}))
             if _validated(contest, candidate) <= limit:
                 model, passed = candidate, word
             else:
                 failed = word
     fixed = _fixed(model)
-    bits = fixed._word("states")
-    others = {signal: None if fixed._asked(signal) == bits else fixed._asked(signal) for signal in _ORDER}
-    return contest.fit(clone(model, precision=fixed._changed(bits=bits, **others)))
+    bits = word_of(fixed, "states")
+    others = {signal: None if asked_for(fixed, signal) == bits else asked_for(fixed, signal) for signal in _ORDER}
+    return contest.fit(clone(model, precision=changed(fixed, bits=bits, **others)))
 
 
 def _validated(contest: Contest, model: Estimator) -> float:
@@ -83,7 +84,7 @@ def _validated(contest: Contest, model: Estimator) -> float:
 
 
 def _cost(model: Estimator) -> tuple[int, int]:
-    return sum(bytes_by_part(model.network_).values()), sum(map(_fixed(model)._word, _ORDER))
+    return sum(bytes_by_part(model.network_).values()), sum(word_of(_fixed(model), signal) for signal in _ORDER)
 
 
 def _fixed(model: Estimator) -> Fixed:

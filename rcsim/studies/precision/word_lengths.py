@@ -15,7 +15,7 @@ from rcsim.estimators import Estimator
 from rcsim.estimators.estimator import holding
 from rcsim.files import PathLike
 from rcsim.fixed import Fixed
-from rcsim.fixed.settings import require_fixed
+from rcsim.fixed.settings import changed, require_fixed
 from rcsim.network import Scope, has_bench, support
 from rcsim.studies.evaluation.contest import Contest
 from rcsim.studies.evaluation.fits import quietly, require_few, seed_list, seeded
@@ -166,7 +166,7 @@ def _arithmetics(bits: Any, template: Fixed) -> list[Fixed]:
     if not given:
         raise ValueError("bits is empty. Give word lengths such as (8, 12, 16).")
     found = [
-        clone(require_fixed("bits", each)) if isinstance(each, Fixed) else template._changed(bits=each)
+        clone(require_fixed("bits", each)) if isinstance(each, Fixed) else changed(template, bits=each)
         for each in given
     ]
     return sorted(dict.fromkeys(found), key=lambda fixed: fixed.bits)
