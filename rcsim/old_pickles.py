@@ -10,8 +10,12 @@ from typing import Any
 # For each module that is gone, the one that has its classes now. None stands for classes that are gone too: their
 # fields then arrive in a `SimpleNamespace`, from which the object that held them takes what it needs.
 MOVED: dict[str, str | None] = {
+    "rcsim.analysis.capacities": "rcsim.analysis.states",
     "rcsim.data.recordings": None,
     "rcsim.estimators.bases": "rcsim.training.bases",
+    "rcsim.estimators.export_report": "rcsim.deploy.report",
+    "rcsim.estimators.overflows": "rcsim.trained.running",
+    "rcsim.estimators.quantizing": "rcsim.trained.codes",
     "rcsim.estimators.tracking": "rcsim.estimators.streams",
     "rcsim.estimators.training": None,
     "rcsim.layers.autoencoder": "rcsim.layers.feedforward",

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rcsim
 from rcsim.network import Dense, Recurrent
-from tests.store import keeping
+from tests.store import keeping, keeping_results
 
 pytestmark = pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning", "ignore:This file holds rows")
 
@@ -64,6 +64,16 @@ def test_pickled_streams_go_on(kept):
     folder, expected = kept
     for name, stream in each(folder, "stream"):
         assert_same(name, stream.run(keeping.X[keeping.LATER]), expected[f"{name}.stream"])
+
+
+RESULTS = pickle.loads(lzma.decompress((KEPT / "version-5" / "results.pickle.xz").read_bytes()))
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_pickled_results_and_unusual_models_open_also_once_they_are_pickled_again(name):
+    content, expected = RESULTS[name]
+    for each in (content, pickle.dumps(pickle.loads(content))):
+        assert_same(name, keeping_results.numbers(name, pickle.loads(each)), expected)
 
 
 def test_a_later_default_does_not_reach_an_old_file(monkeypatch):
