@@ -82,7 +82,7 @@ def demo(
 
 def _require_own(table: Path, first: float, force: bool) -> None:
     """An earlier demo shows by its table. Without that, models and graphs of the same names are the user's."""
-    from rcsim.export.artifact import GRAPH
+    from rcsim.deploy.targets import ONNX
     from rcsim.files import Kind, require_replaceable
     from rcsim.store import MODEL
 
@@ -94,5 +94,5 @@ def _require_own(table: Path, first: float, force: bool) -> None:
     require_replaceable(table, Kind(name, is_own), force)
     has_run = table.exists() and is_own(table)
     for stem in ("esn", "delay", "fixed"):
-        for suffix, kind in {".h5": MODEL, ".onnx": GRAPH}.items():
+        for suffix, kind in {".h5": MODEL, ".onnx": ONNX.kind}.items():
             require_replaceable(table.with_name(stem + suffix), kind if has_run else Kind(name, lambda _: False), force)

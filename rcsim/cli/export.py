@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from rcsim.cli import options, terminal
+from rcsim.deploy.targets import TARGETS
 
 if TYPE_CHECKING:
     from rcsim.tables.sources import Source
@@ -17,14 +18,13 @@ def export(
     model_file: options.ModelFile,
     output: Annotated[
         Path,
-        Option("--output", "-o", metavar="PATH", help="The file to write, or for c, firmware and verilog the folder."),
+        Option("--output", "-o", metavar="PATH", help="The file or the folder to write."),
     ],
     to: Annotated[
         str,
         Option(
             metavar="TARGET",
-            help="onnx (one step, for any toolchain), onnx-sequence (for hosts); onnx-int8, tflite or ethos-u "
-            "(int8, for NPUs); c; firmware (the C, for a board that rcsim drives); or verilog (fixed point only).",
+            help=", ".join(f"{name} ({each.about})" for name, each in TARGETS.items()) + ".",
         ),
     ] = "onnx",
     data: Annotated[
@@ -40,8 +40,7 @@ def export(
         Option(
             "--set",
             metavar="NAME=VALUE",
-            help="tolerance=0.001, in standard deviations of the target; runtime=openvino or tract for onnx; "
-            "profile=u55, u65 or u85 and macs=256 for ethos-u; name=NAME for a folder; multipliers=4 for verilog.",
+            help="tolerance=0.001, in standard deviations of the target, or a setting that --to lists. May repeat.",
         ),
     ] = None,
     target: options.RenamedTargets = None,
@@ -58,7 +57,6 @@ def export(
     from rcsim.cli.working import working
     from rcsim.deploy import exporting
     from rcsim.deploy.report import ExportError
-    from rcsim.export.artifact import GRAPH
     from rcsim.tables.sources import with_known_targets, with_target_arrays
     from rcsim.trained.files import load
 
@@ -67,9 +65,9 @@ def export(
     model = load(model_file)
     model = model.over_states() if model.network.externals else model
     kind = exporting.target_of(to)
-    chosen = parse_settings(settings or [], ["tolerance", *kind.settings], f"an export to {to}")
-    if not kind.is_folder:
-        require_free(output, GRAPH, force, model_file, data)
+    chosen = parse_settings(settings or [], ["tolerance", *kind.defaults], f"an export to {to}")
+    if kind.file:
+        require_free(output, kind.file.kind, force, model_file, data)
     with working("Checking"):
         probe = None
         if data is not None:
@@ -95,5 +93,5 @@ def _own_targets(model: "Trained", sources: "list[Source]") -> tuple[str, ...] |
     """The model's targets, if the files have them. No names stand for labels from folders."""
     names, columns = model.signature.targets, {name.casefold() for name in sources[0].table.names}
     if names is None:
-        return () if model.signature.classes and all(source.subfolder for source in sources) else None
+        return () if model.task.classes is not None and all(source.subfolder for source in sources) else None
     return names if all(name.casefold() in columns for name in names) else None

@@ -1,4 +1,7 @@
-"""The readout of an int8 step, fitted on the states that the target's own runtime gives."""
+"""The refit of an int8 export: its readout is fitted on the states that the target's own runtime gives.
+
+A fifth of the data is kept back to judge the result.
+"""
 
 from __future__ import annotations
 
@@ -9,52 +12,204 @@ from typing import Any
 
 import numpy as np
 
-from rcsim import progress, readouts
+from rcsim import checks, progress, readouts, simulate
 from rcsim.data.examples import Goals
-from rcsim.data.sequences import Sequences
-from rcsim.deploy.int8_data import known_span, outputs_of
+from rcsim.data.pooling import pooling
+from rcsim.data.sequences import Sequences, require_rows
+from rcsim.deploy import checking
+from rcsim.deploy.checking import Job, Outcome
 from rcsim.devices.driver import Driver
-from rcsim.export.int8.activations import filling
+from rcsim.export.artifact import Artifact
+from rcsim.export.int8.activations import HEADROOM, filling
 from rcsim.export.int8.graph import Int8Step
 from rcsim.export.int8.stages import Int8Layers, require_int8
 from rcsim.fixed import Span
-from rcsim.network import Array, Dense, Scaling
+from rcsim.network import Array, Dense, Network, Scaling, Signature
+from rcsim.network.rows import ages, bounds_of
 from rcsim.readouts.ridge import DIRECT_SOLVERS
 from rcsim.trained.record import Trained
 from rcsim.training.fitting import Training
 
 Opener = Callable[[Int8Step], AbstractContextManager[Driver]]
 
+# In the training inputs' standard deviations: how far the data's mean may lie, and how little it may vary.
+_FARTHEST_MEAN, _LEAST_SPREAD = 0.5, 0.5
+# Twice that of the targets' own mean.
+_HOPELESS_NMSE = 2.0
+_PARTS = 5
+# In the target's standard deviations. Eight bits resolve no less.
+_FORGOTTEN = 0.01
 _BLOCK_VALUES = 2**20
 
 
-def int8_step(model: Trained, inputs: Sequences, examples: Goals | None, is_held: Array, opened: Opener) -> Int8Step:
-    """Without examples, the readout learns the simulator's outputs. Its own weights would not survive eight bits.
+def first_rows(model: Trained) -> Array:
+    """Generated inputs will not do: they have neither the ranges nor the states that real ones give."""
+    if model.seen.first_rows is None:
+        raise ValueError(
+            "An int8 export takes its ranges and its readout from real data, of which this model holds none. "
+            f"{_advice()}"
+        )
+    if model.signature.pool:
+        raise ValueError(f"An int8 export of a pooled classifier is fitted on whole sequences. {_advice()}")
+    return model.seen.first_rows
 
-    So it does for any readout but a ridge, since least squares on the examples would undo what that one was chosen for.
+
+def prepared(job: Job) -> Job:
+    """With the rows that are kept back, once it is clear that the data will do."""
+    if job.goals:
+        job = replace(job, inputs=job.goals.inputs)
+        if (nmse := checking.simulator_scores(job).get("nmse") or 0) > _HOPELESS_NMSE:
+            raise ValueError(
+                f"The model itself has an NMSE of {nmse:.3g} on this data, so that is not what it was trained "
+                "for. Check the units and the columns; the targets are those of fit, not shifted by the horizon."
+            )
+    job = replace(job, model=_with_short_washout(job.model, job.inputs))
+    _require_representative(job)
+    return replace(job, is_held=_held_out(job))
+
+
+def refitted(job: Job, writer: Callable[[Int8Step, Network, Signature], Artifact]) -> Artifact:
+    def write(step: Int8Step) -> Artifact:
+        return writer(step, require_int8(job.model.network), job.signature)
+
+    return write(_step(job, lambda step: checking.opened(job.device, write(step), None)))
+
+
+def notes(job: Job, outcome: Outcome) -> tuple[str, ...]:
+    if not outcome.scores:
+        return ("Without targets, the readout was fitted to the simulator's outputs. It does better with them.",)
+    task = job.model.task
+    loss, exact = task.loss(outcome.scores) or 0, task.loss(outcome.simulated) or 0
+    if loss > exact + 0.05 or (task.is_least_squares and loss > max(3 * exact, 0.02)):
+        return (f"Eight bits cost this model much. {checking.int8_advice(job)}",)
+    return ()
+
+
+# The data.
+
+
+def _with_short_washout(model: Trained, inputs: Sequences) -> Trained:
+    """The model's washout could take most of some short data. A tenth does, if the model has forgotten its start."""
+    network, signature, rows = model.network, model.signature, inputs.values[: model.signature.washout]
+    if signature.pool or (tenth := int(inputs.lengths.min()) // 10) >= signature.washout:
+        return model
+    state = network.start_state()
+    cold, warm = (simulate.outputs(network, rows, bounds_of([len(rows)]), state) for _ in range(2))
+    remembers = np.flatnonzero((np.abs(cold - warm) > _FORGOTTEN * np.array(signature.spread)).any(axis=1))
+    return replace(model, signature=replace(signature, washout=max([tenth, *(remembers[-1:] + 1).tolist()])))
+
+
+def _require_representative(job: Job) -> None:
+    """The user may mean other data than the training's, but cannot mean that of its first rows."""
+    require_rows(job.inputs, job.model.signature.washout, 0, "fit the int8 readout on", _advice()[:-1], "the data")
+    if job.goals and (absent := job.model.task.absent(job.goals.targets)):
+        raise ValueError(
+            f"The data has no example of the classes {absent}, which the int8 readout would never give. {_advice()}"
+        )
+    if lack := _lack(job):
+        if not job.is_given:
+            raise ValueError(
+                f"Without data an int8 export takes its ranges from the first training rows, where {lack}. {_advice()}"
+            )
+        progress.warn(RuntimeWarning(f"In this data {lack}. The int8 export is good only for data like it."))
+
+
+def _lack(job: Job) -> str | None:
+    network, signature = job.model.network, job.model.signature
+    scaled = network.input_scaling.apply(job.inputs.values)
+    is_off = (np.abs(scaled.mean(axis=0)) > _FARTHEST_MEAN) | (scaled.std(axis=0) < _LEAST_SPREAD)
+    # A scale of 1 is that of a channel that was not scaled, of which nothing is known.
+    for channel in np.flatnonzero(is_off & (network.input_scaling.scale != 1) & ~network.input_scaling.is_muted)[:1]:
+        return f"the input {signature.input_names(network.inputs)[channel]!r} has another range than in training"
+    if not signature.pool and job.model.task.absent(job.simulated()):
+        return "some classes never occur"
+    return None
+
+
+def _held_out(job: Job) -> Array:
+    """Whether each row is kept back: a fifth of each class, in one stretch, since neighbours give each other away.
+
+    That is a fifth of the sequences where there are enough, and else of each sequence's rows. It is the last fifth,
+    unless that holds extremes of the data which the export would then not reach.
+    """
+    model, inputs, goals = job.model, job.inputs, job.goals
+    signature, sequence = model.signature, np.repeat(np.arange(len(inputs)), inputs.lengths)
+    is_pooled = bool(signature.pool and (goals or len(inputs) >= _PARTS))
+    targets = goals.targets if goals else job.simulated()
+    if signature.pool and is_pooled:
+        targets = (targets if goals else pooling(inputs, signature.pool, signature.washout) @ targets)[sequence]
+    is_scored = (ages(inputs.bounds, slice(0, len(sequence))) >= signature.washout) & ~np.isnan(targets).all(axis=1)
+    classes = model.task.strata(targets)
+    last = classes[inputs.bounds[1:] - 1]
+    fewest = np.unique(last, return_counts=True)[1].min()
+    if is_pooled or (fewest >= _PARTS - 1 and inputs.lengths.max() * (_PARTS - 1) <= len(sequence)):
+        parts = _parts(np.where(np.bincount(sequence, is_scored) > 0, last, -1))[sequence]
+    else:
+        parts = _parts(np.where(is_scored, classes * len(inputs) + sequence, -1))
+    candidates = [parts == part for part in np.unique(parts[parts >= 0])]
+    if not candidates:
+        raise ValueError(f"The data has too few examples to keep some back for the int8 export's check. {_advice()}")
+    values = inputs.values if model.task.has_scores else np.hstack([inputs.values, targets])
+    return min(candidates, key=lambda is_held: _overshoot(values[is_scored & is_held], values[is_scored & ~is_held]))
+
+
+def _known_span(values: Array) -> Span:
+    """Without the values that are NaN."""
+    return Span(np.fmin.reduce(values), np.fmax.reduce(values))
+
+
+def _parts(strata: Array) -> Array:
+    """Each item's fifth of its stratum, counted from the end. It is -1 in the stratum -1, and for an only item."""
+    order = np.argsort(strata, kind="stable")
+    first, stop = (np.searchsorted(strata[order], strata[order], side) for side in ("left", "right"))
+    parts = np.empty(len(strata), np.int64)
+    parts[order] = np.where(stop - first > 1, (stop - 1 - np.arange(len(strata))) * _PARTS // (stop - first), -1)
+    return np.where(strata < 0, -1, parts)
+
+
+def _overshoot(held: Array, others: Array) -> float:
+    """How far the held values lie beyond codes that fit the others, as shares of each column's range."""
+    inner, outer = _known_span(held), _known_span(others).widened(HEADROOM)
+    beyond = np.maximum(np.maximum(outer.low - inner.low, inner.high - outer.high), 0)
+    return float(np.nansum(beyond / np.where(beyond > 0, (inner | outer).reach, 1)))
+
+
+def _advice() -> str:
+    return f"Give the training data, with its targets, with {checks.option('data')}."
+
+
+# The readout.
+
+
+def _step(job: Job, opened: Opener) -> Int8Step:
+    """Without goals, the readout learns the simulator's outputs. Its own weights would not survive eight bits.
+
+    So it does for any readout but a ridge, since least squares on the goals would undo what that one was chosen for.
     The rows that `is_held` marks only drive the state.
     """
+    model, inputs, goals, is_held = job.model, job.inputs, job.goals, job.is_held
+    assert is_held is not None
     network, signature = require_int8(model.network), model.signature
-    if examples is None or model.solver not in DIRECT_SOLVERS:
-        outputs = outputs_of(model, inputs)
-        examples = Goals(inputs, outputs, np.zeros(len(outputs), np.int8), len(signature.classes or ()) or 1)
+    if goals is None or model.solver not in DIRECT_SOLVERS:
+        outputs = job.simulated()
+        goals = Goals(inputs, outputs, np.zeros(len(outputs), np.int8), network.outputs if model.task.has_scores else 1)
         signature = replace(signature, pool=None)
         model = replace(model, signature=signature, task=replace(model.task, pool=None))
     rows = inputs.inner_rows(signature.washout)
     rows = rows[~is_held[rows]]
     is_left_out = is_held[inputs.bounds[:-1]] if signature.pool else is_held
-    span = known_span(network.output_scaling.apply(examples.targets[~is_left_out if signature.pool else rows]))
-    if signature.classes:
+    span = _known_span(network.output_scaling.apply(goals.targets[~is_left_out if signature.pool else rows]))
+    if model.task.has_scores:
         span = Span(*(np.resize(limit, network.outputs) for limit in vars(span.whole().widened(1)).values()))
 
     layers = Int8Layers(network, inputs, signature.washout, is_held, span)
     start = Training.of(model, readouts.Ridge(), np.random.default_rng(0))
     with opened(layers.features_step()) as device:
         training = _Int8Training(**vars(start), layers=layers, device=device, opened=opened)
-        strata = np.where(is_left_out, examples.blank, examples.strata.astype(np.int64))
-        solution = training.solved(readouts.Ridge(), replace(examples, strata=strata)).solution
+        strata = np.where(is_left_out, goals.blank, goals.strata.astype(np.int64))
+        solution = training.solved(readouts.Ridge(), replace(goals, strata=strata)).solution
         assert solution is not None
-        if signature.classes and not network.has_feedback:
+        if model.task.has_scores and not network.has_feedback:
             return layers.step(solution.readout, training.score_coding(solution.readout, inputs, rows))
     return layers.step(solution.readout)
 

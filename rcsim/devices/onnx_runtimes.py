@@ -19,8 +19,6 @@ from rcsim.devices.graphs import GraphDriver, Session, require_signature
 from rcsim.network import DeviceError
 from rcsim.trained.record import Trained
 
-RUNTIMES = ("onnxruntime", "openvino", "tract")
-
 
 def onnx_runtime(model: Trained | None, address: str | None, *, to: str = "onnx") -> GraphDriver:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -219,15 +219,14 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
 
         Parameters
         ----------
-        to : "onnx" (one step), "onnx-sequence", "onnx-int8", "tflite", "ethos-u", or a folder of "c",
-            "firmware" or "verilog". A `Hardware` model is exported as `over_states()`, with states as its `data`.
+        to : a target from the table in docs/export.md, such as "onnx" (one step), "tflite", "c" or "verilog".
+            A `Hardware` model is exported as `over_states()`, with states as its `data`.
         data : X or the tuple (X, y) to compare them on; by default generated inputs. The int8 targets take
             their scales from it, and fit their readout on it.
         tolerance : in standard deviations of the target, as in `devices.verify`. Beyond it, `ExportError` is raised
             and nothing is written. A fixed-point model must equal the simulator bit for bit.
         force : whether to replace a file of another kind, or one that was edited.
-        settings : `runtime` for "onnx" and "onnx-int8", `profile` and `macs` for "ethos-u", `name` for a folder, and
-            `multipliers` for "verilog".
+        settings : the target's own, from the same table, such as `runtime` for "onnx" or `name` for a folder.
         """
         from rcsim.deploy.exporting import export
 

@@ -1,18 +1,12 @@
-"""What a writer hands back, what that costs on its target, and how a graph file of rcsim is recognised."""
+"""What a writer hands back, and what that costs on its target."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from rcsim.files import Kind
-
-# Behind an ONNX model's IR version comes its producer's name.
-_ONNX_PRODUCER = b"\x12\x05rcsim"
 
 
 @dataclass(frozen=True)
@@ -59,12 +53,3 @@ def peak_memory(
         changes[first[tensor]] += sizes[tensor]
         changes[last[tensor] + 1] -= sizes[tensor]
     return int(changes.cumsum().max())
-
-
-def _is_graph(path: Path) -> bool:
-    with path.open("rb") as file:
-        head = file.read(2 + len(_ONNX_PRODUCER))
-        return head[2:] == _ONNX_PRODUCER or (head[4:8] == b"TFL3" and b"rcsim" in file.read())
-
-
-GRAPH = Kind("a graph that rcsim exported", _is_graph)

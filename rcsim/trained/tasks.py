@@ -88,6 +88,14 @@ class Task(ABC):
     @abstractmethod
     def answers(self, outputs: Array) -> Array: ...
 
+    def strata(self, outputs: Array) -> Array:
+        """For each row of outputs, the number of the kind of answer that a split should deal evenly."""
+        return np.zeros(len(outputs), np.int64)
+
+    def absent(self, outputs: Array) -> list[Any]:
+        """The predictions that the model can give, and that none of these rows of outputs stands for."""
+        return []
+
     @abstractmethod
     def truth(self, examples: Examples, rows: Array) -> Array:
         """The right answers for these rows or, with `pool`, sequences."""
@@ -104,8 +112,8 @@ class Task(ABC):
         """The predictions for a table."""
 
     @abstractmethod
-    def scores(self, truth: Array, answers: Array) -> tuple[Scores, list[Scores]]:
-        """Over all outputs, and of each where that has a meaning."""
+    def scores(self, truth: Array, answers: Array, spread: Array | None = None) -> tuple[Scores, list[Scores]]:
+        """Over all outputs, and of each where that has a meaning. A `spread` of each stands in for the truth's own."""
 
     @abstractmethod
     def score(self, truth: Array, answers: Array, *weights: Array) -> float:
@@ -207,11 +215,12 @@ class Regression(Task):
     def columns(self, answers: Array, signature: Signature) -> list[tuple[str, Array]]:
         return [(name, mapped(itemgetter((..., at)), answers)) for at, name in enumerate(signature.output_names())]
 
-    def scores(self, truth: Array, answers: Array) -> tuple[Scores, list[Scores]]:
+    def scores(self, truth: Array, answers: Array, spread: Array | None = None) -> tuple[Scores, list[Scores]]:
         def named(nmse: float, rmse: float) -> Scores:
             return {"nmse": None if np.isnan(nmse) else float(nmse), "rmse": float(rmse)}
 
         nmse, rmse = _errors(truth, answers)
+        nmse = nmse if spread is None else np.square(rmse / spread)
         return named(nmse.mean(), np.hypot.reduce(rmse / np.sqrt(len(rmse)))), list(map(named, nmse, rmse))
 
     def score(self, truth: Array, answers: Array, *weights: Array) -> float:
@@ -345,6 +354,13 @@ class Classification(Task):
             return tiled(len(outputs), block_length(outputs), lambda rows: outputs[rows].argmax(axis=1))
         return outputs.argmax(axis=1)
 
+    def strata(self, outputs: Array) -> Array:
+        return self.answers(outputs)
+
+    def absent(self, outputs: Array) -> list[Any]:
+        assert self.classes is not None
+        return np.delete(self.classes, self.answers(outputs[~np.isnan(outputs).any(axis=1)])).tolist()
+
     def truth(self, examples: Examples, rows: Array) -> Array:
         return taken(examples.sequence_labels() if self.pool else examples.targets, rows)
 
@@ -361,7 +377,7 @@ class Classification(Task):
         assert self.classes is not None
         return replace(self, classes=self.classes.astype(str)) if self.classes.dtype == object else self
 
-    def scores(self, truth: Array, answers: Array) -> tuple[Scores, list[Scores]]:
+    def scores(self, truth: Array, answers: Array, spread: Array | None = None) -> tuple[Scores, list[Scores]]:
         return {"accuracy": self.score(truth, answers)}, []
 
     def score(self, truth: Array, answers: Array, *weights: Array) -> float:

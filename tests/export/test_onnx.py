@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rcsim
 from rcsim import ESN, DelayLine, Regressor, Ridge
-from rcsim.deploy import exporting
+from rcsim.export.onnx import model as writer
 from tests.marks import slow
 
 
@@ -109,11 +109,11 @@ def test_an_export_that_disagrees_fails_with_the_cause_and_writes_nothing(model,
 
 
 def test_a_fault_in_the_writer_is_caught(fitted, tmp_path, monkeypatch):
-    def faulty(network, signature, to, write=exporting.onnx_file):
+    def faulty(network, signature, to, write=writer.onnx_file):
         stages = (replace(network.stages[0], leak=0.98), network.readout)
         return write(replace(network, stages=stages), signature, to)
 
-    monkeypatch.setattr(exporting, "onnx_file", faulty)
+    monkeypatch.setattr(writer, "onnx_file", faulty)
     with pytest.raises(rcsim.ExportError):
         fitted.export(tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())

@@ -1,0 +1,169 @@
+"""The targets of an export, one record each.
+
+`rcsim --help` reads this table, so whatever takes time to import is imported by the function that needs it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from rcsim.deploy.checking import Job
+    from rcsim.export.artifact import Artifact
+    from rcsim.files import Kind
+
+# Behind an ONNX model's IR version comes its producer's name.
+_ONNX_PRODUCER = b"\x12\x05rcsim"
+
+
+class File(NamedTuple):
+    """What a target writes, and the test of whether a file is an earlier export, which may be replaced."""
+
+    suffix: str
+    title: str
+    holds: Callable[[Path], bool]
+
+    @property
+    def kind(self) -> Kind:
+        from rcsim.files import Kind
+
+        return Kind(self.title, self.holds)
+
+
+@dataclass(frozen=True)
+class Target:
+    """`about` is its help on the command line, and `device` is the profile that checks it."""
+
+    about: str
+    write: Callable[[Job], Artifact]
+    device: str
+    # Or None for a folder, which has the setting `name`.
+    file: File | None
+    # Of `network.support`, or None where only the writer knows what it refuses. With "int8", the readout is refitted.
+    back_end: str | None = None
+    # With their defaults.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    # The devices that the setting `runtime` chooses among. Where that one is missing, `device` runs the export.
+    runtimes: tuple[str, ...] = ()
+    # Where `device` is missing, these run their own code for the model. A fixed-point model is exact everywhere,
+    # so it is only worth running on code that the export shares.
+    stand_ins: tuple[str, ...] = ()
+    float_stand_ins: tuple[str, ...] = ()
+    # Whether a float model's inputs and outputs are raw units in float32.
+    has_float32_ends: bool = True
+    # From the settings, which it checks before the work starts, to the step that follows the check.
+    finisher: Callable[..., Callable[[Artifact], Artifact]] | None = None
+
+    @property
+    def is_int8(self) -> bool:
+        return self.back_end == "int8"
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        runtime = {"runtime": self.device} if self.runtimes else {}
+        name = {} if self.file else {"name": None}
+        return {**runtime, **name, **self.settings}
+
+
+def _onnx(to: str, job: Job) -> Artifact:
+    from rcsim.export.onnx.model import onnx_file
+
+    return onnx_file(job.model.network, job.signature, to)
+
+
+def _qdq(job: Job) -> Artifact:
+    from rcsim.deploy.int8 import refitted
+    from rcsim.export.int8.qdq import qdq_file
+
+    return refitted(job, qdq_file)
+
+
+def _tflite(job: Job) -> Artifact:
+    from rcsim.deploy.int8 import refitted
+    from rcsim.export.int8.tflite import tflite_file
+
+    return refitted(job, tflite_file)
+
+
+def _vela(profile: str, macs: int | None) -> Callable[[Artifact], Artifact]:
+    from rcsim.export.int8 import vela
+
+    return partial(vela.compiled, profile=vela.load_profile(profile, macs))
+
+
+def _c(job: Job) -> Artifact:
+    from rcsim.export.c.library import c_library
+
+    return c_library(job.model.network, job.signature, job.settings["name"], job.first, job.tolerance)
+
+
+def _firmware(job: Job) -> Artifact:
+    from rcsim.export.c.firmware import firmware
+
+    return firmware(job.model.network, job.signature, job.settings["name"], job.first, job.tolerance)
+
+
+def _verilog(job: Job) -> Artifact:
+    from rcsim.export.verilog.core import verilog_core
+
+    return verilog_core(job.model.network, job.signature, job.settings["name"], job.settings["multipliers"], job.first)
+
+
+def _is_graph(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(2 + len(_ONNX_PRODUCER))
+        return head[2:] == _ONNX_PRODUCER or (head[4:8] == b"TFL3" and b"rcsim" in file.read())
+
+
+ONNX, TFLITE = (File(suffix, "a graph that rcsim exported", _is_graph) for suffix in (".onnx", ".tflite"))
+_RUNTIMES = ("onnxruntime", "openvino", "tract")
+
+TARGETS = {
+    "onnx": Target(
+        "one step, for any toolchain; runtime=openvino or tract",
+        partial(_onnx, "onnx"),
+        "onnxruntime",
+        ONNX,
+        back_end="onnx",
+        runtimes=_RUNTIMES,
+    ),
+    "onnx-sequence": Target(
+        "whole sequences, for hosts", partial(_onnx, "onnx-sequence"), "onnxruntime", ONNX, back_end="onnx"
+    ),
+    "onnx-int8": Target(
+        "for NPUs; runtime=openvino or tract", _qdq, "onnxruntime", ONNX, back_end="int8", runtimes=_RUNTIMES
+    ),
+    "tflite": Target("int8, for NPUs", _tflite, "litert", TFLITE, back_end="int8", has_float32_ends=False),
+    "ethos-u": Target(
+        "int8, compiled by Vela; profile=u55, u65 or u85, macs=256",
+        _tflite,
+        "litert",
+        TFLITE,
+        back_end="int8",
+        settings={"profile": "u55", "macs": None},
+        has_float32_ends=False,
+        finisher=_vela,
+    ),
+    "c": Target("a folder; name=NAME", _c, "host-c", None, back_end="c", float_stand_ins=("onnxruntime",)),
+    "firmware": Target(
+        "the C, for a board that rcsim drives; name=NAME",
+        _firmware,
+        "cortex-m4-qemu",
+        None,
+        back_end="c",
+        stand_ins=("host-c",),
+        float_stand_ins=("onnxruntime",),
+    ),
+    "verilog": Target(
+        "a folder, for fixed point only; name=NAME, multipliers=4",
+        _verilog,
+        "verilator",
+        None,
+        back_end="verilog",
+        settings={"multipliers": 1},
+    ),
+}
