@@ -144,6 +144,17 @@ def manuals_table():
     return [title.strip(" `") for title in head[1:]], rows
 
 
+def fitted_in_row(title, u, y):
+    if pool := re.search(r'pool="(\w+)"', title):
+        sequences = u.reshape(-1, 10, 2)
+        return [
+            rcsim.Classifier(rcsim.ESN(6), pool=pool[1], random_state=0).fit(sequences, np.arange(len(u) // 10) % 2)
+        ]
+    listed = [layer for layer in TABULATED if is_in_row(layer, title)]
+    assert listed
+    return [rcsim.Regressor(layer, rcsim.Ridge(0.1), random_state=0).fit(u, y) for layer in listed]
+
+
 def test_the_manuals_table_of_layers_and_targets_is_that_of_the_code():
     targets, rows = manuals_table()
     named = {name for row in rows for name in re.findall(r"`([A-Z]\w+)`", row[0])}
@@ -151,9 +162,8 @@ def test_the_manuals_table_of_layers_and_targets_is_that_of_the_code():
     assert named == {kind.__name__ for kind in vars(layers).values() if is_a_recipe(kind)}
     back_ends = {"onnx-sequence": "onnx", "onnx-int8": "int8", "ethos-u": "int8"}
     for title, *cells in rows:
-        for layer in (layer for layer in TABULATED if is_in_row(layer, title)):
-            network = rcsim.Regressor(layer, rcsim.Ridge(0.1), random_state=0).fit(np.abs(U[:50]), Y[:50]).network_
-            held = set.intersection(*(set(support.row_of(stage).back_ends) for stage in network.stages))
+        for model in fitted_in_row(title, np.abs(U[:100]), Y[:100]):
+            held = set.intersection(*(set(support.row_of(stage).back_ends) for stage in model.network_.stages))
             for back_end, cell in zip((back_ends.get(to, to) for to in targets), cells, strict=True):
                 kinds = {"float": back_end != "verilog", "fixed": back_end != "int8" and "fixed" in held}
                 assert cell.strip() == ", ".join(kind for kind in kinds if kinds[kind] and back_end in held), title
@@ -165,10 +175,7 @@ def test_the_targets_do_as_the_manuals_table_says(tmp_path):
     targets, rows = manuals_table()
     u, y = np.abs(U[:300]), Y[:300]
     for row in rows:
-        listed = [layer for layer in TABULATED if is_in_row(layer, row[0])]
-        assert listed
-        for layer in listed:
-            exact = rcsim.Regressor(layer, rcsim.Ridge(0.1), random_state=0).fit(u, y)
+        for place, exact in enumerate(fitted_in_row(row[0], u, y)):
             models = {"float": exact}
             if "fixed" in "".join(row):
                 models["fixed"] = exact.quantize(rcsim.Fixed(12), u)
@@ -180,7 +187,7 @@ def test_the_targets_do_as_the_manuals_table_says(tmp_path):
                     with pytest.raises(ValueError, match="stage"):
                         model.export(tmp_path / "refused", to, u)
                     assert not (tmp_path / "refused").exists()
-                elif layer is listed[0]:
+                elif place == 0:
                     assert model.export(tmp_path / to, to, u).size
 
 

@@ -44,8 +44,9 @@ def simulated(model: Any) -> AnyNetwork:
 
 
 def dynamical(model: Any) -> Network:
-    """The network, without the bench around a delay line, if it has a state of real numbers."""
+    """The network, without its pooling and the bench around a delay line, if it has a state of real numbers."""
     network = without_bench(simulated(model))
+    network = network.without_pool() if isinstance(network, Network) else network
     if not network.state_size:
         raise NotApplicable("The model has no state: each output depends on its own input alone.")
     if not isinstance(network, Network):

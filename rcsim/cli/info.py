@@ -98,7 +98,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
 def _analysed(model: "Trained", analyse: bool | None, size: int) -> "Overview":
     from rcsim.analysis.overview import MEASURES, Overview, overview
 
-    stages = sum(bool(stage.state_size) for stage in model.network.stages)
+    stages = sum(bool(stage.state_size) for stage in model.network.per_step)
     if not model.network.state_size and not analyse:
         reason = "The model has no state."
     elif analyse is None and (size > _QUICK_BYTES or stages > _QUICK_STAGES):

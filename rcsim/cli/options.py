@@ -29,7 +29,7 @@ Inputs = Annotated[
 ]
 Horizon = Annotated[str, Option(metavar="H|A:B", help="Steps ahead: 24, every one from 1:24, or 1,6,24.")]
 Classify = Annotated[bool, Option("--classify", help="The target is a class. Subfolders may give it.")]
-Pool = Annotated[str | None, Option(metavar="mean|last", help="Classify whole sequences.")]
+Pool = Annotated[str | None, Option(metavar="mean|last|max", help="Classify whole sequences.")]
 Window = Annotated[int | None, Option(metavar="N", min=1, help="Cut recordings into sequences of N steps.")]
 Hop = Annotated[int | None, Option(metavar="N", min=1, help="Steps between windows. By default, no overlap.")]
 Model = Annotated[

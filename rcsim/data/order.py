@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from rcsim.data.pooling import pooled
 from rcsim.data.sequences import Sequences
-from rcsim.network import Array
+from rcsim.network import Array, Pool
 from rcsim.network.rows import block_length, blocks, cut, mapped, slices
 
 # The stretch of the data that is judged, and the rows and columns that are looked at in it.
@@ -86,7 +85,7 @@ def _summaries(inputs: Sequences) -> Array:
         return rows, [values[1:], np.abs(np.diff(values, axis=0))]
 
     parts = map(signals, slices(inputs.bounds[count], block_length(inputs.values)))
-    return np.vstack([values for _, values in pooled(inputs, "mean", 0, parts)])
+    return np.vstack([values for _, values in Pool(inputs.channels, ("mean",)).in_blocks(inputs.bounds, parts)])
 
 
 def _places(labels: Array) -> Array:

@@ -14,7 +14,6 @@ import numpy as np
 
 from rcsim import checks, devices, files, simulate
 from rcsim.data.examples import Goals
-from rcsim.data.pooling import pooling
 from rcsim.data.sequences import Sequences, bounds_of
 from rcsim.devices.driver import Driver
 from rcsim.devices.verification import Verification, compare
@@ -119,7 +118,7 @@ def _scores(job: Job, device: Driver) -> Scores:
         parts.append(device.run(sequence))
     outputs, targets = np.vstack(parts), job.goals.targets
     if signature.pool:
-        outputs, rows = pooling(inputs, signature.pool, signature.washout) @ outputs, inputs.bounds[:-1]
+        outputs, rows = job.model.decisions(inputs, outputs), inputs.bounds[:-1]
     else:
         rows = inputs.inner_rows(signature.washout)
         outputs, targets = outputs[rows], targets[rows]

@@ -14,7 +14,6 @@ import numpy as np
 
 from rcsim import checks, progress, readouts, simulate
 from rcsim.data.examples import Goals
-from rcsim.data.pooling import pooling
 from rcsim.data.sequences import Sequences, require_rows
 from rcsim.deploy import checking
 from rcsim.deploy.checking import Job, Outcome
@@ -137,7 +136,7 @@ def _held_out(job: Job) -> Array:
     is_pooled = bool(signature.pool and (goals or len(inputs) >= _PARTS))
     targets = goals.targets if goals else job.simulated()
     if signature.pool and is_pooled:
-        targets = (targets if goals else pooling(inputs, signature.pool, signature.washout) @ targets)[sequence]
+        targets = (targets if goals else model.decisions(inputs, targets))[sequence]
     is_scored = (ages(inputs.bounds, slice(0, len(sequence))) >= signature.washout) & ~np.isnan(targets).all(axis=1)
     classes = model.task.strata(targets)
     last = classes[inputs.bounds[1:] - 1]
@@ -194,7 +193,7 @@ def _step(job: Job, opened: Opener) -> Int8Step:
         outputs = job.simulated()
         goals = Goals(inputs, outputs, np.zeros(len(outputs), np.int8), network.outputs if model.task.has_scores else 1)
         signature = replace(signature, pool=None)
-        model = replace(model, signature=signature, task=replace(model.task, pool=None))
+        model = replace(model, network=network.without_pool(), signature=signature, task=replace(model.task, pool=None))
     rows = inputs.inner_rows(signature.washout)
     rows = rows[~is_held[rows]]
     is_left_out = is_held[inputs.bounds[:-1]] if signature.pool else is_held

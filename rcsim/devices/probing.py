@@ -45,7 +45,7 @@ def _traces(network: IntegerNetwork, sequence: Array) -> Iterator[dict[str, Arra
 def _differing(device: Any, network: IntegerNetwork, trace: dict[str, Array], row: int) -> str | None:
     for signal, codes in sorted(device.signals().items()):
         # A device without a hash may hold a model of another shape.
-        name = names.signal_name(network, signal) if signal < len(network.stages) else ""
+        name = names.signal_name(network, signal) if signal < len(network.per_step) else ""
         if name not in trace or len(codes) != trace[name].shape[1]:
             return f"the shape of {name or 'the network'}"
         # The words on a device have 32 bits, with or without a sign.

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from rcsim import checks, progress
-from rcsim.data.pooling import pooling
 from rcsim.data.sequences import Sequences, as_inputs
 from rcsim.devices import probing
 from rcsim.devices.driver import require_fitted
@@ -146,7 +145,7 @@ def compare(
         counts = np.ones(len(error), bool) if is_held is None else is_held
         is_whole = counts[inputs.bounds[:-1]]
         if pool and (is_whole.repeat(inputs.lengths) == counts).all():
-            error = (pooling(inputs, pool, washout) @ error)[is_whole]
+            error = model.decisions(inputs, error)[is_whole]
         else:
             rows = inputs.inner_rows(washout)
             error, pool = error[rows[counts[rows]]], None

@@ -24,8 +24,8 @@ class Classifier(ClassifierMixin, Estimator):
 
     Parameters
     ----------
-    pool : None for a label at each step or row. "mean" or "last" for one label a sequence, from the mean or
-        the last of its scores; X is then a 3-D array or a list of 2-D arrays.
+    pool : None for a label at each step or row. "mean", "last" or "max" for one label a sequence, from the
+        mean, the last or the maximum of each state; X is then a 3-D array or a list of 2-D arrays.
 
     The others are those of `Regressor`. With `pool`, washout="auto" is 0. A label that is None or NaN is neither
     trained on nor scored.

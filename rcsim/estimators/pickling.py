@@ -16,7 +16,7 @@ import numpy as np
 
 from rcsim import readouts, simulate, store
 from rcsim.fixed import Span
-from rcsim.network import Dense
+from rcsim.network import Dense, with_pool
 from rcsim.network.statistics import Seen
 from rcsim.readouts import readout, sums
 from rcsim.store.migrations import components_in, signature_of_5
@@ -106,6 +106,7 @@ def _from_version_1(state: dict[str, Any], parameters: Sequence[str]) -> dict[st
     seen = Seen.of(old["probe_"] if len(old["probe_"]) else training.network.input_scaling.offset[None])
 
     def record(network: Any, signature: Any, direct: bool) -> Trained:
+        network = with_pool(network, signature.pool, signature.washout)
         return Trained(network, replace(signature, holds_rows=holds_rows), task, stored, direct, seen)
 
     solution = training and training.solution

@@ -15,7 +15,7 @@ from rcsim.data.labels import UNKNOWN, coded, given_labels, places_of
 from rcsim.data.sequences import Sequences, as_inputs, as_targets
 from rcsim.estimators.estimator import Estimator, holding
 from rcsim.kernels import learning
-from rcsim.network import Array, IntegerNetwork, Network, Signature
+from rcsim.network import AnyNetwork, Array, IntegerNetwork, Network, Pool, Signature, with_pool
 from rcsim.readouts import Learner
 from rcsim.readouts.online import ONLINE_SOLVERS
 from rcsim.trained.running import exact_means, warn_of
@@ -284,27 +284,33 @@ class RegressorStream(Stream):
 class ClassifierStream(Stream):
     """Answers with labels; `scores` has the class scores behind the latest.
 
-    With `pool`, a label is that of the sequence so far, which starts anew when the state is reset or set.
+    With `pool`, a label is that of the sequence so far, which starts anew when the state is reset. Setting the state
+    restarts a mean too, while the maxima of pool="max" are part of the state.
     """
 
     def __init__(self, model: Estimator) -> None:
         super().__init__(model)
         self._classes = classes = np.asarray(model.trained_.task.classes)
+        self._pool = _pool_of_scores(self._network)
         self._codes = {label: code for code, label in enumerate(classes.tolist())}
         self.reset()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_total" in state:  # In a pickle of version 1, the network has no Pool.
+            self._network = with_pool(state["_network"], self._signature.pool, self._signature.washout)
+            self._pool, self._pooled = _pool_of_scores(self._network), np.append(self._steps, vars(self).pop("_total"))
 
     def reset(self) -> None:
         super().reset()
         self.scores = np.zeros(len(self._classes))
-        self._total = np.zeros(len(self._classes))
+        self._pooled = np.zeros(self._pool.state_size if self._pool else 0)
 
     def _answer(self, outputs: Array) -> Array:
         if len(outputs):
-            if self._signature.pool == "mean":
-                counts = np.arange(self._steps - len(outputs), self._steps)[:, None] + 1 - self._signature.washout
-                totals = self._total + np.cumsum(outputs * (counts > 0), axis=0)
-                means = exact_means(self._network, totals / np.maximum(counts, 1), np.maximum(counts, 1))
-                outputs, self._total = np.where(counts > 0, means, outputs), totals[-1]
+            if self._pool:
+                counts = np.arange(self._steps - len(outputs), self._steps)[:, None] + 1 - self._pool.washout
+                outputs = exact_means(self._network, self._pool.advance(self._pooled, outputs), np.maximum(counts, 1))
             self.scores = outputs[-1].copy()
         return self._classes[outputs.argmax(axis=1)]
 
@@ -320,6 +326,12 @@ class ClassifierStream(Stream):
         if ((codes := np.append(places_of(labels, self._classes), UNKNOWN)[places]) == UNKNOWN).any():
             raise ValueError(f"y has a label that is not among {self._classes.tolist()}.")
         return np.eye(len(self._classes))[codes]
+
+
+def _pool_of_scores(network: AnyNetwork) -> Pool | None:
+    """None where each step's own scores decide."""
+    pool = network.deciding_pool
+    return None if pool is None or pool.kinds == ("last",) else pool
 
 
 def _is_coded(u: Any, signature: Signature) -> bool:

@@ -210,6 +210,11 @@ class Wired(ABC, Generic[Kind]):
         """From each step's scores, or from what the readout reads, to decisions. After a `Pool`, the last counts."""
         return Pool(self.outputs, ("last",)) if self.pools_states else self.pool
 
+    def pooling_from(self, step: int) -> Self:
+        """With a `Pool` that leaves out so many steps."""
+        stages: Any = tuple(replace(each, washout=step) if isinstance(each, Pool) else each for each in self.stages)
+        return replace(self, stages=stages)
+
     def with_readout(self, readout: Kind) -> Self:
         return replace(self, stages=(*self.hidden, readout, *self.stages[self.readout_index + 1 :]))
 
@@ -285,6 +290,8 @@ class Network(Wired[Stage]):
 
     def without_pool(self) -> Network:
         """The same readout on each step's own signals. A `Pool` before it must have only one kind."""
+        if self.pool is None:
+            return self
         if not self.pools_states:
             return replace(self, stages=self.per_step, wiring=self.wiring[: self.readout_index + 1])
         index = self.readout_index - 1

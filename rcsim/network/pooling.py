@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from rcsim import checks
+from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_state_fits
 from rcsim.network.rows import block_length, bounds_of, slices, spans
 
@@ -93,7 +93,7 @@ class Pool:
         checks.integer("the number of poolings", len(self.kinds))
         for kind in self.kinds:
             checks.choice("pool", kind, KINDS)
-        checks.integer("washout", self.washout, 0, _MOST_STEPS)
+        checks.integer("washout", self.washout, 0, limits.STEPS if self.is_linear else _MOST_STEPS)
         if self.window is not None or self.hop is not None:
             checks.integer("window", self.window)
             vars(self)["hop"] = self.window if self.hop is None else checks.integer("hop", self.hop)

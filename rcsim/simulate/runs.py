@@ -63,17 +63,19 @@ def features(
     teacher: Array | None,
     tally: Tally | None = None,
     noise: Noise | None = None,
+    reads: tuple[int, ...] = (),
 ) -> Iterator[tuple[slice, list[Array]]]:
-    """Block by block, the rows and what the readout reads in them. The arguments are those of `run_blocks`."""
+    """Block by block, the rows and what the readout reads, or else `reads`. The others are as in `run_blocks`."""
+    reads = reads or network.readout_reads
     if isinstance(network, IntegerNetwork):
         stepper = IntegerStepper(network, tally)
         stepper.state[:] = state
-        for rows, values in stepper.values(network.readout_reads, inputs, bounds, teacher):
+        for rows, values in stepper.values(reads, inputs, bounds, teacher):
             state[:] = stepper.state
             yield rows, [values]
     else:
         for block in run_blocks(network, inputs, bounds, state, teacher, noise=noise):
-            yield block.rows, [block.signals[signal] for signal in network.readout_reads]
+            yield block.rows, [block.signals[signal] for signal in reads]
 
 
 def signals(network: AnyNetwork, inputs: Array, bounds: Array, count: int, tally: Tally | None = None) -> Array:

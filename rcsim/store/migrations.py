@@ -6,6 +6,7 @@ Every value here is a literal, so that no later default changes a stored model.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -59,7 +60,7 @@ _ROW_HOLDERS = {"Kernel": "", "Nystroem": "landmarks", "RadialBasis": "centres"}
 
 
 def _to_6(contents: Contents, settings: dict[str, Any]) -> None:
-    """Version 6 has every field, and statistics in the place of training rows."""
+    """Version 6 has every field, a Pool stage, and statistics in the place of training rows."""
     for key, held in list(contents.attributes.items()):
         for name, value in _STAGE_FIELDS.get(plain(held), {}).items() if key.endswith("@kind") else ():
             contents.attributes.setdefault(key.removesuffix("kind") + name, scalar(value))
@@ -68,6 +69,12 @@ def _to_6(contents: Contents, settings: dict[str, Any]) -> None:
         parameters |= _PARAMETERS.get(kind, {}) | parameters
     settings["fitted"]["held_out"] = None
     settings["signature"] = signature_of_5(settings["signature"], components)
+    if pool := settings["signature"]["pool"]:
+        washout = settings["signature"]["washout"] if pool == "mean" else 0
+        stage = {"kind": "Pool", "kinds": pool, "inputs": len(settings["signature"]["spread"]), "washout": washout}
+        contents.attributes |= {f"network/pool@{name}": scalar(value) for name, value in stage.items()}
+        stages = sum(bool(re.fullmatch(r"network/stages/\d+@kind", key)) for key in contents.attributes)
+        contents.datasets["network/pool/reads"] = np.array([stages + 1], np.int64)
     for old, new in (("probe", "inputs"), ("measured", "measured")):
         if (rows := contents.datasets.pop(f"arrays/{old}", None)) is not None:
             require_array(old, rows, None, None)

@@ -68,9 +68,9 @@ def record_in(contents: store.Contents, version: int, name: PathLike) -> Trained
         match parameters := dict(settings["parameters"]):
             case {"readout": {"class": "ManifoldRidge", "parameters": {"unlabelled": marker}}}:
                 task = replace(task, unlabelled=marker)
-        if checks.flag("direct", fitted["direct"]) and network.readout_reads[-1] != INPUT:
+        if checks.flag("direct", fitted["direct"]) and network.unpooled_reads[-1] != INPUT:
             raise ValueError("it has direct links that its network lacks.")
-        if len(network.readout_reads) <= fitted["direct"]:
+        if len(network.unpooled_reads) <= fitted["direct"]:
             raise ValueError("its readout reads no layer.")
         if not isinstance(fitted["solver"], str):
             raise ValueError("its solver has no name.")
@@ -113,6 +113,9 @@ def _signature(given: dict[str, Any], network: AnyNetwork) -> Signature:
         or not len(signature.spread) == len(signature.output_names()) == network.outputs
     ):
         raise ValueError("its names, targets, horizons or classes do not fit its network.")
+    pool = network.pool
+    if (pool and (*pool.kinds, pool.window)) != (signature.pool and (signature.pool, None)):
+        raise ValueError("its pool does not fit its network.")
     return signature
 
 

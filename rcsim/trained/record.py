@@ -11,12 +11,11 @@ import numpy as np
 
 from rcsim import progress
 from rcsim.data.examples import Examples, Goals, in_blocks
-from rcsim.data.pooling import pooled
 from rcsim.data.sequences import Sequences, as_inputs, require_rows
 from rcsim.data.stored import on_disk
-from rcsim.network import INPUT, AnyNetwork, Array, Device, Network, Scaling, Signature, without_bench
+from rcsim.network import INPUT, AnyNetwork, Array, Device, Network, Scaling, Signature, with_pool, without_bench
 from rcsim.network.device import info_of, require_alike, require_device
-from rcsim.network.rows import block_length, mapped, slices, taken
+from rcsim.network.rows import bounds_of, mapped, spans, taken
 from rcsim.network.statistics import Seen
 from rcsim.readouts.learner import Learner
 from rcsim.trained import running
@@ -107,17 +106,22 @@ class Trained:
         """In raw units, for each row or, with `pool`, for each sequence."""
         if self.task.has_scores:  # Those of many classes are never all held.
             inputs = replace(inputs, values=in_blocks(inputs.values, self.network.outputs))
-        if (pool := self.task.pool) is None:
+        network = self.network
+        if network.pool is None or (pool := network.deciding_pool) is None:
             return self._steps(inputs, warmup)
-        require_several(inputs, pool)
-        washout = self.signature.washout if pool == "mean" and warmup is None else 0
+        require_several(inputs, self.task.pool)
+        washout = network.pool.washout if warmup is None else 0
         require_rows(inputs, washout, 0, "score", "Give more steps, or the earlier ones as warmup", in_each=True)
-        outputs = self._steps(inputs, warmup)
-        parts = ((rows, [outputs[rows]]) for rows in slices(len(outputs), block_length(outputs)))
-        scores = np.vstack([scores for _, scores in pooled(inputs, pool, washout, parts)])
-        if pool == "mean":
-            return running.exact_means(self.network, scores, inputs.lengths[:, None] - washout)
-        return scores
+        if network.pools_states and warmup is not None:
+            return self._pooled_after(inputs, warmup)
+        scores = replace(pool, washout=min(pool.washout, washout)).decisions(inputs.bounds, self._steps(inputs, warmup))
+        return running.exact_means(network, scores, inputs.lengths[:, None] - washout)
+
+    def decisions(self, inputs: Sequences, scores: Array) -> Array:
+        """A row for each sequence, from a device's for each step. The washout leaves even the shortest a step."""
+        pool = self.network.deciding_pool
+        assert pool is not None
+        return replace(pool, washout=min(pool.washout, int(inputs.lengths.min()) - 1)).decisions(inputs.bounds, scores)
 
     def answers(self, inputs: Sequences, warmup: Sequences | None = None) -> Array:
         return self.task.answers(self.outputs(inputs, warmup))
@@ -125,7 +129,7 @@ class Trained:
     def states(self, inputs: Sequences) -> Array:
         """The layer's output. Measured states are in float64, and have their offsets again."""
         network = self.network
-        signals = running.signals(network, inputs, len(network.readout_reads) - self.direct, self.signature.washout)
+        signals = running.signals(network, inputs, len(network.unpooled_reads) - self.direct, self.signature.washout)
         if all(stage.offset is None for stage in network.externals.values()):
             return signals
         offset = self._as_read().offset[: signals.shape[1]]
@@ -137,6 +141,17 @@ class Trained:
         both, rows = inputs.after(warmup, "warmup")
         outputs = taken(running.outputs(self.network, both, self.signature.washout), rows)
         return outputs if inputs.is_lazy else outputs[:]
+
+    def _pooled_after(self, inputs: Sequences, warmup: Sequences) -> Array:
+        """A `Pool` before the readout takes the warmup as its washout, so each length of warmup is a run of its own."""
+        both, _ = inputs.after(warmup, "warmup")
+        leads, scores = both.lengths - inputs.lengths, np.empty((len(inputs), self.network.outputs))
+        for lead in np.unique(leads).tolist():
+            starts, lengths = both.bounds[:-1][leads == lead], both.lengths[leads == lead]
+            some = both.rearranged(taken(both.values, spans(starts, lengths, both.is_lazy)), bounds_of(lengths))
+            outputs = running.outputs(self.network.pooling_from(lead), some, self.signature.washout)
+            scores[leads == lead] = self.decisions(some, outputs)
+        return scores
 
     # Benches and devices.
 
@@ -165,16 +180,17 @@ class Trained:
         network = self.network
         if not isinstance(network, Network) or self.measured is None:
             raise ValueError("over_states is for a model with a Hardware layer, and this one has none.")
-        for signal in network.readout_reads:
+        for signal in network.unpooled_reads:
             if signal != INPUT and signal - 1 not in network.externals:
                 raise ValueError(
                     f"This readout reads stage {signal - 1} ({type(network.stages[signal - 1]).__name__}), and not "
                     "only measured states. Measure the states with Hardware alone, and train the other layers on those."
                 )
         scaling = self._as_read()
+        readout = Network((network.readout,), ((INPUT,),), scaling, network.output_scaling, network.precision)
         return replace(
             self,
-            network=Network((network.readout,), ((INPUT,),), scaling, network.output_scaling, network.precision),
+            network=with_pool(readout, self.signature.pool, self.signature.washout),
             signature=replace(self.signature, inputs=None, categories={}, sequence_column=None, window=None),
             parameters=self.parameters
             | Parameters({"layer": {"class": "Identity", "parameters": {}}, "direct": False}),
@@ -186,7 +202,7 @@ class Trained:
     def _as_read(self) -> Scaling:
         """From raw values to what the readout reads. Of the stages, only a device's has an offset."""
         network, parts = self.network, []
-        for signal in network.readout_reads:
+        for signal in network.unpooled_reads:
             part = network.input_scaling if signal == INPUT else Scaling.identity(network.width(signal))
             stage = network.externals.get(signal - 1)
             parts.append(part if stage is None or stage.offset is None else replace(part, offset=stage.offset))

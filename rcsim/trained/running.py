@@ -40,26 +40,26 @@ def outputs(network: AnyNetwork, inputs: Sequences, washout: int) -> Array:
 
 
 def signals(network: AnyNetwork, inputs: Sequences, count: int, washout: int) -> Array:
-    """The first `count` signals that the readout reads, side by side."""
+    """The first `count` signals that reach the readout, unpooled and side by side."""
     if inputs.is_lazy:
-        width = sum(map(network.width, network.readout_reads[:count]))
+        width = sum(map(network.width, network.unpooled_reads[:count]))
         return _in_blocks(partial(_features, network, width), network, inputs, washout, width)
     with reported(network, washout) as tally:
         return simulate.signals(network, inputs.values, inputs.bounds, count, tally)
 
 
-def exact_means(network: AnyNetwork, means: Array, counts: Array) -> Array:
-    """Means of outputs over so many steps. In fixed point equal sums of codes give equal means, as on a device."""
-    if not isinstance(network, IntegerNetwork):
-        return means
-    return network.output_coding.invert(np.rint(network.output_coding.apply(means) * counts) / counts)
+def exact_means(network: AnyNetwork, scores: Array, counts: Array) -> Array:
+    """Scores pooled over so many steps. In fixed point equal sums of codes give equal means, as on a device."""
+    if not (isinstance(network, IntegerNetwork) and network.pool and network.pool.kinds == ("mean",)):
+        return scores
+    return network.output_coding.invert(np.rint(network.output_coding.apply(scores) * counts) / counts)
 
 
 def _features(
     network: AnyNetwork, width: int, inputs: Array, bounds: Array, state: Array, tally: simulate.Tally
 ) -> Array:
     if not (isinstance(network, Network) and network.has_feedback):
-        blocks = simulate.features(network, inputs, bounds, state, None, tally)
+        blocks = simulate.features(network, inputs, bounds, state, None, tally, reads=network.unpooled_reads)
         return np.vstack([np.hstack(parts)[:, :width] for _, parts in blocks])
     stepper, result = simulate.Stepper(network), np.empty((len(inputs), network.readout.inputs), network.precision)
     for start, stop in pairwise(bounds):

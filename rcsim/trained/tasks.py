@@ -16,11 +16,11 @@ from rcsim import checks, limits, progress
 from rcsim.data import labels
 from rcsim.data.examples import Examples, Goals, has_gaps, in_blocks, known_moments
 from rcsim.data.labels import UNKNOWN
-from rcsim.data.pooling import POOLS
 from rcsim.data.sequences import Sequences, as_targets
 from rcsim.network import Array, Scaling, Signature
 from rcsim.network.moments import Moments
 from rcsim.network.network import require_ends
+from rcsim.network.pooling import KINDS
 from rcsim.network.rows import are_lazy, block_length, blocks, bounds_of, made, mapped, spread, taken, tiled
 
 # None where a score is not defined.
@@ -256,7 +256,7 @@ class Classification(Task):
     @classmethod
     def of(cls, pool: str | None, classes: Any = None) -> Self:
         """Without `classes`, the first examples settle them."""
-        pool = None if pool is None else checks.choice("pool", pool, POOLS, also="None")
+        pool = None if pool is None else checks.choice("pool", pool, KINDS, also="None")
         known = None if classes is None else labels.class_list(classes)
         if known is not None and len(known) < 2:
             raise ValueError(f"y has only one class, {known.tolist()}, and a classifier needs two or more.")

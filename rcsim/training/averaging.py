@@ -10,7 +10,7 @@ import numpy as np
 
 from rcsim import checks
 from rcsim.layers import Parallel
-from rcsim.network import INPUT, Array, Dense, Network, Scaling, Stage
+from rcsim.network import INPUT, Array, Dense, Network, Scaling, Stage, with_pool
 from rcsim.readouts import Ridge
 from rcsim.trained.record import Trained
 from rcsim.training.parameters import encoded
@@ -34,6 +34,7 @@ def averaged(members: Sequence[Trained], plans: Sequence[Plan]) -> tuple[Trained
         tolerance=max(each.tolerance for each in signatures),
         spread=tuple(np.mean([each.spread for each in signatures], axis=0).tolist()),
     )
+    network = with_pool(network, signature.pool, signature.washout)
     plan = next((each for each in plans if each.readout.uses_unlabelled), None)
     changes = {
         "layer": Parallel([each.layer for each in plans]),
@@ -61,7 +62,7 @@ def _network(model: Trained, index: int) -> Network:
         )
     if network.externals:
         raise ValueError(f"Model {index} has a Hardware layer. Average the models' over_states() instead.")
-    return network
+    return network.without_pool()
 
 
 def _terms(model: Trained) -> dict[str, Any]:
@@ -72,7 +73,7 @@ def _terms(model: Trained) -> dict[str, Any]:
         "horizons": list(signature.horizons),
         model.task.title.lower(): signature.output_names(),
         "pool": signature.pool,
-        "washout, from which scores are pooled": signature.washout * (signature.pool == "mean"),
+        "washout, from which scores are pooled": model.network.pool.washout if model.network.pool else 0,
     }
 
 
@@ -99,9 +100,9 @@ def _merged(networks: Sequence[Network], direct: Sequence[bool]) -> Network:
             wiring.append((INPUT,))
             own_input = len(stages)
         moved = [tuple(own_input if s == INPUT else s + len(stages) for s in signals) for signals in network.wiring]
-        stages += network.stages[:-1]
-        wiring += moved[:-1]
-        read += moved[-1][: len(moved[-1]) - has_links]
+        stages += network.hidden
+        wiring += moved[: network.readout_index]
+        read += moved[network.readout_index][: len(network.readout_reads) - has_links]
 
         scale, offset = _between(network.output_scaling, outputs)
         weights = scale[:, None] * network.readout.weights

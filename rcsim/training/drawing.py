@@ -14,7 +14,18 @@ from rcsim.component import clone
 from rcsim.data.examples import Examples
 from rcsim.fixed.settings import Fixed, require_fixed
 from rcsim.layers import Draft
-from rcsim.network import INPUT, PRECISIONS, DelayLoop, Network, Recurrent, Scaling, Signature, Taps, require_supported
+from rcsim.network import (
+    INPUT,
+    PRECISIONS,
+    DelayLoop,
+    Network,
+    Recurrent,
+    Scaling,
+    Signature,
+    Taps,
+    require_supported,
+    with_pool,
+)
 from rcsim.network.statistics import Seen
 from rcsim.trained.record import Trained
 from rcsim.training import spreading
@@ -61,8 +72,6 @@ def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training
         )
     draft = Draft(inputs.values, inputs.bounds, input_scaling, len(usual), precision, for_layer)
     network = draft.finish((*draft.drawn(plan.layer, (INPUT,)), *((INPUT,) if direct else ())), output_scaling)
-    if network.has_feedback and task.pool:
-        raise ValueError("Output feedback needs a target at every step, so it cannot be used with pool.")
     if network.has_feedback and network.externals:
         raise ValueError("Output feedback cannot be used with Hardware. Close the loop with stream() or forecast.")
     if fixed:
@@ -70,6 +79,7 @@ def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training
         require_no_noise(network)
     signature = replace(signature, washout=plan.washout_for(inputs.lengths), holds_rows=draft.holds_rows)
     network, late = _started(network, draft, signature, usual, is_raw=not scale, is_fixed=bool(fixed))
+    network = with_pool(network, task.pool, signature.washout)
     model = Trained(network, signature, task, plan.parameters(), direct, Seen.of(inputs.values))
     bases = Bases() if fixed else Bases.of(draft, network, plan.readout)
     return replace(Training.of(model, plan.readout, for_folds, fixed), late=late, bases=bases)

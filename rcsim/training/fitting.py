@@ -15,7 +15,6 @@ import numpy as np
 from rcsim import fixed as fixed_point
 from rcsim import progress, readouts, simulate
 from rcsim.data.examples import Examples, Goals, has_gaps
-from rcsim.data.pooling import pooled
 from rcsim.data.sequences import Sequences
 from rcsim.fixed import Fixed, Span
 from rcsim.fixed.settings import changed
@@ -187,11 +186,11 @@ class Training:
 
     def batches(self, goals: Goals, folds: Array, state: Array) -> Iterator[readouts.Batch]:
         """`state` follows the run."""
-        inputs, pool, scaling = goals.inputs, self.model.task.pool, self.network.output_scaling
+        inputs, pool, scaling = goals.inputs, self.network.deciding_pool, self.network.output_scaling
         targets = goals.targets if scaling.is_identity else mapped(scaling.apply, goals.targets)
         features = self._features(inputs, state, targets)
         if pool:
-            features = ((rows, [row]) for rows, row in pooled(inputs, pool, self.model.signature.washout, features))
+            features = ((rows, [row]) for rows, row in pool.in_blocks(inputs.bounds, features))
         for rows, signals in features:
             for part in slices(rows.stop - rows.start, max(1, _MOST_VALUES // len(scaling))):
                 own = slice(rows.start + part.start, rows.start + part.stop)

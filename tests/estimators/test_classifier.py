@@ -74,7 +74,7 @@ def test_sorted_classes_do_as_well_as_shuffled_ones(tones):
     ("pool", "X", "y", "message"),
     [
         ("mean", np.ones((4, 9)), [0, 1, 0, 1], r"X\[\.\.\., None\]"),
-        ("max", np.ones((4, 9, 1)), [0, 1, 0, 1], "pool='max'.*'mean', 'last'"),
+        ("median", np.ones((4, 9, 1)), [0, 1, 0, 1], "pool='median'.*'mean', 'last'"),
         ("mean", np.ones((4, 9, 1)), [0, 1, 0], "4 sequences, but y has 3"),
         (None, np.ones((4, 9, 1)), [0, 1, 0, 1], "pool='mean'"),
         (None, np.ones((3, 1)), [0, 0.5, 1], "0.5 in row 1"),

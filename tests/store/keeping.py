@@ -61,6 +61,12 @@ def models():
     yield "classes", Classifier(ESN(8), rcsim.Ridge(0.01), random_state=0).fit(X[FIRST], LABELS[FIRST])
     yield "classes-fixed", Classifier(ESN(8), precision=Fixed(12), random_state=0).fit(X[FIRST], LABELS[FIRST])
     yield "pooled", Classifier(ESN(8), pool="mean", random_state=0).fit(X.reshape(15, 10, 2), LABELS[::10])
+    for precision in ("float32", Fixed(12)):
+        model = Classifier(ESN(8), pool="max", washout=2, precision=precision, random_state=0)
+        yield (
+            f"pooled-max{'-fixed' if isinstance(precision, Fixed) else ''}",
+            model.fit(X.reshape(15, 10, 2), LABELS[::10]),
+        )
     yield "text", Regressor(ESN(8), rcsim.Ridge(0.01), random_state=0).fit(TABLE[FIRST], Y[FIRST])
     members = [Regressor(ESN(4), random_state=seed).fit(X[seed:110], Y[seed:110]) for seed in range(2)]
     yield "average", rcsim.average(members)
@@ -68,7 +74,7 @@ def models():
 
 
 def inputs_of(name):
-    return TABLE[LATER] if name == "text" else X[LATER].reshape(4, 10, 2) if name == "pooled" else X[LATER]
+    return TABLE[LATER] if name == "text" else X[LATER].reshape(4, 10, 2) if name.startswith("pooled") else X[LATER]
 
 
 def answers(name, model):
@@ -82,7 +88,13 @@ def continued(name, model):
     """The answers after further training, where a pickle can go on."""
     if name in ("average", "quantized"):
         return np.empty(0)
-    y = LABELS[LATER][::10] if name == "pooled" else LABELS[LATER] if isinstance(model, Classifier) else Y[LATER]
+    y = (
+        LABELS[LATER][::10]
+        if name.startswith("pooled")
+        else LABELS[LATER]
+        if isinstance(model, Classifier)
+        else Y[LATER]
+    )
     return answers(name, model.partial_fit(inputs_of(name), y))
 
 

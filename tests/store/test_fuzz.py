@@ -119,7 +119,7 @@ def setting(*path, value):
         ("regressor", {"arrays/probe": np.zeros((3, 77))}, r"first_rows has the shape \(3, 77\)"),
         ("regressor", {"/".join("a" * 200): np.zeros(1)}, "100 groups within each other"),
         ("regressor", setting("signature", "washout", value="9"), "cannot have washout='9'"),
-        ("regressor", setting("signature", "pool", value="mean"), "has neither classes nor a pool"),
+        ("regressor", setting("signature", "pool", value="mean"), "cannot be used with pool"),
         ("regressor", setting("fitted", "direct", value=7), "direct=7 is not allowed"),
         ("classifier", setting("fitted", "label_type", value="<U500000000"), "labels cannot be of the type"),
         ("classifier", setting("fitted", "label_type", value="?"), "sorted labels of the type bool"),
@@ -208,3 +208,10 @@ def test_a_changed_recording_is_refused_or_replays_its_rows(tmp_path):
             assert_array_equal(answer, outputs)
         replayed += 1
     assert replayed
+
+
+def test_a_signature_must_name_the_pool_of_its_network(tmp_path):
+    sequences = np.random.default_rng(0).normal(size=(6, 5, 1))
+    rcsim.Classifier(rcsim.ESN(3), pool="mean").fit(sequences, [0, 1] * 3).save(tmp_path / "sound.h5")
+    with pytest.raises(ModelFileError, match="its pool does not fit its network"):
+        rcsim.load(edited(tmp_path, tmp_path / "sound.h5", **setting("signature", "pool", value="max")))

@@ -69,7 +69,8 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
         state_size=len(start),
         washout=signature.washout,
         classes=bool(signature.classes),
-        pool=signature.pool,
+        averages=_averages(network),
+        waits=network.pools_states or _averages(network),
         program=program,
         result=pointer(program.result),
         places=[(pointer(place), place[2]) for place in program.places],
@@ -90,6 +91,11 @@ def start_of(network: AnyNetwork, signature: Signature) -> Array:
     if isinstance(network, IntegerNetwork):
         return network.start_state()
     return np.pad(network.start_state(), (0, network.inputs if signature.fill else 0)).astype(np.float32)
+
+
+def _averages(network: AnyNetwork) -> bool:
+    """Whether the struct sums the scores. Otherwise it keeps the latest, which then decide."""
+    return network.pool is not None and network.pool.kinds == ("mean",)
 
 
 def _ends(network: AnyNetwork, signal: np.dtype) -> dict[str, Array]:
@@ -150,7 +156,7 @@ def _memory(network: AnyNetwork, signature: Signature, sums: int, signals: int, 
     """The size of the caller's struct, whose members lie in the order of their sizes."""
     members = [(types["sum"], sums), (types["signal"], signals)]
     if signature.classes:
-        is_compensated = signature.pool == "mean" and isinstance(network, Network)
+        is_compensated = _averages(network) and isinstance(network, Network)
         members = [(np.dtype(np.uint64), 1), (types["score"], network.outputs * (1 + is_compensated)), *members]
     alignment = members[0][0].itemsize
     return -(-sum(kind.itemsize * count for kind, count in members) // alignment) * alignment
