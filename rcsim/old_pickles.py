@@ -12,6 +12,7 @@ from typing import Any
 MOVED: dict[str, str | None] = {
     "rcsim.analysis.capacities": "rcsim.analysis.states",
     "rcsim.data.recordings": None,
+    "rcsim.devices.bench.alignment": "rcsim.devices.bench.sampling",
     "rcsim.estimators.bases": "rcsim.training.bases",
     "rcsim.estimators.export_report": "rcsim.deploy.report",
     "rcsim.estimators.overflows": "rcsim.trained.running",

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import rcsim
 from rcsim import toolchains as optional
 from rcsim.cli import app
-from rcsim.devices import folders
+from rcsim.devices import exports
 from tests import toolchains
 from tests.devices import boards
 
@@ -118,7 +118,7 @@ def test_from_a_sensor_log_to_the_cortex_m4(monkeypatch):
     assert names["check"].exact
     assert max(names["errors"].values()) < 0.03
     with pytest.raises(ValueError, match="Export the model to verilog"):
-        folders.described(Path("sensor"), "verilog", None)
+        exports.described(Path("sensor"), "verilog", None)
 
 
 def test_from_a_simulation_to_the_bench(monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 import rcsim
 from rcsim.cli import specs
 from rcsim.devices import connecting
-from rcsim.devices.bench import commands, virtual
+from rcsim.devices.bench import virtual, visa
 from rcsim.devices.bench.waveforms import Plan
 from rcsim.export.int8 import vela
 from rcsim.files import assets
@@ -133,7 +133,7 @@ def checked(path, **given):
     if "mask" in settings:
         plan = Plan.of(settings)
     if "scope_commands" in settings:
-        commands.require_commands(settings)
+        visa.require_commands(settings)
     if name == "virtual-bench":
         virtual.instruments(plan, settings)
 

@@ -14,7 +14,7 @@ from scipy.optimize import least_squares
 from rcsim import checks, progress, simulate
 from rcsim.component import clone
 from rcsim.data.sequences import as_inputs, as_sequences, bounds_of
-from rcsim.devices.bench.alignment import means
+from rcsim.devices.bench.sampling import means
 from rcsim.layers import DelayLine, Draft
 from rcsim.network import INPUT, NONLINEARITIES, Array, Scaling
 from rcsim.store.recording_file import Recording, read_recording

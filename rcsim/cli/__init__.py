@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rcsim.cli import collector, demo, devices, export, info, measure, predict, score, study, terminal, train, verify
+from rcsim.cli import demo, devices, export, info, measure, predict, score, study, terminal, train, working
 
 app = typer.Typer(
     name="rcsim",
@@ -19,7 +19,7 @@ app = typer.Typer(
 )
 
 _MODELS = (demo.demo, train.train, predict.predict, score.score, export.export, study.study, info.info)
-for command in (*_MODELS, verify.verify, devices.devices, measure.measure):
+for command in (*_MODELS, devices.verify, devices.devices, measure.measure):
     app.command()(terminal.reporting_errors(command))
 
 
@@ -41,5 +41,5 @@ def _options(
 
 
 def main() -> None:
-    with collector.paused():
+    with working.collector_paused():
         app(prog_name="rcsim")

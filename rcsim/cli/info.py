@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from rcsim.cli import collector, options, terminal
+from rcsim.cli import options, terminal, working
 
 if TYPE_CHECKING:
     from rcsim.analysis.overview import Overview
@@ -33,7 +33,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
     from rcsim.trained.files import load
     from rcsim.training.parameters import decoded
 
-    collector.resume()
+    working.resume_collector()
     model = load(model_file)
     network, signature = model.network, model.signature
     inputs, outputs = signature.input_names(network.inputs), signature.output_names()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from rcsim.cli import collector, options, terminal
+from rcsim.cli import options, terminal, working
 
 if TYPE_CHECKING:
     from rcsim.network import Array
@@ -44,7 +44,7 @@ def measure(
     from rcsim.cli.reading import require_free
     from rcsim.files import install
 
-    collector.resume()
+    working.resume_collector()
     if output is not None:
         from rcsim.reports import PAGE
 

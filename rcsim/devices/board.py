@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from rcsim import checks, progress
-from rcsim.devices import folders
-from rcsim.devices.codes import ends_in
+from rcsim.devices import exports
 from rcsim.devices.driver import Driver, require_fitted
 from rcsim.devices.link import Command, Link, Rebooted
 from rcsim.export.c.firmware import identity, readout_image
@@ -61,7 +60,7 @@ class Board(Driver):
         load_readout: bool,
         clock: tuple[str, float] = ("cycles", 1.0),
     ) -> None:
-        super().__init__(info | folders.sizes_in(held), model)
+        super().__init__(info | exports.sizes_in(held), model)
         self._link, self._clock, self._may_load = link, clock, checks.flag("load_readout", load_readout)
         self._expect(held, model)
         self._is_greeted, self._burst = False, 1
@@ -148,7 +147,7 @@ class Board(Driver):
 
     def _expect(self, held: dict[str, Any], model: Trained | None) -> None:
         self._held, self._model, self._timed = held, model, np.zeros(2)
-        self._ends = ends_in(held, self._link.title) if "input_coding" in held else None
+        self._ends = exports.ends_in(held, self._link.title) if "input_coding" in held else None
         self._start: Array = np.array(held.get("start", 0), np.int64 if self._ends else np.float32)
         self.info["settings"] = {part: held[part] for part in ("layers_hash", "readout_hash")}
 

@@ -14,23 +14,6 @@ from rcsim.devices.driver import Driver, require_fitted
 from rcsim.files import PathLike, assets, read_profile
 from rcsim.trained.record import Trained
 
-# Each has a built-in profile of its name. They are imported when they are used.
-_DRIVERS = {
-    "simulator": "simulator.Simulator",
-    "onnxruntime": "onnx_runtimes.onnx_runtime",
-    "openvino": "onnx_runtimes.openvino",
-    "tract": "onnx_runtimes.tract",
-    "litert": "litert.litert",
-    "host-c": "host_c.HostC",
-    "cortex-m4-qemu": "qemu.cortex_m4",
-    "serial": "board.serial",
-    "verilator": "verilator.Verilator",
-    "visa-bench": "bench.visa.visa_bench",
-    "virtual-bench": "bench.virtual.virtual_bench",
-    "ngspice": "bench.ngspice.ngspice",
-    "recording": "recording.replay",
-}
-
 
 def connect(profile: PathLike, model: Any = None, *, address: PathLike | None = None, **settings: Any) -> Driver:
     """Opens a built-in profile such as "host-c", or a TOML file.
@@ -65,7 +48,7 @@ def settings_of(profile: PathLike) -> list[str]:
 def profiles() -> list[dict[str, Any]]:
     """The built-in profiles, each with the commands that would install what it lacks here. It opens nothing."""
     listed = []
-    for name in _DRIVERS:
+    for name in _built_in():
         path, document = read_profile(name, assets("devices"))
         install = toolchains.advice(toolchains.missing(*document.get("needs", ())))
         facts = {"name": name, "description": document["description"], "path": str(path)}
@@ -97,8 +80,8 @@ def _fingerprint(model: Trained) -> str:
 
 def _document(profile: PathLike) -> dict[str, Any]:
     path, document = read_profile(profile, assets("devices"))
-    checks.choice("driver", document.get("driver"), _DRIVERS)
-    if extra := document.keys() - {"description", "driver", "extends", "needs", "address", "settings"}:
+    checks.choice("driver", document.get("driver"), _built_in())
+    if extra := document.keys() - {"description", "driver", "opener", "extends", "needs", "address", "settings"}:
         raise ValueError(f"{path} is not a valid profile: {min(extra)} must stand under [settings].")
     if not isinstance(document.get("settings", {}), dict):
         raise ValueError(f"{path} is not a valid profile: settings must be a table, [settings].")
@@ -107,8 +90,14 @@ def _document(profile: PathLike) -> dict[str, Any]:
     return document
 
 
+def _built_in() -> list[str]:
+    """Each driver has a profile of its name."""
+    return sorted(path.stem for path in assets("devices").glob("*.toml"))
+
+
 def _driver(name: str) -> Callable[..., Driver]:
-    module, _, member = _DRIVERS[name].rpartition(".")
+    """Only the built-in profile says which code that is, so a user's file can name no other."""
+    module, _, member = read_profile(name, assets("devices"))[1]["opener"].rpartition(".")
     return getattr(import_module(f"rcsim.devices.{module}"), member)
 
 

@@ -1,4 +1,4 @@
-"""What the built-in devices share."""
+"""What the built-in devices share, and the simulator as the plainest of them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from typing import Any, Self
 
-from rcsim.data.sequences import as_inputs
+from rcsim import simulate
+from rcsim.data.sequences import as_inputs, bounds_of
 from rcsim.network import Array, DeviceError
 from rcsim.trained.record import Trained, record_of
 
@@ -68,3 +69,20 @@ class Driver(ABC):
 
     @abstractmethod
     def _run(self, rows: Array) -> Array: ...
+
+
+class Simulator(Driver):
+    def __init__(self, model: Trained | None, address: str | None) -> None:
+        if address is not None:
+            raise ValueError("The simulator runs in this process, and takes no address.")
+        model = require_fitted(model)
+        self._network = network = model.network
+        sizes = {"inputs": network.inputs, "outputs": network.outputs, "state": network.state_size}
+        super().__init__({"name": "simulator", "precision": network.precision} | sizes, model)
+        self.reset()
+
+    def reset(self) -> None:
+        self._state = self._network.start_state()
+
+    def _run(self, rows: Array) -> Array:
+        return simulate.outputs(self._network, rows, bounds_of([len(rows)]), self._state)

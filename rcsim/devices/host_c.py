@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rcsim import toolchains
-from rcsim.devices import folders
+from rcsim.devices import exports
 from rcsim.devices.driver import Driver, require_fitted
 from rcsim.files import assets, write_all
 from rcsim.network import Array
@@ -28,14 +28,14 @@ class HostC(Driver):
 
                 model = require_fitted(model)
                 write_all(folder, c_library(model.network, model.signature, name or "model", model.probe, 0).files)
-            name, description = folders.described(folder, "c", name)
-            sizes = folders.sizes_in(description)
+            name, description = exports.described(folder, "c", name)
+            sizes = exports.sizes_in(description)
             sources = [folder / f"{name}.c", assets("devices") / "host-c" / "blocks.c"]
             model_flags = [
                 "-include",
                 folder / f"{name}.h",
                 f"-DRC_MODEL={name}",
-                *["-DRC_FIXED"] * (sizes["precision"] == "fixed"),
+                *(["-DRC_FIXED"] if sizes["precision"] == "fixed" else []),
             ]
             flags = ["-std=c99", "-O2", "-shared", "-fPIC", *model_flags]
             toolchains.run(f"Compiling {name}.c", [*compiler, *flags, *sources, "-o", library])

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rcsim import toolchains
-from rcsim.devices import folders
+from rcsim.devices import exports
 from rcsim.devices.board import Board
 from rcsim.devices.driver import require_fitted
 from rcsim.devices.link import Link
@@ -43,7 +43,7 @@ def cortex_m4(
         if address is None:
             model = require_fitted(model)
             write_all(folder, firmware(model.network, model.signature, name or "model", model.probe, 0).files)
-        name, held = folders.described(folder, "firmware", name)
+        name, held = exports.described(folder, "firmware", name)
         sizes = build(folder, name, image)
         version = toolchains.run("QEMU", [*toolchains.program("qemu-system-arm"), "--version"]).split()[3]
         link = Link(stack.enter_context(emulated(image)), "The Cortex-M4 in QEMU", 115200, timeout)

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rcsim import checks, progress
-from rcsim.data.sequences import Sequences, as_inputs
-from rcsim.devices import probing
-from rcsim.devices.driver import require_fitted
-from rcsim.devices.simulator import Simulator
-from rcsim.network import BENCH_NOTE, Array, Device, DeviceError, IntegerNetwork, has_bench
+from rcsim import checks, progress, simulate
+from rcsim.data.sequences import Sequences, as_inputs, bounds_of
+from rcsim.devices.driver import Simulator, require_fitted
+from rcsim.network import BENCH_NOTE, Array, Device, DeviceError, IntegerNetwork, has_bench, names
 from rcsim.network.device import info_of
 from rcsim.trained.record import Trained
 
 # A sequence goes to a device in several blocks, so that the state that it carries over is tested too.
 _BLOCK = 4096
+# The steps whose inner signals are held at a time.
+_TRACED = 1024
 # Half of the target's variance is lost.
 _INT8_TOLERANCE = 0.7
 _TIMES = ("instructions", "cycles")
@@ -136,7 +137,7 @@ def compare(
             beyond = np.argwhere(np.abs(error / signature.spread) > tolerance)[:1]
             for step, output in beyond.tolist():
                 first, signal, sequence = start + step, f"outputs[{output}]", sequence[: step + 1]
-            if probed and (found := probing.first_difference(device, probed, sequence, bool(len(beyond)))):
+            if probed and (found := _first_difference(device, probed, sequence, bool(len(beyond)))):
                 first, signal = start + found[0], found[1]
     error = np.vstack(errors)
     facts: dict[str, Any] = {name: info_of(device).get(name) for name in (*_TIMES, "flash", "ram")}
@@ -180,3 +181,45 @@ def _errors(device: Device, model: Trained, sequence: Array, advance: Callable[[
         errors.append(np.where(np.isfinite(answer), answer - expected, np.inf))
         advance(len(block))
     return np.vstack(errors)
+
+
+# Where a fixed-point device first leaves the simulator, by the signals inside it.
+
+
+def _first_difference(device: Any, network: IntegerNetwork, sequence: Array, is_known: bool) -> tuple[int, str] | None:
+    """The step and the name of the first inner signal that differs.
+
+    The device has just run the sequence. Unless a difference `is_known`, its last step decides whether the device
+    runs it again, step by step.
+    """
+    last = None if is_known else _differing(device, network, deque(_traces(network, sequence), 1)[0], -1)
+    if not is_known and last is None:
+        return None
+    device.reset()
+    for number, trace in enumerate(_traces(network, sequence)):
+        for row in range(len(trace["inputs"])):
+            step = number * _TRACED + row
+            device.run(sequence[step : step + 1].copy())
+            if name := _differing(device, network, trace, row):
+                return step, name
+    # A fault that does not repeat still counts.
+    return None if last is None else (len(sequence) - 1, last)
+
+
+def _traces(network: IntegerNetwork, sequence: Array) -> Iterator[dict[str, Array]]:
+    stepper = simulate.IntegerStepper(network)
+    for start in range(0, len(sequence), _TRACED):
+        block = sequence[start : start + _TRACED]
+        yield stepper.trace(block, bounds_of([len(block)]))
+
+
+def _differing(device: Any, network: IntegerNetwork, trace: dict[str, Array], row: int) -> str | None:
+    for signal, codes in sorted(device.signals().items()):
+        # A device without a hash may hold a model of another shape.
+        name = names.signal_name(network, signal) if signal < len(network.per_step) else ""
+        if name not in trace or len(codes) != trace[name].shape[1]:
+            return f"the shape of {name or 'the network'}"
+        # The words on a device have 32 bits, with or without a sign.
+        for index in np.flatnonzero((codes - trace[name][row]) % 2**32):
+            return f"{name}[{index}]"
+    return None

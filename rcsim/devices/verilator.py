@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from rcsim import toolchains
-from rcsim.devices import folders
-from rcsim.devices.codes import ends_in
+from rcsim.devices import exports
 from rcsim.devices.driver import Driver, require_fitted
 from rcsim.files import assets, write_all
 from rcsim.network import Array, DeviceError
@@ -40,8 +39,8 @@ class Verilator(Driver):
                     folder,
                     verilog_core(model.network, model.signature, name or "model", multipliers, model.probe).files,
                 )
-            name, description = folders.described(folder, "verilog", name)
-            self._ends, sizes = ends_in(description, address), folders.sizes_in(description)
+            name, description = exports.described(folder, "verilog", name)
+            self._ends, sizes = exports.ends_in(description, address), exports.sizes_in(description)
             version = _build(folder, name, work / "build")
             super().__init__({"name": "verilator", "title": "Verilator", "version": version} | sizes, model)
 

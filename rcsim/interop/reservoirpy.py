@@ -1,19 +1,25 @@
-"""A trained ReservoirPy model as a fitted Regressor."""
+"""A trained ReservoirPy model as a fitted Regressor.
+
+Classes and functions are known by their full names, so ReservoirPy is never imported, and a subclass, which may
+compute anything, is not taken for its parent.
+"""
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Collection
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse, special
 
 from rcsim import checks, progress
 from rcsim.data.sequences import Sequences, as_inputs, require_rows
 from rcsim.estimators.estimator import holding
 from rcsim.estimators.regressor import Regressor
-from rcsim.interop.graph import Graph
-from rcsim.interop.nodes import kind_of, title_of
+from rcsim.layers import ESN, Identity, Layer, Parallel, Stack
 from rcsim.network import PRECISIONS, Array, Dense, Network
 from rcsim.network.statistics import ROWS, Seen
 from rcsim.readouts import Ridge
@@ -121,3 +127,256 @@ def _require_agreement(model: Any, network: Network, inputs: Array, graph: Graph
                 f"At step {step} the model gives {readout.state['out']}, and its weights give {output} in rcsim. "
                 "A node must have been changed, or computes something else than in ReservoirPy 0.4."
             )
+
+
+# The graph of nodes as one rcsim layer and the weights of its readout.
+
+# A source is a reservoir's node, or one of these.
+_INPUT, _FEEDBACK = "input", "feedback"
+
+
+class Graph:
+    """Checked when it is made. `inputs` and `outputs` are the numbers of channels."""
+
+    def __init__(self, model: Any) -> None:
+        _require_model(model)
+        self._model, self.readout = model, _readout_of(model)
+        self._weights, self.intercepts = _weights_of(self.readout)
+        self._reservoirs = [node for node in model.execution_order if kind_of(node) in RESERVOIRS]
+        self._require_plain_links()
+        self.outputs = len(self.intercepts)
+        self.inputs = self._input_width()
+        self._reads = {node: self._sources_of(node) for node in (*self._reservoirs, self.readout)}
+        if _FEEDBACK in self._reads[self.readout]:
+            raise ValueError(f"{title_of(self.readout)} reads its own output, which only a reservoir can in rcsim.")
+
+    def converted(self) -> tuple[Layer, bool, Array]:
+        """The layer, whether there are direct links, and the readout's weights on the two."""
+        read = set(self._reads[self.readout])
+        direct = _INPUT in read and bool(self._reservoirs)
+        layer, given = self._layer(self._reservoirs, [_INPUT], read - {_INPUT} if direct else read)
+        return layer, direct, self._rearranged(self.readout, self._weights, given + ([_INPUT] if direct else []))
+
+    def _layer(self, members: list[Any], given: list[Any], wanted: Collection[Any]) -> tuple[Layer, list[Any]]:
+        """The reservoirs `members` as a layer that reads `given`, and its outputs, among which are the `wanted`.
+
+        Stacks and parallel layers pass whole signals on, so a reservoir may be given more than it reads.
+        """
+        branches: list[tuple[Layer, list[Any]]] = [(Identity(), given)] if set(given) & set(wanted) else []
+        for group in self._connected(members):
+            if len(group) == 1:
+                branches.append((self._esn(group[0], given), group))
+                continue
+            rest = [node for node in group if set(self._reads[node]) & set(group)]
+            own = set(wanted) & set(group)
+            needed = own.union(*(self._reads[node] for node in rest))
+            head, between = self._layer([node for node in group if node not in rest], given, needed)
+            tail, outputs = self._layer(rest, between, own)
+            branches.append((_in_series(head, tail), outputs))
+        layers = [layer for layer, _ in branches]
+        return layers[0] if len(layers) == 1 else Parallel(layers), [each for _, part in branches for each in part]
+
+    def _connected(self, members: list[Any]) -> list[list[Any]]:
+        """In groups with no link between them. Each node comes after those that it reads."""
+        groups: list[list[Any]] = []
+        for node in members:
+            linked = [group for group in groups if set(group) & set(self._reads[node])]
+            groups = [group for group in groups if group not in linked]
+            groups.append([*(each for group in linked for each in group), node])
+        return groups
+
+    def _esn(self, node: Any, given: list[Any]) -> ESN:
+        held = reservoir_of(node)
+        is_fed_back = _FEEDBACK in self._reads[node]
+        return ESN(
+            len(held.bias),
+            leak=held.leak,
+            activation=held.activation,
+            weights=held.weights,
+            input_weights=self._rearranged(node, held.input_weights, given),
+            bias=held.bias,
+            feedback_weights=self._rearranged(node, held.input_weights, [_FEEDBACK]) if is_fed_back else None,
+        )
+
+    def _rearranged(self, node: Any, weights: Array, given: list[Any]) -> Array:
+        """From the columns that the node reads to those of `given`, with zeros for what it does not read."""
+        blocks = [np.zeros((len(weights), self._width(source))) for source in given]
+        reads = self._reads[node]
+        for source, block in zip(reads, np.hsplit(weights, np.cumsum([*map(self._width, reads)])[:-1]), strict=True):
+            if source in given:
+                blocks[given.index(source)] += block
+        return np.hstack(blocks)
+
+    def _width(self, source: Any) -> int:
+        return {_INPUT: self.inputs, _FEEDBACK: self.outputs}.get(source) or source.output_dim
+
+    def _sources_of(self, node: Any) -> list[Any]:
+        """In ReservoirPy's order: the data, the parents, then what is fed back."""
+        sources = [_INPUT] if node in self._model.inputs else []
+        for parent in self._model.parents[node]:
+            sources += self._sources_of(parent) if kind_of(parent) in WIRES else [parent]
+        sources += [_FEEDBACK] * self._loops_into(node)
+        if (width := sum(map(self._width, sources))) != node.input_dim:
+            raise ValueError(
+                f"{title_of(node)} takes {node.input_dim} values, but its links bring {width}. "
+                "Only a model that is run on one array converts, not one that is run on a dict of them."
+            )
+        return sources
+
+    def _loops_into(self, node: Any) -> int:
+        return sum(delay > 0 and receiver is node for _, delay, receiver in self._model.edges)
+
+    def _input_width(self) -> int:
+        widths = {node.input_dim - self.outputs * self._loops_into(node) for node in self._model.inputs}
+        if len(widths) > 1:
+            raise ValueError(
+                f"The input nodes {', '.join(map(title_of, self._model.inputs))} take different data, and an rcsim "
+                "model has one input. Put one Input node before them."
+            )
+        if min(widths) < 1:
+            raise ValueError("The model has no input, and an rcsim model needs one. Train it on a column of zeros.")
+        return min(widths)
+
+    def _require_plain_links(self) -> None:
+        outputs, feeding = {self.readout}, {self.readout}
+        for node in self._model.execution_order:
+            if set(parents := self._model.parents[node]) & outputs:
+                if kind_of(node) not in WIRES or len(parents) > 1 or self._loops_into(node):
+                    raise ValueError(f"{title_of(node)} comes after the readout, which must be last in rcsim.")
+                outputs.add(node)
+        for sender, delay, receiver in self._model.edges:
+            if delay > (sender in outputs):
+                raise ValueError(
+                    f"The link from {title_of(sender)} to {title_of(receiver)} has a delay of {delay}. "
+                    "The only delay that converts is feedback from the readout, by one step."
+                )
+        for node in reversed(self._model.execution_order):
+            if node in feeding:
+                feeding.update(self._model.parents[node])
+            elif node in self._reservoirs:
+                raise ValueError(f"{title_of(node)} does not reach the readout, which is rcsim's only output.")
+
+
+def _in_series(head: Layer, tail: Layer) -> Stack:
+    if isinstance(tail, Stack) and tail.read == "last":
+        return Stack([head, *tail.layers], read="last")
+    if isinstance(tail, Parallel) and len(tail.layers) == 2 and isinstance(tail.layers[0], Identity):
+        last = tail.layers[1]
+        return Stack([head, *(last.layers if isinstance(last, Stack) and last.read == "all" else [last])])
+    return Stack([head, tail], read="last")
+
+
+def _require_model(model: Any) -> None:
+    name = full_name(type(model))
+    if name.startswith("reservoirpy.") and not hasattr(model, "execution_order"):
+        version = getattr(sys.modules.get("reservoirpy"), "__version__", "")
+        if version.startswith(("0.2.", "0.3.")):
+            raise ValueError(f"This is ReservoirPy {version}, and only the models of 0.4 and later convert.")
+    if name not in ("reservoirpy.model.Model", "reservoirpy.esn.ESN"):
+        raise ValueError(
+            f"from_reservoirpy takes a reservoirpy.Model, such as reservoir >> readout, or a reservoirpy.ESN. "
+            f"This is a {name}."
+        )
+    known = (*RESERVOIRS, *READOUTS, *WIRES)
+    for node in model.nodes:
+        if kind_of(node) not in known:
+            raise ValueError(f"The node {title_of(node)} does not convert. These do: {', '.join(known)}.")
+
+
+def _readout_of(model: Any) -> Any:
+    readouts = [node for node in model.nodes if kind_of(node) in READOUTS]
+    if len(readouts) != 1:
+        found = f"{len(readouts)}: {', '.join(map(title_of, readouts))}" if readouts else "none"
+        raise ValueError(f"An rcsim model has one readout, and this model has {found}.")
+    if not all(node.initialized for node in model.nodes):
+        raise ValueError("The model is not trained yet: call its fit first.")
+    return readouts[0]
+
+
+# The arrays of the nodes, in the terms of rcsim's equations.
+
+RESERVOIRS = ("Reservoir", "HAGReservoir", "IPReservoir", "LocalPlasticityReservoir")
+READOUTS = ("Ridge", "RLS", "LMS")
+WIRES = ("Input", "Output", "Identity")
+
+_OWN_ACTIVATIONS = {f"reservoirpy.activationsfunc.{name}": name for name in ("tanh", "sigmoid", "relu", "identity")}
+_NUMPY_ACTIVATIONS = ((np.tanh, "tanh"), (np.sin, "sine"), (np.sign, "sign"), (special.expit, "sigmoid"))
+
+
+@dataclass(frozen=True, eq=False)
+class Reservoir:
+    """x[n] = (1 - leak) x[n-1] + leak f(weights x[n-1] + input_weights u[n] + bias)."""
+
+    weights: sparse.csr_array
+    input_weights: Array
+    bias: Array
+    leak: float
+    activation: str
+
+
+def full_name(thing: Any) -> str:
+    return f"{getattr(thing, '__module__', None)}.{getattr(thing, '__qualname__', thing)}"
+
+
+def kind_of(node: Any) -> str:
+    """The class of one of ReservoirPy's own NumPy nodes, or the full name of any other."""
+    name = full_name(type(node))
+    return type(node).__name__ if name.startswith("reservoirpy.nodes.") else name
+
+
+def title_of(node: Any) -> str:
+    return kind_of(node) + (f" {node.name!r}" if getattr(node, "name", None) else "")
+
+
+def reservoir_of(node: Any) -> Reservoir:
+    kind, title, units = kind_of(node), title_of(node), node.output_dim
+    weights = sparse.csr_array(node.W, copy=True)
+    weights.data = checks.array(f"W of {title}", weights.data, entries=len(weights.data))
+    drive = checks.array(f"Win of {title}", node.Win, units=units, inputs=node.input_dim)
+    bias, leaks = _each(node, "bias"), _each(node, "lr")
+    if kind == "LocalPlasticityReservoir":  # Its leak acts inside f, where it is part of the weights.
+        weights = sparse.diags_array(1 - leaks) + sparse.diags_array(leaks) @ weights
+        drive, bias, leaks = leaks[:, None] * drive, leaks * bias, np.ones(units)
+    elif kind == "IPReservoir":
+        if (leaks != 1).any():
+            raise ValueError(f"{title} leaks before its activation, which rcsim's units do not. Only lr=1 converts.")
+        gain = _each(node, "a")
+        weights, drive, bias = sparse.diags_array(gain) @ weights, gain[:, None] * drive, gain * bias + _each(node, "b")
+    if np.ptp(leaks):
+        raise ValueError(
+            f"{title} has an lr for each unit, from {leaks.min():g} to {leaks.max():g}, and an rcsim reservoir has "
+            "one leak. Give it one lr, or use a reservoir for each."
+        )
+    if not 0 < leaks[0] <= 1:
+        raise ValueError(f"{title} has lr={leaks[0]:g}, and rcsim's leak is above 0 and at most 1.")
+    return Reservoir(sparse.csr_array(weights), drive, bias, float(leaks[0]), _activation_of(node))
+
+
+def _weights_of(node: Any) -> tuple[Array, Array]:
+    """The weights, (outputs, inputs), and the intercepts."""
+    title = title_of(node)
+    if node.Wout is not None and node.bias is not None:
+        weights = checks.array(f"Wout of {title}", node.Wout, inputs=node.input_dim, outputs=node.output_dim).T
+        bias = _each(node, "bias")
+        if weights.any() or bias.any():
+            return weights, bias
+    raise ValueError(f"{title} is not trained yet: call the model's fit first.")
+
+
+def _each(node: Any, attribute: str) -> Array:
+    """A value for each output, where the node may hold one for all."""
+    value = getattr(node, attribute)
+    values = np.ravel(value.toarray() if sparse.issparse(value) else value)
+    values = np.repeat(values, node.output_dim) if len(values) == 1 else values
+    return checks.array(f"{attribute} of {title_of(node)}", values, values=node.output_dim)
+
+
+def _activation_of(node: Any) -> str:
+    function = node.activation
+    known = next((name for each, name in _NUMPY_ACTIVATIONS if each is function), None)
+    if name := known or _OWN_ACTIVATIONS.get(full_name(function)):
+        return name
+    raise ValueError(
+        f"{title_of(node)} has the activation {getattr(function, '__name__', function)}, which rcsim lacks. These "
+        "convert: 'tanh', 'sigmoid', 'relu', 'identity', np.tanh, np.sin, np.sign and scipy.special.expit."
+    )

@@ -15,7 +15,7 @@ from scipy.io import wavfile
 import rcsim
 from rcsim import DelayLine, Hardware, Regressor, bench, devices
 from rcsim.devices import DeviceError
-from rcsim.devices.bench import virtual, virtual_instruments
+from rcsim.devices.bench import virtual
 from rcsim.devices.bench.waveforms import Plan
 from rcsim.devices.connecting import default_settings
 from tests.marks import slow
@@ -306,7 +306,7 @@ def instruments():
     settings = default_settings("virtual-bench") | {"nodes": 10}
     generator, scope = virtual.instruments(Plan.of(settings), settings)
     with ExitStack() as stack:
-        first, second = (stack.enter_context(virtual_instruments.served(each)) for each in (generator, scope))
+        first, second = (stack.enter_context(virtual.served(each)) for each in (generator, scope))
 
         def connect(profile="visa-bench", **given):
             return stack.enter_context(devices.connect(profile, address=first, scope=second, nodes=10, **given))
@@ -369,7 +369,7 @@ def test_a_profile_needs_only_what_differs(instruments, tmp_path):
 
 
 def test_an_instrument_that_is_not_there():
-    with virtual_instruments.served(None) as address:
+    with virtual.served(None) as address:
         pass
     with pytest.raises(DeviceError, match=r"The generator at TCPIP::127.0.0.1"):
         devices.connect("visa-bench", address=address, timeout=1)

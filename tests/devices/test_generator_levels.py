@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rcsim import devices
-from rcsim.devices.bench import virtual, virtual_instruments
+from rcsim.devices.bench import virtual
 from rcsim.devices.bench.waveforms import Plan
 from rcsim.devices.connecting import default_settings
 
@@ -22,7 +22,7 @@ def played(node_load="high", change=lambda generator: None, **given):
     scope.trigger = lambda samples, rate: (volts.extend(samples), trigger(samples, rate))
     change(generator)
     with ExitStack() as stack:
-        first, second = (stack.enter_context(virtual_instruments.served(each)) for each in (generator, scope))
+        first, second = (stack.enter_context(virtual.served(each)) for each in (generator, scope))
         with devices.connect("visa-bench", address=first, scope=second, nodes=4, mask="binary", **given) as bench:
             bench.run([1, -1, 0.5])
     return pytest.approx((min(volts), max(volts)), abs=1e-3)

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.signal import lfilter
 
 from rcsim import Hardware, Regressor, devices
-from rcsim.devices import agreement
+from rcsim.devices import recording
 from tests.devices.reservoirs import Mesh, states_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::rcsim.devices.ReplayWarning")
@@ -80,10 +80,10 @@ def test_noise_alone_is_no_difference(shape, noise):
     def measure():
         return states[-shape[0] :] + 0.05 * NOISES[noise](random, shape)
 
-    assert not any(agreement.difference(measure(), measure, states) for _ in range(200))
+    assert not any(recording.difference(measure(), measure, states) for _ in range(200))
 
 
 def test_one_lost_output_among_many_is_named():
     states = states_of(U[:50], nodes=200)
     now = np.where(np.arange(200) == 7, states * 0.7, states)
-    assert "output 7" in agreement.difference(states, lambda: now, states)
+    assert "output 7" in recording.difference(states, lambda: now, states)

@@ -1,11 +1,17 @@
-"""Finding the model in an exported folder of C or Verilog."""
+"""Reading an export as a user's program would: the model in a folder of C or Verilog, and what its codes mean."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rcsim import checks
+from rcsim.network import Array, Format, Scaling
+from rcsim.network.formats import codes_of
 
 
 def described(folder: Path, language: str, name: str | None) -> tuple[str, dict[str, Any]]:
@@ -38,3 +44,26 @@ def sizes_in(description: dict[str, Any]) -> dict[str, Any]:
         "outputs": len(description["outputs"]),
         "state": description["state"],
     }
+
+
+@dataclass(frozen=True)
+class End:
+    """The inputs or the outputs."""
+
+    format: Format
+    coding: Scaling
+
+    def encode(self, raw: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return codes_of(self.coding.apply(raw), self.format)[0]
+
+
+def ends_in(description: Mapping[str, Any], address: object) -> tuple[End, End]:
+    def end(fields: dict[str, Any]) -> End:
+        coding = Scaling(*(np.array(fields.pop(name), float) for name in ("offset", "scale")))
+        return End(Format(**fields), coding)
+
+    try:
+        return end(dict(description["input_coding"])), end(dict(description["output_coding"]))
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{address} takes codes, but its metadata does not say what they mean: {error}") from None
