@@ -28,6 +28,7 @@ MOVED: dict[str, str | None] = {
     "rcsim.network.maps": "rcsim.network.stages",
     "rcsim.network.scope": "rcsim.network.stages",
     "rcsim.network.spiking": "rcsim.network.stages",
+    "rcsim.readouts.folds": "rcsim.splits.folds",
     "rcsim.studies.holdout": None,
     "rcsim.studies.splits": None,
     "rcsim.studies.tasks": None,

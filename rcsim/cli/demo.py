@@ -21,7 +21,7 @@ def demo(
     """Train, save, export and check reservoirs, one of them in fixed point. Needs no file."""
     import rcsim
     from rcsim.cli.working import working
-    from rcsim.studies.evaluation import holdout, splits
+    from rcsim.studies.evaluation import holdout
     from rcsim.tables.collecting import collect
     from rcsim.tables.sources import read_sources
     from rcsim.tables.writing import save_csv
@@ -34,7 +34,7 @@ def demo(
     _require_own(table, u[0], force)
     save_csv(table, [("u", u), ("y", y)], force)
     data = collect(read_sources([table]), ["u"], ["y"])
-    parts = splits.split(data, 0.2, "last", 0, is_series=True, order_matters=None)
+    parts = rcsim.Regressor().plan().splitter().split(data, 0.2)
 
     scores, checks = {}, []
     made: dict[str, Any] = {}

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from rcsim import checks, limits
 from rcsim.cli import specs, terminal
@@ -16,15 +13,12 @@ from rcsim.cli.columns import categories_in, input_names
 from rcsim.cli.options import Reading
 from rcsim.cli.reading import gather, read, require_free
 from rcsim.cli.working import working
-from rcsim.data.examples import Examples
 from rcsim.data.stored import Address
 from rcsim.estimators import Classifier, Estimator, Regressor
 from rcsim.files import Kind, replacing_all
+from rcsim.splits.units import across_files
 from rcsim.studies.evaluation.contest import Contest
-from rcsim.studies.evaluation.holdout import Holdout, why_order_matters
-from rcsim.tables.sources import Source, loaded, with_target_arrays
-
-_FEWEST_SUBJECTS = 5
+from rcsim.tables.sources import loaded, with_target_arrays
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,15 +76,14 @@ class Request:
         table = sources[0].table
         targets = [table.find(name) for name in asked]
         sequence = None if self.sequence is None else table.find(self.sequence)
-        order_matters = why_order_matters(plan, cut)
-        is_series = bool(order_matters or table.time_column)
-        names = input_names(sources, self.inputs, targets, sequence, max(horizons), is_series)
+        splitter = plan.splitter(kind=self.split, has_time=bool(table.time_column), window=cut)
+        names = input_names(sources, self.inputs, targets, sequence, max(horizons), splitter.is_series)
         recordings = gather(
             sources,
             names,
             targets,
             horizon=max(horizons),
-            order_matters=bool(order_matters),
+            order_matters=bool(splitter.why_order_matters),
             are_labels=self.classify,
             sequence=sequence,
             fill=self.reading.fill,
@@ -100,14 +93,12 @@ class Request:
             recordings.sequence_labels()
         if cut and 0 < len(short := recordings.keys[recordings.inputs.lengths < cut[0]]) < len(recordings):
             terminal.note(f"Left out for being shorter than a window: {terminal.listing(short.tolist())}.")
-        holdout = Holdout(plan, self.test, self.split, bool(table.time_column), cut)
-        parts = holdout.split(recordings if sequence is None else _across_files(recordings, sources))
-        is_timed = table.time_column and parts.unit == "rows" and parts.kind != "random"
-        # Where the test part is the end, alpha's folds are stretches too.
-        is_in_order = cut or parts.by_class or (is_timed and not order_matters)
-        if is_in_order and checks.is_auto(getattr(estimator.readout, "shuffle", None)):
+        if sequence is not None and len(sources) > 1:
+            recordings = across_files(recordings, [str(source.table.path) for source in sources])
+        parts = splitter.split(recordings, self.test)
+        if splitter.needs_stretches(parts) and checks.is_auto(estimator.get_params().get("readout__shuffle")):
             estimator.set_params(readout__shuffle=False)
-        return Contest(estimator, parts, holdout)
+        return Contest(estimator, parts, splitter)
 
 
 def write_together(contents: Mapping[Path, bytes], model: Estimator | None, model_file: Path | None) -> None:
@@ -117,15 +108,6 @@ def write_together(contents: Mapping[Path, bytes], model: Estimator | None, mode
             temporary.write_bytes(content)
         if model is not None:
             model.save(temporaries[-1])
-
-
-def _across_files(data: Examples, sources: list[Source]) -> Examples:
-    """A subject who is in several files is held out from all of them. A mere few values are the numbers of runs."""
-    if len(sources) == 1:
-        return data
-    files = "|".join(re.escape(str(source.table.path)) for source in sources)
-    ids = pd.Series(data.keys).str.replace(f"^({files}):", "", regex=True)
-    return replace(data, keys=ids.to_numpy()) if ids.nunique() >= _FEWEST_SUBJECTS else data
 
 
 def _horizons(text: str) -> list[int]:

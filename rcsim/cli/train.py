@@ -9,8 +9,8 @@ from rcsim.cli import options, terminal
 
 if TYPE_CHECKING:
     from rcsim.estimators import Estimator
+    from rcsim.splits.holding import Split
     from rcsim.studies.evaluation.holdout import Outcome
-    from rcsim.studies.evaluation.splits import Split
     from rcsim.trained.tasks import Task
 
 # Below this word length, settings that suit floats seldom suit the integers.
@@ -90,7 +90,7 @@ def train(
         else:
             with working("Training"):
                 estimator = contest.fit(contest.model, client=client)
-    is_series = contest.holdout.is_series
+    is_series = contest.splitter.is_series
     with working("Testing"):
         outcome = (
             None

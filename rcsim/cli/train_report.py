@@ -14,7 +14,6 @@ from rcsim.data.sequences import bounds_of
 from rcsim.estimators import Estimator
 from rcsim.studies.evaluation.contest import Contest
 from rcsim.studies.evaluation.holdout import Outcome, exam_of, examine
-from rcsim.studies.evaluation.splits import class_codes
 from rcsim.trained.exams import Exam
 from rcsim.trained.tasks import Scores
 
@@ -39,7 +38,7 @@ def page(
     """Without an `outcome`, the page shows the fit to the training part."""
     from rcsim.reports import training
 
-    split, is_series, signature = contest.used, contest.holdout.is_series, model.signature_
+    split, is_series, signature = contest.used, contest.splitter.is_series, model.signature_
     is_shuffled = split.kind == "random" and split.unit == "rows"
     if outcome is None:
         split = replace(split, test=split.train, warmup=None)
@@ -87,7 +86,7 @@ def _states(model: Estimator, train: Examples, is_series: bool) -> States:
         chosen = evenly(len(inputs), min(_SEQUENCES, max(1, most // int(np.median(inputs.lengths)))))
         parts = [inputs.values[inputs.bounds[each] : inputs.bounds[each + 1]][:most] for each in chosen]
     else:
-        order = np.argsort(class_codes(train) if train.targets.ndim == 1 else train.targets[:, 0], kind="stable")
+        order = np.argsort(train.targets.reshape(len(train.targets), -1)[:, 0], kind="stable")
         parts = [inputs.values[order[evenly(len(order), min(most, _TABLE_ROWS))]]]
     starts = bounds_of([len(part) for part in parts])[:-1] if is_series else None
     names = model.signature_.input_names(inputs.channels)

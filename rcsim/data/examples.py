@@ -78,15 +78,19 @@ class Examples:
         is_kept = self.inputs.lengths > steps
         return self if is_kept.all() or not is_kept.any() else self.chosen(np.flatnonzero(is_kept))
 
+    def window_starts(self, length: int, hop: int) -> tuple[Array, Array]:
+        """For each window, its sequence and its first step there."""
+        counts = (self.inputs.lengths - length) // hop + 1
+        return np.repeat(np.arange(len(self)), counts), hop * spans(np.zeros_like(counts), counts, is_lazy=False)
+
     def windows(self, length: int, hop: int, part: str = "steps") -> Examples:
-        starts, keys = [], []
-        for key, first, steps in zip(self.keys, self.inputs.bounds, self.inputs.lengths, strict=False):
-            if steps < length:
-                raise ValueError(f"A window of {length} steps does not fit into the {steps} {part} of {key}.")
-            for start in range(0, steps - length + 1, hop):
-                starts.append(first + start)
-                keys.append(f"{key}@{start}")
-        return replace(self.spanning(np.array(starts), np.full(len(starts), length), keys), window=(length, hop))
+        for short in np.flatnonzero(self.inputs.lengths < length)[:1]:
+            steps, key = self.inputs.lengths[short], self.keys[short]
+            raise ValueError(f"A window of {length} steps does not fit into the {steps} {part} of {key}.")
+        sequences, starts = self.window_starts(length, hop)
+        keys = [f"{key}@{start}" for key, start in zip(self.keys[sequences], starts.tolist(), strict=True)]
+        windows = self.spanning(self.inputs.bounds[sequences] + starts, np.full(len(starts), length), keys)
+        return replace(windows, window=(length, hop))
 
     def followed_by(self, later: Sequence[Examples], *, as_one: bool) -> Examples:
         """A copy with further sequences of the same channels and classes, or with their rows as one sequence."""
@@ -103,13 +107,19 @@ class Examples:
         return replace(self, classes=classes, targets=self.targets if is_same else mapped(table.take, self.targets))
 
     @cached_property
+    def labels(self) -> Array:
+        """The place of each row's class, or `UNKNOWN`. Numbers are all of one class."""
+        if self.classes is not None:
+            return self.targets
+        return mapped(lambda some: np.isnan(some).all(axis=1) * np.int8(UNKNOWN), self.targets)
+
+    @cached_property
     def label_counts(self) -> csr_array:
         """(sequences, classes): how many rows have each label."""
-        assert self.classes is not None
-        numbers, shape = np.arange(len(self)), (len(self), len(self.classes))
+        numbers, shape = np.arange(len(self)), (len(self), 1 if self.classes is None else len(self.classes))
 
         def counted(rows: slice) -> csr_array:
-            codes, owners = self.targets[rows], spread(numbers, self.inputs.bounds, rows)
+            codes, owners = self.labels[rows], spread(numbers, self.inputs.bounds, rows)
             # Labels mostly come in runs, which are far fewer than the rows.
             starts = np.flatnonzero(np.diff(codes, prepend=UNKNOWN - 1) | np.diff(owners, prepend=-1))
             lengths, is_known = np.diff(starts, append=len(codes)), codes[starts] != UNKNOWN
@@ -119,17 +129,14 @@ class Examples:
 
     def sequence_labels(self) -> Array:
         """The class of each sequence. A window may have several, and takes the most frequent; of equals, the first."""
-        counts = self.label_counts
-        sizes, labels = np.diff(counts.indptr), np.full(len(self), UNKNOWN)
+        sizes = np.diff(self.label_counts.indptr)
         for index in np.flatnonzero(sizes > 1)[:1] if self.window is None else ():
             raise ValueError(
                 f"Pooling needs one label a sequence, but {self.keys[index]} has {sizes[index]}. Name the "
                 "column that tells the sequences apart with --sequence, or cut the recording with --window. "
                 "If each row is a sequence, give --row-sequences with the column of its label."
             )
-        order = np.lexsort((counts.indices, -counts.data, np.repeat(np.arange(len(self)), sizes)))
-        labels[sizes > 0] = counts.indices[order[counts.indptr[:-1][sizes > 0]]]
-        return labels
+        return most_frequent(self.label_counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +161,14 @@ class Goals:
         what = f"{rows:,} rows of targets for {outputs:,} outputs"
         checks.require_memory(16 * rows * outputs, what, "Use fewer horizons or classes, or fewer rows.")
         return replace(self, targets=self.targets[:])
+
+
+def most_frequent(counts: csr_array) -> Array:
+    """For each row of counts, the first column with the largest, or `UNKNOWN` if the row has none."""
+    sizes, found = np.diff(counts.indptr), np.full(counts.shape[0], UNKNOWN)
+    order = np.lexsort((counts.indices, -counts.data, np.repeat(np.arange(len(sizes)), sizes)))
+    found[sizes > 0] = counts.indices[order[counts.indptr[:-1][sizes > 0]]]
+    return found
 
 
 def are_known(targets: Array) -> Array:

@@ -19,6 +19,8 @@ from rcsim.network import Array, Signature
 from rcsim.network.rows import are_lazy, block_length, bounds_of, cut, joined, made, spans, taken, tiled, within
 from rcsim.network.signature import Categories
 
+_LONGEST_WASHOUT = 200
+
 # Which values are refused, if any.
 _Test = Callable[[Array], Array] | None
 
@@ -233,6 +235,15 @@ def require_rows(
         )
         advice = advice or f"Lower {' or '.join(causes)}, or {other}"
         raise ValueError(f"{settings} leaves nothing to {purpose}: {which} has {lengths[shortest]} steps. {advice}.")
+
+
+def automatic_washout(lengths: Array) -> int:
+    """A tenth of the shortest sequence. Stubs do not count, unless they hold a fifth of the steps between them."""
+    ordered = np.sort(lengths)
+    steps = np.cumsum(ordered)
+    usual = ordered[np.searchsorted(steps, steps[-1] / 2)]
+    is_stub = (5 * ordered < min(usual, 10 * _LONGEST_WASHOUT)) & (5 * steps <= steps[-1])
+    return min(int(ordered[~is_stub][0]) // 10, _LONGEST_WASHOUT)
 
 
 def _gather(

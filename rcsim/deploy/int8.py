@@ -26,6 +26,7 @@ from rcsim.fixed import Span
 from rcsim.network import Array, Dense, Network, Scaling, Signature
 from rcsim.network.rows import ages, bounds_of
 from rcsim.readouts.ridge import DIRECT_SOLVERS
+from rcsim.splits import Splitter
 from rcsim.trained.record import Trained
 from rcsim.training.fitting import Training
 
@@ -35,7 +36,6 @@ Opener = Callable[[Int8Step], AbstractContextManager[Driver]]
 _FARTHEST_MEAN, _LEAST_SPREAD = 0.5, 0.5
 # Twice that of the targets' own mean.
 _HOPELESS_NMSE = 2.0
-_PARTS = 5
 # In the target's standard deviations. Eight bits resolve no less.
 _FORGOTTEN = 0.01
 _BLOCK_VALUES = 2**20
@@ -128,24 +128,16 @@ def _lack(job: Job) -> str | None:
 def _held_out(job: Job) -> Array:
     """Whether each row is kept back: a fifth of each class, in one stretch, since neighbours give each other away.
 
-    That is a fifth of the sequences where there are enough, and else of each sequence's rows. It is the last fifth,
-    unless that holds extremes of the data which the export would then not reach.
+    It is the last fifth, unless that holds extremes of the data which the export would then not reach.
     """
     model, inputs, goals = job.model, job.inputs, job.goals
     signature, sequence = model.signature, np.repeat(np.arange(len(inputs)), inputs.lengths)
-    is_pooled = bool(signature.pool and (goals or len(inputs) >= _PARTS))
+    is_pooled = bool(signature.pool and (goals or len(inputs) >= readouts.FOLDS))
     targets = goals.targets if goals else job.simulated()
     if signature.pool and is_pooled:
         targets = (targets if goals else model.decisions(inputs, targets))[sequence]
     is_scored = (ages(inputs.bounds, slice(0, len(sequence))) >= signature.washout) & ~np.isnan(targets).all(axis=1)
-    classes = model.task.strata(targets)
-    last = classes[inputs.bounds[1:] - 1]
-    fewest = np.unique(last, return_counts=True)[1].min()
-    if is_pooled or (fewest >= _PARTS - 1 and inputs.lengths.max() * (_PARTS - 1) <= len(sequence)):
-        parts = _parts(np.where(np.bincount(sequence, is_scored) > 0, last, -1))[sequence]
-    else:
-        parts = _parts(np.where(is_scored, classes * len(inputs) + sequence, -1))
-    candidates = [parts == part for part in np.unique(parts[parts >= 0])]
+    candidates = Splitter.of(model).fifths(inputs, model.task.strata(targets), is_scored, is_pooled)
     if not candidates:
         raise ValueError(f"The data has too few examples to keep some back for the int8 export's check. {_advice()}")
     values = inputs.values if model.task.has_scores else np.hstack([inputs.values, targets])
@@ -155,15 +147,6 @@ def _held_out(job: Job) -> Array:
 def _known_span(values: Array) -> Span:
     """Without the values that are NaN."""
     return Span(np.fmin.reduce(values), np.fmax.reduce(values))
-
-
-def _parts(strata: Array) -> Array:
-    """Each item's fifth of its stratum, counted from the end. It is -1 in the stratum -1, and for an only item."""
-    order = np.argsort(strata, kind="stable")
-    first, stop = (np.searchsorted(strata[order], strata[order], side) for side in ("left", "right"))
-    parts = np.empty(len(strata), np.int64)
-    parts[order] = np.where(stop - first > 1, (stop - 1 - np.arange(len(strata))) * _PARTS // (stop - first), -1)
-    return np.where(strata < 0, -1, parts)
 
 
 def _overshoot(held: Array, others: Array) -> float:

@@ -19,6 +19,7 @@ from rcsim.fixed import Span
 from rcsim.network import Dense, with_pool
 from rcsim.network.statistics import Seen
 from rcsim.readouts import readout, sums
+from rcsim.splits import Folds
 from rcsim.store.migrations import components_in, signature_of_5
 from rcsim.trained import files
 from rcsim.trained.record import Trained
@@ -35,7 +36,7 @@ _RECORDS = (
     LateStart,
     Span,
     simulate.Noise,
-    readouts.Folds,
+    Folds,
     readouts.Solution,
     readouts.Learner,
     Dense,

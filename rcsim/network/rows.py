@@ -7,6 +7,7 @@ in memory and on disk, and both meet the same blocks and the same rounding.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -104,6 +105,16 @@ def spans(starts: Array, counts: Array, is_lazy: bool) -> Array:
     bounds = bounds_of(counts)
     shifts = starts - bounds[:-1]
     return made(bounds[-1], lambda rows: np.arange(rows.start, rows.stop) + spread(shifts, bounds, rows), is_lazy)
+
+
+def numbers_where(test: Callable[[Array], Any], array: Array) -> Array:
+    """np.flatnonzero(test(array)), for a test that treats each row on its own."""
+
+    def found(block: slice, wanted: slice = slice(None)) -> Array:
+        return block.start + np.flatnonzero(test(array[block]))[wanted]
+
+    readers = [partial(found, block) for block in slices(len(array), block_length(array))]
+    return joined([made(len(read()), read, are_lazy(array)) for read in readers])
 
 
 def block_length(*arrays: Any) -> int:

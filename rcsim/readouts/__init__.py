@@ -4,7 +4,6 @@ from typing import Any
 
 from rcsim import checks
 from rcsim.component import Component
-from rcsim.readouts.folds import Folds
 from rcsim.readouts.learner import Learner
 from rcsim.readouts.manifold import ManifoldRidge
 from rcsim.readouts.online import BPDC, LMS, RLS, Online, shuffled
@@ -13,16 +12,16 @@ from rcsim.readouts.readout import Precision, Problem, Readout, Solution
 from rcsim.readouts.ridge import Ridge, stiffer
 from rcsim.readouts.rounding import Grid
 from rcsim.readouts.scikit import ScikitLearn, linear_models
-from rcsim.readouts.sums import LEFT_OUT, Batch, require_target
+from rcsim.readouts.sums import FOLDS, LEFT_OUT, Batch, require_target
 
 __all__ = [
     "BPDC",
+    "FOLDS",
     "LEFT_OUT",
     "LMS",
     "READOUTS",
     "RLS",
     "Batch",
-    "Folds",
     "Grid",
     "Learner",
     "ManifoldRidge",

@@ -11,12 +11,11 @@ import numpy as np
 from rcsim import checks
 from rcsim.network import Array
 from rcsim.network.moments import Moments
-from rcsim.readouts.folds import FOLDS
 from rcsim.readouts.learner import Learner
 from rcsim.readouts.readout import Problem, Readout, Solution, Tally, other_readout
 from rcsim.readouts.ridge import Ridge
 from rcsim.readouts.rounding import Grid, on_grid
-from rcsim.readouts.sums import LEFT_OUT, Batch, Grams, divided, require_target
+from rcsim.readouts.sums import FOLDS, LEFT_OUT, Batch, Grams, divided, require_target
 from rcsim.readouts.validation import rounding_tolerance
 
 # The features that are copied at a time.

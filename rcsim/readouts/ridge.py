@@ -10,10 +10,9 @@ import numpy as np
 from rcsim import checks
 from rcsim.network import Array
 from rcsim.readouts import conjugate_gradients, solvers
-from rcsim.readouts.folds import FOLDS
 from rcsim.readouts.readout import Precision, Problem, Readout, Solution, other_readout
 from rcsim.readouts.rounding import Grid, choose_rounded, rounded
-from rcsim.readouts.sums import Factors, Grams, Sums, too_large
+from rcsim.readouts.sums import FOLDS, Factors, Grams, Sums, too_large
 from rcsim.readouts.validation import Choice, choose_alpha, rounding_tolerance
 
 # Those that keep the sums of their rows.

@@ -22,7 +22,7 @@ from rcsim.kernels.vector import aligned_zeros
 from rcsim.network import Array, Dense
 from rcsim.network.rows import slices
 
-LEFT_OUT = -1
+FOLDS, LEFT_OUT = 5, -1
 
 # So few targets are quicker to treat as further features.
 _FEW_OUTPUTS = 32

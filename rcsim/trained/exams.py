@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from rcsim.data.examples import Examples, are_known, has_gaps, in_blocks
 from rcsim.data.sequences import require_rows
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, block_length, joined, made, mapped, slices, taken
+from rcsim.network.rows import mapped, numbers_where, taken
 from rcsim.trained.record import Trained
 from rcsim.trained.tasks import Scores
 
@@ -49,7 +48,8 @@ class Exam:
             rows = data.inputs.inner_rows(washout, reach)
         truth = task.truth(data, rows)
         if has_gaps(data.targets):
-            if not len(known := _with_targets(truth)):
+            known = numbers_where(lambda some: are_known(some).reshape(len(some), -1).any(axis=1), truth)
+            if not len(known):
                 raise ValueError(f"None of the rows to score in {name} has a target: all are NaN, or no label.")
             rows, truth = taken(rows, known), taken(truth, known)
         return cls(model, data, warmup, rows, truth)
@@ -103,14 +103,3 @@ class Exam:
             return task.persistence(targets[rows], before)
 
         return "persistence", mapped(latest, rows)
-
-
-def _with_targets(truth: Array) -> Array:
-    """The numbers of the rows that have any."""
-
-    def kept(block: slice, wanted: slice = slice(None)) -> Array:
-        is_known = are_known(truth[block])
-        return block.start + np.flatnonzero(is_known.reshape(len(is_known), -1).any(axis=1))[wanted]
-
-    readers = [partial(kept, block) for block in slices(len(truth), block_length(truth))]
-    return joined([made(len(read()), read, are_lazy(truth)) for read in readers])

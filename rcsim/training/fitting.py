@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from rcsim import checks, progress, readouts, simulate
 from rcsim import fixed as fixed_point
-from rcsim import progress, readouts, simulate
 from rcsim.data.examples import Examples, Goals, has_gaps
 from rcsim.data.sequences import Sequences
 from rcsim.fixed import Fixed, Span
@@ -21,9 +21,9 @@ from rcsim.fixed.settings import changed
 from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network
 from rcsim.network.rows import ages, blocks, cut, mapped, slices
 from rcsim.network.statistics import ROWS, Seen
+from rcsim.splits import Folds, Splitter
 from rcsim.trained import running
 from rcsim.trained.record import Trained
-from rcsim.training import dealing
 from rcsim.training.bases import Bases
 
 # The most targets or scores that are made at a time.
@@ -66,7 +66,7 @@ class Training:
     model: Trained
     state: Array
     washout_left: int
-    folds: readouts.Folds
+    folds: Folds
     noise: simulate.Noise
     fixed: Fixed | None = None
     # For a readout that draws at random, and whether it must give a held-out error.
@@ -95,7 +95,7 @@ class Training:
     def of(
         cls, model: Trained, readout: readouts.Readout, random: np.random.Generator, fixed: Fixed | None = None
     ) -> Training:
-        folds, seeds = readouts.Folds(random if readout.shuffle else None), random.spawn(1)[0]
+        folds, seeds = Folds(random if readout.shuffle else None), random.spawn(1)[0]
         noise, seed = simulate.Noise(int(seeds.integers(2**63))), int(seeds.integers(2**31))
         return Training(model, model.network.start_state(), model.signature.washout, folds, noise, fixed, seed)
 
@@ -220,9 +220,10 @@ class Training:
         )
         if self.late and isinstance(network, Network):
             after = replace(after, late=self.late.after(network, goals.inputs.values, goals.targets))
+        splitter = Splitter.of(model)
         if self.is_serial is None and len(goals.targets) and (readout.is_auto or self.is_trial):
-            after = replace(after, is_serial=dealing.are_serial(model, goals, readout.shuffle))
-        folds = dealing.dealt(model, goals, after.folds, self.washout_left, bool(after.is_serial))
+            after = replace(after, is_serial=checks.is_auto(readout.shuffle) and splitter.are_serial(goals))
+        folds = splitter.folds(goals, after.folds, self.washout_left, bool(after.is_serial))
         if not readout.uses_unlabelled:
             out = np.int8(readouts.LEFT_OUT)
             folds = mapped(lambda own, strata: np.where(strata == goals.blank, out, own), folds, goals.strata)
@@ -236,7 +237,7 @@ class Training:
             after, kept = after._measuring(batches())
             source = partial(iter, kept)
         shape = rows, self.bases.width(network), network.outputs
-        if readout.forgets and rows and dealing.are_sorted(model, goals):
+        if readout.forgets and rows and splitter.are_sorted(goals):
             source = partial(readouts.shuffled, source, rows * (shape[1] + shape[2]), self.seed)
         summer = self.summer and self.summer(self, readout, goals, folds, after.state)
         terms, precision = self.bases.terms(network), self.precision()

@@ -10,16 +10,15 @@ import numpy as np
 
 from rcsim import checks, limits
 from rcsim.data.examples import Examples
-from rcsim.data.sequences import as_first_inputs
+from rcsim.data.sequences import as_first_inputs, automatic_washout
 from rcsim.data.stored import on_disk
 from rcsim.layers import ESN, Hardware, Layer, require_layer
 from rcsim.network import Array
 from rcsim.readouts import Readout, Ridge, require_readout
+from rcsim.splits import Splitter
 from rcsim.trained.record import Parameters
 from rcsim.trained.tasks import Task
 from rcsim.training.parameters import encoded
-
-_LONGEST_WASHOUT = 200
 
 
 @dataclass(frozen=True)
@@ -74,17 +73,13 @@ class Plan:
             return automatic_washout(lengths) if self.layer.has_state and not self.task.pool else 0
         return checks.integer("washout", self.washout, 0, limits.STEPS, also="'auto'")
 
+    def splitter(self, **asked: Any) -> Splitter:
+        """`asked` are its further fields."""
+        memory = type(self.layer).__name__ if self.layer.has_state else None
+        return Splitter(self.task, memory, self.washout if isinstance(self.washout, int) else 0, self.seed(), **asked)
+
     def seed(self, size: int = 8) -> int:
         """The `random_state` if that is a seed. Otherwise each call draws another, of so many bytes."""
         if isinstance(seed := self.random_state, np.random.Generator | np.random.RandomState | None):
             return int.from_bytes((seed or np.random.default_rng()).bytes(size))
         return checks.integer("random_state", seed, 0, also="None, or a NumPy generator")
-
-
-def automatic_washout(lengths: Array) -> int:
-    """A tenth of the shortest sequence. Stubs do not count, unless they hold a fifth of the steps between them."""
-    ordered = np.sort(lengths)
-    steps = np.cumsum(ordered)
-    usual = ordered[np.searchsorted(steps, steps[-1] / 2)]
-    is_stub = (5 * ordered < min(usual, 10 * _LONGEST_WASHOUT)) & (5 * steps <= steps[-1])
-    return min(int(ordered[~is_stub][0]) // 10, _LONGEST_WASHOUT)

@@ -46,6 +46,13 @@ def test_classes_in_order_are_tested_on_the_end_of_each(rcsim_, tasks):
     assert tasks[0].parts.test.rows.tolist() == [*range(160, 200), *range(440, 500), *range(820, 900)]
 
 
+def test_classes_in_order_can_be_learnt_by_a_readout_without_folds(rcsim_):
+    save("t.csv", wandering(900, 6), kind=np.repeat(list("abc"), 300))
+    assert (
+        "class by class" in rcsim_("train t.csv --target kind --classify --model rvfl --set readout=rls -o m.h5").stdout
+    )
+
+
 @pytest.mark.parametrize("options", ["--target y", "--target kind --classify", "--target kind --classify --split last"])
 def test_a_sorted_table_gets_a_test_like_its_training_part(rcsim_, options):
     values = np.random.default_rng(0).normal(size=(500, 2))
@@ -113,7 +120,7 @@ def test_whole_subjects_are_held_out_from_the_training_and_from_each_fold(rcsim_
     rcsim_(f"train {options} --sequence subject {WINDOWS}")
     train, test = tasks[0].used.train, tasks[0].used.test
     assert len(set(who[test.rows])) == 2 and set(who[train.rows]) == set(who) - set(who[test.rows])
-    folds = pd.Series(train.inputs.folds.repeat(20)).groupby(who[train.rows])
+    folds = pd.Series(train.folds.repeat(20)).groupby(who[train.rows])
     assert set(folds.nunique()) == {1} and set(folds.first()) == set(range(5))
 
 
@@ -121,8 +128,8 @@ def test_no_row_of_one_recording_lies_in_two_folds_or_in_the_test_too(rcsim_, ta
     save("t.csv", wandering(3000, 2), label=np.repeat(["a", "b"], 1500))
     rcsim_(f"train t.csv {WINDOWS}")
     train, test = tasks[0].used.train, tasks[0].used.test
-    folds = train.inputs.folds.repeat(20)
-    assert not set(train.rows) & set(test.rows) and set(test.targets) == {"a", "b"}
+    folds = train.folds.repeat(20)
+    assert not set(train.rows) & set(test.rows) and set(test.classes[test.targets]) == {"a", "b"}
     assert set(pd.Series(folds[folds != LEFT_OUT]).groupby(train.rows[folds != LEFT_OUT]).nunique()) == {1}
     assert set(folds) == {LEFT_OUT, *range(5)} and np.mean(folds == LEFT_OUT) < 0.1
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import rcsim
 from rcsim import Ridge, simulate
-from rcsim.readouts import Folds
+from rcsim.splits import Folds
 from tests import reference
 
 

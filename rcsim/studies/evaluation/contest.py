@@ -10,8 +10,9 @@ from rcsim import checks, metrics
 from rcsim.data.examples import Examples
 from rcsim.data.stored import in_memory
 from rcsim.estimators.estimator import Estimator, Model, holding
-from rcsim.studies.evaluation.holdout import Holdout, exam_of
-from rcsim.studies.evaluation.splits import Split
+from rcsim.splits import Splitter
+from rcsim.splits.holding import Split
+from rcsim.studies.evaluation.holdout import exam_of
 from rcsim.trained import running
 from rcsim.trained.exams import Metric
 from rcsim.trained.record import Trained
@@ -27,7 +28,7 @@ class Contest:
 
     model: Estimator
     parts: Split
-    holdout: Holdout
+    splitter: Splitter
     metric: Metric | None = None
 
     @classmethod
@@ -42,27 +43,24 @@ class Contest:
         plan = model.plan()
         # Rows that are marked as unlabelled are split like a class.
         examples = replace(plan, task=replace(plan.task, unlabelled=None)).examples(X, y)
-        holdout = Holdout(plan, test, None)
-        return cls(model, holdout.split(examples), holdout, metric)
+        return cls(model, plan.splitter().split(examples, test), plan.splitter(), metric)
 
     @property
     def metric_name(self) -> str:
         if self.metric is None:
-            return self.holdout.plan.task.error_name
+            return self.splitter.task.error_name
         name = getattr(self.metric, "__name__", "error")
         return name.upper() if name in ("nmse", "nrmse", "rmse") else "error" if name == "<lambda>" else name
 
     @cached_property
     def used(self) -> Split:
-        return self.holdout.windowed(self.parts)
+        return self.splitter.windowed(self.parts)
 
     @cached_property
     def validation(self) -> Contest:
         """The same within the training part."""
-        # One recording may be all that is left, and its rows cannot be drawn at random.
-        kind = None if self.holdout.kind == "random" and self.parts.unit == "sequences" else self.holdout.kind
-        holdout = replace(self.holdout, share=_VALIDATION_SHARE, kind=kind)
-        return Contest(self.model, holdout.split(self.parts.train), holdout, self.metric)
+        splitter = self.splitter.within(self.parts)
+        return replace(self, parts=splitter.split(self.parts.train, _VALIDATION_SHARE), splitter=splitter)
 
     @cached_property
     def training(self) -> Contest:

@@ -2,82 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from rcsim.component import clone
-from rcsim.data.examples import Examples
 from rcsim.layers import Identity, Taps
 from rcsim.readouts import Ridge
-from rcsim.studies.evaluation import splits, windows
-from rcsim.studies.evaluation.splits import Split
+from rcsim.splits.holding import Split
 from rcsim.trained.exams import Exam
 from rcsim.trained.record import Trained
 from rcsim.trained.tasks import Scores
 from rcsim.training.drawing import train
-from rcsim.training.plan import Plan, automatic_washout
+from rcsim.training.plan import Plan
 
 _LINEAR_TAPS = 40
 _LINEAR_COLUMNS = 1000
-
-
-@dataclass(frozen=True)
-class Holdout:
-    """How a test part is held out for a `plan`, in the terms of `splits.split`. `window` is (length, hop)."""
-
-    plan: Plan
-    share: float
-    kind: str | None
-    has_time: bool = False
-    window: tuple[int, int] | None = None
-
-    @property
-    def is_series(self) -> bool:
-        return self.has_time or bool(why_order_matters(self.plan, self.window))
-
-    def split(self, data: Examples) -> Split:
-        return splits.split(
-            data,
-            self.share,
-            self.kind,
-            self.plan.random_state,
-            is_series=self.is_series,
-            order_matters=why_order_matters(self.plan, self.window),
-            is_pooled=bool(self.plan.task.pool),
-            window=self.window[0] if self.window else 0,
-            shortest=self._shortest(data),
-        )
-
-    def _shortest(self, data: Examples) -> int:
-        """A test on a sequence that is little more than its washout would say nothing."""
-        if self.plan.task.pool:
-            return self.window[0] if self.window else 0
-        given = self.plan.washout
-        washout = max(automatic_washout(data.inputs.lengths), given if isinstance(given, int) else 0)
-        return 2 * washout + max(self.plan.task.horizons) + 1
-
-    def windowed(self, split: Split) -> Split:
-        """After the split, so that no window of the test part overlaps one that is trained on.
-
-        A model that does not pool is tested as it will be used, on the recordings themselves.
-        """
-        if self.window is None:
-            return split
-        split = replace(split, train=windows.with_folds(split.train, *self.window, self.plan.random_state))
-        if split.test is None or not self.plan.task.pool:
-            return split
-        return replace(
-            split, test=windows.fitting(split.test, self.window[0]).windows(*self.window, "test steps"), warmup=None
-        )
-
-
-def why_order_matters(plan: Plan, window: tuple[int, int] | None) -> str | None:
-    if plan.layer.has_state:
-        return f"{type(plan.layer).__name__} remembers earlier rows"
-    if any(plan.task.horizons):
-        return "--horizon needs their order"
-    return "--window needs their order" if window else None
 
 
 @dataclass(frozen=True)

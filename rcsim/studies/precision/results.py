@@ -20,10 +20,9 @@ from rcsim.estimators import Estimator
 from rcsim.files import Kind, PathLike, install, require_replaceable
 from rcsim.fixed import Fixed, bytes_by_part
 from rcsim.reports import PAGE
+from rcsim.splits.holding import Split
 from rcsim.studies.evaluation.contest import Contest
 from rcsim.studies.evaluation.fits import quietly
-from rcsim.studies.evaluation.holdout import Holdout
-from rcsim.studies.evaluation.splits import Split
 from rcsim.studies.precision import diagnosis, smallest
 from rcsim.tables.writing import write_csv
 from rcsim.trained.record import record_of
@@ -69,8 +68,8 @@ class WordLengthStudy:
         if old := state.pop("_task", None):  # A pickle of version 1.
             train, test = (_examples_of_version_1(part, old.parts) for part in (old.parts.train, old.parts.test))
             parts = Split(train, test, old.parts.kind, old.parts.unit, train if old.parts.continues else None)
-            holdout = Holdout(old.model.plan(), old.holdout.share, old.holdout.kind, old.holdout.is_series)
-            state["_contest"] = Contest(old.model, parts, holdout, old.metric)
+            splitter = old.model.plan().splitter(kind=old.holdout.kind, has_time=old.holdout.is_series)
+            state["_contest"] = Contest(old.model, parts, splitter, old.metric)
         vars(self).update(state)
 
     def __repr__(self) -> str:

@@ -16,7 +16,7 @@ from rcsim.component import clone
 from rcsim.data.examples import Goals
 from rcsim.data.sequences import bounds_of
 from rcsim.network import AnyNetwork, Array
-from rcsim.readouts.folds import FOLDS
+from rcsim.splits import Folds, Splitter
 from rcsim.trained.forecasting import closed_loop
 from rcsim.trained.record import Trained
 from rcsim.training.fitting import Training
@@ -46,17 +46,17 @@ def require_loop(model: Trained, goals: Goals, steps: int) -> None:
             "A closed loop feeds each output back as the input of the same name or place, but these targets are not "
             "the next values of such inputs. Predict the inputs themselves, with a horizon of 1."
         )
-    if not _blocks(goals, signature.washout, steps):
+    if not _blocks(model, goals, steps):
         raise ValueError(
             f"A closed loop of {steps:,} steps is too long for this data: after the washout of {signature.washout}, "
-            f"a forecast must fit into one sequence and into one of {FOLDS} blocks."
+            f"a forecast must fit into one sequence and into one of {readouts.FOLDS} blocks."
         )
 
 
 def least_error(training: Training, readout: readouts.Readout, goals: Goals, steps: int) -> tuple[float, float | None]:
     """The mean NMSE of a fitted model's forecasts, and the alpha that gives it."""
     model = training.trained
-    blocks = _blocks(goals, model.signature.washout, steps)
+    blocks = _blocks(model, goals, steps)
     states = _states_before(model.network, goals, [origin for block in blocks for origin in block.origins])
     loop, spread = closed_loop(model), np.array(model.signature.spread)
 
@@ -80,14 +80,14 @@ def least_error(training: Training, readout: readouts.Readout, goals: Goals, ste
     return found[best]
 
 
-def _blocks(goals: Goals, washout: int, steps: int) -> list[_Block]:
+def _blocks(model: Trained, goals: Goals, steps: int) -> list[_Block]:
     inputs, known = goals.inputs, bounds_of(np.isfinite(goals.targets).sum(axis=1))
-    starts, blocks = inputs.inner_rows(washout, steps - 1), []
+    starts, blocks = inputs.inner_rows(model.signature.washout, steps - 1), []
     starts = starts[known[starts + steps] > known[starts]]
-    for rows in np.array_split(inputs.inner_rows(washout), FOLDS):
-        if len(rows) and len(inside := starts[(starts >= rows[0]) & (starts + steps - 1 <= rows[-1])]):
+    for rows in Splitter.of(model).blocks(inputs):
+        if len(inside := starts[(starts >= rows.start) & (starts + steps <= rows.stop)]):
             chosen = np.linspace(0, len(inside) - 1, _FORECASTS_IN_A_BLOCK).astype(int)
-            blocks.append(_Block(range(rows[0], rows[-1] + 1), np.unique(inside[chosen]).tolist()))
+            blocks.append(_Block(rows, np.unique(inside[chosen]).tolist()))
     return blocks
 
 
@@ -110,20 +110,9 @@ def _ladder(
 ) -> Iterator[tuple[AnyNetwork, float | None]]:
     """The model as trained without the block: with the alpha that it chose, and then with larger ones."""
     model, washout = training.trained, training.model.signature.washout
-    fresh = replace(training, state=model.network.start_state(), washout_left=washout, folds=readouts.Folds(None))
+    fresh = replace(training, state=model.network.start_state(), washout_left=washout, folds=Folds(None))
     given = clone(readout, alpha=model.alpha) if readout.is_auto else readout
-    training = fresh.solved(given, _without(goals, block.rows, washout))
+    training = fresh.solved(given, Splitter.of(model).without(goals, block.rows))
     assert training.solution is not None
     others = readouts.stiffer(training.solution, training.precision()) if readout.is_auto else ()
     return ((training.with_readout(each.readout), each.alpha) for each in chain([training.solution], others))
-
-
-def _without(goals: Goals, held: range, washout: int) -> Goals:
-    """What follows the block is a new sequence, whose washout runs over the block's last inputs."""
-    parts = []
-    for start, stop in pairwise(goals.inputs.bounds):
-        parts += [range(start, min(stop, held.start)), range(max(start, held.stop - washout), stop)]
-    kept = [np.array(part) for part in parts if len(part) > washout]
-    rows, bounds = np.concatenate(kept), bounds_of([len(part) for part in kept])
-    inputs = replace(goals.inputs, values=goals.inputs.values[rows], bounds=bounds)
-    return Goals(inputs, goals.targets[rows], goals.strata[rows])

@@ -16,7 +16,6 @@ from rcsim.component import clone
 from rcsim.estimators import Estimator
 from rcsim.studies.evaluation.contest import Contest
 from rcsim.studies.evaluation.fits import MOST_FITS, attempt, quietly, require_few, seed_list, seeded
-from rcsim.studies.evaluation.holdout import why_order_matters
 from rcsim.studies.tuning.spaces import require_parameters
 from rcsim.studies.tuning.trials import Verdict
 from rcsim.trained.exams import Metric
@@ -57,9 +56,7 @@ def sweep(
     # If any layer needs the rows in order, all get them so.
     layers = [clone(model, **{"layer": layer}) for layer in axes.get("layer", ())] or [model]
     variants = layers + [clone(model, **{"horizon": horizon}) for horizon in axes.get("horizon", ())]
-    contest = Contest.of_arrays(
-        max(variants, key=lambda each: bool(why_order_matters(each.plan(), None))), X, y, test, metric
-    )
+    contest = Contest.of_arrays(max(variants, key=lambda each: each.plan().splitter().is_series), X, y, test, metric)
     has_device = any(each.plan().hardware for each in layers)
     if has_device and client is not None:
         raise ValueError("A device is connected to this process, so a Hardware model cannot be swept on a cluster.")

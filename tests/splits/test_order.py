@@ -4,8 +4,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
 
-from rcsim.data.order import is_serial, is_sorted
 from rcsim.data.sequences import as_sequences
+from rcsim.splits.order import is_serial, is_sorted
 
 
 def noise(*shape, seed=0):

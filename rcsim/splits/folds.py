@@ -1,0 +1,115 @@
+"""The folds of rows, sequences and windows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from rcsim.data.examples import Examples
+from rcsim.data.labels import UNKNOWN
+from rcsim.network import Array
+from rcsim.network.rows import are_lazy, bounds_of, cut, joined, made, spread
+from rcsim.readouts import FOLDS, LEFT_OUT
+from rcsim.splits import units
+
+_FEWEST_RECORDINGS = 3
+# Fewer folds have fewer borders. They are taken where more than this share of the windows would lie across one.
+_MOST_LOST = 0.1
+
+
+class Folds:
+    """Deals out folds, call after call. `strata` has a class for each item, or zeros.
+
+    Without a generator nothing is shuffled. For strata that are read in blocks, the folds are made in blocks.
+    """
+
+    def __init__(self, random: np.random.Generator | None) -> None:
+        self._random = random
+        self._seen = 0
+        # The block that a series' next rows continue, and the room left in it.
+        self._fold, self._room = FOLDS - 1, 0
+
+    def shuffled(self, strata: Array) -> Array:
+        """For independent items: at random, with each stratum spread evenly."""
+        if self._random is None:
+            return self.contiguous(strata)
+        seen = self._seen
+        self._seen += len(strata)
+        return units.at_random(strata, self._random, lambda order, rows: _in_turn(order, seen + rows.start))
+
+    def contiguous(self, strata: Array) -> Array:
+        """For the steps of a series, whose neighbours would give a shuffled row away.
+
+        Where the series goes on later, its length is unknown: blocks then grow with what has been seen.
+        """
+        if not self._seen:
+            self._seen = len(strata)
+            return _stretches(strata)
+        folds = np.empty(len(strata), np.int8)
+        done = 0
+        while done < len(folds):
+            if not self._room:
+                self._fold, self._room = (self._fold + 1) % FOLDS, max(1, self._seen // FOLDS)
+            count = min(self._room, len(folds) - done)
+            folds[done : done + count] = self._fold
+            done, self._room, self._seen = done + count, self._room - count, self._seen + count
+        return folds
+
+    def sequences(self, strata: Array, lengths: Array, are_serial: bool = False) -> Array:
+        """For the steps of several series: whole series where there are enough, else blocks of each."""
+        bounds = bounds_of(lengths)
+        if len(lengths) < 2 * FOLDS:
+            return joined([_stretches(cut(strata, start, stop)) for start, stop in pairwise(bounds)])
+        folds = (_stretches if are_serial else self.shuffled)(strata[bounds[1:] - 1])
+        return made(len(strata), lambda rows: spread(folds, bounds, rows), are_lazy(strata))
+
+
+def windows_in_folds(data: Examples, length: int, hop: int, random: np.random.Generator) -> Examples:
+    """A fold is whole recordings where those share their classes, and otherwise a stretch of each class.
+
+    No row lies in two folds.
+    """
+    windows, recordings = data.windows(length, hop, "training steps"), units.Recordings.of(data)
+    sequences, starts = data.window_starts(length, hop)
+    if len(recordings) >= _FEWEST_RECORDINGS and recordings.shared > 0.5:
+        folds = _in_turn(units.shuffled(recordings.strata, random))
+        return replace(windows, folds=folds[recordings.owners[sequences]])
+    strata = windows.sequence_labels() - UNKNOWN
+    for count in range(FOLDS, 1, -1):
+        folds = _apart(_stretches(strata, count), data.inputs.bounds[sequences] + starts, length)
+        if np.mean(folds == LEFT_OUT) <= _MOST_LOST:
+            break
+    return replace(windows, folds=folds)
+
+
+def from_the_end(strata: Array) -> Array:
+    """Stretches that are counted from the end of each stratum. The stratum `UNKNOWN` and an only unit are left out."""
+
+    def fold(rank: Array, size: Array) -> Array:
+        return np.where(size > 1, (size - 1 - rank) * FOLDS // size, LEFT_OUT)
+
+    return np.where(strata == UNKNOWN, LEFT_OUT, units.by_rank(np.unique(strata, return_inverse=True)[1], fold))
+
+
+def _stretches(strata: Array, count: int = FOLDS) -> Array:
+    """Each stratum is cut on its own, so that no fold takes a whole class away."""
+    return units.by_rank(strata, lambda rank, size: (rank * count // size).astype(np.int8))
+
+
+def _in_turn(order: Array, first: int = 0) -> Array:
+    folds = np.empty(len(order), np.int8)
+    folds[order] = (first + np.arange(len(order))) % FOLDS
+    return folds
+
+
+def _apart(folds: Array, starts: Array, length: int) -> Array:
+    """A window that overlaps an earlier one of another fold is left out."""
+    latest, end = LEFT_OUT, 0
+    for index, (fold, start) in enumerate(zip(folds.tolist(), starts.tolist(), strict=True)):
+        if fold != latest and start < end:
+            folds[index] = LEFT_OUT
+        else:
+            latest, end = fold, start + length
+    return folds

@@ -1,0 +1,199 @@
+"""How a model's examples may be split, so that no part gives another away."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from rcsim import checks
+from rcsim.data.examples import Examples, Goals
+from rcsim.data.labels import UNKNOWN
+from rcsim.data.sequences import Sequences, automatic_washout
+from rcsim.network import Array
+from rcsim.network.rows import ages, bounds_of, made, mapped, spans, spread, taken, within
+from rcsim.readouts import FOLDS, LEFT_OUT
+from rcsim.splits import holding, order
+from rcsim.splits.folds import Folds, from_the_end, windows_in_folds
+from rcsim.splits.holding import Split
+from rcsim.splits.units import Recordings
+from rcsim.trained.record import Trained
+from rcsim.trained.tasks import Task
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """`memory` names the part of the model that remembers earlier rows, if any does.
+
+    `washout` is 0 while it is yet to be chosen. `kind` is the test part that the user asked for, "last" or "random",
+    and `window` the (length, hop) of the windows that the recordings are to be cut into.
+    """
+
+    task: Task
+    memory: str | None
+    washout: int
+    seed: int = 0
+    kind: str | None = None
+    has_time: bool = False
+    window: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, model: Trained) -> Splitter:
+        return cls(model.task, "the model" if model.network.state_size else None, model.signature.washout)
+
+    @property
+    def why_order_matters(self) -> str | None:
+        if self.memory:
+            return f"{self.memory} remembers earlier rows"
+        if any(self.task.horizons):
+            return "--horizon needs their order"
+        return "--window needs their order" if self.window else None
+
+    @property
+    def is_series(self) -> bool:
+        return self.has_time or bool(self.why_order_matters)
+
+    @property
+    def _is_table(self) -> bool:
+        """Whether no example's features or targets depend on the one before it."""
+        return bool(self.task.pool) or not self.why_order_matters
+
+    # The test part.
+
+    def split(self, data: Examples, share: float) -> Split:
+        """Holds out whole recordings where there are several, and otherwise rows."""
+        if not 0 <= share < 1:
+            raise ValueError(
+                f"--test is the share to hold out, from 0 to below 1, such as 0.2. It cannot be {share:g}."
+            )
+        kind = None if self.kind is None else checks.choice("--split", self.kind, ("last", "random"))
+        lengths, window = data.inputs.lengths, self.window[0] if self.window else 0
+        is_long = lengths >= min(window if self.task.pool else self._shortest(lengths), lengths.max())
+        recordings, is_pooled = Recordings.of(data, is_long), bool(self.task.pool) and not window
+        is_whole = len(data) > 1 if is_pooled else recordings.shared > (0.5 if window and kind != "random" else 0)
+        if kind == "random" and not is_whole and (reason := self.why_order_matters):
+            advice = (
+                "--model rvfl for a table of independent rows" if len(data) == 1 else "more recordings of each class"
+            )
+            raise ValueError(
+                f"--split random would shuffle the rows, but {reason}, and no whole recording can be held out. "
+                f"Use --split last, or {advice}."
+            )
+        if share == 0:
+            return Split(data, None, "none", "sequences" if is_whole else "rows")
+        random = np.random.default_rng(self.seed)
+        if is_whole:
+            # Sequences that are pooled may be windows that the user cut.
+            strata = recordings.strata[recordings.owners]
+            is_serial = kind is None and is_pooled and order.is_serial(data.inputs, strata, per_sequence=True)
+            return holding.whole_recordings(data, recordings, is_long, share, kind, random, is_serial)
+        is_serial = kind is None and not self.is_series and order.is_serial(data.inputs, data.targets)
+        if kind == "last" or is_serial or (kind is None and self.is_series):
+            return holding.last_rows(data, is_long, share, window, self.is_series, by_class=is_serial)
+        return holding.random_rows(data, share, random)
+
+    def _shortest(self, lengths: Array) -> int:
+        """A test on a sequence that is little more than its washout would say nothing."""
+        return 2 * max(automatic_washout(lengths), self.washout) + max(self.task.horizons) + 1
+
+    def within(self, split: Split) -> Splitter:
+        """For the training part of a split. One recording may be all that is left, whose rows stay in their order."""
+        return replace(self, kind=None) if self.kind == "random" and split.unit == "sequences" else self
+
+    def windowed(self, split: Split) -> Split:
+        """After the split, so that no window of the test part overlaps one that is trained on.
+
+        A model that does not pool is tested as it will be used, on the recordings themselves.
+        """
+        if self.window is None:
+            return split
+        (length, hop), random = self.window, np.random.default_rng(self.seed)
+        split = replace(split, train=windows_in_folds(split.train.longer_than(length - 1), length, hop, random))
+        if split.test is None or not self.task.pool:
+            return split
+        return replace(split, test=split.test.longer_than(length - 1).windows(length, hop, "test steps"), warmup=None)
+
+    def needs_stretches(self, split: Split) -> bool:
+        """Whether the test part shows that the folds must not be shuffled, though the model alone would allow that."""
+        is_timed = self.has_time and split.unit == "rows" and split.kind != "random"
+        return bool(self.window) or split.by_class or (is_timed and not self.why_order_matters)
+
+    # The folds on which a readout chooses its alpha.
+
+    def folds(self, goals: Goals, dealer: Folds, washout: int, is_serial: bool) -> Array:
+        """Of each row, or pooled sequence. `washout` is as much of it as these goals still have."""
+        inputs = goals.inputs
+        in_order = dealer.contiguous if is_serial or not self._is_table else dealer.shuffled
+        if self.task.pool:
+            return in_order(goals.strata) if goals.folds is None else goals.folds
+        strata, counts = taken(goals.strata, inputs.inner_rows(washout)), np.maximum(inputs.lengths - washout, 0)
+        starts = bounds_of(counts)
+        if goals.folds is not None:
+            used = made(len(strata), partial(spread, goals.folds, starts), inputs.is_lazy)
+        else:
+            used = dealer.sequences(strata, counts, is_serial) if len(inputs) > 1 else in_order(strata)
+
+        def with_washouts(rows: slice) -> Array:
+            first, _ = within(inputs.bounds, rows)
+            start = starts[first] + max(0, rows.start - inputs.bounds[first] - washout)
+            is_used = ages(inputs.bounds, rows) >= washout
+            folds = np.full(len(is_used), LEFT_OUT, np.int8)
+            folds[is_used] = used[start : start + np.count_nonzero(is_used)]
+            return folds
+
+        return made(len(inputs.values), with_washouts, inputs.is_lazy)
+
+    def are_serial(self, goals: Goals) -> bool:
+        """Whether neighbouring rows, or sequences, would give each other away in shuffled folds."""
+        inputs, is_pooled, has_strata = goals.inputs, bool(self.task.pool), goals.blank > 1
+        if goals.folds is not None:
+            return False
+        if len(inputs) > 1 and not is_pooled:
+            return order.is_serial(
+                inputs, goals.strata[inputs.bounds[1:] - 1] if has_strata else None, per_sequence=True
+            )
+        targets = goals.strata if has_strata else goals.targets
+        return not self._is_table or order.is_serial(inputs, targets, per_sequence=is_pooled)
+
+    def are_sorted(self, goals: Goals) -> bool:
+        """Whether the order is that of the targets. A series may drift, so it counts only with one run a class."""
+        inputs, is_pooled = goals.inputs, bool(self.task.pool)
+        if goals.blank == 1:
+            return self._is_table and order.is_sorted(goals.targets) and not order.is_serial(inputs)
+        labels = mapped(lambda strata: np.where(strata == goals.blank, np.nan, strata), goals.strata)
+        if not order.is_sorted(labels):
+            return False
+        is_table = self._is_table and not order.is_serial(inputs, goals.strata, per_sequence=is_pooled)
+        return is_table or order.is_sorted(labels, runs=1)
+
+    # Parts in which a whole model runs. They are unbroken in time, which the folds above need not be.
+
+    def blocks(self, inputs: Sequences) -> list[range]:
+        """The rows after the washouts in as many blocks as there are folds, whatever sequences they are part of."""
+        parts = np.array_split(inputs.inner_rows(self.washout), FOLDS)
+        return [range(rows[0], rows[-1] + 1) for rows in parts if len(rows)]
+
+    def without(self, goals: Goals, block: range) -> Goals:
+        """What follows the block is a new sequence, whose washout runs over the block's last inputs."""
+        parts = []
+        for start, stop in pairwise(goals.inputs.bounds):
+            parts += [(start, min(stop, block.start)), (max(start, block.stop - self.washout), stop)]
+        starts, lengths = np.array([(start, stop - start) for start, stop in parts if stop - start > self.washout]).T
+        rows = spans(starts, lengths, is_lazy=False)
+        inputs = goals.inputs.rearranged(goals.inputs.values[rows], bounds_of(lengths))
+        return Goals(inputs, goals.targets[rows], goals.strata[rows], goals.blank)
+
+    def fifths(self, inputs: Sequences, strata: Array, is_scored: Array, is_pooled: bool) -> list[Array]:
+        """Parts that could each be held out, from the last to the first: whether each row is in it.
+
+        A part is a fifth of each stratum's sequences where there are enough, and otherwise of each sequence's rows.
+        """
+        sequence, last = np.repeat(np.arange(len(inputs)), inputs.lengths), strata[inputs.bounds[1:] - 1]
+        fewest = np.unique(last, return_counts=True)[1].min()
+        if is_pooled or (fewest >= FOLDS - 1 and inputs.lengths.max() * (FOLDS - 1) <= len(sequence)):
+            parts = from_the_end(np.where(np.bincount(sequence, is_scored) > 0, last, UNKNOWN))[sequence]
+        else:
+            parts = from_the_end(np.where(is_scored, strata * len(inputs) + sequence, UNKNOWN))
+        return [parts == part for part in np.unique(parts[parts != LEFT_OUT])]
