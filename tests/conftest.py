@@ -105,6 +105,12 @@ def small_blocks(monkeypatch):
         monkeypatch.setattr(f"rcsim.{limit}", 256)
 
 
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Drawing the figures is most of the time of a page. A test that looks at none does without."""
+    monkeypatch.setattr("rcsim.reports.pages._svg", lambda *_: b"<svg/>")
+
+
 @pytest.fixture(scope="session")
 def narma():
     """5,000 steps of NARMA10."""

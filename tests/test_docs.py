@@ -74,7 +74,7 @@ def _folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_on_a_page(page):
+def test_the_code_on_a_page(page, blank_figures):
     Path("scope.csv").write_text("t,CH1\n0,0.5\n1,0.7\n")
     assert {"model", "frame"} & set(run_page(page))
 
@@ -121,6 +121,7 @@ def test_from_a_sensor_log_to_the_cortex_m4(monkeypatch):
         exports.described(Path("sensor"), "verilog", None)
 
 
+@pytest.mark.slow
 def test_from_a_simulation_to_the_bench(monkeypatch):
     planned, first, promised, last = run_example("experiment_on_a_bench.py", monkeypatch)["errors"].values()
     assert max(planned, first) < 0.2
@@ -129,6 +130,7 @@ def test_from_a_simulation_to_the_bench(monkeypatch):
 
 
 @pytest.mark.needs("verilator")
+@pytest.mark.slow
 def test_from_a_study_to_verilog(monkeypatch):
     names = run_example("fewest_bits_to_verilog.py", monkeypatch)
     assert (names["report"].exact, names["report"].steps) == (True, 2500)

@@ -9,7 +9,7 @@ import rcsim
 from rcsim import ESN, DelayLine, Parallel, RandomLayer, Stack, Taps, analysis
 from rcsim.analysis import NotApplicable
 from rcsim.analysis.overview import MEASURES, overview
-from tests.every_layer import EVERY_LAYER, FLOATS_ONLY, MULTIPLYING, name_of
+from tests.every_layer import EVERY_LAYER, FLOATS_ONLY, MULTIPLYING, cases, name_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -210,7 +210,7 @@ def test_columns_are_found_by_name_and_sequences_are_joined():
         assert measure(model, frame) == measure(model, frame[["b", "a"]]) == measure(model, [frame[:50], frame[50:]])
 
 
-@pytest.mark.parametrize("layer", EVERY_LAYER + MULTIPLYING + FLOATS_ONLY, ids=name_of)
+@pytest.mark.parametrize("layer", cases(EVERY_LAYER + MULTIPLYING + FLOATS_ONLY))
 def test_every_layer_gets_a_number_or_is_told_why_not(layer):
     model = fit(layer, U[:240].reshape(-1, 2))
     values = {}

@@ -53,9 +53,3 @@ def model_file(tmp_path_factory, data_folder):
         return path.read_bytes()
 
     return trained
-
-
-@pytest.fixture
-def blank_figures(monkeypatch):
-    """Drawing the figures is most of the time of a page. A test that looks at none does without."""
-    monkeypatch.setattr("rcsim.reports.pages._svg", lambda *_: b"<svg/>")

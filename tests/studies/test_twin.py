@@ -4,6 +4,7 @@ from sklearn.base import clone
 
 import rcsim
 from rcsim import bench, devices
+from tests.marks import slow
 
 U = np.random.default_rng(0).uniform(-1, 1, 600)
 NODES = [
@@ -13,7 +14,7 @@ NODES = [
 ]
 
 
-@pytest.mark.parametrize("hidden", NODES, ids=lambda node: str(node["spacing"]))
+@pytest.mark.parametrize("hidden", [NODES[0], *slow(*NODES[1:])], ids=lambda node: str(node["spacing"]))
 def test_the_twin_finds_the_virtual_benchs_hidden_node(hidden, tmp_path):
     with devices.record(devices.connect("virtual-bench", nodes=30, **hidden), tmp_path / "run.h5") as device:
         device.run(U)

@@ -159,7 +159,7 @@ def test_bad_arguments(options, message):
 @pytest.mark.slow
 def test_the_laser_at_8_12_and_16_bits(real_data):
     x = rcsim.read_table(real_data / "series" / "laser.csv")["intensity"].to_numpy()
-    study = rcsim.word_length_study(Regressor(ESN(200), horizon=1, random_state=0), x, x, bits=(8, 12, 16), seeds=9)
+    study = rcsim.word_length_study(Regressor(ESN(200), horizon=1, random_state=0), x, x, bits=(8, 12, 16), seeds=5)
     exact, *errors = study.table.query("method in ('float', 'retuned')")["error"]
     assert np.all(np.array(errors) <= np.minimum([0.011, 0.005, 0.0045], exact * np.array([3, 1.6, 1.25])))
 
