@@ -20,6 +20,8 @@ _MARGIN = 1e-5
 _LEAKY_EXACT_UP_TO = 1000
 
 _LANCZOS_VECTORS = 40
+# The largest singular values of a longer chain of units lie so close that telling them apart takes a minute.
+_FINE_UP_TO = 5000
 _SWEEPS = 50
 # Each step of the search for the best scaling decomposes the dense matrix.
 _SEARCHED_UP_TO = 200
@@ -109,7 +111,11 @@ def _norm(matrix: csr_array) -> float:
     if not unit or size < _LANCZOS_VECTORS:
         return float(unit and np.linalg.norm(matrix.toarray(), 2))
     # SciPy squares the tolerance, and the value is more exact than the vector that meets it.
-    settings = {"ncv": _LANCZOS_VECTORS - 1, "tol": 1e-3, "v0": _random_direction(matrix)}
+    settings = {
+        "ncv": _LANCZOS_VECTORS - 1,
+        "tol": 1e-3 if size <= _FINE_UP_TO else 3e-3,
+        "v0": _random_direction(matrix),
+    }
     return float(unit * sparse.linalg.svds(matrix / unit, 1, return_singular_vectors=False, **settings)[0])
 
 

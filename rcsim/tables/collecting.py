@@ -1,4 +1,4 @@
-"""The chosen columns of data files as recordings: each file once, in the order of time and in the same units."""
+"""The chosen columns of data files as examples: each row once, in the order of time and in the same units."""
 
 from __future__ import annotations
 
@@ -21,15 +21,18 @@ from rcsim.data.roles import as_times, unit_factor
 from rcsim.data.sequences import Sequences, repeated
 from rcsim.data.timeline import time_fault
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped
+from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped, spans
 from rcsim.network.signature import Categories, channels_of
-from rcsim.tables import overlaps
 from rcsim.tables.array_tables import ArrayTable
 from rcsim.tables.sources import Source, loaded
 from rcsim.tables.table import Table
 
 # The steps after a long pause that do not count are, like a washout, a tenth of those between pauses and at most these.
 _MOST_SETTLING = 200
+# Fewer rows can agree by chance. A value that more rows have says little about where a sequence lies.
+_FEWEST_ROWS, _MOST_PLACES = 20, 100
+# A copy may have been saved with six digits.
+_DIGITS = 1e-5
 
 
 @dataclass(frozen=True)
@@ -117,10 +120,7 @@ def collect(
         fill="previous" if fill == "previous" else None,
         width=None if first.has_header else len(first.names),
     )
-    data, shared = overlaps.once(data)
-    if shared:
-        note(f"{shared:,} rows stand in more than one sequence, and are used once.")
-    return data
+    return _each_row_once(data, note)
 
 
 def _why_loaded(sources: Sequence[Source], categories: Categories, sequence: str | None, fill: str | None) -> str:
@@ -361,3 +361,69 @@ def _settle_after_pauses(parts: Sequence[_Part], targets: Array, horizon: int, n
 
 def _some(texts: Sequence[str]) -> str:
     return ", ".join(texts[:4]) + (f" and {len(texts) - 4:,} more" if len(texts) > 4 else "")
+
+
+def _each_row_once(data: Examples, note: Callable[[str], None]) -> Examples:
+    """Without the sequences that lie within another, and without the targets of other rows that several share.
+
+    A logger's growing exports have such rows, and so has one table that was saved in two formats. Labels stay on rows
+    that are only partly shared, since overlapping windows are split by their order.
+    """
+    if len(data) < 2 or data.inputs.is_lazy or not data.has_targets or data.inputs.lengths.max() < _FEWEST_ROWS:
+        return data
+    are_labels, lengths = data.targets.ndim == 1, data.inputs.lengths
+    answers = np.nan_to_num(data.targets)
+    shared = _shared_heads(np.column_stack([data.inputs.values, answers]), data.inputs.bounds)
+    shared[are_labels & (shared < lengths)] = 0
+    if not shared.any():
+        return data
+    note(f"{shared.sum():,} rows stand in more than one sequence, and are used once.")
+    targets = data.targets.copy()
+    for start, count in zip(data.inputs.bounds, shared * (shared < lengths), strict=False):
+        if count:
+            targets[start : start + count] = np.nan
+    return replace(data, targets=targets).chosen(np.flatnonzero(shared < lengths))
+
+
+def _shared_heads(rows: Array, bounds: Array) -> Array:
+    """For each sequence, how many of its first rows another one has too, up to the end of either."""
+    lengths, sizes = np.diff(bounds), np.abs(rows).max(axis=0)
+    slack = np.minimum(_DIGITS * sizes, 1e-3 * (rows.max(axis=0) / 2 - rows.min(axis=0) / 2))
+    weights = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1)
+    keys, reach = rows @ weights, slack @ weights
+    shared = np.zeros(len(lengths), np.int64)
+    found = _places_of_heads(keys, reach, bounds[:-1][lengths >= _FEWEST_ROWS])
+    # The shortest come first, so of two that begin alike the longer one stays.
+    for own in np.lexsort([-np.arange(len(lengths)), lengths]):
+        if (starts := found.get(first := bounds[own])) is None:
+            continue
+        head = keys[first : first + _FEWEST_ROWS]
+        others = np.searchsorted(bounds, starts, "right") - 1
+        if own in others or np.ptp(head) <= reach:  # A signal that repeats itself is no copy.
+            continue
+        for start, other in zip(starts, others, strict=True):
+            count = min(lengths[own], bounds[other + 1] - start)
+            is_owed = start == bounds[other] and count < lengths[own]
+            if count >= _FEWEST_ROWS and not is_owed and shared[other] < lengths[other]:
+                is_same = (np.abs(rows[first : first + count] - rows[start : start + count]) <= slack).all()
+                shared[own] = max(shared[own], count * is_same)
+    return shared
+
+
+def _places_of_heads(keys: Array, reach: float, firsts: Array) -> dict[int, list[int]]:
+    """By a sequence's first row, the other rows from which the keys run as its first ones do, if there are any."""
+    order, heads = np.argsort(keys), keys[firsts[:, None] + np.arange(_FEWEST_ROWS)]
+    lows, highs = np.searchsorted(keys[order], heads - reach), np.searchsorted(keys[order], heads + reach, "right")
+    rarest = np.arange(len(heads)), np.argmin(highs - lows, axis=1)
+    counts = np.minimum((highs - lows)[rarest], _MOST_PLACES)
+    owners = np.repeat(rarest[0], counts)
+    starts = order[spans(lows[rarest], counts, is_lazy=False)] - rarest[1][owners]
+    is_kept = (starts >= 0) & (starts != firsts[owners]) & (starts <= len(keys) - _FEWEST_ROWS)
+    owners, starts = owners[is_kept], starts[is_kept]
+    for step in range(_FEWEST_ROWS):
+        is_kept = np.abs(keys[starts + step] - heads[owners, step]) <= reach
+        owners, starts = owners[is_kept], starts[is_kept]
+    found: dict[int, list[int]] = {}
+    for first, start in zip(firsts[owners].tolist(), starts.tolist(), strict=True):
+        found.setdefault(first, []).append(start)
+    return found

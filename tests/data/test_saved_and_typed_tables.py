@@ -208,7 +208,7 @@ def test_a_message_between_the_rows_is_no_row(load):
 
 
 def test_bare_delimiters_are_a_missing_sample_only_among_other_gaps(load):
-    frame = pd.DataFrame(VALUES, columns=["u", "y"])
+    frame = pd.DataFrame(VALUES.copy(), columns=["u", "y"])
     frame.iloc[[9, 30, 31]] = np.nan
     assert len(table := load(frame.to_csv(index=False))) == len(frame) - 3 and "line 11" in repairs(table)[0]
     frame.iloc[5, 0] = np.nan
