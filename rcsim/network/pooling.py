@@ -41,7 +41,7 @@ def _parts_of_means(rows: Array, starts: Array, stops: Array, steps: Array) -> A
 
 
 def _running_means(total: Array, rows: Array, steps: Array) -> tuple[Array, Array]:
-    totals = np.cumsum(rows, axis=0, dtype=np.float64)
+    totals = np.add.accumulate(rows, dtype=np.float64)
     if steps[0] > 1:
         totals += total
     return totals / steps[:, None], totals[-1]
@@ -129,23 +129,22 @@ class Pool:
             return self._decisions(accumulators, first, starts, starts + self.window, [rows])
         if not any(KINDS[kind].counts_steps for kind in self.kinds):
             state[0] = min(done + len(rows), self.washout + 1)
-        result, skipped = np.tile(rows, len(self.kinds)), max(0, self.washout - done)
-        if skipped < len(rows):
-            steps = np.arange(done + skipped, done + len(rows)) + 1 - self.washout
-            for index, kind in enumerate(self.kinds):
-                own = slice(index * self.inputs, (index + 1) * self.inputs)
-                running = KINDS[kind].running(accumulators[0, index], rows[skipped:], steps)
-                result[skipped:, own], accumulators[0, index] = running
-        elif len(rows):
-            accumulators[0] = rows[-1]  # As on a device, where the accumulators are the output.
-        return result
+        skipped, parts = min(max(0, self.washout - done), len(rows)), []
+        if skipped == len(rows):
+            accumulators[0] = rows[-1] if skipped else accumulators[0]  # On a device, they are the output.
+            return np.tile(rows, len(self.kinds))
+        steps = np.arange(done + skipped + 1 - self.washout, done + len(rows) + 1 - self.washout)
+        for index, kind in enumerate(self.kinds):
+            so_far, accumulators[0, index] = KINDS[kind].running(accumulators[0, index], rows[skipped:], steps)
+            parts.append(np.concatenate([rows[:skipped], so_far]) if skipped else so_far)
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def in_blocks(self, bounds: Array, blocks: Iterable[tuple[slice, list[Array]]]) -> Iterator[tuple[slice, Array]]:
         """From blocks of signals over whole sequences, the decisions that end in each block, and their numbers.
 
         Columns are pooled on their own, so the signals may have any width.
         """
-        starts, stops = self.spans(bounds)
+        starts, stops = self._spans(bounds)
         accumulators = None
         for rows, signals in blocks:
             if accumulators is None:
@@ -162,7 +161,7 @@ class Pool:
         none = np.empty((0, len(self.kinds) * values.shape[1]))
         return np.vstack([none, *(decided for _, decided in self.in_blocks(bounds, parts))])
 
-    def spans(self, bounds: Array) -> tuple[Array, Array]:
+    def _spans(self, bounds: Array) -> tuple[Array, Array]:
         """The row at which each decision starts, and the one after its last. A sequence that is too short has none."""
         starts, stops = bounds[:-1] + self.washout, bounds[1:]
         if not (self.window and self.hop):

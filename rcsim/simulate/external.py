@@ -62,7 +62,7 @@ def _high_levels(answers: Array) -> Array:
 
 
 class BlockStepper:
-    """As `Stepper`, on the block driver. `outputs` is that of `runs`, with its network given."""
+    """As `Stepper`, where a stage runs in Python. `outputs` is as in `runs`, with the network given."""
 
     def __init__(self, inputs: int, width: int, state: Array, outputs: Callable[[Array, Array, Array], Array]) -> None:
         self.state, self._outputs = state, outputs

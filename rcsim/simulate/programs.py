@@ -203,7 +203,7 @@ class _Assembler:
             case Spiking():
                 return self._spiking(stage)
             case External() | Pool():
-                raise AssertionError("Only the block driver runs this stage.")
+                raise AssertionError("This stage runs in Python, and has no operation.")
             case _:
                 assert_never(stage)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from rcsim import checks, progress
 from rcsim.kernels import dense
-from rcsim.network import INPUT, AnyNetwork, Array, IntegerNetwork, Network
+from rcsim.network import INPUT, AnyNetwork, Array, Dense, IntegerNetwork, Network
 from rcsim.simulate import faults
 from rcsim.simulate.blocks import run_blocks
 from rcsim.simulate.external import BlockStepper
@@ -23,9 +24,26 @@ from rcsim.simulate.stepper import Stepper
 def stepper_for(network: AnyNetwork, tally: Tally | None = None) -> Stepper | IntegerStepper | BlockStepper:
     if isinstance(network, IntegerNetwork):
         return IntegerStepper(network, tally)
-    if network.externals or network.pools_states:
-        return BlockStepper(network.inputs, network.outputs, network.start_state(), partial(outputs, network))
-    return Stepper(network)
+    if network.externals:
+        run = partial(outputs, network)
+    elif network.pools_states:
+        index, blank = network.readout_index - 1, np.zeros((network.outputs, network.hidden[-1].inputs))
+        stages, wiring = (*network.stages[:index], Dense(blank, blank[:, 0])), network.wiring[: index + 1]
+        run = partial(_pooled_steps, network, Stepper(replace(network, stages=stages, wiring=wiring, start=None)))
+    else:
+        return Stepper(network)
+    return BlockStepper(network.inputs, network.outputs, network.start_state(), run)
+
+
+def _pooled_steps(network: Network, layers: Stepper, inputs: Array, bounds: Array, state: Array) -> Array:
+    """As `outputs` for one sequence. The step driver runs the `layers`, and the pooling and the readout follow here."""
+    assert network.pool is not None
+    size, values = len(layers.state), np.empty((len(inputs), network.pool.inputs), network.precision)
+    layers.state[:] = state[:size]
+    layers.run(inputs, values)
+    state[:size] = layers.state
+    pooled, readout = network.pool.advance(state[size:], values), network.readout
+    return network.output_scaling.invert(pooled @ readout.weights.T + readout.bias)
 
 
 def outputs(

@@ -29,6 +29,8 @@ from rcsim.network import (
 )
 
 _OPERATORS = {"tanh": "Tanh", "sigmoid": "Sigmoid", "relu": "Relu", "sine": "Sin", "sign": "Sign"}
+# What joins the pooling so far with a further step.
+_POOLINGS = {"max": "Max"}
 
 
 def add_stage(graph: Graph, stage: Stage, value: str, state: str) -> tuple[str, str]:
@@ -139,10 +141,11 @@ def add_taps(graph: Graph, stage: Taps, value: str, state: str) -> tuple[str, st
 
 
 def add_pool(graph: Graph, stage: Pool, value: str, state: str, number: Callable[[int], str]) -> tuple[str, str]:
-    """The maximum so far, in floats or in codes. `number` makes a constant of that type."""
-    done, largest = graph.columns(state, 0, 1), graph.columns(state, 1, stage.state_size)
+    """The pooling so far, in floats or in codes. `number` makes a constant of that type."""
+    (kind,) = stage.kinds
+    done, so_far = graph.columns(state, 0, 1), graph.columns(state, 1, stage.state_size)
     is_begun = graph.node("Less", number(stage.washout), done)
-    output = graph.node("Where", is_begun, graph.node("Max", largest, value), value)
+    output = graph.node("Where", is_begun, graph.node(_POOLINGS[kind], so_far, value), value)
     return output, graph.joined([graph.node("Where", is_begun, done, graph.node("Add", done, number(1))), output])
 
 
