@@ -114,7 +114,8 @@ def continued(
 def _checked(task: Task, piece: Examples) -> Examples:
     if len(piece) > 1 and not task.pool:
         raise ValueError(f"partial_fit continues one sequence, but X has {len(piece)}. Use fit for several.")
-    task.goals(piece := task.adopted(piece))  # A label that is none of the classes is refused at once.
+    if (piece := task.adopted(piece)).classes is not task.classes:
+        task.goals(piece)  # It refuses the label that is none of the classes.
     return piece
 
 
