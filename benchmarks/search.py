@@ -25,11 +25,11 @@ from tables import table
 from threadpoolctl import threadpool_limits
 
 import rcsim
-from rcsim.studies.tuning.default_spaces import default_space
+from rcsim.studies.tuning.spaces import default_space
 
 UNITS, STEPS, TEST_STEPS, WASHOUT, TRIALS, SEEDS = 200, 5000, 2000, 200, 100, 3
 ALPHAS = 10.0 ** np.arange(-10, 1, 2)
-SPACE = default_space(rcsim.Regressor(rcsim.ESN()))
+SPACE = default_space(rcsim.Regressor(rcsim.ESN()).plan())
 
 
 def own(u, y, seed, trials, threads=1):

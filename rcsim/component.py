@@ -34,27 +34,12 @@ class Component:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """With `deep`, also the parameters of parameters, such as `layer__leak`."""
-        found: dict[str, Any] = {}
-        for name in self._defaults():
-            value = getattr(self, name)
-            if deep and _has_parameters(value):
-                found |= {f"{name}__{inner}": each for inner, each in value.get_params().items()}
-            found[name] = value
-        return found
+        own = {name: getattr(self, name) for name in self._defaults()}
+        return flattened(own) if deep else own
 
     def set_params(self, **parameters: Any) -> Self:
         self._require_known((name.partition("__")[0] for name in parameters), self._defaults())
-        nested: dict[str, dict[str, Any]] = {}
-        for name, value in parameters.items():
-            own, _, inner = name.partition("__")
-            if inner:
-                nested.setdefault(own, {})[inner] = value
-            else:
-                setattr(self, own, value)
-        for own, settings in nested.items():
-            if not _has_parameters(member := getattr(self, own)):
-                raise checks.ArgumentError(f"{own}={member!r} has no parameter {next(iter(settings))!r}.")
-            member.set_params(**settings)
+        assign(self, parameters)
         return self
 
     def __sklearn_clone__(self) -> Self:
@@ -74,6 +59,31 @@ class Component:
                     f"{cls.__name__} has no parameter {name!r}.{checks.suggestion(name, known)} "
                     f"Its parameters are: {', '.join(known) or 'none'}."
                 )
+
+
+def flattened(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """With the parameters of parameters, such as `layer__leak`."""
+    found: dict[str, Any] = {}
+    for name, value in parameters.items():
+        if _has_parameters(value):
+            found |= {f"{name}__{inner}": each for inner, each in value.get_params().items()}
+        found[name] = value
+    return found
+
+
+def assign(owner: Any, parameters: Mapping[str, Any]) -> None:
+    """Sets its attributes, and then the parameters of those."""
+    nested: dict[str, dict[str, Any]] = {}
+    for name, value in parameters.items():
+        own, _, inner = name.partition("__")
+        if inner:
+            nested.setdefault(own, {})[inner] = value
+        else:
+            setattr(owner, own, value)
+    for own, settings in nested.items():
+        if not _has_parameters(member := getattr(owner, own)):
+            raise checks.ArgumentError(f"{own}={member!r} has no parameter {next(iter(settings))!r}.")
+        member.set_params(**settings)
 
 
 def clone(value: Value, **changes: Any) -> Value:

@@ -9,6 +9,7 @@ import pytest
 
 import rcsim
 from rcsim.cli import specs
+from rcsim.cli.settings import parse_settings
 from rcsim.devices import connecting
 from rcsim.devices.bench import virtual, visa
 from rcsim.devices.bench.waveforms import Plan
@@ -50,9 +51,8 @@ def changed_specs():
 
 
 def fits(model="esn", units=None, bits=None, settings=()):
-    estimator = rcsim.Classifier(random_state=0)
     try:
-        specs.build(estimator, model, units, bits, settings)
+        estimator = rcsim.Classifier(**specs.parameters_of(model, units, bits, settings) | {"random_state": 0})
         scores = estimator.fit(X, X[:, 0] > 0.5).decision_function(X)
     except ValueError as error:
         assert str(error).endswith(".")
@@ -80,7 +80,7 @@ def test_a_changed_spec_is_refused_or_trains(tmp_path):
     ],
 )
 def test_a_value_that_numpy_would_trip_over(model, setting, message):
-    model.set_params(**specs.parse_settings([setting], model.get_params(), "the layer"))
+    model.set_params(**parse_settings([setting], model.get_params(), "the layer"))
     with pytest.raises(ValueError, match=message):
         rcsim.Regressor(model).fit(X, X[:, 0])
 
@@ -106,10 +106,8 @@ def test_a_value_that_numpy_would_trip_over(model, setting, message):
 )
 @pytest.mark.parametrize("name", ["leak", "input_scaling", "jump", "washout", "alpha", "states"])
 def test_a_setting_that_is_no_value_is_refused_by_name(name, text):
-    estimator = rcsim.Regressor()
     with pytest.raises(ValueError, match=name):
-        specs.build(estimator, "esn", 4, 8, [f"{name}={text}"])
-        estimator.fit(X, X[:, 0])
+        rcsim.Regressor(**specs.parameters_of("esn", 4, 8, [f"{name}={text}"])).fit(X, X[:, 0])
 
 
 @pytest.mark.parametrize(
@@ -125,7 +123,7 @@ def test_a_setting_that_is_no_value_is_refused_by_name(name, text):
 def test_a_spec_past_a_limit(text, message, tmp_path):
     (tmp_path / "spec.toml").write_text(text)
     with pytest.raises(ValueError, match=message):
-        specs.build(rcsim.Regressor(), str(tmp_path / "spec.toml"), None, None, [])
+        specs.parameters_of(str(tmp_path / "spec.toml"), None, None, [])
 
 
 def checked(path, **given):

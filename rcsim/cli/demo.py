@@ -21,7 +21,7 @@ def demo(
     """Train, save, export and check reservoirs, one of them in fixed point. Needs no file."""
     import rcsim
     from rcsim.cli.working import working
-    from rcsim.studies.evaluation import holdout
+    from rcsim.studies.evaluation.contest import Contest
     from rcsim.tables.collecting import collect
     from rcsim.tables.sources import read_sources
     from rcsim.tables.writing import save_csv
@@ -34,7 +34,7 @@ def demo(
     _require_own(table, u[0], force)
     save_csv(table, [("u", u), ("y", y)], force)
     data = collect(read_sources([table]), ["u"], ["y"])
-    parts = rcsim.Regressor().plan().splitter().split(data, 0.2)
+    contest = Contest.of_arrays(rcsim.Regressor(random_state=0).plan(), data, None, 0.2, None)
 
     scores, checks = {}, []
     made: dict[str, Any] = {}
@@ -46,8 +46,8 @@ def demo(
     for name, title, layer, precision in models:
         saved, graph = output / f"{name}.h5", output / f"{name}.onnx"
         with working(f"Training and exporting the {title}"):
-            model = rcsim.Regressor(layer, precision=precision, random_state=0).fit(parts.train, None)
-            outcome = holdout.examine(model.trained_, model.plan(), parts, is_series=True)
+            model = rcsim.Regressor(layer, precision=precision, random_state=0).fit(contest.examples, None)
+            outcome = contest.outcome(model.trained_, model.plan())
             model.save(saved, force=force)
             check = rcsim.load(saved).export(graph, data=data.inputs.values, force=force)
         scores[title] = outcome.scores

@@ -33,7 +33,7 @@ def verify(
 ) -> None:
     """Run a model on a device and in the simulator, and compare."""
     from rcsim.cli.reading import for_model, read
-    from rcsim.cli.specs import parse_settings
+    from rcsim.cli.settings import parse_settings
     from rcsim.cli.working import working
     from rcsim.devices import verification
     from rcsim.devices.connecting import connect, settings_of

@@ -53,7 +53,7 @@ def export(
 ) -> None:
     """Export a model, once it has run like the simulator."""
     from rcsim.cli.reading import for_model, read, require_free
-    from rcsim.cli.specs import parse_settings
+    from rcsim.cli.settings import parse_settings
     from rcsim.cli.working import working
     from rcsim.deploy import exporting
     from rcsim.deploy.report import ExportError

@@ -121,7 +121,7 @@ def for_model(
         sources,
         inputs,
         targets,
-        are_labels=model.task.classes is not None,
+        are_labels=model.task.has_labels,
         classes=signature.classes,
         sequence=sequence,
         fill=fill or signature.fill,

@@ -31,9 +31,9 @@ def score(
         sources, targets = with_target_arrays(sources, target or ())
         sources = sources if targets else with_known_targets(sources, signature.targets or ())
         targets, wanted = targets or list(signature.targets or ()), len(signature.target_names())
-        if len(targets) != wanted and (targets or not signature.classes):
+        if len(targets) != wanted and (targets or not model.task.has_labels):
             raise ValueError(
-                f"The model has {wanted} target{'s' * (wanted > 1)}. Name the column of each with --target."
+                f"The model has {wanted} target{'s' if wanted > 1 else ''}. Name the column of each with --target."
             )
         exam = Exam.of(model, for_model(model, sources, inputs, sequence, reading.fill, targets))
         scores, by_output = exam.results(exam.answers())
@@ -42,6 +42,6 @@ def score(
         terminal.say_json(scores | {"scored": len(exam.rows), "washout": signature.washout, "by_output": by_output})
         return
     unit = "sequences" if signature.pool else "rows"
-    washout = f", after a washout of {signature.washout}" * bool(signature.washout)
+    washout = f", after a washout of {signature.washout}" if signature.washout else ""
     terminal.say(f"Scored {len(exam.rows):,} {unit}{washout}.")
     terminal.say_scores("", by_output if len(by_output) == 1 else by_output | {"all": scores})

@@ -6,35 +6,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from rcsim.cli import options, terminal
+from rcsim.cli.request import Request, with_request
 
 if TYPE_CHECKING:
-    from rcsim.studies.precision.results import WordLengthStudy
+    from rcsim.studies.precision.results import Findings
 
 
 @options.with_reading
+@with_request
 def study(
-    data: options.DataFiles,
     output: Annotated[Path, Option("--output", "-o", metavar="REPORT.html", help="Where to write the report.")],
-    target: options.Targets = None,
-    inputs: options.Inputs = None,
-    horizon: options.Horizon = "0",
-    sequence: options.SequenceColumn = None,
-    classify: options.Classify = False,
-    pool: options.Pool = None,
-    window: options.Window = None,
-    hop: options.Hop = None,
-    model: options.Model = "esn",
-    units: options.Units = None,
-    settings: options.Settings = None,
+    request: Request,
+    test: Annotated[float, Option(metavar="SHARE", help="The share to hold out, above 0.")] = 0.2,
     bits: Annotated[str, Option(metavar="B,B,...", help="The word lengths.")] = "4,6,8,10,12,16",
     seeds: Annotated[int, Option(metavar="N", min=1, help="Draws of the weights, from --seed up.")] = 3,
     trials: Annotated[
         int, Option("--tune", "--trials", metavar="TRIALS", min=0, help="Of each search; 0 for none.")
     ] = 50,
-    space: options.Space = None,
-    time_limit: options.TimeLimit = None,
-    journal: options.Journal = None,
-    cluster: options.Cluster = None,
     csv: Annotated[Path | None, Option(metavar="TABLE.csv", help="Where to write the table too.")] = None,
     smallest: Annotated[
         Path | None, Option(metavar="MODEL.h5", help="Save the smallest model within --max-error.")
@@ -43,55 +31,55 @@ def study(
         float | None,
         Option(metavar="E", min=0, help="NMSE, or share misclassified. By default 1.5 times the float model's."),
     ] = None,
-    test: Annotated[float, Option(metavar="SHARE", help="The share to hold out, above 0.")] = 0.2,
-    split: options.Split = None,
-    seed: options.Seed = 0,
-    force: options.Force = False,
     *,
     reading: options.Reading,
     as_json: options.Json = False,
 ) -> None:
     """Find how few bits a fixed-point model needs."""
-    from rcsim.cli import searching, specs
-    from rcsim.cli.preparing import Request, write_together
+    from rcsim.cli import specs
+    from rcsim.cli.preparing import contest_of, require_outputs, write_together
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.component import one_line
     from rcsim.fixed import bytes_by_part
     from rcsim.store import MODEL
+    from rcsim.studies.evaluation.fits import quietly
     from rcsim.studies.precision.results import TABLE, kind_of
     from rcsim.studies.precision.word_lengths import run_study
     from rcsim.studies.tuning.dispatch import Means
-    from rcsim.studies.tuning.journal import JOURNAL
 
-    request, words = Request.among(locals()), _words(bits)
+    words = _words(bits)
     if csv is not None and csv.suffix.lower() != ".csv":
         raise ValueError(f"--csv {csv} must end in .csv.")
-    outputs = {"--csv": (csv, TABLE), "--smallest": (smallest, MODEL), "--journal": (journal, JOURNAL)}
-    request.require_free({"-o": (output, kind_of(output))} | outputs, force)
+    require_outputs(request, {"-o": (output, kind_of(output)), "--csv": (csv, TABLE), "--smallest": (smallest, MODEL)})
     if max_error is not None and smallest is None:
         raise ValueError("--max-error is the limit for the smallest model, so it needs --smallest MODEL.h5.")
     if test == 0:
         raise ValueError("A study compares test errors, so --test must be above 0.")
-    searching.require_trials(trials, {"--space": space, "--time-limit": time_limit, "--journal": journal})
-    contest = request.contest(words[0])
-    with connected(cluster) as client, working("Studying", "models"):
-        means = Means.checked(client, time_limit, journal, force)
-        result = run_study(contest, words, seeds, trials, specs.space_of(contest.model, space), means)
-    report: dict[str, Any] = {"report": str(output), "metric": result.metric, "table": result.table.to_dict("records")}
+    request.require_trials(trials)
+    contest = contest_of(request, reading, test, words[0], "This command")
+    with connected(request.cluster) as client, working("Studying", "models"):
+        means = Means.checked(client, request.time_limit, request.journal, request.force)
+        result = run_study(contest, words, seeds, trials, specs.space_of(contest.plan, request.space), means)
+    report: dict[str, Any] = {
+        "report": str(output),
+        "metric": contest.metric_name,
+        "table": result.table.to_dict("records"),
+    }
     if not as_json:
         _show(result, seeds)
     lines = [f"\nWrote {' and '.join(str(path) for path in (output, csv) if path)}"]
     small = None
     if smallest is not None:
         with working("Shortening the words"):
-            small = result.smallest(max_error)
-        size, error = sum(bytes_by_part(small.network_).values()), result.test_error(small)
-        precision = one_line(small.precision)
+            plan, small = result.smallest(max_error)
+        with quietly():
+            error = contest.error(small)
+        size, precision = sum(bytes_by_part(small.network).values()), one_line(plan.precision)
         report["smallest"] = {"model": str(smallest), "precision": precision, "bytes": size, "error": error}
-        lines.append(f"Saved {smallest}: {precision}, {size:,} bytes, test {result.metric} {error:.3g}")
+        lines.append(f"Saved {smallest}: {precision}, {size:,} bytes, test {contest.metric_name} {error:.3g}")
     with working("Writing the report"):
-        contents = {path: result._content(kind_of(path)) for path in (csv, output) if path is not None}
+        contents = {path: result.content(kind_of(path)) for path in (csv, output) if path is not None}
     write_together(contents, small, smallest)
     if as_json:
         terminal.say_json(report)
@@ -106,8 +94,8 @@ def _words(text: str) -> list[int]:
     return [int(part) for part in parts]
 
 
-def _show(result: "WordLengthStudy", seeds: int) -> None:
-    terminal.say(f"Test {result.metric}{f', the median of {seeds} seeds' * (seeds > 1)}\n")
+def _show(result: "Findings", seeds: int) -> None:
+    terminal.say(f"Test {result.contest.metric_name}{f', the median of {seeds} seeds' if seeds > 1 else ''}\n")
     rows = [["bits", "method", "error", "range", "overflows", "bytes"]]
     for row in result.table.itertuples():
         span = f"{row.error_low:.3g} to {row.error_high:.3g}"

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from rcsim import progress
 from rcsim.data.examples import Examples
-from rcsim.data.sequences import bounds_of
-from rcsim.estimators import Estimator
-from rcsim.studies.evaluation.contest import Contest
-from rcsim.studies.evaluation.holdout import Outcome, exam_of, examine
+from rcsim.studies.evaluation.contest import Contest, Outcome
 from rcsim.trained.exams import Exam
+from rcsim.trained.record import Trained
 from rcsim.trained.tasks import Scores
+from rcsim.training.plan import Plan
 
 if TYPE_CHECKING:
     from rcsim.reports.training import Classification, Regression, States
@@ -33,26 +32,30 @@ def contenders(outcome: Outcome) -> dict[str, Scores]:
 
 
 def page(
-    model: Estimator, contest: Contest, outcome: Outcome | None, facts: Mapping[str, str], verdict: str | None
+    model: Trained,
+    plan: Plan,
+    contest: Contest,
+    outcome: Outcome | None,
+    trials: pd.DataFrame | None,
+    facts: Mapping[str, str],
+    verdict: str | None,
 ) -> bytes:
     """Without an `outcome`, the page shows the fit to the training part."""
     from rcsim.reports import training
 
-    split, is_series, signature = contest.used, contest.splitter.is_series, model.signature_
+    split, is_series, signature = contest.used, contest.splitter.is_series, model.signature
     is_shuffled = split.kind == "random" and split.unit == "rows"
-    if outcome is None:
-        split = replace(split, test=split.train, warmup=None)
     # Training and testing have given their warnings about these same runs.
     with progress.withholding():
-        scored = outcome or examine(model.trained_, model.plan(), split, is_series)
-        result = _result(exam_of(model.trained_, split), scored, is_series and not is_shuffled)
+        scored = outcome or contest.outcome(model, plan)
+        result = _result(contest.exam(model), scored, is_series and not is_shuffled)
         states = _states(model, split.train, is_series)
     text = training.page(
         facts,
         contenders(scored),
         result,
         states,
-        getattr(model, "search_", None),
+        trials,
         unit="rows" if not signature.pool else "windows" if signature.window else "sequences",
         is_tested=outcome is not None,
         verdict=verdict,
@@ -67,27 +70,30 @@ def _result(exam: Exam, outcome: Outcome, is_in_order: bool) -> Regression | Cla
     signature, answers, steps = exam.model.signature, exam.answers()[:], None
     if is_in_order and not signature.pool:
         steps = exam.data.rows[exam.rows] if len(exam.data) == 1 else exam.rows
-    if (labels := exam.data.classes) is None:
+    if not exam.model.task.has_labels:
         return Regression(
             exam.truth[:], answers, steps, signature.target_names(), signature.horizons, outcome.by_output
         )
     # The test part may hold a class that the training part lacks.
+    labels = np.asarray(exam.data.classes)
     classes = np.union1d(np.array(signature.classes), labels[exam.truth])
     truth, answers = np.searchsorted(classes, labels[exam.truth]), np.searchsorted(classes, labels[answers])
     return Classification(truth, answers, steps, [str(label) for label in classes.tolist()])
 
 
-def _states(model: Estimator, train: Examples, is_series: bool) -> States:
+def _states(model: Trained, train: Examples, is_series: bool) -> States:
     from rcsim.reports.pages import evenly
     from rcsim.reports.training import States
 
-    inputs, most = train.inputs, max(2, min(_STEPS, _VALUES // model.network_.readout.inputs))
+    inputs, most = train.inputs, max(2, min(_STEPS, _VALUES // model.network.readout.inputs))
     if is_series:
         chosen = evenly(len(inputs), min(_SEQUENCES, max(1, most // int(np.median(inputs.lengths)))))
-        parts = [inputs.values[inputs.bounds[each] : inputs.bounds[each + 1]][:most] for each in chosen]
+        shown = train.spanning(
+            inputs.bounds[chosen], np.minimum(inputs.lengths[chosen], most), train.keys[chosen]
+        ).inputs
     else:
         order = np.argsort(train.targets.reshape(len(train.targets), -1)[:, 0], kind="stable")
-        parts = [inputs.values[order[evenly(len(order), min(most, _TABLE_ROWS))]]]
-    starts = bounds_of([len(part) for part in parts])[:-1] if is_series else None
-    names = model.signature_.input_names(inputs.channels)
-    return States(np.vstack(parts), names, np.vstack(model.transform(parts)), starts, model.washout_)
+        rows = order[evenly(len(order), min(most, _TABLE_ROWS))]
+        shown = train.taken(rows, [len(rows)], train.keys[:1]).inputs
+    names, starts = model.signature.input_names(inputs.channels), shown.bounds[:-1] if is_series else None
+    return States(shown.values, names, model.states(shown), starts, model.signature.washout)

@@ -19,10 +19,10 @@ from rcsim.data.stored import on_disk
 from rcsim.estimators import pickling
 from rcsim.files import PathLike
 from rcsim.fixed import Fixed
-from rcsim.layers import ESN, Layer
+from rcsim.layers import Layer
 from rcsim.network import AnyNetwork, Array, DelayLoop, Device, Format, IntegerNetwork, Signature, names
 from rcsim.network.rows import taken
-from rcsim.readouts import Readout, Ridge
+from rcsim.readouts import Readout
 from rcsim.trained import files
 from rcsim.trained.codes import Trace, decode, encode, trace
 from rcsim.trained.exams import Exam
@@ -32,14 +32,12 @@ from rcsim.training import pieces, quantizing
 from rcsim.training.drawing import train
 from rcsim.training.fitting import Training
 from rcsim.training.parameters import decoded, encoded
-from rcsim.training.plan import Plan
+from rcsim.training.plan import DEFAULTS, Plan, with_defaults
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from rcsim.deploy.report import ExportReport
-
-_SHARED_PARAMETERS = ("layer", "readout", "washout", "direct", "scale", "precision", "random_state")
 
 
 class _Framing(TransformerMixin, Component, BaseEstimator):
@@ -77,14 +75,10 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
 
     def _given(self) -> dict[str, Any]:
         """rcsim's own parameters, whichever of them a subclass takes."""
-        return {name: getattr(self, name) for name in sorted((*_SHARED_PARAMETERS, *self._OWN_PARAMETERS))}
+        return {name: getattr(self, name) for name in sorted((*DEFAULTS, *self._OWN_PARAMETERS))}
 
     def set_params(self, **parameters: Any) -> Self:
-        for name, default in (("layer", ESN), ("readout", Ridge)):
-            is_addressed = any(key.startswith(f"{name}__") for key in parameters)
-            if is_addressed and parameters.get(name, getattr(self, name)) is None:
-                parameters[name] = default()
-        return super().set_params(**parameters)
+        return super().set_params(**with_defaults(self._given(), parameters))
 
     # Training.
 
@@ -344,7 +338,7 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         return pickling.state_of(vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(pickling.attributes_in(state, (*_SHARED_PARAMETERS, *self._OWN_PARAMETERS)))
+        self.__dict__.update(pickling.attributes_in(state, (*DEFAULTS, *self._OWN_PARAMETERS)))
 
     def __copy__(self) -> Self:
         """Unlike a pickle, a copy keeps the device and the first rows."""

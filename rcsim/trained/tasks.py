@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
@@ -45,12 +45,20 @@ class Task(ABC):
     has_scores: ClassVar[bool]
     # Whether the `loss` is the error that a readout minimises, and so that of its folds.
     is_least_squares: ClassVar[bool]
+    # Whether the targets are labels. A folder's name may then give them, and a report shows which are confused.
+    has_labels: ClassVar[bool]
+    # The estimator's parameters that `of` takes, with their defaults.
+    defaults: ClassVar[Mapping[str, Any]]
 
     horizons: tuple[int, ...] = (0,)
     pool: str | None = None
     classes: Array | None = None
     # The label that marks a row as unlabelled.
     unlabelled: Any = None
+
+    @classmethod
+    @abstractmethod
+    def of(cls, *args: Any, **parameters: Any) -> Self: ...
 
     @classmethod
     @abstractmethod
@@ -137,7 +145,7 @@ class Regression(Task):
     """The outputs are the targets, each at each horizon. With `is_listed`, even one horizon has an axis."""
 
     name, title, score_names, error_name = "Regressor", "Outputs", ("nmse", "rmse"), "NMSE"
-    has_scores, is_least_squares = False, True
+    has_scores, is_least_squares, has_labels, defaults = False, True, False, {"horizon": 0}
 
     is_listed: bool = False
 
@@ -251,7 +259,7 @@ class Classification(Task):
     """One output for each class, trained towards 1 for that class and 0 for the others. The largest decides."""
 
     name, title, score_names, error_name = "Classifier", "Classes", ("accuracy",), "share misclassified"
-    has_scores, is_least_squares = True, False
+    has_scores, is_least_squares, has_labels, defaults = True, False, True, {"pool": None}
 
     @classmethod
     def of(cls, pool: str | None, classes: Any = None) -> Self:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from rcsim import checks, limits
+from rcsim.component import assign, clone, flattened, one_line
 from rcsim.data.examples import Examples
 from rcsim.data.sequences import as_first_inputs, automatic_washout
 from rcsim.data.stored import on_disk
@@ -19,6 +21,17 @@ from rcsim.splits import Splitter
 from rcsim.trained.record import Parameters
 from rcsim.trained.tasks import Task
 from rcsim.training.parameters import encoded
+
+# The parameters that every estimator has, beside those of its task.
+DEFAULTS: Mapping[str, Any] = {
+    "direct": "auto",
+    "layer": None,
+    "precision": "float32",
+    "random_state": None,
+    "readout": None,
+    "scale": "auto",
+    "washout": "auto",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,29 @@ class Plan:
         others = (given[name] for name in ("washout", "direct", "scale", "precision", "random_state"))
         task = replace(task, unlabelled=getattr(readout, "unlabelled", None))
         return cls(task, layer, readout, *others, given=given)  # type: ignore[misc]
+
+    @classmethod
+    def for_task(cls, kind: type[Task], **parameters: Any) -> Plan:
+        """That of the task's estimator with these parameters."""
+        given = dict(sorted({**DEFAULTS, **kind.defaults, **parameters}.items()))
+        return cls.of(kind.of(**{name: given[name] for name in kind.defaults}), given)
+
+    def changed(self, **settings: Any) -> Plan:
+        """A copy with other `settings`, which shares no object with this plan or with them."""
+        given = SimpleNamespace(**{name: clone(each) for name, each in self.given.items()})
+        assign(given, with_defaults(self.given, {name: clone(each) for name, each in settings.items()}))
+        return self.for_task(type(self.task), **vars(given))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The parameters as given and those within them, by names such as `layer__leak`."""
+        return flattened(self.given)
+
+    def __str__(self) -> str:
+        """As its estimator is written."""
+        usual = {**DEFAULTS, **self.task.defaults}
+        others = (f"{name}={each!r}" for name, each in self.given.items() if repr(each) != repr(usual[name]))
+        return one_line(f"{self.task.name}({', '.join(others)})")
 
     def parameters(self, *names: str) -> Parameters:
         """As plain data: those that are named, or else all."""
@@ -83,3 +119,12 @@ class Plan:
         if isinstance(seed := self.random_state, np.random.Generator | np.random.RandomState | None):
             return int.from_bytes((seed or np.random.default_rng()).bytes(size))
         return checks.integer("random_state", seed, 0, also="None, or a NumPy generator")
+
+
+def with_defaults(given: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With the default layer or readout too, where a setting such as `layer__leak` finds none."""
+    settings = dict(settings)
+    for name, default in (("layer", ESN), ("readout", Ridge)):
+        if any(key.startswith(f"{name}__") for key in settings) and settings.get(name, given[name]) is None:
+            settings[name] = default()
+    return settings

@@ -201,6 +201,18 @@ def test_predict_imports_only_what_it_needs_and_collects_garbage_only_after_that
     assert not unused & set(modules)
 
 
+def test_training_searching_and_studying_import_no_scikit_learn(rcsim_):
+    code = """if True:
+        import sys
+        from rcsim.cli import app
+        shared = ["series.csv", "--target", "y", "--units", "5", "--tune", "1"]
+        for line in (["train", "-o", "m.h5"], ["study", "-o", "s.csv", "--bits", "12", "--seeds", "1"]):
+            assert not app([*line, *shared], standalone_mode=False)
+        print("sklearn" in sys.modules)
+    """
+    assert python(code, PYTHONPATH=os.pathsep.join(sys.path)).splitlines()[-1] == "False"
+
+
 def test_boolean_classes_from_python_are_scored(rcsim_):
     frame = pd.DataFrame({"x": np.linspace(-1, 1, 20)}).eval("k = x > 0")
     frame.to_csv("flags.csv", index=False)

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
 import rcsim
-from rcsim.cli.preparing import Request
+from rcsim.cli import preparing
 from rcsim.readouts import LEFT_OUT
 from rcsim.studies.evaluation.contest import Contest
 
@@ -17,8 +17,8 @@ from rcsim.studies.evaluation.contest import Contest
 @pytest.fixture
 def tasks(monkeypatch):
     """Of the commands that were run."""
-    made, task = [], Request.contest
-    monkeypatch.setattr(Request, "contest", lambda *given, **more: made.append(task(*given, **more)) or made[-1])
+    made, task = [], preparing.contest_of
+    monkeypatch.setattr(preparing, "contest_of", lambda *given, **more: made.append(task(*given, **more)) or made[-1])
     return made
 
 
@@ -143,7 +143,7 @@ def test_a_search_cannot_win_by_knowing_the_subjects(rcsim_):
 def test_windows_that_the_user_cut_do_not_overlap_the_test():
     series = wandering(1200, 2)
     X, y = sliding_window_view(series, 50, axis=0)[::5].mT, np.repeat([0, 1], [115, 116])
-    task = Contest.of_arrays(rcsim.Classifier(pool="mean", random_state=0), X, y, 0.2, None)
+    task = Contest.of_arrays(rcsim.Classifier(pool="mean", random_state=0).plan(), X, y, 0.2, None)
     train, test = (set(part.inputs.values[:, 0]) for part in (task.parts.train, task.parts.test))
     assert not train & test and len(task.parts.test) == 46 and len(task.parts.train) == 231 - 46 - 3 * 9
 

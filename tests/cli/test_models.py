@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rcsim
-from rcsim.cli.models import MODELS
+from rcsim.cli.specs import MODELS
 from rcsim.layers import LAYERS
 
 SETTINGS = {"conv": "--set image_shape=1,4 --set size=1,2 --set pool_size=1"}

@@ -197,14 +197,7 @@ def test_a_real_search_is_in_the_report(rcsim_, blank_figures):
 def searched(monkeypatch, **columns):
     trials = pd.DataFrame({"trial": range(len(columns["error"])), "alpha": np.nan, "seconds": 0.5, **columns})
     trials.attrs = {"objective": "the <held-out> error", "logarithmic": ["layer__input_scaling"]}
-    fit = Contest.fit
-
-    def with_search(*given, **more):
-        model = fit(*given, **more)
-        model.search_ = trials
-        return model
-
-    monkeypatch.setattr(Contest, "fit", with_search)
+    monkeypatch.setattr("rcsim.studies.tuning.search.searched", lambda plan, *_: (plan, trials))
 
 
 def test_the_search_shows_its_best_trials_and_its_failures(rcsim_, monkeypatch, drawn):
@@ -216,7 +209,7 @@ def test_the_search_shows_its_best_trials_and_its_failures(rcsim_, monkeypatch, 
         layer__activation=[np.nan, "relu", r"$\x$", "tanh", "relu", None, "relu"],
         readout=[np.nan, [1, 2], [1, 2], rcsim.Ridge(0.1), True, (3,), {}],
     )
-    rcsim_(f"{TRAIN} series.csv --target y")
+    rcsim_(f"{TRAIN} series.csv --target y --tune 1")
     page = Page()
     assert "7 trials took 3.5 s in all, and 3 failed. What was minimised: the <held-out> error." in page.text
     assert page.tables["failures"][1:] == [["2", "It <b>diverged</b>."], ["1", "Too few rows."]]
@@ -234,7 +227,7 @@ def test_the_search_shows_its_best_trials_and_its_failures(rcsim_, monkeypatch, 
 @pytest.mark.parametrize(("error", "failed"), [(0.0, "none"), (np.inf, "1")])
 def test_a_search_of_one_trial_without_settings(rcsim_, monkeypatch, error, failed):
     searched(monkeypatch, error=[error], failure="", layer__input_scaling=np.nan)
-    rcsim_(f"{TRAIN} series.csv --target y")
+    rcsim_(f"{TRAIN} series.csv --target y --tune 1")
     assert f"1 trial took 0.5 s in all, and {failed} failed" in Page().text
 
 

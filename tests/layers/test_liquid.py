@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 import rcsim
 from rcsim import Liquid
 from rcsim.cli import specs
-from rcsim.studies.tuning import default_spaces
+from rcsim.studies.tuning import spaces
 
 U = np.random.default_rng(0).uniform(-1, 1, (300, 2))
 LIVELY = {"connectivity": 0.8, "weight_scaling": 0.6, "input_scaling": 2.0, "bias_scaling": 2.0, "substeps": 5}
@@ -129,9 +129,9 @@ def test_it_tells_the_speakers_of_the_japanese_vowels_apart(stdp_rate, vowels):
 
 
 def test_it_has_a_name_and_a_search_space():
-    specs.build(model := rcsim.Regressor(), "liquid", None, None, ["shape=2,3,4"])
+    model = rcsim.Regressor(**specs.parameters_of("liquid", None, None, ["shape=2,3,4"]))
     assert model.fit(U, U[:, 0]).transform(U).shape == (300, 24)
-    space = default_spaces.default_space(model)
+    space = spaces.default_space(model.plan())
     assert space
     assert all(limits.low <= model.get_params()[name] <= limits.high for name, limits in space.items())
 

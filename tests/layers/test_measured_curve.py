@@ -44,7 +44,7 @@ def test_a_sweep_up_and_down_is_averaged():
 
 def test_a_spec_can_hold_the_table(tmp_path):
     (path := tmp_path / "node.toml").write_text(f'[layer]\nkind = "DelayLine"\nnonlinearity = {TABLE.tolist()}\n')
-    specs.build(model := rcsim.Regressor(), str(path), 7, None, [])
+    model = rcsim.Regressor(**specs.parameters_of(str(path), 7, None, []))
     assert_array_equal(fit(model.layer).transform(U), fit(DelayLine(7, nonlinearity=TABLE)).transform(U))
 
 

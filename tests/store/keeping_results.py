@@ -76,7 +76,8 @@ def numbers(name, thing):
             thing.run(U[9:30])
             return np.append(thing.scores, len(thing.state))
         case "study":
-            return np.array([thing.test_error(run.model) for run in thing._runs])
+            runs = thing._findings.runs if hasattr(thing, "_findings") else thing._runs  # As the release has them.
+            return np.array([thing.test_error(run.model) for run in runs])
     assert repr(thing)
     return np.array([type(each).__name__ for each in (thing if isinstance(thing, list) else [thing])])
 

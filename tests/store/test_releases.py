@@ -111,7 +111,7 @@ def test_a_pickle_from_a_newer_release_says_so(fitted):
 def test_a_pickled_study_is_tested_as_it_was_and_goes_on(blank_figures, tmp_path):
     study = pickle.loads(lzma.decompress((KEPT / "version-5" / "study.pickle.xz").read_bytes()))
     smallest = study.smallest(limit := 2 * study.table["error"][0])
-    assert study.test_error(study._runs[0].model) == pytest.approx(study.table["error"][0], rel=1e-3)
+    assert study.test_error(study._findings.runs[0].model) == pytest.approx(study.table["error"][0], rel=1e-3)
     assert study.test_error(smallest) < 1.5 * limit
     study.save(tmp_path / "study.html")
     assert "tested on the last 80" in (tmp_path / "study.html").read_text()

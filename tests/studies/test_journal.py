@@ -26,7 +26,7 @@ DATA = rcsim.datasets.narma(800, random_state=0)
 def fitted(monkeypatch):
     """The candidates that are really fitted."""
     models, verdicts = [], Judge.verdicts
-    monkeypatch.setattr(Judge, "verdicts", lambda judge, some: models.extend(some) or verdicts(judge, some))
+    monkeypatch.setattr(Judge, "verdicts", lambda judge, plan, some: models.extend(some) or verdicts(judge, plan, some))
     return models
 
 

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import rcsim
 from rcsim import ESN, Classifier, DelayLine, Fixed, Parallel, RandomLayer, Regressor, progress
-from rcsim.studies.tuning.default_spaces import default_space
+from rcsim.studies.tuning.spaces import default_space
 
 POOR = ESN(50, spectral_radius=0.2, input_scaling=2.0)
 
@@ -62,7 +62,7 @@ def test_a_classifier(tones):
 
 
 def test_the_default_space_reaches_every_layer_but_no_given_array():
-    space = default_space(Regressor(Parallel([ESN(3, weights=np.eye(3)), DelayLine(), RandomLayer()])))
+    space = default_space(Regressor(Parallel([ESN(3, weights=np.eye(3)), DelayLine(), RandomLayer()])).plan())
     assert {"layer__0__leak", "layer__1__input_gain", "layer__2__scaling"} <= set(space)
     assert "layer__0__spectral_radius" not in space
 
@@ -75,7 +75,7 @@ def test_the_table_has_each_trial_with_the_error_of_a_fit_on_its_own(narma):
         table = tuned.search_
         assert list(table["trial"]) == list(range(10)) and not any(table["failure"])
         for row in table.to_dict("records"):
-            alone = clone(model).set_params(**{name: row[name] for name in default_space(model)}).fit(u, y)
+            alone = clone(model).set_params(**{name: row[name] for name in default_space(model.plan())}).fit(u, y)
             assert row["error"] == pytest.approx(alone.trained_.held_out, rel=1e-2)
         assert tuned.trained_.held_out == pytest.approx(table["error"].min(), rel=1e-2)
 

@@ -1,4 +1,4 @@
-"""Data that many models are trained and judged on, each in the same way."""
+"""Data that many models are trained and judged on, each in the same way and beside the same baselines."""
 
 from __future__ import annotations
 
@@ -6,33 +6,50 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from rcsim import checks, metrics
+from rcsim.component import clone
 from rcsim.data.examples import Examples
 from rcsim.data.stored import in_memory
-from rcsim.estimators.estimator import Estimator, Model, holding
-from rcsim.splits import Splitter
-from rcsim.splits.holding import Split
-from rcsim.studies.evaluation.holdout import exam_of
+from rcsim.layers import Identity, Taps
+from rcsim.readouts import Ridge
+from rcsim.splits import Split, Splitter
 from rcsim.trained import running
-from rcsim.trained.exams import Metric
+from rcsim.trained.exams import Exam, Metric
 from rcsim.trained.record import Trained
+from rcsim.trained.tasks import Scores
 from rcsim.training.drawing import train
+from rcsim.training.plan import Plan
 
 # Of the training part, for choices that need real predictions.
 _VALIDATION_SHARE = 0.25
+# The most that the linear baseline sees.
+_LINEAR_TAPS, _LINEAR_COLUMNS = 40, 1000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`scored` counts rows, or sequences with `pool`. `taps` is how many steps the linear baseline saw."""
+
+    scored: int
+    scores: Scores
+    by_output: dict[str, Scores]
+    baselines: dict[str, Scores]
+    taps: int
 
 
 @dataclass(frozen=True)
 class Contest:
     """`parts` is the split as it was made, before any windows. Without a `metric`, the task's loss counts."""
 
-    model: Estimator
+    plan: Plan
     parts: Split
     splitter: Splitter
     metric: Metric | None = None
 
     @classmethod
-    def of_arrays(cls, model: Estimator, X: Any, y: Any, test: float, metric: Metric | str | None) -> Contest:
+    def of_arrays(cls, plan: Plan, X: Any, y: Any, test: float, metric: Metric | str | None) -> Contest:
         if checks.number("test", test, 0, 1, above=True) == 1:
             raise ValueError("test=1 leaves nothing to train on. It is the share to hold out, such as 0.2.")
         if not callable(metric) and metric is not None:
@@ -40,10 +57,9 @@ class Contest:
                 metrics, checks.choice("metric", metric, metrics.__all__, also="a function of (y, prediction)")
             )
         X, y = in_memory(X, "X", "A study"), in_memory(y, "y", "A study")
-        plan = model.plan()
         # Rows that are marked as unlabelled are split like a class.
         examples = replace(plan, task=replace(plan.task, unlabelled=None)).examples(X, y)
-        return cls(model, plan.splitter().split(examples, test), plan.splitter(), metric)
+        return cls(plan, plan.splitter().split(examples, test), plan.splitter(), metric)
 
     @property
     def metric_name(self) -> str:
@@ -72,18 +88,45 @@ class Contest:
         """Those that are trained on."""
         return self.used.train
 
-    def fit(self, model: Model, *, client: Any = None, is_trial: bool = False) -> Model:
-        """A new estimator with these parameters."""
-        return holding(model, train(model.plan(), self.examples, client=client, is_trial=is_trial))
+    def fit(self, plan: Plan, *, client: Any = None, is_trial: bool = False) -> Trained:
+        return train(plan, self.examples, client=client, is_trial=is_trial).trained
+
+    def exam(self, model: Trained) -> Exam:
+        """On the held-out part, or on the training examples if there is none."""
+        test, warmup = self.used.test, None if model.task.pool else self.used.warmup
+        advice = "Hold out a larger test share, or lower that"
+        return Exam.of(model, self.examples if test is None else test, warmup, "the test part", advice)
 
     def error(self, model: Trained) -> float:
         """On the held-out part."""
-        return exam_of(model, self.used).error(self.metric)
+        return self.exam(model).error(self.metric)
 
     def overflows(self, model: Trained) -> dict[str, int]:
         """On the held-out part, by signal."""
-        exam, counted = exam_of(model, self.used), partial(running.overflows, model.network, model.signature.washout)
+        exam, counted = self.exam(model), partial(running.overflows, model.network, model.signature.washout)
         if exam.warmup is None:
             return counted(exam.data.inputs)
         before, after = counted(exam.warmup.inputs), counted(exam.data.inputs.after(exam.warmup.inputs, "warmup")[0])
         return {name: count - before[name] for name, count in after.items()}
+
+    def outcome(self, model: Trained, plan: Plan) -> Outcome:
+        """The scores of a model that was fitted here by this plan, beside those of the baselines.
+
+        The linear baseline is a ridge on the latest inputs of a series, or on the row of a table.
+        """
+        exam, inputs, own, is_series = self.exam(model), self.examples.inputs, plan.readout, self.splitter.is_series
+        scores, by_output = exam.results(exam.answers())
+        name, naive = exam.naive(self.examples, is_series)
+        taps = min(_LINEAR_TAPS, int(np.median(inputs.lengths)) // 10, _LINEAR_COLUMNS // inputs.channels)
+        taps = max(taps, 1) if is_series and not model.task.pool else 1
+        linear = {
+            "layer": Taps(taps) if taps > 1 else Identity(),
+            "readout": clone(own, smoothing=0) if own.uses_unlabelled else Ridge(shuffle=own.shuffle),
+            "washout": model.signature.washout,
+            "direct": False,
+            "scale": True,
+            "precision": "float64",
+        }
+        rival = self.fit(plan.changed(**linear))
+        baselines = {name: exam.results(naive)[0], "linear": exam.results(exam.answers(rival))[0]}
+        return Outcome(len(exam.rows), scores, by_output, baselines, taps)

@@ -4,45 +4,50 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from rcsim import checks, cluster, limits, progress
-from rcsim.component import clone
-from rcsim.estimators.estimator import Estimator, Model
+from rcsim.component import Component, clone
+from rcsim.training.plan import Plan
+
+if TYPE_CHECKING:
+    from rcsim.estimators.estimator import Estimator, Model
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MOST_FITS = limits.FITS
 
-
-def seeded(model: Model, fallback: int | None = None) -> Model:
-    """An unfitted copy whose every fit draws the same weights. `fallback` is the seed for a model without one."""
-    if not isinstance(model, Estimator):
+def seeded(model: Estimator, fallback: int | None = None) -> Plan:
+    """The estimator's plan, whose every fit draws the same weights. `fallback` is the seed for a model without one."""
+    if not (isinstance(model, Component) and hasattr(model, "plan")):
         raise ValueError(f"The model must be a Regressor or a Classifier, but it is {model!r}.")
     plan = model.plan()
     seed = fallback if plan.random_state is None and fallback is not None else plan.seed(4)
-    return clone(model, random_state=seed, layer=plan.layer)
+    return plan.changed(random_state=seed, layer=plan.layer)
 
 
-def choosing_alpha(model: Model, **changes: Any) -> Model:
-    """An unfitted copy with alpha="auto", if its readout takes that."""
-    model = clone(model, **changes)
-    return model.set_params(readout__alpha="auto") if model.plan().readout.chooses_alpha else model
+def estimator_for(plan: Plan, model: Model) -> Model:
+    """An unfitted estimator of the same class as `model`."""
+    return clone(model, **{name: plan.given[name] for name in model.get_params(deep=False) if name in plan.given})
+
+
+def choosing_alpha(plan: Plan) -> Plan:
+    """With alpha="auto", if its readout takes that."""
+    return plan.changed(readout__alpha="auto") if plan.readout.chooses_alpha else plan
 
 
 def seed_list(seeds: Any, first: int) -> list[int]:
     """From a count, or from the seeds themselves."""
     if np.ndim(seeds) == 0 or not len(seeds):
-        return list(range(first, first + checks.integer("seeds", seeds, 1, MOST_FITS, also="a list of seeds")))
+        return list(range(first, first + checks.integer("seeds", seeds, 1, limits.FITS, also="a list of seeds")))
     return list(dict.fromkeys(checks.integer("each of seeds", seed, 0) for seed in seeds))
 
 
 def require_few(fits: int, work: str, advice: str) -> None:
-    if fits > MOST_FITS:
-        raise ValueError(f"This {work} would fit {fits:,} models, over the limit of {MOST_FITS:,}. {advice}.")
+    if fits > limits.FITS:
+        raise ValueError(f"This {work} would fit {fits:,} models, over the limit of {limits.FITS:,}. {advice}.")
 
 
 @contextmanager

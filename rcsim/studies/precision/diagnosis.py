@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +12,14 @@ import pandas as pd
 from rcsim import simulate
 from rcsim.component import one_line
 from rcsim.data.sequences import Sequences, bounds_of
-from rcsim.estimators import Estimator
 from rcsim.fixed import Fixed, bytes_by_part
 from rcsim.fixed.settings import SIGNALS, asked_for, changed, word_of
 from rcsim.network import Array, IntegerNetwork, names
 from rcsim.reports import Details, Rest, SignalRange
 from rcsim.studies.evaluation.contest import Contest
 from rcsim.studies.evaluation.fits import choosing_alpha, quietly, side_by_side
+from rcsim.trained.record import Trained
+from rcsim.training.plan import Plan
 
 # A word whose rounding does not count beside that of the word under study.
 _LONG_WORD = 24
@@ -27,39 +27,38 @@ _LONG_WORD = 24
 _TRACED_VALUES, _RESTING_STEPS = 2**22, 10_000
 
 
-def sensitivity(contest: Contest, models: Sequence[Estimator]) -> pd.DataFrame:
-    """A row for each model, with the error when "none" of the signals is short, each one alone, and "all"."""
+def sensitivity(contest: Contest, plans: Sequence[Plan]) -> pd.DataFrame:
+    """A row for each plan, with the error when "none" of the signals is short, each one alone, and "all"."""
 
-    def errors(model: Estimator) -> dict[str, float]:
-        fixed = model.precision
-        assert isinstance(fixed, Fixed)
+    def errors(plan: Plan) -> dict[str, float]:
+        fixed = plan.precision
         long = dict.fromkeys(SIGNALS, max(_LONG_WORD, *(word_of(fixed, signal) for signal in SIGNALS))) | {
             "accumulator": None
         }
         arithmetics = {"none": changed(fixed, **long)}
         arithmetics |= {signal: changed(fixed, **long | {signal: asked_for(fixed, signal)}) for signal in SIGNALS}
-        return {name: _error(contest, model, each) for name, each in (arithmetics | {"all": fixed}).items()}
+        return {name: _error(contest, plan, each) for name, each in (arithmetics | {"all": fixed}).items()}
 
     with quietly():
-        return pd.DataFrame(side_by_side(errors, models), index=[label(model.precision) for model in models])
+        return pd.DataFrame(side_by_side(errors, plans), index=[_label(plan.precision) for plan in plans])
 
 
-def label(fixed: Any) -> str:
+def _label(fixed: Fixed) -> str:
     """Centring is the search's doing, and the same for all."""
     plain = changed(fixed, centre="auto")
     return f"{fixed.bits} bits" if plain == Fixed(fixed.bits) else one_line(plain)
 
 
-def details(contest: Contest, model: Estimator) -> Details:
-    network = model.network_
+def details(contest: Contest, plan: Plan, model: Trained) -> Details:
+    network = model.network
     assert isinstance(network, IntegerNetwork) and contest.used.test is not None
     inputs = contest.used.test.inputs
     if contest.used.warmup is not None:
         inputs, _ = inputs.after(contest.used.warmup.inputs, "warmup")
     return Details(
-        label=label(model.precision),
-        settings=one_line(model),
-        ranges=ranges(network, inputs, model.washout_, contest.overflows(model.trained_)),
+        label=_label(plan.precision),
+        settings=str(plan),
+        ranges=ranges(network, inputs, model.signature.washout, contest.overflows(model)),
         memory=bytes_by_part(network),
         rest=at_rest(network, inputs.parts()[-1]),
     )
@@ -109,8 +108,8 @@ def at_rest(network: IntegerNetwork, inputs: Array) -> Rest:
     return Rest(seen.get(key, _RESTING_STEPS), period, int((high - low).max(initial=0)))
 
 
-def _error(contest: Contest, model: Estimator, fixed: Fixed) -> float:
+def _error(contest: Contest, plan: Plan, fixed: Fixed) -> float:
     try:
-        return contest.error(contest.fit(choosing_alpha(model, precision=fixed)).trained_)
+        return contest.error(contest.fit(choosing_alpha(plan.changed(precision=fixed))))
     except ValueError:  # A format of the user's does not go with long words elsewhere.
         return math.nan

@@ -16,19 +16,21 @@ import pandas as pd
 from rcsim.component import one_line
 from rcsim.data import labels
 from rcsim.data.examples import Examples
-from rcsim.estimators import Estimator
 from rcsim.files import Kind, PathLike, install, require_replaceable
 from rcsim.fixed import Fixed, bytes_by_part
 from rcsim.reports import PAGE
-from rcsim.splits.holding import Split
+from rcsim.splits import Split
 from rcsim.studies.evaluation.contest import Contest
-from rcsim.studies.evaluation.fits import quietly
+from rcsim.studies.evaluation.fits import estimator_for, quietly
 from rcsim.studies.precision import diagnosis, smallest
 from rcsim.tables.writing import write_csv
-from rcsim.trained.record import record_of
+from rcsim.trained.record import Trained, record_of
+from rcsim.training.plan import Plan
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from rcsim.estimators import Estimator
 
 _HEADER = b"bits,method,error,spread,error_low,error_high,overflows,bytes,arithmetic"
 
@@ -39,42 +41,97 @@ class Run:
 
     method: str
     fixed: Fixed | None
-    seed: int
-    model: Estimator
+    plan: Plan
+    model: Trained
     error: float
     overflows: int
 
 
-class WordLengthStudy:
-    """`table` has a row for each word length and method, and `runs` one for each seed too."""
+@dataclass(frozen=True)
+class Findings:
+    """The runs of a study, whose searches had so many `trials` each."""
 
-    def __init__(self, contest: Contest, runs: Sequence[Run], trials: int) -> None:
-        self._contest, self._runs, self._trials = contest, runs, trials
-        self.metric = contest.metric_name
-        self.runs = pd.DataFrame(map(_row, runs))
-        groups = self.runs.groupby(["bits", "method", "arithmetic"], sort=False)
-        self.table = groups.agg(
+    contest: Contest
+    runs: Sequence[Run]
+    trials: int
+
+    @cached_property
+    def by_seed(self) -> pd.DataFrame:
+        return pd.DataFrame(map(_row, self.runs))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        groups = self.by_seed.groupby(["bits", "method", "arithmetic"], sort=False)
+        table = groups.agg(
             error=("error", "median"),
             error_low=("error", "min"),
             error_high=("error", "max"),
             overflows=("overflows", "median"),
             bytes=("bytes", "median"),
         ).reset_index()
-        self.table.insert(4, "spread", self.table["error_high"] - self.table["error_low"])
-        self.table["arithmetic"] = self.table.pop("arithmetic")
-        self.table[["overflows", "bytes"]] = np.ceil(self.table[["overflows", "bytes"]]).astype(int)
+        table.insert(4, "spread", table["error_high"] - table["error_low"])
+        table["arithmetic"] = table.pop("arithmetic")
+        table[["overflows", "bytes"]] = np.ceil(table[["overflows", "bytes"]]).astype(int)
+        return table
+
+    @cached_property
+    def sensitivity(self) -> pd.DataFrame:
+        return diagnosis.sensitivity(self.contest.validation, [run.plan for run in self._best_fixed()])
+
+    def smallest(self, max_error: float | None) -> tuple[Plan, Trained]:
+        starts = [run.plan for run in self._best_fixed()]
+        return smallest.smallest(self.contest, self._best("float")[0].plan, starts, max_error)
+
+    def content(self, kind: Kind) -> bytes:
+        """Of the table's file, or of the report's."""
+        if kind is TABLE:
+            write_csv(text := io.StringIO(), [(name, values.to_numpy()) for name, values in self.table.items()])
+            return text.getvalue().encode()
+        from rcsim.reports import word_lengths
+
+        with quietly():
+            details = [diagnosis.details(self.contest, run.plan, run.model) for run in self._best_fixed()]
+        page = word_lengths.page(self.table, self.contest.metric_name, self._facts(), self.sensitivity, details)
+        return page.encode(errors="replace")
+
+    def _best(self, method: str) -> list[Run]:
+        """For each arithmetic, the seed that did best on the folds."""
+        runs: dict[Fixed | None, list[Run]] = {}
+        for run in self.runs:
+            if run.method == method:
+                runs.setdefault(run.fixed, []).append(run)
+        return [min(found, key=lambda run: run.model.held_out) for found in runs.values()]
+
+    def _best_fixed(self) -> list[Run]:
+        return self._best("retuned" if self.trials else "refit")
+
+    def _facts(self) -> dict[str, str]:
+        model = self.runs[0].model
+        return {
+            "Model": one_line(self.contest.plan.layer),
+            "Inputs": ", ".join(model.signature.input_names(model.network.inputs)),
+            "Outputs": ", ".join(model.signature.output_names()),
+            "Split": str(self.contest.parts),
+            "Seeds": ", ".join(map(str, self.by_seed["seed"].unique())),
+            "Search": f"{self.trials} trials for each seed and word length" if self.trials else "none",
+        }
+
+
+class WordLengthStudy:
+    """`table` has a row for each word length and method, and `runs` one for each seed too."""
+
+    def __init__(self, findings: Findings, model: Estimator) -> None:
+        self._findings, self._model = findings, model
+        self.table, self.runs, self.metric = findings.table, findings.by_seed, findings.contest.metric_name
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if old := state.pop("_task", None):  # A pickle of version 1.
-            train, test = (_examples_of_version_1(part, old.parts) for part in (old.parts.train, old.parts.test))
-            parts = Split(train, test, old.parts.kind, old.parts.unit, train if old.parts.continues else None)
-            splitter = old.model.plan().splitter(kind=old.holdout.kind, has_time=old.holdout.is_series)
-            state["_contest"] = Contest(old.model, parts, splitter, old.metric)
+        if "_task" in state:
+            state = vars(WordLengthStudy(_findings_of_version_1(state), state["_task"].model))
         vars(self).update(state)
 
     def __repr__(self) -> str:
         seeds = self.runs["seed"].nunique()
-        medians = f", medians over {seeds} seeds" * (seeds > 1)
+        medians = f", medians over {seeds} seeds" if seeds > 1 else ""
         return f"Test {self.metric}{medians}\n{self.table.to_string(index=False)}"
 
     def smallest(self, max_error: float | None = None) -> Estimator:
@@ -83,17 +140,19 @@ class WordLengthStudy:
         Each signal's word is shortened in turn, on validation data. The default is 1.5 times the float model's
         error there. A warning says if the test part then disagrees.
         """
-        return smallest.smallest(self._contest, self._best("float")[0], self._best_fixed(), max_error)
+        plan, _ = self._findings.smallest(max_error)
+        with quietly():
+            return estimator_for(plan, self._model).fit(self._findings.contest.examples, None)
 
     def test_error(self, model: Estimator) -> float:
         """Of any model that was fitted on the study's training part."""
         with quietly():
-            return self._contest.error(record_of(model))
+            return self._findings.contest.error(record_of(model))
 
-    @cached_property
+    @property
     def sensitivity(self) -> pd.DataFrame:
         """Which signal costs the accuracy: the validation error with only that signal at each word length."""
-        return diagnosis.sensitivity(self._contest.validation, self._best_fixed())
+        return self._findings.sensitivity
 
     def plot(self) -> Figure:
         """The error against the word length, as a Matplotlib figure."""
@@ -104,40 +163,7 @@ class WordLengthStudy:
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """The table as .csv, or the whole report as one .html file. `force` lets it replace any other file."""
         require_replaceable(path, kind := kind_of(path), force)
-        install(path, self._content(kind))
-
-    def _content(self, kind: Kind) -> bytes:
-        if kind is TABLE:
-            write_csv(text := io.StringIO(), [(name, values.to_numpy()) for name, values in self.table.items()])
-            return text.getvalue().encode()
-        from rcsim.reports import word_lengths
-
-        with quietly():
-            details = [diagnosis.details(self._contest, model) for model in self._best_fixed()]
-        page = word_lengths.page(self.table, self.metric, self._facts(), self.sensitivity, details)
-        return page.encode(errors="replace")
-
-    def _best(self, method: str) -> list[Estimator]:
-        """For each arithmetic, the seed that did best on the folds."""
-        models: dict[Fixed | None, list[Estimator]] = {}
-        for run in self._runs:
-            if run.method == method:
-                models.setdefault(run.fixed, []).append(run.model)
-        return [min(found, key=lambda model: model.trained_.held_out) for found in models.values()]
-
-    def _best_fixed(self) -> list[Estimator]:
-        return self._best("retuned" if self._trials else "refit")
-
-    def _facts(self) -> dict[str, str]:
-        model = self._runs[0].model
-        return {
-            "Model": one_line(self._contest.model.layer),
-            "Inputs": ", ".join(model.signature_.input_names(model.network_.inputs)),
-            "Outputs": ", ".join(model.signature_.output_names()),
-            "Split": str(self._contest.parts),
-            "Seeds": ", ".join(map(str, self.runs["seed"].unique())),
-            "Search": f"{self._trials} trials for each seed and word length" if self._trials else "none",
-        }
+        install(path, self._findings.content(kind))
 
 
 def kind_of(path: PathLike) -> Kind:
@@ -154,26 +180,38 @@ def _is_table(path: Path) -> bool:
 TABLE = Kind("the table of a word-length study", _is_table)
 
 
-def _examples_of_version_1(part: Any, parts: Any) -> Examples:
-    """They held their labels as they were."""
-    targets, classes = part.targets, None
-    if targets.ndim == 1:
-        classes = labels.coded(np.concatenate([parts.train.targets, parts.test.targets]))[1]
-        targets = labels.places_of(targets, classes)
-    return Examples(part.inputs, targets, part.keys, part.rows, classes, part.target_names or None, part.is_flat)
+def _findings_of_version_1(state: dict[str, Any]) -> Findings:
+    """Its pickles hold estimators, and labels as they were given."""
+    old = state["_task"]
+
+    def examples(part: Any) -> Examples:
+        targets, classes = part.targets, None
+        if targets.ndim == 1:
+            classes = labels.coded(np.concatenate([old.parts.train.targets, old.parts.test.targets]))[1]
+            targets = labels.places_of(targets, classes)
+        return Examples(part.inputs, targets, part.keys, part.rows, classes, part.target_names or None, part.is_flat)
+
+    plan, train, test = old.model.plan(), examples(old.parts.train), examples(old.parts.test)
+    parts = Split(train, test, old.parts.kind, old.parts.unit, train if old.parts.continues else None)
+    contest = Contest(plan, parts, plan.splitter(kind=old.holdout.kind, has_time=old.holdout.is_series), old.metric)
+    runs = [
+        Run(run.method, run.fixed, run.model.plan(), run.model.trained_, run.error, run.overflows)
+        for run in state["_runs"]
+    ]
+    return Findings(contest, runs, state["_trials"])
 
 
 def _row(run: Run) -> dict[str, Any]:
-    network = run.model.network_
+    network = run.model.network
     word = int(run.fixed.bits) if run.fixed else 8 * np.dtype(network.precision).itemsize
     return {
         "bits": word,
         "method": run.method,
-        "seed": run.seed,
+        "seed": run.plan.random_state,
         "error": run.error,
         "overflows": run.overflows,
         "bytes": sum(bytes_by_part(network).values()),
         "arithmetic": one_line(run.fixed) if run.fixed else network.precision,
-        "layer": one_line(run.model.layer),
-        "alpha": run.model.alpha_,
+        "layer": one_line(run.plan.layer),
+        "alpha": run.model.alpha,
     }

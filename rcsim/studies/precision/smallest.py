@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 from rcsim import checks, progress
-from rcsim.component import clone
-from rcsim.estimators import Estimator
 from rcsim.fixed import Fixed, bytes_by_part
 from rcsim.fixed.settings import asked_for, changed, word_of
 from rcsim.network import Format
 from rcsim.studies.evaluation.contest import Contest
 from rcsim.studies.evaluation.fits import choosing_alpha, quietly, side_by_side
+from rcsim.trained.record import Trained
+from rcsim.training.plan import Plan
 
 # Those that take the most memory first, while the most error is left to spend.
 _ORDER = ("weights", "readout", "states", "inputs", "outputs")
@@ -21,72 +21,64 @@ _DEFAULT_LOSS = 1.5
 _STARTS = 3
 
 
-def smallest(contest: Contest, exact: Estimator, starts: Sequence[Estimator], max_error: float | None) -> Estimator:
-    """`starts` are fixed-point models with good settings, of rising word length, and `exact` a float one."""
+def smallest(contest: Contest, exact: Plan, starts: Sequence[Plan], max_error: float | None) -> tuple[Plan, Trained]:
+    """`starts` are plans in fixed point with good settings, of rising word length, and `exact` is one in floats."""
     with quietly():
-        limit = (
-            _DEFAULT_LOSS * _validated(contest, exact)
-            if max_error is None
-            else checks.number("max_error", max_error, 0)
-        )
-        errors = side_by_side(lambda model: _validated(contest, model), starts)
-        passing = [model for model, error in zip(starts, errors, strict=True) if error <= limit]
+        if max_error is None:
+            limit = _DEFAULT_LOSS * _validated(contest, exact)
+        else:
+            limit = checks.number("max_error", max_error, 0)
+        errors = side_by_side(lambda plan: _validated(contest, plan), starts)
+        passing = [plan for plan, error in zip(starts, errors, strict=True) if error <= limit]
         if not passing:
             best = min(range(len(starts)), key=errors.__getitem__)
             raise ValueError(
                 f"No word length in this study keeps within a validation error of {limit:.3g}: the best is "
-                f"{errors[best]:.3g}, with {_fixed(starts[best]).bits} bits. "
+                f"{errors[best]:.3g}, with {starts[best].precision.bits} bits. "
                 "Allow more, or study longer words or more units."
             )
-        model = min(side_by_side(lambda start: _shortened(contest, start, limit), passing[:_STARTS]), key=_cost)
-        error = contest.error(model.trained_)
+        shortened = side_by_side(lambda start: _shortened(contest, start, limit), passing[:_STARTS])
+        plan, model = min(shortened, key=lambda pair: _cost(*pair))
+        error = contest.error(model)
     if max_error is not None and error > limit:
         kept = f"The smallest model keeps within {limit:.3g} on the validation data"
         progress.warn(UserWarning(f"{kept}, but has {error:.3g} on the test part."))
-    return model
+    return plan, model
 
 
-def _shortened(contest: Contest, model: Estimator, limit: float) -> Estimator:
+def _shortened(contest: Contest, plan: Plan, limit: float) -> tuple[Plan, Trained]:
     """By bisection, signal after signal. A whole `Format` of the user's stays."""
     for signal in _ORDER:
-        fixed = _fixed(model)
-        if isinstance(asked_for(fixed, signal), Format):
+        if isinstance(passed := asked_for(plan.precision, signal), Format):
             continue
-        failed, passed = 1, word_of(fixed, signal)
+        failed = 1
         while passed - failed > 1:
             word = (failed + passed) // 2
-            candidate = choosing_alpha(model, precision=changed(fixed, **{signal: word}))
+            candidate = choosing_alpha(plan.changed(precision=changed(plan.precision, **{signal: word})))
             if _validated(contest, candidate) <= limit:
-                model, passed = candidate, word
+                plan, passed = candidate, word
             else:
                 failed = word
-    fixed = _fixed(model)
-    bits = word_of(fixed, "states")
-    others = {signal: None if asked_for(fixed, signal) == bits else asked_for(fixed, signal) for signal in _ORDER}
-    return contest.fit(clone(model, precision=changed(fixed, bits=bits, **others)))
+    asked, bits = {signal: asked_for(plan.precision, signal) for signal in _ORDER}, word_of(plan.precision, "states")
+    others = {signal: None if each == bits else each for signal, each in asked.items()}
+    plan = plan.changed(precision=changed(plan.precision, bits=bits, **others))
+    return plan, contest.fit(plan)
 
 
-def _validated(contest: Contest, model: Estimator) -> float:
+def _validated(contest: Contest, plan: Plan) -> float:
     """On the end of the training part. That stretch may be an easy one, so an NMSE must hold on the folds too.
 
     At a few bits, a fit on other rows may round quite differently, so the model that would be returned is judged too.
     """
     try:
-        error = contest.validation.error(contest.validation.fit(model).trained_)
-        whole = contest.fit(model).trained_
-        has_folds = contest.metric is None and whole.task.is_least_squares and model.plan().readout.is_auto
-        error = max(error, whole.held_out if has_folds else contest.training.error(whole))
+        error, whole = contest.validation.error(contest.validation.fit(plan)), contest.fit(plan)
+        has_folds = contest.metric is None and plan.task.is_least_squares and plan.readout.is_auto
+        return max(error, whole.held_out if has_folds else contest.training.error(whole))
     except ValueError:
-        if not isinstance(model.precision, Fixed):
+        if not isinstance(plan.precision, Fixed):
             raise
         return math.inf
-    return error
 
 
-def _cost(model: Estimator) -> tuple[int, int]:
-    return sum(bytes_by_part(model.network_).values()), sum(word_of(_fixed(model), signal) for signal in _ORDER)
-
-
-def _fixed(model: Estimator) -> Fixed:
-    assert isinstance(model.precision, Fixed)
-    return model.precision
+def _cost(plan: Plan, model: Trained) -> tuple[int, int]:
+    return sum(bytes_by_part(model.network).values()), sum(word_of(plan.precision, signal) for signal in _ORDER)

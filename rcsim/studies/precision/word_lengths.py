@@ -7,25 +7,28 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import cycle, product
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rcsim import checks, cluster, progress
 from rcsim.component import clone, one_line
-from rcsim.estimators import Estimator
-from rcsim.estimators.estimator import holding
 from rcsim.files import PathLike
 from rcsim.fixed import Fixed
 from rcsim.fixed.settings import changed, require_fixed
 from rcsim.network import Scope, has_bench, support
 from rcsim.studies.evaluation.contest import Contest
 from rcsim.studies.evaluation.fits import quietly, require_few, seed_list, seeded
-from rcsim.studies.precision.results import Run, WordLengthStudy
+from rcsim.studies.precision.results import Findings, Run, WordLengthStudy
 from rcsim.studies.tuning.dispatch import Means, run_searches
 from rcsim.studies.tuning.progression import Search
 from rcsim.studies.tuning.trials import Judge
 from rcsim.trained.exams import Metric
+from rcsim.trained.record import Trained
 from rcsim.training import quantizing
 from rcsim.training.drawing import require_no_noise
+from rcsim.training.plan import Plan
+
+if TYPE_CHECKING:
+    from rcsim.estimators.estimator import Estimator
 
 BITS = (4, 6, 8, 10, 12, 16)
 SEEDS, TRIALS = 3, 50
@@ -65,32 +68,32 @@ def word_length_study(
     means = Means.checked(client, time_limit, journal, force)
     contest = Contest.of_arrays(seeded(model, means.seed), X, y, test, metric)
     with progress.shown("Word-length study", "models") if verbose else nullcontext():
-        return run_study(contest, bits, seeds, trials, space, means)
+        return WordLengthStudy(run_study(contest, bits, seeds, trials, space, means), clone(model))
 
 
 def run_study(
     contest: Contest, bits: Any, seeds: Any, trials: int, space: dict[str, Any] | None, means: Means
-) -> WordLengthStudy:
-    template = contest.model.precision if isinstance(contest.model.precision, Fixed) else Fixed()
-    model = clone(contest.model, precision="float32") if template is contest.model.precision else contest.model
-    arithmetics, seeds = _arithmetics(bits, template), seed_list(seeds, model.random_state)
+) -> Findings:
+    plan, template = contest.plan, Fixed()
+    if isinstance(plan.precision, Fixed):
+        plan, template = plan.changed(precision="float32"), plan.precision
+    arithmetics, seeds = _arithmetics(bits, template), seed_list(seeds, plan.random_state)
     trials = checks.integer("trials", trials, 0)
-    labels = [fixed for fixed in (None, *arithmetics[: len(arithmetics) * bool(trials)]) for _ in seeds]
+    labels = [fixed for fixed in ([None, *arithmetics] if trials else [None]) for _ in seeds]
     afterwards = len(labels) + len(seeds) * len(arithmetics) * len(_DERIVED)
     require_few(len(labels) * trials + afterwards, "study", "Lower seeds or trials")
-    models = [
-        clone(model, **{"random_state": seed, "precision": fixed or model.precision})
-        for fixed, seed in zip(labels, cycle(seeds))
+    plans = [
+        plan.changed(random_state=seed, precision=fixed or plan.precision) for fixed, seed in zip(labels, cycle(seeds))
     ]
-    searches = [Search(each, space, trials) for each in models if trials]
+    searches = [Search(each, space, trials) for each in plans if trials]
 
     with progress.counting(sum(search.trials for search in searches) + afterwards) as advance:
-        _rehearse(contest, model, arithmetics, is_searched=bool(trials))
+        _rehearse(contest, plan, arithmetics, is_searched=bool(trials))
         if searches:
-            run_searches(searches, Judge.of(model, contest.examples, None), means, advance)
-            models = [search.best()[0] for search in searches]
+            run_searches(searches, Judge(contest.examples), means, advance)
+            plans = [search.best()[0] for search in searches]
         with quietly(), cluster.workers(means.client, _Runner(contest, arithmetics, bool(trials))) as spread:
-            tuned = list(spread(_Runner.tuned, list(zip(labels, models, strict=True))))
+            tuned = list(spread(_Runner.tuned, list(zip(labels, plans, strict=True))))
             advance(len(tuned))
             derived = list(spread(_Runner.derived, tuned[: len(seeds)]))
             advance(afterwards - len(tuned))
@@ -99,26 +102,20 @@ def run_study(
         progress.warn(UserWarning(f"The time limit ended the searches after {done} of their {trials} trials."))
     order = [None, *arithmetics]
     runs = [*_complete_rows(derived, arithmetics), *tuned]
-    return WordLengthStudy(contest, sorted(runs, key=lambda run: order.index(run.fixed)), done)
+    return Findings(contest, sorted(runs, key=lambda run: order.index(run.fixed)), done)
 
 
-def _rehearse(contest: Contest, model: Estimator, arithmetics: Sequence[Fixed], is_searched: bool) -> None:
+def _rehearse(contest: Contest, plan: Plan, arithmetics: Sequence[Fixed], is_searched: bool) -> None:
     """A mistake in the data or a format would otherwise show only after the searches."""
     with quietly():
-        given = contest.fit(model)
-        contest.error(given.trained_)
-        if has_bench(given.network_):
+        given = contest.fit(plan)
+        contest.error(given)
+        if has_bench(given.network):
             raise support.refusal(support.TABLE[Scope], "A word-length study")
         if is_searched:
-            require_no_noise(given.network_)
+            require_no_noise(given.network)
         for fixed in arithmetics:
-            _quantized(contest, given, fixed, "refit")
-
-
-def _quantized(contest: Contest, model: Estimator, fixed: Fixed, method: str) -> Estimator:
-    if method == "refit":
-        return holding(model, quantizing.quantized(model.trained_, fixed, model.plan(), contest.examples))
-    return holding(model, quantizing.rounded(model.trained_, fixed, contest.examples.inputs))
+            quantizing.quantized(given, fixed, plan, contest.examples)
 
 
 @dataclass(frozen=True)
@@ -129,24 +126,30 @@ class _Runner:
 
     # `quietly` is said again, since the caller's does not reach a cluster's workers.
     @quietly()
-    def tuned(self, job: tuple[Fixed | None, Estimator]) -> Run:
-        fixed, model = job
+    def tuned(self, job: tuple[Fixed | None, Plan]) -> Run:
+        fixed, plan = job
         # As a trial, any readout has a held-out error, by which a seed is chosen.
-        return self._run("retuned" if fixed else "float", fixed, self.contest.fit(model, is_trial=self.is_searched))
+        return self._run(
+            "retuned" if fixed else "float", fixed, plan, self.contest.fit(plan, is_trial=self.is_searched)
+        )
 
     @quietly()
     def derived(self, exact: Run) -> list[Run | ValueError]:
         runs: list[Run | ValueError] = []
         for fixed, method in product(self.arithmetics, _DERIVED):
             try:
-                runs.append(self._run(method, fixed, _quantized(self.contest, exact.model, fixed, method)))
+                if method == "refit":
+                    model = quantizing.quantized(exact.model, fixed, exact.plan, self.contest.examples).trained
+                else:
+                    model = quantizing.rounded(exact.model, fixed, self.contest.examples.inputs)
+                runs.append(self._run(method, fixed, exact.plan.changed(precision=fixed), model))
             except ValueError as refusal:  # A format of the user's may not hold these weights.
                 runs.append(refusal)
         return runs
 
-    def _run(self, method: str, fixed: Fixed | None, model: Estimator) -> Run:
-        overflows = sum(self.contest.overflows(model.trained_).values()) if fixed else 0
-        return Run(method, fixed, model.random_state, model, self.contest.error(model.trained_), overflows)
+    def _run(self, method: str, fixed: Fixed | None, plan: Plan, model: Trained) -> Run:
+        overflows = sum(self.contest.overflows(model).values()) if fixed else 0
+        return Run(method, fixed, plan, model, self.contest.error(model), overflows)
 
 
 def _complete_rows(by_seed: Sequence[Sequence[Run | ValueError]], arithmetics: Sequence[Fixed]) -> list[Run]:

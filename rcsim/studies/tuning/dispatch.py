@@ -15,8 +15,6 @@ from itertools import chain
 from typing import Any
 
 from rcsim import checks, cluster, simulate
-from rcsim.component import clone
-from rcsim.estimators import Estimator
 from rcsim.files import PathLike
 from rcsim.network import Network
 from rcsim.studies.evaluation.fits import quietly
@@ -25,6 +23,7 @@ from rcsim.studies.tuning.journal import Journal, keys_of
 from rcsim.studies.tuning.progression import Search
 from rcsim.studies.tuning.trials import Judge, Verdict
 from rcsim.training.fitting import Training
+from rcsim.training.plan import Plan
 
 _BATCH = 4
 # However many workers there are, a search learns from its results this many times.
@@ -67,17 +66,17 @@ class _Shape:
 def run_searches(searches: Sequence[Search], judge: Judge, means: Means, advance: Callable[[int], None]) -> None:
     """To their last trial or to the deadline, which leaves each with at least one."""
     with quietly():  # A mistake in the data is no bad trial, and shows here.
-        sample = judge.drawn(searches[0].model)
+        sample = judge.drawn(searches[0].plan, {})
         goals = sample.model.goals(judge.examples).held()
     if judge.forecast_steps:
         closed_loop.require_loop(sample.model, goals, judge.forecast_steps)
     if means.journal:
-        keys = [keys_of(search.model, search.space, judge.objective, goals) for search in searches]
+        keys = [keys_of(search.plan, search.space, judge.objective, goals) for search in searches]
         means.journal.warn_unless_it_knows(keys)
         for search, own in zip(searches, keys, strict=True):
             search.keep_in(means.journal, own)
     shape = _shape(searches, sample, len(goals.inputs.values), means.client)
-    shared = judge, [search.model for search in searches]
+    shared = judge, [search.plan for search in searches]
     with quietly(), cluster.workers(means.client, shared, shape.at_once) as spread:
         out: deque[tuple[int, Iterator[list[Verdict]]]] = deque()
 
@@ -107,9 +106,9 @@ def run_searches(searches: Sequence[Search], judge: Judge, means: Means, advance
                     search.revise(number, verdict)
 
 
-def _judge_piece(shared: tuple[Judge, list[Estimator]], piece: tuple[int, list[dict[str, Any]]]) -> list[Verdict]:
-    (judge, models), (index, candidates) = shared, piece
-    return judge.verdicts([clone(models[index], **settings) for settings in candidates])
+def _judge_piece(shared: tuple[Judge, list[Plan]], piece: tuple[int, list[dict[str, Any]]]) -> list[Verdict]:
+    (judge, plans), (index, candidates) = shared, piece
+    return judge.verdicts(plans[index], candidates)
 
 
 def _shape(searches: Sequence[Search], sample: Training, rows: int, client: Any) -> _Shape:

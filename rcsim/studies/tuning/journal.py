@@ -16,11 +16,11 @@ import numpy as np
 
 from rcsim import checks, progress
 from rcsim.data.examples import Goals
-from rcsim.estimators import Estimator
 from rcsim.files import Kind, PathLike, install, require_replaceable
 from rcsim.studies.tuning.spaces import Point, Space
 from rcsim.studies.tuning.trials import Verdict
 from rcsim.training.parameters import encoded
+from rcsim.training.plan import Plan
 
 _FORMAT, _VERSION = "rcsim search journal", 1
 # Goes up whenever the same settings come to give another error. Trials of an earlier revision still guide a search.
@@ -113,12 +113,11 @@ def _is_journal(path: Path) -> bool:
 JOURNAL = Kind("the journal of a search", _is_journal)
 
 
-def keys_of(model: Estimator, space: Space, objective: str, goals: Goals) -> list[str]:
+def keys_of(plan: Plan, space: Space, objective: str, goals: Goals) -> list[str]:
     """A digest of all that a trial's error depends on; then those that the first revision gave the same search."""
-    plan = model.plan()
     own, choices = plan.parameters(), encoded({name: each for name, each in space.items() if isinstance(each, list)})
     limits = {name: choices.values.get(name, repr(each)) for name, each in space.items()}
-    text = json.dumps([type(model).__name__, own.values, limits, objective])
+    text = json.dumps([plan.task.name, own.values, limits, objective])
     arrays = [*(own.arrays | choices.arrays).values()]
     # A layer of the user's is known by its description, which abbreviates its arrays.
     given = (

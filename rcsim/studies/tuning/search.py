@@ -5,15 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rcsim import checks, progress
-from rcsim.estimators.estimator import Model
+import pandas as pd
+
+from rcsim import checks, limits, progress
+from rcsim.data.examples import Examples
+from rcsim.data.stored import in_memory
 from rcsim.files import PathLike
-from rcsim.studies.evaluation.fits import MOST_FITS, seeded
+from rcsim.studies.evaluation.fits import estimator_for, seeded
 from rcsim.studies.tuning.dispatch import Means, run_searches
 from rcsim.studies.tuning.progression import Search
 from rcsim.studies.tuning.trials import Judge
+from rcsim.training.plan import Plan
+
+if TYPE_CHECKING:
+    from rcsim.estimators.estimator import Model
 
 
 def tune(
@@ -47,22 +54,34 @@ def tune(
     force : whether the journal may replace a file of another kind.
     verbose : whether to show progress on standard error.
     """
-    trials, steps = checks.integer("trials", trials, 1, MOST_FITS), checks.integer("closed_loop", closed_loop, 0)
     means = Means.checked(client, time_limit, journal, force)
-    search = Search(seeded(model, means.seed), space, trials)
-    judge, readout = Judge.of(search.model, X, y, steps), model.plan().readout
+    plan = seeded(model, means.seed)
+    examples = plan.examples(in_memory(X, "X", "A search"), in_memory(y, "y", "A search"))
+    with progress.shown("Tuning", "trials") if verbose else nullcontext():
+        plan, table = searched(plan, examples, trials, space, closed_loop, means)
+    with progress.listening(None):
+        best = estimator_for(plan, model).fit(X, y)
+    best.search_ = table
+    return best
+
+
+def searched(
+    plan: Plan, examples: Examples, trials: int, space: Mapping[str, Any] | None, closed_loop: int, means: Means
+) -> tuple[Plan, pd.DataFrame]:
+    """The best variant of a seeded plan, and the table of the trials."""
+    search = Search(plan, space, checks.integer("trials", trials, 1, limits.FITS))
+    judge, readout = Judge(examples, checks.integer("closed_loop", closed_loop, 0)), plan.readout
     if readout.chooses_alpha and not readout.is_auto:
         message = f"alpha={readout.get_params()['alpha']!r} is not kept: every trial of a search chooses its own."
         progress.warn(UserWarning(message))
-    with progress.shown("Tuning", "trials") if verbose else nullcontext(), progress.counting(search.trials) as advance:
+    with progress.counting(search.trials) as advance:
         run_searches([search], judge, means, advance)
-        best, verdict = search.best()
-        if steps and best.plan().readout.is_auto:
-            best.set_params(readout__alpha=verdict.alpha)
-        best.fit(X, y).search_ = search.table(judge.objective)
+    best, verdict = search.best()
+    if closed_loop and best.readout.is_auto:
+        best = best.changed(readout__alpha=verdict.alpha)
     failures = [each.failure for each in search.verdicts if each.failure]
     if 2 * len(failures) > len(search.verdicts):
         progress.warn(UserWarning(f"{len(failures)} of {len(search.verdicts)} trials failed. The first: {failures[0]}"))
     if math.isinf(verdict.error):
         progress.warn(UserWarning("No trial could be judged on held-out rows, so the first was taken. Give more data."))
-    return best
+    return best, search.table(judge.objective)

@@ -1,4 +1,4 @@
-"""A search's space: the limits of each setting, and the points within them."""
+"""A search's space: the limits of each setting, the user's or each layer's own, and the points within them."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from rcsim import checks
-from rcsim.component import one_line
-from rcsim.estimators import Estimator
+from rcsim import checks, layers
+from rcsim.component import flattened, one_line
+from rcsim.training.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ Space = dict[str, Between | list[Any]]
 Point = dict[str, Any]
 
 
-def checked_space(model: Estimator, space: Any) -> Space:
+def checked_space(plan: Plan, space: Any) -> Space:
     """From the user's dictionary of (low, high), (low, high, "log") or [choice, ...] by parameter."""
     if not isinstance(space, Mapping) or not space:
         raise ValueError(f"space={space!r} is not allowed: give one such as {{'layer__leak': (0.1, 1.0)}}, or None.")
     result: Space = {}
     for name, limits in space.items():
-        if name == "readout__alpha" and model.plan().readout.chooses_alpha:
+        if name == "readout__alpha" and plan.readout.chooses_alpha:
             raise ValueError(f"space must not have {name}, since every trial chooses its own alpha.")
         if name in _CHANGE_THE_ROWS:
             raise ValueError(
@@ -58,7 +58,7 @@ def checked_space(model: Estimator, space: Any) -> Space:
         elif isinstance(limits, tuple) and len(limits) >= 2 and limits[2:] in ((), ("log",)):
             low = checks.number(f"the lower limit of {name}", limits[0], 0 if limits[2:] else -np.inf, above=True)
             high = checks.number(f"the upper limit of {name}", limits[1], low)
-            if _counts(model, name, all(isinstance(end, Integral) for end in limits[:2])):
+            if _counts(plan, name, all(isinstance(end, Integral) for end in limits[:2])):
                 low = math.ceil(low)
                 high = math.floor(checks.number(f"the upper limit of {name}", high, low))
             result[name] = Between(low, high, bool(limits[2:]))
@@ -66,23 +66,23 @@ def checked_space(model: Estimator, space: Any) -> Space:
             raise ValueError(
                 f"space[{name!r}] is {limits!r}, but must be (low, high), (low, high, 'log') or a list of choices."
             )
-    require_parameters("space", model, result)
+    require_parameters("space", plan, result)
     return result
 
 
-def _counts(model: Estimator, name: Any, has_whole_limits: bool) -> bool:
+def _counts(plan: Plan, name: Any, has_whole_limits: bool) -> bool:
     """By the parameter's type where that is known, so that a leak of (0, 1) has more than two values."""
-    parameters, (path, _, own) = model.get_params(), str(name).rpartition("__")
-    parameter = inspect.signature(type(parameters.get(path, model))).parameters.get(own) if name in parameters else None
+    parameters, (path, _, own) = plan.settings, str(name).rpartition("__")
+    parameter = inspect.signature(type(parameters[path])).parameters.get(own) if path and name in parameters else None
     kinds = {type(parameters.get(name)).__name__, *str(parameter and parameter.annotation).split(" | ")}
     return "float" not in kinds and ("int" in kinds or has_whole_limits)
 
 
-def require_parameters(owner: str, model: Estimator, values: Mapping[str, Any]) -> None:
+def require_parameters(owner: str, plan: Plan, values: Mapping[str, Any]) -> None:
     """Each name must be the model's, or else one of every layer or readout that a list puts in its place."""
     known = {
-        *model.get_params(),
-        *(f"readout__{name}" for name in model.plan().readout.get_params() if not model.readout),
+        *plan.settings,
+        *(f"readout__{name}" for name in plan.readout.get_params() if plan.given["readout"] is None),
     }
     for name, choices in values.items():
         if isinstance(choices, list) and all(hasattr(choice, "get_params") for choice in choices):
@@ -114,9 +114,9 @@ def settings_at(space: Space, point: Point) -> dict[str, Any]:
     return settings
 
 
-def point_of(model: Estimator, space: Space) -> Point:
+def point_of(plan: Plan, space: Space) -> Point:
     """The model's own settings, or no point if they lie outside the space."""
-    own, point = model.get_params(), {}
+    own, point = plan.settings, {}
     for name, limits in space.items():
         point[name] = value = own.get(name)
         if isinstance(limits, list):
@@ -135,3 +135,67 @@ def has_point(space: Space, point: Point) -> bool:
         return isinstance(value, kind) and limits.low <= float(value) <= limits.high + limits.beyond
 
     return not point or (point.keys() == space.keys() and all(is_within(point[name], space[name]) for name in space))
+
+
+def default_space(plan: Plan) -> Space:
+    """The settings that decide the accuracy, for every layer in the model."""
+    found = {name: each for name, each in flattened({"layer": plan.layer}).items() if isinstance(each, layers.Layer)}
+    return {f"{path}__{name}": limits for path, layer in found.items() for name, limits in _of_layer(layer).items()}
+
+
+def _of_layer(layer: layers.Layer) -> dict[str, Between]:
+    """A setting is left alone where an array stands in its place."""
+    match layer:
+        case layers.ESN():
+            free = {
+                "spectral_radius": layer.weights is None,
+                "input_scaling": layer.input_weights is None and np.ndim(layer.input_scaling) == 0,
+                "bias_scaling": layer.bias is None,
+                "leak": True,
+                "feedback_scaling": layer.feedback_weights is None and bool(layer.feedback_scaling),
+                "jump_weight": layer.weights is None and layer.topology == "jumps",
+            }
+            limits = {
+                "spectral_radius": Between(0.1, 1.5),
+                "input_scaling": Between(1e-3, 4.0, True),
+                "bias_scaling": Between(0.02, 3.0, True),
+                # Slow systems want the low end. No leak at all is often the best, and the cheapest in hardware.
+                "leak": Between(0.02, 1.0, True, beyond=4.0),
+                "feedback_scaling": Between(1e-3, 3.0, True),
+                "jump_weight": Between(0.05, 2.0, True),
+            }
+            return {name: limits[name] for name in limits if free[name]}
+        case layers.DelayLine():
+            return {
+                "feedback_gain": Between(0.1, 1.2),
+                "input_gain": Between(1e-3, 3.0, True),
+                "phase": Between(0.0, 1.5),
+            }
+        case layers.Liquid():
+            return {
+                "input_scaling": Between(0.1, 30.0, True),
+                "weight_scaling": Between(0.01, 3.0, True),
+                "bias_scaling": Between(0.5, 10.0, True),
+                "membrane_time": Between(0.3, 10.0, True),
+                "filter_time": Between(0.3, 30.0, True),
+            }
+        case layers.RandomLayer() | layers.RandomConv():
+            return {"scaling": Between(0.01, 10.0, True), "bias_scaling": Between(0.1, 5.0, True)}
+        case layers.RandomAutoencoder():
+            return {"spread": Between(0.1, 10.0, True), "penalty": Between(1e-3, 1e3, True)}
+        case layers.Kernel(kind="linear") | layers.Nystroem(kind="linear"):
+            return {}
+        case (
+            layers.RandomFourier()
+            | layers.Fastfood()
+            | layers.RandomMaclaurin()
+            | layers.RadialBasis()
+            | layers.Nystroem()
+            | layers.Kernel()
+        ):
+            return {} if np.ndim(layer.gamma) else {"gamma": Between(1e-4, 30.0, True)}
+        case layers.AdditiveChi2():
+            return {"interval": Between(0.1, 1.0)}
+        case layers.NVAR() | layers.Taps():
+            return {"stride": Between(1, 8)}
+    return {}

@@ -7,18 +7,20 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import islice, product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from rcsim import cluster, progress
-from rcsim.component import clone
-from rcsim.estimators import Estimator
+from rcsim import cluster, limits, progress
 from rcsim.studies.evaluation.contest import Contest
-from rcsim.studies.evaluation.fits import MOST_FITS, attempt, quietly, require_few, seed_list, seeded
+from rcsim.studies.evaluation.fits import attempt, quietly, require_few, seed_list, seeded
 from rcsim.studies.tuning.spaces import require_parameters
 from rcsim.studies.tuning.trials import Verdict
 from rcsim.trained.exams import Metric
+from rcsim.training.plan import Plan
+
+if TYPE_CHECKING:
+    from rcsim.estimators.estimator import Estimator
 
 
 def sweep(
@@ -49,15 +51,15 @@ def sweep(
         sequences.
     verbose : whether to show progress on standard error.
     """
-    model, client = seeded(model), cluster.require_client(client)
-    axes, seeds = _axes(model, grid), seed_list(seeds, model.random_state)
+    plan, client = seeded(model), cluster.require_client(client)
+    axes, seeds = _axes(plan, grid), seed_list(seeds, plan.random_state)
     require_few(len(seeds) * math.prod(map(len, axes.values())), "sweep", "Give fewer values or seeds")
     settings = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
     # If any layer needs the rows in order, all get them so.
-    layers = [clone(model, **{"layer": layer}) for layer in axes.get("layer", ())] or [model]
-    variants = layers + [clone(model, **{"horizon": horizon}) for horizon in axes.get("horizon", ())]
-    contest = Contest.of_arrays(max(variants, key=lambda each: each.plan().splitter().is_series), X, y, test, metric)
-    has_device = any(each.plan().hardware for each in layers)
+    layers = [plan.changed(layer=layer) for layer in axes.get("layer", ())] or [plan]
+    variants = layers + [plan.changed(horizon=horizon) for horizon in axes.get("horizon", ())]
+    contest = Contest.of_arrays(max(variants, key=lambda each: each.splitter().is_series), X, y, test, metric)
+    has_device = any(each.hardware for each in layers)
     if has_device and client is not None:
         raise ValueError("A device is connected to this process, so a Hardware model cannot be swept on a cluster.")
 
@@ -66,7 +68,7 @@ def sweep(
         progress.shown("Sweep", "models") if verbose else nullcontext(),
         progress.counting(len(jobs)) as advance,
         quietly(),
-        cluster.workers(client, (contest, model), 1 if has_device else None) as spread,
+        cluster.workers(client, (contest, plan), 1 if has_device else None) as spread,
     ):
         for (setting, seed), verdict in zip(jobs, spread(_tested, jobs), strict=True):
             rows.append(setting | {"seed": seed} | vars(verdict))
@@ -80,7 +82,7 @@ def sweep(
     return table
 
 
-def _axes(model: Estimator, grid: Any) -> dict[str, list[Any]]:
+def _axes(plan: Plan, grid: Any) -> dict[str, list[Any]]:
     if not isinstance(grid, Mapping):
         raise ValueError(f"grid={grid!r} is not allowed: give one such as {{'layer__leak': [0.1, 0.3, 1.0]}}.")
     if "random_state" in grid:
@@ -88,18 +90,18 @@ def _axes(model: Estimator, grid: Any) -> dict[str, list[Any]]:
     axes = {}
     for name, values in grid.items():
         is_many = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-        axes[name] = list(islice(values, MOST_FITS + 1)) if is_many else []
+        axes[name] = list(islice(values, limits.FITS + 1)) if is_many else []
         if not axes[name]:
             raise ValueError(f"grid[{name!r}] is {values!r}, but must be a list of one or more values.")
-    require_parameters("grid", model, axes)
+    require_parameters("grid", plan, axes)
     return axes
 
 
-def _tested(shared: tuple[Contest, Estimator], job: tuple[dict[str, Any], int]) -> Verdict:
-    (contest, model), (settings, seed), start = shared, job, time.perf_counter()
+def _tested(shared: tuple[Contest, Plan], job: tuple[dict[str, Any], int]) -> Verdict:
+    (contest, plan), (settings, seed), start = shared, job, time.perf_counter()
 
     def figures() -> tuple[float, float | None]:
-        fitted = contest.fit(clone(model, **settings | {"random_state": seed}))
-        return contest.error(fitted.trained_), fitted.alpha_
+        fitted = contest.fit(plan.changed(**settings, random_state=seed))
+        return contest.error(fitted), fitted.alpha
 
     return Verdict.of(attempt(figures), time.perf_counter() - start)

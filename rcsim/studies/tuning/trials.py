@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from rcsim import simulate
 from rcsim.data.examples import Examples
-from rcsim.data.stored import in_memory
-from rcsim.estimators import Estimator
 from rcsim.network import Network
 from rcsim.studies.evaluation.fits import attempt
 from rcsim.studies.tuning import closed_loop
 from rcsim.training.drawing import drawn
 from rcsim.training.fitting import Training
+from rcsim.training.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -43,28 +42,23 @@ class Judge:
     examples: Examples
     forecast_steps: int = 0
 
-    @classmethod
-    def of(cls, model: Estimator, X: Any, y: Any, forecast_steps: int = 0) -> Judge:
-        X, y = in_memory(X, "X", "A search"), in_memory(y, "y", "A search")
-        return cls(model.plan().examples(X, y), forecast_steps)
-
     @property
     def objective(self) -> str:
         if self.forecast_steps:
             return f"NMSE of closed-loop forecasts of {self.forecast_steps:,} steps on held-out blocks"
         return "error on held-out folds"
 
-    def drawn(self, model: Estimator) -> Training:
-        return replace(drawn(model.plan(), self.examples), is_trial=not self.forecast_steps)
+    def drawn(self, plan: Plan, settings: Mapping[str, Any]) -> Training:
+        return replace(drawn(plan.changed(**settings), self.examples), is_trial=not self.forecast_steps)
 
-    def verdicts(self, models: Sequence[Estimator]) -> list[Verdict]:
-        """Those candidates that can share the lanes do."""
+    def verdicts(self, plan: Plan, candidates: Sequence[Mapping[str, Any]]) -> list[Verdict]:
+        """Of the plan with each of these settings. Those candidates that can share the lanes do."""
         start = time.perf_counter()
-        trainings = self._run_together([attempt(self.drawn, model) for model in models])
-        share, verdicts = (time.perf_counter() - start) / len(models), []
-        for model, training in zip(models, trainings, strict=True):
+        trainings = self._run_together([attempt(self.drawn, plan, settings) for settings in candidates])
+        share, verdicts = (time.perf_counter() - start) / len(candidates), []
+        for settings, training in zip(candidates, trainings, strict=True):
             start = time.perf_counter()
-            found = training if isinstance(training, str) else attempt(self._judged, model, training)
+            found = training if isinstance(training, str) else attempt(self._judged, plan.changed(**settings), training)
             verdicts.append(Verdict.of(found, share + time.perf_counter() - start))
         return verdicts
 
@@ -79,10 +73,9 @@ class Judge:
             replace(floats[at], features=features[at]) if at in floats else each for at, each in enumerate(trainings)
         ]
 
-    def _judged(self, model: Estimator, training: Training) -> tuple[float, float | None]:
-        training = training.fitted(readout := model.plan().readout, self.examples)
+    def _judged(self, plan: Plan, training: Training) -> tuple[float, float | None]:
+        training = training.fitted(plan.readout, self.examples)
         if not self.forecast_steps:
             return training.trained.held_out, training.trained.alpha
-        return closed_loop.least_error(
-            training, readout, training.model.goals(self.examples).held(), self.forecast_steps
-        )
+        goals = training.model.goals(self.examples).held()
+        return closed_loop.least_error(training, plan.readout, goals, self.forecast_steps)
