@@ -201,8 +201,8 @@ def test_predict_imports_only_what_it_needs_and_collects_garbage_only_after_that
     assert not unused & set(modules)
 
 
-def test_training_searching_and_studying_import_no_scikit_learn(rcsim_):
-    code = """if True:
+def test_training_searching_and_studying_import_no_scikit_learn(rcsim_, python):
+    code = """
         import sys
         from rcsim.cli import app
         shared = ["series.csv", "--target", "y", "--units", "5", "--tune", "1"]
