@@ -98,8 +98,7 @@ def small_blocks(monkeypatch):
     """Blocks of 256 rows wherever data is read or run, so that a short series has many."""
     limits = ["trained.running._MOST_ROWS", "simulate.blocks._BLOCK_ROWS", "simulate.integer_stepper._BURST"]
     limits += [
-        f"{module}.BLOCK_ROWS"
-        for module in ("network.rows", "readouts.folds", "studies.evaluation.splits", "tables.writing")
+        f"{module}.BLOCK_ROWS" for module in ("network.rows", "splits.units", "splits.holding", "tables.writing")
     ]
     for limit in limits:
         monkeypatch.setattr(f"rcsim.{limit}", 256)
