@@ -12,7 +12,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from rcsim import simulate
@@ -109,7 +108,9 @@ def as_units(stage: Units | Sum | IntegerProduct) -> Units:
 
 
 @cache
-def _templates(folder: Path) -> jinja2.Environment:
+def _templates(folder: Path) -> Any:
+    import jinja2
+
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(folder),
         undefined=jinja2.StrictUndefined,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from rcsim import checks
 from rcsim.fixed.ranges import Span
@@ -68,7 +68,7 @@ def _mackey_glass(z: Array, exponent: float) -> Array:
 _FUNCTIONS: dict[str, Callable[[Array, Activation], Array]] = {
     "identity": lambda z, _: z,
     "tanh": lambda z, _: np.tanh(z),
-    "sigmoid": lambda z, _: expit(z),
+    "sigmoid": lambda z, _: scipy.special.expit(z),
     "relu": lambda z, _: np.maximum(z, 0),
     "sign": lambda z, _: np.sign(z),
     "sine": lambda z, _: np.sin(z),

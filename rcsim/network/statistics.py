@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, special
+import scipy
 
 from rcsim.network.arrays import Array, require_array
 
@@ -43,7 +43,7 @@ class Statistics:
         ordered = np.sort(rows, axis=0)
         pairs = zip(ordered.T, rows.T, strict=True)
         ranks = np.column_stack([np.searchsorted(*pair) + np.searchsorted(*pair, "right") for pair in pairs])
-        scores = special.ndtri(ranks / (2 * len(rows)))
+        scores = scipy.special.ndtri(ranks / (2 * len(rows)))
         scores = (scores - scores.mean(axis=0)) / np.sqrt(len(rows))
         series, sizes, axes = np.linalg.svd(scores, full_matrices=False)
         # With about as many directions as rows, they would be the rows.
@@ -84,7 +84,7 @@ def _autoregression(series: Array) -> Array:
     padded = np.pad(series, (0, _LAGS))
     correlations = np.correlate(padded, series, "valid")
     correlations[0] += 1e-6
-    return np.asarray(linalg.solve_toeplitz(correlations[:-1], correlations[1:]))
+    return np.asarray(scipy.linalg.solve_toeplitz(correlations[:-1], correlations[1:]))
 
 
 class Seen:
