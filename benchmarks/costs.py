@@ -1,6 +1,7 @@
 """What needs a process of its own to be measured: peak memory, and the time to start."""
 
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -76,23 +77,42 @@ def long_fit():
     yield [f"{title}: the time against 100,000", f"{long / short:.1f}x", f"{long:.2f} s against {short:.2f}", "10x"]
 
 
+def run_python(folder, line, **variables):
+    """With bytecode, as after an installation."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | variables
+    subprocess.run([sys.executable, *shlex.split(line)], cwd=folder, env=environment, check=True, capture_output=True)
+
+
+def commands():
+    """On a default model and 1,000 rows. A first round compiles what is needed."""
+    lines = {
+        "predict": "predict m.h5 data.csv -o out.csv",
+        "info": "info m.h5",
+        "info --no-analyse": "info m.h5 --no-analyse",
+        "verify --device simulator": "verify m.h5 data.csv --device simulator",
+        "verify --device onnxruntime": "verify m.h5 data.csv --device onnxruntime",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(Path(folder, "data.csv"), np.column_stack(narma(1000)), delimiter=",", header="u,y", comments="")
+        run_python(folder, "-m rcsim train data.csv --target y -o m.h5")
+        cases = {name: partial(run_python, folder, f"-m rcsim {line}") for name, line in lines.items()}
+        cases["imports"] = partial(run_python, folder, "-c 'import numba, h5py, pandas'")
+        for work in cases.values():
+            work()
+        took = medians(cases, seconds=40)
+    imports = took.pop("imports")
+    for name, seconds in took.items():
+        title = f"`rcsim {name}`, over importing Numba, h5py and pandas"
+        yield [title, f"{seconds / imports:.2f}x", f"{seconds:.2f} s against {imports:.2f}", "1.5x"]
+
+
 def start_up():
     with tempfile.TemporaryDirectory() as folder:
-
-        def command(*words):
-            environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
-            subprocess.run([sys.executable, *words], cwd=folder, env=environment, check=True, capture_output=True)
-
         start = time.perf_counter()
-        command("-m", "rcsim", "demo", "-o", ".")
+        run_python(folder, "-m rcsim demo -o .", NUMBA_CACHE_DIR=str(Path(folder, "cache")))
         demo = time.perf_counter() - start
-        cases = {
-            "help": partial(command, "-m", "rcsim", "--help"),
-            "predict": partial(command, "-m", "rcsim", "predict", "esn.h5", "narma10.csv", "-o", "out.csv"),
-        }
-        took = medians(cases, seconds=8)
+        took = medians({"help": partial(run_python, folder, "-m rcsim --help")})
     yield ["`rcsim --help`", f"{took['help']:.2f} s", "", "0.4 s"]
-    yield ["`rcsim predict`, once compiled", f"{took['predict']:.1f} s", "10,000 steps, N = 200", "3 s"]
     yield ["The first `rcsim demo`", f"{demo:.0f} s", "with nothing compiled", "90 s"]
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
         cold, warm = (in_new_process(first_call) for _ in range(2))

@@ -22,6 +22,7 @@ OTHERS = {
     "fourier": costs.fourier,
     "long": costs.long_fit,
     "reading": reading.against_pandas,
+    "commands": costs.commands,
     "start-up": costs.start_up,
 }
 PARTS = ["peers", *OTHERS, "layers"]

@@ -70,7 +70,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
 
     given = decoded(model.parameters.only("layer", "precision", "random_state"))
     rows = [
-        ["Model", model.task.name + f", pool {signature.pool}" * bool(signature.pool)],
+        ["Model", f"{model.task.name}, pool {signature.pool}" if signature.pool else model.task.name],
         ["Inputs", terminal.listing(inputs)],
         [model.task.title, terminal.listing(outputs)],
         ["Layer", terminal.described(given["layer"] or ESN())],

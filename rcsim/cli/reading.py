@@ -35,7 +35,7 @@ def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "T
         for text in source.table.notes:
             notes.setdefault(text, []).append(source.table.path)
     for text, files in notes.items():
-        terminal.note(f"{files[0]}{f' and {len(files) - 1} more' * (len(files) > 1)}: {text}")
+        terminal.note(f"{files[0]}{f' and {len(files) - 1} more' if files[1:] else ''}: {text}")
     return sources if loaded_for is None else loaded(sources, loaded_for)
 
 

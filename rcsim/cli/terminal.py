@@ -97,8 +97,12 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
 
 def described(layer: object) -> str:
     """A layer on one line, with all its settings but the arrays' values and what is not set."""
+    from rcsim.layers.layer import OwnLayer
+
     if isinstance(layer, list | tuple):
         return f"[{listing([described(item) for item in layer])}]"
+    if isinstance(layer, OwnLayer):
+        return layer.description
     if hasattr(layer, "get_params"):
         settings = (
             f"{name}={described(value)}" for name, value in layer.get_params(deep=False).items() if value is not None
@@ -115,7 +119,10 @@ def readout_of(model: Any) -> str:
 
     if model.solver == "average":
         return "the mean of several models' readouts"
-    readout = decoded(model.parameters.only("readout"))["readout"]
+    plain = model.parameters.only("readout")
+    # To build one of scikit-learn's would import that.
+    is_described = "description" in (plain.values["readout"] or ())
+    readout = plain.values["readout"]["description"] if is_described else decoded(plain)["readout"]
     if isinstance(readout, Ridge | None) and model.alpha is not None:
         return f"ridge, alpha {model.alpha:.3g}, solver {model.solver}"
     return one_line(readout) + ("" if model.alpha is None else f", alpha {model.alpha:.3g}")

@@ -65,7 +65,8 @@ class ExportReport(Verification):
         if self.accelerator:
             rest = f"; the CPU runs {', '.join(self.cpu_operators)}" if self.cpu_operators else ""
             lines.append(f"Vela puts {self.npu_share:.0%} of the operators on the {self.accelerator}{rest}.")
-        cycles = "" if self.cycles is None else f" in {'an estimated ' * bool(self.accelerator)}{self.cycles:,} cycles"
+        estimated = "an estimated " if self.accelerator else ""
+        cycles = "" if self.cycles is None else f" in {estimated}{self.cycles:,} cycles"
         lines.append(
             f"A step takes {self.operations:,} multiplications{cycles}, with {self.constants:,} bytes of constants "
             f"and {self.memory:,} of memory."

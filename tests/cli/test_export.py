@@ -1,6 +1,16 @@
+import os
+import re
+import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from sklearn.linear_model import HuberRegressor
+
+import rcsim
+from rcsim.deploy.targets import TARGETS
+from rcsim.devices import profiles
+from rcsim.network.support import BACK_ENDS
 
 
 def case(options, *tools):
@@ -52,3 +62,48 @@ def test_a_refusal_has_the_alternative(rcsim_):
     assert "multipliers" in rcsim_("export fixed.h5 --to verilog --set multiplier=2 -o out", 2).stderr
     assert not Path("out").exists()
     assert "--data" in rcsim_("export float.h5 --to onnx-int8 -o out", 2).stderr
+
+
+def test_the_help_and_the_manual_name_each_target_and_its_settings(rcsim_):
+    said = " ".join(rcsim_("export --help").stdout.split()).replace("- ", "-")
+    manual = (Path(__file__).parents[2] / "docs" / "export.md").read_text()
+    rows = dict(re.findall(r"(?m)^\| \[`([\w-]+)`\].*\|(.*)\|$", manual))
+    assert rows.keys() == TARGETS.keys()
+    for name, target in TARGETS.items():
+        assert f"{name} ({target.about})" in said
+        assert set(re.findall(r"(\w+)=", target.about)) == set(re.findall(r"`(\w+)", rows[name])) == {*target.defaults}
+        assert target.back_end in (*BACK_ENDS, None)
+        devices = {target.device, *target.runtimes, *target.stand_ins, *target.float_stand_ins}
+        assert devices <= {profile["name"] for profile in profiles()}
+
+
+class Squashed(rcsim.Layer):
+    def __init__(self, gain=1.0):
+        self.gain = gain
+
+    def draw(self, draft, sources):
+        return draft.add(rcsim.stages.dense([[self.gain], [-2.0]], activation="tanh"), sources)
+
+
+@pytest.mark.needs("litert", "vela")
+def test_a_saved_model_is_used_without_scikit_learn_or_the_users_classes(rcsim_, python):
+    table = pd.read_csv("series.csv")[:200]
+    table.to_csv("short.csv", index=False)
+    layer, readout = rcsim.Parallel([Squashed(3), rcsim.Taps(2)]), HuberRegressor(epsilon=2)
+    model = rcsim.Regressor(layer, readout, random_state=0).fit(table[["u"]], table["y"])
+    model.save("own.h5")
+    lines = ["predict own.h5 short.csv -o out.csv", "info own.h5", "verify own.h5 short.csv --device onnxruntime"]
+    for to in TARGETS:
+        lines.append(f"export {'fixed' if to == 'verilog' else 'own'}.h5 --to {to} --data short.csv -o {to}")
+    code = """
+        import sys
+        from rcsim.cli import app
+
+        for line in sys.argv[1:]:
+            assert not app(line.split(), standalone_mode=False), line
+            assert "sklearn" not in sys.modules, line
+    """
+    # Without a PATH the folders are written all the same, and no compiler is waited for.
+    said = python(code, *lines, PYTHONPATH=os.pathsep.join(sys.path), PATH="", CC="")
+    assert "Squashed(gain=3)" in said and "HuberRegressor(epsilon=2)" in said and "OwnLayer" not in said
+    assert "PASS" in said and all(Path(to).exists() for to in TARGETS)
