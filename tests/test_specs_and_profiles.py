@@ -173,3 +173,9 @@ def test_a_changed_accelerator_profile_is_refused_or_has_plain_values(tmp_path):
             loaded.append(vela.load_profile(path, None))
     assert all(list(map(type, vars(each).values())) == [str, int, str, str, str] for each in loaded)
     assert loaded or rcsim.toolchains.missing("ethosu")
+
+
+def test_a_users_profile_cannot_choose_the_code_that_opens_its_device(fitted, tmp_path):
+    (path := tmp_path / "own.toml").write_text('driver = "simulator"\nopener = "graphs.onnx_runtime"\n')
+    with connecting.connect(path, fitted) as device:
+        assert device.info["name"] == "simulator"

@@ -93,5 +93,5 @@ def _own_targets(model: "Trained", sources: "list[Source]") -> tuple[str, ...] |
     """The model's targets, if the files have them. No names stand for labels from folders."""
     names, columns = model.signature.targets, {name.casefold() for name in sources[0].table.names}
     if names is None:
-        return () if model.task.classes is not None and all(source.subfolder for source in sources) else None
+        return () if model.task.has_labels and all(source.subfolder for source in sources) else None
     return names if all(name.casefold() in columns for name in names) else None
