@@ -18,12 +18,15 @@ from rcsim.cli import app
 from rcsim.devices import exports
 from tests import toolchains
 from tests.devices import boards
+from tests.marks import slow_unless
 
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 # The page on C and Verilog has a test of its own.
 PAGES = [page for page in MANUAL if "```python" in page.read_text() and page.name != "c-and-verilog.md"]
 JOURNEYS = {"sensor_log_to_firmware.py", "experiment_on_a_bench.py", "fewest_bits_to_verilog.py"}
+# make slow runs these, which spend their time in compilers, emulators and searches.
+LONG = {"bench.md", "export.md", "firmware.md", "studies.md", "board_in_the_loop.py", "c_and_verilog.py"}
 COMMANDS = typer.main.get_command(app)
 
 
@@ -73,13 +76,18 @@ def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def case(path):
+    return pytest.param(path, id=path.name, marks=slow_unless(path.name not in LONG))
+
+
+@pytest.mark.parametrize("page", [case(page) for page in PAGES])
 def test_the_code_on_a_page(page, blank_figures):
     Path("scope.csv").write_text("t,CH1\n0,0.5\n1,0.7\n")
     assert {"model", "frame"} & set(run_page(page))
 
 
 @pytest.mark.needs("gcc", "iverilog")
+@pytest.mark.slow
 def test_the_c_and_the_test_bench_in_the_manual(tmp_path):
     page = ROOT / "docs" / "c-and-verilog.md"
     model = run_page(page)["model"]
@@ -107,11 +115,14 @@ static void uart_put(uint8_t byte) { if (write(1, &byte, 1) != 1) exit(1); }
         assert rcsim.devices.verify(device, fitted, narma[0][:300]).passed
 
 
-@pytest.mark.parametrize("name", sorted({script.name for script in ROOT.glob("examples/*.py")} - JOURNEYS))
-def test_an_example(name, monkeypatch):
-    assert run_example(name, monkeypatch)["error"] < 0.05
+@pytest.mark.parametrize(
+    "script", [case(each) for each in sorted(ROOT.glob("examples/*.py")) if each.name not in JOURNEYS]
+)
+def test_an_example(script, monkeypatch):
+    assert run_example(script.name, monkeypatch)["error"] < 0.05
 
 
+@pytest.mark.slow
 def test_from_a_sensor_log_to_the_cortex_m4(monkeypatch):
     names = run_example("sensor_log_to_firmware.py", monkeypatch)
     assert len(names["log"]) == 3000

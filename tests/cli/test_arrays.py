@@ -49,9 +49,8 @@ def numbers(report):
     "options",
     [
         f"--target 1 --input 0 {SMALL}",
-        f"--target 1 --target 0 --horizon 1,5 {SMALL}",
         f"--target 1 --model rvfl {SMALL}",
-        "--target 1 --input 0 --units 20 --bits 14",
+        *slow(f"--target 1 --target 0 --horizon 1,5 {SMALL}", "--target 1 --input 0 --units 20 --bits 14"),
         f"--target 3 --input 0 --classify {SMALL}",
         *slow(f"--target 3 --classify --model rvfl {SMALL}"),
         f"--target 3 --classify --pool mean --window 40 --hop 15 {SMALL}",

@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 import rcsim
 from rcsim import devices
 from tests.devices.reservoirs import Mesh, states_of
+from tests.marks import slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::rcsim.devices.ReplayWarning")
 
@@ -80,7 +81,7 @@ def test_a_full_disk_loses_no_whole_block_and_the_process_ends_well(tmp_path):
     assert ended.returncode == 0, ended.stderr
 
 
-@pytest.mark.parametrize("fault", [errno.ENOSPC, errno.EIO])
+@pytest.mark.parametrize("fault", [errno.ENOSPC, *slow(errno.EIO)])
 def test_any_write_of_an_append_may_fail(fault, path, monkeypatch):
     calls = []
 

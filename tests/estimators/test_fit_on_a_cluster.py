@@ -78,6 +78,7 @@ def test_dask_arrays_that_lie_on_the_cluster(data, client):
     assert_alike(spread.partial_fit(*data), model.partial_fit(*data), data[0])
 
 
+@pytest.mark.slow
 def test_a_worker_may_die(data, client):
     victims = [next(iter(client.run(os.getpid).values()))]
 

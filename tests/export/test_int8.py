@@ -54,6 +54,7 @@ def test_the_graph_keeps_to_what_npus_and_older_x86_need(small, tmp_path):
     assert constants[taker.input[1]] == constants[giver.input[1]]
 
 
+@pytest.mark.slow
 def test_a_classifier_keeps_its_accuracy(vowels, tmp_path):
     (X, y), (test, truth) = vowels
     model = rcsim.Classifier(ESN(100, leak=0.3), pool="mean", random_state=0).fit(X, y)
@@ -80,6 +81,7 @@ def test_data_that_would_spoil_the_export_is_refused(small, vowels, tmp_path):
 
 
 @pytest.mark.needs("openvino")
+@pytest.mark.slow
 def test_the_graph_can_be_fitted_and_checked_in_another_runtime(small, tmp_path):
     report = small[0].export(tmp_path / "m.onnx", "onnx-int8", (small[1], small[1]), runtime="openvino")
     assert (report.device.split()[0], report.nmse < 0.01) == ("OpenVINO", True)
@@ -92,7 +94,7 @@ def test_without_targets_the_report_says_so(small, tmp_path):
 
 
 @pytest.mark.needs("litert", "vela")
-@pytest.mark.parametrize("profile", ["u55", "u65", "u85"])
+@pytest.mark.parametrize("profile", ["u55", *slow("u65", "u85")])
 def test_64_units_are_wholly_on_the_npu(profile, small, tmp_path):
     model, z = small
     report = model.export(tmp_path / "m.tflite", "ethos-u", (z, z), profile=profile)

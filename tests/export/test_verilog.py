@@ -92,6 +92,7 @@ def test_a_changed_weight_fails_the_test_bench_and_verify(model, narma, tmp_path
         devices.connect("verilator", address=tmp_path)
 
 
+@pytest.mark.slow
 def test_two_cores_share_a_folder_and_names_stay_out_of_the_source(model, narma, tmp_path):
     name = '*/ endmodule `include "x"\n'
     X = pd.DataFrame({name: narma[0][:300]})

@@ -73,7 +73,7 @@ MODES = list(zip(ROUNDINGS, ["saturate", "wrap"] * 3, strict=False))
 
 
 @pytest.mark.needs("gcc", "iverilog", "verilator")
-@pytest.mark.parametrize(("rounding", "overflow"), [*MODES[:2], *slow(*MODES[2:])])
+@pytest.mark.parametrize(("rounding", "overflow"), [MODES[0], *slow(*MODES[1:])])
 def test_every_back_end_rounds_and_overflows_alike(rounding, overflow):
     fixed = Fixed(6, states=Format(5, 2), rounding=rounding, overflow=overflow, centre=True)
     model, u = Regressor(NVAR(2, order=3), scale=False, precision=fixed).fit(U + 0.7, Y), with_extremes(U[:60])

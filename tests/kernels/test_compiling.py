@@ -69,6 +69,7 @@ def test_an_install_that_cannot_be_written_to_works(python, copy):
     assert python(ONE_KERNEL, copy, **nowhere).split() == ["128.0", "0"]
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_compiled_again(python, copy):
     cache = {"NUMBA_CACHE_DIR": str(copy / "cache")}
     python(ONE_KERNEL, copy, **cache)
@@ -85,6 +86,7 @@ def test_a_cache_on_a_full_disk_is_done_without(python, copy):
     assert python(full + ONE_KERNEL, copy, **variables).split() == ["128.0", "0"]
 
 
+@pytest.mark.slow
 def test_two_kinds_of_processor_share_no_file_of_a_cache(python, copy):
     def files(**variables):
         assert python(ONE_KERNEL, copy, NUMBA_CACHE_DIR=str(copy / "cache"), **variables).split() == ["128.0", "0"]

@@ -102,6 +102,7 @@ def test_the_coefficients_are_the_dual_ones_and_the_intercept_is_free():
 @pytest.mark.parametrize("layer", [Kernel(), Kernel("polynomial")], ids=repr)
 @pytest.mark.parametrize("to", ["onnx", "onnx-sequence", pytest.param("c", marks=pytest.mark.needs("cc"))])
 @pytest.mark.parametrize("noise", [0, 0.1])
+@pytest.mark.matrix
 def test_an_exact_kernel_with_default_settings_saves_streams_and_exports(layer, to, noise, tmp_path):
     rows = X[:, :2]
     y = np.sin(rows[:, 0]) * rows[:, 1] + noise * X[:, 4]
@@ -114,6 +115,7 @@ def test_an_exact_kernel_with_default_settings_saves_streams_and_exports(layer, 
 
 @pytest.mark.parametrize("readout", [Ridge(), Ridge(solver="cg"), rcsim.RLS()], ids=repr)
 @pytest.mark.parametrize("layer", [Kernel(gamma=0.1), Kernel(gamma=0.2), Nystroem(500, gamma=0.1)], ids=repr)
+@pytest.mark.matrix
 def test_the_automatic_alpha_of_a_smooth_kernel_survives_an_export(layer, readout, tmp_path):
     rows = np.random.default_rng(0).uniform(-2, 2, (500, 2))
     model = rcsim.Regressor(layer, readout, random_state=0).fit(rows, np.sin(rows[:, 0] * rows[:, 1]))

@@ -18,6 +18,7 @@ def model_with(weights):
 
 @pytest.mark.parametrize("units", [8, 100, 400])
 @pytest.mark.parametrize(("forward", "back"), [(0.9, 0.05), (0.9, -0.05), (-0.9, -0.05), (1.0, 1e-12)])
+@pytest.mark.matrix
 def test_a_lopsided_chain_has_the_radius_of_its_formula(units, forward, back):
     weights = chain(units, forward, back)
     expected = pytest.approx(2 * np.sqrt(abs(forward * back)) * np.cos(np.pi / (units + 1)), rel=1e-6)

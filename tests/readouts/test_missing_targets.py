@@ -85,6 +85,7 @@ def test_fixed_point_and_refit_take_gaps(readout):
 
 @pytest.mark.parametrize("readout", [Ridge(0.3), RLS(0.3), LMS()], ids=repr)
 @pytest.mark.parametrize("outputs", [3, 40])
+@pytest.mark.matrix
 def test_pieces_with_gaps_equal_one_fit(readout, outputs, tmp_path):
     H, y = problem(outputs)
     y[:5], y[100:], y[:12, 0] = np.nan, holed(y[100:]), np.nan

@@ -68,6 +68,7 @@ def use(model):
 
 @pytest.mark.parametrize("changes", [changed_items, changed_settings])
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.matrix
 def test_a_changed_model_is_refused_or_works(path, changes, monkeypatch):
     contents, version = container.read(path, FORMAT_VERSION)
     loaded = []

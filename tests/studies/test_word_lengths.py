@@ -116,7 +116,7 @@ def test_the_textbook_limit_cycle(weight, rounding, period, swing):
 
 
 @pytest.mark.filterwarnings("ignore:The smallest model keeps within")
-def test_sequences_and_tables_are_classified(tones, tmp_path):
+def test_sequences_and_tables_are_classified(tones, blank_figures, tmp_path):
     X = np.random.default_rng(0).normal(size=(300, 2))
     for model, data in (
         (Classifier(ESN(20), pool="mean"), tones),
