@@ -1,8 +1,14 @@
-"""Reading data files, against pandas' reading of the same files. The imports are done before the clock starts."""
+"""Reading data files and training on them, against pandas' reading and against `fit`.
+
+Except in whole processes, the imports are done before the clock starts.
+"""
 
 import io
+import subprocess
+import sys
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +21,9 @@ from rcsim.tables.collecting import collect
 from rcsim.tables.sources import read_sources
 
 FILES, CLASSES, CHANNELS, LONG_ROWS = 3000, 3, ["a", "b", "c", "d"], 300_000
+SEQUENCES, STEPS = 2000, 50
+POOLED = ["--classify", "--pool", "mean"]
+FITTING = "import sys, numpy, rcsim; rcsim.{}.fit(*map(numpy.load, sys.argv[1:]))"
 
 
 def write_recordings(folder):
@@ -28,9 +37,9 @@ def write_recordings(folder):
         frame.to_csv(folder / str(label) / f"{number}.csv", index=False)
 
 
-def train(data, model):
+def train(data, model, options=POOLED):
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as said:
-        status = app(["train", str(data), "--classify", "--pool", "mean", "-o", str(model)], standalone_mode=False)
+        status = app(["train", str(data), *options, "-o", str(model)], standalone_mode=False)
     if status:
         raise SystemExit(said.getvalue())
 
@@ -57,3 +66,34 @@ def against_pandas():
         (f"`read_table` on {LONG_ROWS:,} rows of {len(CHANNELS)} numbers, over pandas", "long", "long, pandas", ""),
     ):
         yield [title, f"{took[ours] / took[theirs]:.1f}x", f"{took[ours]:.2f} s against {took[theirs]:.2f}", aim]
+
+
+def against_fit():
+    """One file of many short sequences, and the same numbers as arrays."""
+    classes = np.arange(SEQUENCES) % CLASSES
+    X = np.random.default_rng(0).normal(classes[:, None, None] / 4, 1, (SEQUENCES, STEPS, len(CHANNELS))).round(5)
+    labels, products = np.array(["walk", "run", "sit"])[classes], (np.roll(X[..., 0], 1, axis=1) * X[..., 1]).round(5)
+    frame = pd.DataFrame(X.reshape(-1, len(CHANNELS)), columns=CHANNELS).assign(id=np.arange(SEQUENCES).repeat(STEPS))
+    for title, model, y, column, options in (
+        ("a label for each", rcsim.Classifier(pool="mean", random_state=0), labels, labels.repeat(STEPS), POOLED),
+        ("a number for each step", rcsim.Regressor(random_state=0), products, products.ravel(), []),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            data, saved, *arrays = (Path(folder, name) for name in ("data.csv", "model.h5", "X.npy", "y.npy"))
+            frame.assign(y=column).to_csv(data, index=False)
+            np.save(arrays[0], X)
+            np.save(arrays[1], y)
+            options = ["--target", "y", "--sequence", "id", *options]
+            run = partial(subprocess.run, check=True, capture_output=True)
+            inside = {"train": partial(train, data, saved, options), "fit": partial(model.fit, X, y)}
+            whole = {
+                "train": partial(run, [sys.executable, "-m", "rcsim", "train", data, *options, "-o", saved]),
+                "fit": partial(run, [sys.executable, "-c", FITTING.format(model), *arrays]),
+            }
+            inside["train"]()
+            for name, took, aim in (
+                (f"`rcsim train` on {SEQUENCES:,} sequences with {title}, over `fit`", medians(inside), "3x"),
+                ("The same as whole processes", medians(whole, seconds=5), ""),
+            ):
+                ours, theirs = took["train"], took["fit"]
+                yield [name, f"{ours / theirs:.1f}x", f"{ours:.2f} s against {theirs:.2f}", aim]

@@ -23,6 +23,7 @@ OTHERS = {
     "long": costs.long_fit,
     "reading": reading.against_pandas,
     "commands": costs.commands,
+    "sequences": reading.against_fit,
     "start-up": costs.start_up,
 }
 PARTS = ["peers", *OTHERS, "layers"]

@@ -10,6 +10,7 @@ import numpy as np
 from rcsim.cli import terminal
 from rcsim.data import categories, roles
 from rcsim.network import Array
+from rcsim.network.rows import bounds_of
 from rcsim.network.signature import Categories, channels_of
 from rcsim.tables.sources import Source, default_inputs, loaded
 
@@ -82,30 +83,37 @@ def _counters(sources: Sequence[Source], names: set[str], sequence: str | None, 
     """
     first = sources[0].table
     order = [name for name in names if not (unit := first.units.get(name)) or roles.unit_factor(unit, "s") is not None]
-    runs: list[Array] = []
-    for source in sources if order else ():
-        table = source.table
-        values = np.column_stack([roles.as_floats(table.column(name)) for name in order])
-        is_whole = not table.is_on_disk
-        runs += [values[rows] for _, each in source.runs(sequence) for rows in each] if is_whole else [values]
-        if len(runs) > 1 and sum(map(len, runs)) > _ENOUGH_ROWS:
-            break
-    if sum(len(run) - 1 for run in runs) <= _FEWEST_STEPS:
+    values, lengths = _first_runs(sources, order, sequence) if order else (np.empty((0, 0)), np.empty(0, int))
+    if len(values) - len(lengths) <= _FEWEST_STEPS:
         return set()
+    starts = bounds_of(lengths)[:-1]
     with np.errstate(all="ignore"):
-        steps = np.concatenate([np.diff(run, axis=0) for run in runs])
+        steps = np.delete(np.diff(values, axis=0), starts[1:] - 1, axis=0)
         usual = np.median(np.nan_to_num(steps), axis=0)
         are_even = (np.abs(steps / usual - 1) < 0.25).mean(axis=0) > 0.8
     are_even &= is_series | np.isin(np.abs(usual), (1, 2))
 
     def is_counter(at: int) -> bool:
-        columns = [run[:, at] for run in runs]
+        column = np.where(np.isfinite(values[:, at]), values[:, at], np.nan)
         # Each run may count its own rows.
-        parts = columns if abs(usual[at]) == 1 else [np.concatenate(columns)]
-        spans = sum(np.ptp(part[np.isfinite(part)]) for part in parts if np.isfinite(part).any())
+        firsts = starts if abs(usual[at]) == 1 else starts[:1]
+        spans = np.nansum(np.fmax.reduceat(column, firsts) - np.fmin.reduceat(column, firsts))
         return bool(spans > 0.7 * len(steps) * abs(usual[at]))
 
     return {order[at] for at in np.flatnonzero(are_even).tolist() if is_counter(at)}
+
+
+def _first_runs(sources: Sequence[Source], names: Sequence[str], sequence: str | None) -> tuple[Array, Array]:
+    """These columns in as many files as tell enough, run after run, and the lengths of the runs."""
+    parts, lengths = [], []
+    for source in sources:
+        values = np.column_stack([roles.as_floats(source.table.column(name)) for name in names])
+        runs = None if source.table.is_on_disk else source.runs(sequence)
+        parts.append(values if runs is None else values[runs.rows])
+        lengths += [len(values)] if runs is None else runs.lengths.tolist()
+        if len(lengths) > 1 and sum(lengths) > _ENOUGH_ROWS:
+            break
+    return np.vstack(parts), np.array([length for length in lengths if length])
 
 
 def _why_no_input(sources: Sequence[Source], name: str, shared: set[str]) -> str | None:

@@ -94,7 +94,7 @@ def read_block(lines: list[str], layout: Layout) -> tuple[Block, list[NDArray[An
 def _parsed(block: Block) -> tuple[list[NDArray[Any]], dict[int, str]]:
     layout, chunks, units = block.layout, [], {}
     places = range(layout.width + 1)  # One to spare, for a delimiter at the end of a line.
-    text = {place: str for place, each in enumerate(layout.kinds) if each in ("text", "gap")}
+    text = {place: object for place, each in enumerate(layout.kinds) if each in ("text", "gap")}
     # Rarer words for a gap are found when their column is tidied.
     gaps = ["", "nan", *GAPS.intersection(cell for row in layout.rows for cell in row)]
     options: dict[str, Any] = {"sep": layout.delimiter.replace(" ", r"\s+"), "decimal": layout.decimal, **AS_TYPED}
@@ -102,7 +102,7 @@ def _parsed(block: Block) -> tuple[list[NDArray[Any]], dict[int, str]]:
     for first in range(0, len(block.rows), CHUNK):  # So that a bad cell turns few numbers into text.
         rows = block.rows[first : first + CHUNK]
         try:
-            frame = pd.read_csv(io.BytesIO("\n".join([*rows, ""]).encode()), names=places, converters=text, **options)
+            frame = pd.read_csv(io.BytesIO("\n".join([*rows, ""]).encode()), names=places, dtype=text, **options)
         except pd.errors.ParserError:
             frame = pd.DataFrame()
         if len(frame) != len(rows):

@@ -209,17 +209,14 @@ def _in_time(
     if sequence is None and (times is None or timeline.are_even(times, table.lengths).all()):
         rows = made(len(values), lambda rows: np.arange(rows.start, rows.stop), are_lazy(values))
         return _Part(source, values, targets, rows, table.lengths, list(map(key, range(len(table.lengths)))))
-    keys, runs = [], []
-    for own, each in (groups := source.runs(sequence)):
-        each = each[-1:] if only_newest else each
-        keys += [f"{key(own)}#{at + 1}" if is_whole and len(each) > 1 else key(own) for at in range(len(each))]
-        runs += each
-    rows = np.concatenate(runs)
+    runs = source.runs(sequence).newest() if only_newest else source.runs(sequence)
+    rows, lengths, keys = runs.rows, runs.lengths, list(map(key, np.repeat(runs.ids, runs.counts)))
+    if is_whole and len(keys) > 1:
+        keys = [f"{own}#{number}" for number, own in enumerate(keys, 1)]
     if (np.diff(rows, prepend=-1) != 1).any():
         values, targets = values[rows], None if targets is None else targets[rows]
-    lengths = np.array([*map(len, runs)])
     uneven = [] if times is None else np.flatnonzero(~timeline.are_even(times[rows], lengths)).tolist()
-    return _Part(source, values, targets, rows, lengths, keys, len(runs) - len(groups), uneven)
+    return _Part(source, values, targets, rows, lengths, keys, len(keys) - len(runs.ids), uneven)
 
 
 def _distinct(parts: Sequence[_Part], note: Callable[[str], None]) -> list[int]:
@@ -332,7 +329,7 @@ def _joined_targets(
     codes, distinct = pd.factorize(targets)
     if not any(isinstance(label, str) for label in distinct):
         return targets
-    column = pd.Series(targets, dtype=object)
+    column = pd.Series(np.array([*distinct.tolist(), None], object)[codes], dtype=object)  # These few hash at once.
     known = [label for label in classes or () if isinstance(label, str)] or coding.values_of([column])
     if merged := coding.slips([column], known, names[0]):
         note(merged)
@@ -413,7 +410,8 @@ def _shared_heads(rows: Array, bounds: Array) -> Array:
 def _places_of_heads(keys: Array, reach: float, firsts: Array) -> dict[int, list[int]]:
     """By a sequence's first row, the other rows from which the keys run as its first ones do, if there are any."""
     order, heads = np.argsort(keys), keys[firsts[:, None] + np.arange(_FEWEST_ROWS)]
-    lows, highs = np.searchsorted(keys[order], heads - reach), np.searchsorted(keys[order], heads + reach, "right")
+    ordered = keys[order]
+    lows, highs = np.searchsorted(ordered, heads - reach), np.searchsorted(ordered, heads + reach, "right")
     rarest = np.arange(len(heads)), np.argmin(highs - lows, axis=1)
     counts = np.minimum((highs - lows)[rarest], _MOST_PLACES)
     owners = np.repeat(rarest[0], counts)

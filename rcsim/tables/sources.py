@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from rcsim.data import timeline
 from rcsim.data.stored import ARRAY_SUFFIXES, Address, in_memory
 from rcsim.data.variables import variables
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, bounds_of
+from rcsim.network.rows import are_lazy, bounds_of, spans
 from rcsim.tables.array_tables import ArrayTable
 from rcsim.tables.reading import open_table
 from rcsim.tables.table import Table
@@ -25,6 +24,22 @@ from rcsim.tables.table import Table
 _LOGS = (".log",)
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", ".ts", ".parquet", *_LOGS, *ARRAY_SUFFIXES)
 _PACKED = re.compile(r"\.(gz|bz2|xz)\Z", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """`rows` are those of a file, run after run. Each of the `ids` has as many runs as `counts` says."""
+
+    rows: Array
+    lengths: Array
+    ids: Array
+    counts: Array
+
+    def newest(self) -> Runs:
+        """Only the last run of each id."""
+        lasts = np.cumsum(self.counts) - 1
+        rows = spans(bounds_of(self.lengths)[lasts], self.lengths[lasts], is_lazy=False)
+        return Runs(self.rows[rows], self.lengths[lasts], self.ids, np.ones_like(self.counts))
 
 
 @dataclass(frozen=True)
@@ -39,21 +54,23 @@ class Source:
         """Of each row, if the file has them and they are in memory."""
         return self.table.times()
 
-    def runs(self, sequence: str | None) -> list[tuple[Any, list[Array]]]:
-        """For each sequence that the file or that column tells apart, its id and the rows of its runs, in time."""
+    def runs(self, sequence: str | None) -> Runs:
+        """The sequences that the file or that column tells apart, in the order of time and cut where it restarts."""
         if sequence is None:
-            counts, order = self.table.lengths, np.arange(len(self.table))
+            counts, rows = self.table.lengths, np.arange(len(self.table))
             ids = np.arange(len(counts))
         else:
             codes, ids = pd.factorize(self.table.labels(sequence))
-            counts, order = np.bincount(codes), np.argsort(codes, kind="stable")
-        bounds, times = bounds_of(counts).tolist(), self.times
-        each = [[order[start:stop]] for start, stop in pairwise(bounds)]
+            counts, rows = np.bincount(codes), np.argsort(codes, kind="stable")
+        bounds, times, restarts = bounds_of(counts), self.times, list[int]()
+        each = np.ones(len(counts), int)
         if times is not None:
-            for at in np.flatnonzero(~timeline.are_even(times[order], counts)).tolist():
-                (rows,) = each[at]
-                each[at] = [rows[run] for run in timeline.runs(times[rows])]
-        return list(zip(ids, each, strict=True))
+            for at in np.flatnonzero(~timeline.are_even(times[rows], counts)).tolist():
+                own = rows[bounds[at] : bounds[at + 1]]
+                runs = timeline.runs(times[own])
+                own[:], each[at] = own[np.concatenate(runs)], len(runs)
+                restarts += (bounds[at] + np.cumsum([len(run) for run in runs])[:-1]).tolist()
+        return Runs(rows, np.diff(np.sort([*bounds.tolist(), *restarts])), ids, each)
 
 
 def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
