@@ -5,13 +5,3 @@ from rcsim.fixed.memory import bytes_by_part
 from rcsim.fixed.ranges import Span, measure
 from rcsim.fixed.readout import readout_grid, with_readout
 from rcsim.fixed.settings import Fixed
-
-__all__ = [
-    "Fixed",
-    "Span",
-    "bytes_by_part",
-    "integer_network",
-    "measure",
-    "readout_grid",
-    "with_readout",
-]

@@ -9,37 +9,12 @@ from typing import assert_never
 
 import numpy as np
 
+from rcsim import network as net
 from rcsim.fixed import signals, sums
 from rcsim.fixed.ranges import Ranges, Span
 from rcsim.fixed.settings import SHORT_WORD, Fixed, asked_for, room_in, word_of
 from rcsim.fixed.tables import STEEP, Activation, finer_format, table_for
-from rcsim.network import (
-    FEEDBACK,
-    INPUT,
-    LOG_FLOOR,
-    Array,
-    Coding,
-    DelayLoop,
-    Dense,
-    Factor,
-    Format,
-    IntegerDelayLoop,
-    IntegerDense,
-    IntegerNetwork,
-    IntegerProduct,
-    IntegerRecurrent,
-    IntegerStage,
-    Mix,
-    Network,
-    Pool,
-    Product,
-    Recurrent,
-    Sum,
-    Table,
-    Taps,
-    Term,
-    require_supported,
-)
+from rcsim.network import FEEDBACK, INPUT, LOG_FLOOR, Array, Coding, Format, IntegerNetwork, Network, require_supported
 from rcsim.network.formats import MAX_SUM, MAX_WORD, fraction_for
 from rcsim.network.integer_stages import ZEROS, product_word
 
@@ -51,8 +26,10 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
     """With a readout of zeros, which `with_readout` replaces. `outputs` is the range of the scaled outputs."""
     require_supported(network, "fixed")
     wired = list(zip(network.stages, network.wiring, strict=True))
-    is_tapped = any(isinstance(stage, Taps) and stage.state_size and INPUT in reads for stage, reads in wired)
-    is_steep = any(isinstance(stage, Dense) and stage.activation in STEEP and INPUT in reads for stage, reads in wired)
+    is_tapped = any(isinstance(stage, net.Taps) and stage.state_size and INPUT in reads for stage, reads in wired)
+    is_steep = any(
+        isinstance(stage, net.Dense) and stage.activation in STEEP and INPUT in reads for stage, reads in wired
+    )
     input_format, input_coding = signals.affine(
         fixed, "inputs", ranges.whole[INPUT], network.input_scaling, keeps_zero=is_tapped or is_steep
     )
@@ -68,10 +45,10 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
         INPUT: Coding.of_end(input_format, input_coding, network.input_scaling),
         FEEDBACK: Coding.of_end(output_format, output_coding, network.output_scaling),
     }
-    stages: list[IntegerStage] = []
+    stages: list[net.IntegerStage] = []
     for signal, (stage, reads) in enumerate(wired[: network.readout_index], 1):
         sources = [codings[source] for source in reads]
-        if isinstance(stage, Taps | Pool):
+        if isinstance(stage, net.Taps | net.Pool):
             stages.append(stage)
             codings[signal] = Coding.of_copies(stage, sources)
             if codings[signal].format.word > MAX_WORD:
@@ -79,23 +56,25 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
                     f"{type(stage).__name__} cannot hold unsigned codes of {MAX_WORD} bits beside signed ones. "
                     f"Give {MAX_WORD - 1} bits."
                 )
-        elif isinstance(stage, Product):
+        elif isinstance(stage, net.Product):
             stages.append(
                 product := integer_product(fixed, stage, sources, ranges.whole[signal], ranges.settled[signal])
             )
             codings[signal] = Coding.of_product(product, sources)
         else:
-            assert isinstance(stage, Dense | Recurrent | DelayLoop)
+            assert isinstance(stage, net.Dense | net.Recurrent | net.DelayLoop)
             stages.append(units := _Converter(fixed, ranges, signal, sources).converted(stage))
             codings[signal] = Coding.of_units(units)
     formats = [(network.width(signal), codings[signal].format) for signal in network.readout_reads]
     nothing = tuple(
-        Term(
+        net.Term(
             np.zeros((network.outputs, width), np.int64), Format(2, output_format.fraction - operand.fraction), operand
         )
         for width, operand in formats
     )
-    stages.append(Sum(nothing, np.zeros(network.outputs, np.int64), Format(2, output_format.fraction), output_format))
+    stages.append(
+        net.Sum(nothing, np.zeros(network.outputs, np.int64), Format(2, output_format.fraction), output_format)
+    )
     if network.pool and not network.pools_states:
         stages.append(network.pool)
     return IntegerNetwork(
@@ -129,18 +108,20 @@ class _Converter:
         self.whole, self.settled, self.sums = ranges.whole[signal], ranges.settled[signal], ranges.sums[signal]
         self.may_centre = signal in ranges.may_centre
 
-    def converted(self, stage: Dense | Recurrent | DelayLoop) -> IntegerDense | IntegerRecurrent | IntegerDelayLoop:
+    def converted(
+        self, stage: net.Dense | net.Recurrent | net.DelayLoop
+    ) -> net.IntegerDense | net.IntegerRecurrent | net.IntegerDelayLoop:
         asked = asked_for(self.fixed, "weights")
         match stage:
-            case Dense():
+            case net.Dense():
                 self._choose(Activation(stage.activation, stage.gain), self.settled, 1.0, has_state=False)
-                return IntegerDense(self._sum(stage.weights, stage.bias), self.table, self.mix)
-            case Recurrent():
+                return net.IntegerDense(self._sum(stage.weights, stage.bias), self.table, self.mix)
+            case net.Recurrent():
                 self._choose(Activation(stage.activation), self.settled, stage.leak)
                 loop = sums.Product(stage.weights, self.mix.result, "weights", asked)
                 bias = stage.bias + stage.weights @ self.offset
-                return IntegerRecurrent(self._sum(stage.input_weights, bias, loop), self.table, self.mix)
-            case DelayLoop():
+                return net.IntegerRecurrent(self._sum(stage.input_weights, bias, loop), self.table, self.mix)
+            case net.DelayLoop():
                 activation = Activation(stage.nonlinearity, stage.feedback_gain, stage.exponent, stage.curve)
                 self._choose(activation, self.settled.whole(), 1 - stage.decay)
                 # Rounded so that the two shares still add up to one.
@@ -152,7 +133,7 @@ class _Converter:
                     shares, self.mix.result, "weights", Format(held_in.word + 1, held_in.fraction, False)
                 )
                 total = self._sum(stage.input_gain * stage.mask, stage.phase + self.offset, line)
-                return IntegerDelayLoop(total, self.table, self.mix, stage.shift, stage.substeps)
+                return net.IntegerDelayLoop(total, self.table, self.mix, stage.shift, stage.substeps)
             case _:
                 assert_never(stage)
 
@@ -179,7 +160,7 @@ class _Converter:
         self.address = finer_format(fixed, "preactivation", max(seen.peak, self.sums.peak * usual), states)
         if isinstance(fixed.preactivation, Format):
             signals.require_resolved("preactivation", self.address, self.sums)
-        self.table: Table | None = table_for(fixed, activation, seen, self.address, states, bool(middle.any()))
+        self.table: net.Table | None = table_for(fixed, activation, seen, self.address, states, bool(middle.any()))
         operand = self.address if self.table is None else self.table.format
         offset = np.clip(np.rint(middle / operand.step), operand.lowest, operand.highest)
         self.offset: Array = np.broadcast_to(offset, self.whole.low.shape) * operand.step
@@ -192,9 +173,9 @@ class _Converter:
                 f"A leak of {rate:.3g} from {operand._without_modes()} into states of {states._without_modes()} "
                 f"takes more than {MAX_SUM} bits. Shorten these words, or bring their fractions closer."
             )
-        self.mix = Mix(code, held_in, (self.offset / operand.step).astype(np.int64), operand, states)
+        self.mix = net.Mix(code, held_in, (self.offset / operand.step).astype(np.int64), operand, states)
 
-    def _sum(self, weights: Array, bias: Array, *loop: sums.Product) -> Sum:
+    def _sum(self, weights: Array, bias: Array, *loop: sums.Product) -> net.Sum:
         products, added = sums.folded(weights, self.sources, "weights", asked_for(self.fixed, "weights"))
         products += loop
         return sums.exact_sum(products, sums.weight_formats(products, self.address), bias + added, self.address)
@@ -211,8 +192,8 @@ def _share(value: float, word: int, finest: int) -> tuple[int, Format]:
 
 
 def integer_product(
-    fixed: Fixed, stage: Product, sources: Sequence[Coding], whole: Span, settled: Span
-) -> IntegerProduct:
+    fixed: Fixed, stage: net.Product, sources: Sequence[Coding], whole: Span, settled: Span
+) -> net.IntegerProduct:
     """Where the product would pass 63 bits, as it does for words of 32, the wider factor gives up its lowest."""
     _, scale = Coding.side_by_side(sources)
     # The largest unit is rounded down to a power of two, so that a format which holds the values holds the codes.
@@ -232,7 +213,7 @@ def integer_product(
         bias = np.array([-round(value) for value in np.ldexp(np.broadcast_to(middle, stage.width), held)], object)
         word = max(product_word(left, right, held - fraction, bias), 1 + held - min(fraction, states.fraction))
         if word <= MAX_SUM:
-            return IntegerProduct(
+            return net.IntegerProduct(
                 stage.inputs, left, right, fraction, bias.astype(np.int64), Format(word, held), states
             )
         if states.fraction > fraction:
@@ -244,7 +225,7 @@ def integer_product(
         factors[side] = _factor(sources, factors[side].columns, factors[side].shift + 1)
 
 
-def _factor(sources: Sequence[Coding], columns: Array, shift: int) -> Factor:
+def _factor(sources: Sequence[Coding], columns: Array, shift: int) -> net.Factor:
     """With that shift, or the next larger one at which its zeros fit."""
     offset, scale = (values[columns] for values in Coding.side_by_side(sources))
     operand = Coding.holding(sources, columns)
@@ -252,7 +233,7 @@ def _factor(sources: Sequence[Coding], columns: Array, shift: int) -> Factor:
         # A shift floors, so what is left of a code stands for the middle of those that share it.
         zero = np.rint(np.ldexp(-offset / scale - (2**shift - 1) / 2, -shift))
         if np.abs(zero).max() <= ZEROS.highest:
-            return Factor(columns, zero.astype(np.int64), operand, shift)
+            return net.Factor(columns, zero.astype(np.int64), operand, shift)
         shift += 1
     distance = np.abs(offset / scale).max() / 2**operand.word
     raise ValueError(

@@ -9,15 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from rcsim import simulate
-from rcsim.network import (
-    INPUT,
-    Array,
-    DelayLoop,
-    Dense,
-    Network,
-    Recurrent,
-    Stage,
-)
+from rcsim.network import INPUT, Array, DelayLoop, Dense, Network, Recurrent, Stage
 from rcsim.network.rows import ages, are_lazy, blocks, mapped
 from rcsim.simulate.blocks import side_by_side
 

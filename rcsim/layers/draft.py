@@ -8,19 +8,8 @@ from typing import Any
 import numpy as np
 
 from rcsim import checks, progress, simulate
-from rcsim.network import (
-    FEEDBACK,
-    INPUT,
-    Array,
-    Dense,
-    External,
-    Network,
-    Recurrent,
-    Scaling,
-    Spiking,
-    Stage,
-    effort_of,
-)
+from rcsim import network as net
+from rcsim.network import FEEDBACK, INPUT, Array, Network, Recurrent, Scaling, Spiking, effort_of
 from rcsim.network.network import require_ends, require_size, step_values
 from rcsim.network.rows import ages
 
@@ -50,21 +39,21 @@ class Draft:
         # Whether a stage's constants are training rows.
         self.holds_rows = False
         self._widths = {INPUT: inputs.shape[1], FEEDBACK: outputs}
-        self._stages: list[Stage] = []
+        self._stages: list[net.Stage] = []
         self._wiring: list[Signals] = []
         self._values = 0
         require_ends(inputs.shape[1], outputs)
 
     @property
     def devices(self) -> list[Any]:
-        return [stage.device for stage in self._stages if isinstance(stage, External)]
+        return [stage.device for stage in self._stages if isinstance(stage, net.External)]
 
     def width(self, signals: Signals) -> int:
         return sum(self._widths[signal] for signal in signals)
 
-    def add(self, stage: Stage, sources: Signals, *, is_given: bool = False) -> Signals:
+    def add(self, stage: net.Stage, sources: Signals, *, is_given: bool = False) -> Signals:
         """The output of a new stage that reads `sources`."""
-        if not isinstance(stage, Stage):
+        if not isinstance(stage, net.Stage):
             raise ValueError(
                 f"draft.add takes one of rcsim.stages, but was given {stage!r}. For a layer, use draft.drawn."
             )
@@ -129,7 +118,7 @@ class Draft:
     def _checked(self, signals: Any, source: str) -> Signals:
         if type(signals) is tuple and signals and all(type(each) is int and each in self._widths for each in signals):
             return signals
-        found = f"a {type(signals).__name__}" if isinstance(signals, Stage) else repr(signals)
+        found = f"a {type(signals).__name__}" if isinstance(signals, net.Stage) else repr(signals)
         raise ValueError(
             f"{source} {found}, and no signals. Those are `sources`, what draft.add returns, and their sums."
         )
@@ -151,8 +140,8 @@ class Draft:
         renumbered = tuple(tuple(number[signal] for signal in reads) for reads in wiring)
         return Network(stages, renumbered, self.scaling, Scaling.identity(1), self.precision)
 
-    def _blank(self, features: Signals, outputs: int) -> Dense:
+    def _blank(self, features: Signals, outputs: int) -> net.Dense:
         width = self.width(features)
         what = f"A readout from {width:,} states to {outputs:,} outputs"
         checks.require_memory(32 * outputs * width, what, "Use a narrower layer, or fewer targets or horizons.")
-        return Dense(np.zeros((outputs, width)), np.zeros(outputs))
+        return net.Dense(np.zeros((outputs, width)), np.zeros(outputs))

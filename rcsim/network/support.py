@@ -8,31 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rcsim import checks
+from rcsim.network import stages
 from rcsim.network.integer_network import AnyNetwork
-from rcsim.network.integer_stages import (
-    IntegerDelayLoop,
-    IntegerDense,
-    IntegerProduct,
-    IntegerRecurrent,
-    IntegerStage,
-    Sum,
-)
+from rcsim.network.integer_stages import IntegerDelayLoop, IntegerDense, IntegerProduct, IntegerRecurrent, Sum
 from rcsim.network.network import FEEDBACK, INPUT, Network
 from rcsim.network.pooling import Pool
-from rcsim.network.stages import (
-    Conv,
-    DelayLoop,
-    Dense,
-    Distance,
-    External,
-    Hadamard,
-    Product,
-    Recurrent,
-    Scope,
-    Spiking,
-    Stage,
-    Taps,
-)
+from rcsim.network.stages import DelayLoop, Scope, Stage
 
 # With what a message calls them. "onnx" is a step or a sequence, "c" also firmware, and "int8" ONNX or TFLite.
 BACK_ENDS = {"fixed": "Fixed point", "onnx": "ONNX", "int8": "int8", "c": "C", "verilog": "Verilog"}
@@ -53,29 +34,31 @@ _IN_FLOATS = "Export the float model to 'onnx' or 'c', or use"
 
 # By the type of a stage or, for a Pool of one kind over whole sequences, by that kind.
 TABLE: dict[type | str, Row] = {
-    Dense: _EVERYWHERE,
-    Recurrent: _EVERYWHERE,
-    DelayLoop: _EVERYWHERE,
-    Taps: _EVERYWHERE,
-    Product: Row(
+    stages.Dense: _EVERYWHERE,
+    stages.Recurrent: _EVERYWHERE,
+    stages.DelayLoop: _EVERYWHERE,
+    stages.Taps: _EVERYWHERE,
+    stages.Product: Row(
         _EXACT,
         "the Product stage of NVAR or a polynomial or chi-squared map",
         "Export to 'onnx' or 'c', or use a RandomLayer.",
     ),
-    Distance: Row(_FLOAT, "the Distance stage of RadialBasis, Nystroem or Kernel", f"{_IN_FLOATS} RandomFourier."),
-    Hadamard: Row(_FLOAT, "the Hadamard stage of Fastfood", f"{_IN_FLOATS} RandomFourier."),
-    Conv: Row(_FLOAT, "the Conv stage of RandomConv", f"{_IN_FLOATS} a RandomLayer."),
-    Scope: Row(
+    stages.Distance: Row(
+        _FLOAT, "the Distance stage of RadialBasis, Nystroem or Kernel", f"{_IN_FLOATS} RandomFourier."
+    ),
+    stages.Hadamard: Row(_FLOAT, "the Hadamard stage of Fastfood", f"{_IN_FLOATS} RandomFourier."),
+    stages.Conv: Row(_FLOAT, "the Conv stage of RandomConv", f"{_IN_FLOATS} a RandomLayer."),
+    stages.Scope: Row(
         (),
         "a delay line's noise, gain_drift, dac_bits or scope_bits, which describe its bench",
         "Train in floats: export and quantize leave them out, and so does model.without_bench().",
     ),
-    Spiking: Row(
+    stages.Spiking: Row(
         (),
         "the Spiking stage of a Liquid: other rounding moves a spike, and all that follow",
         "Use an ESN with a leak, or run the Liquid in Python with stream().",
     ),
-    External: Row(
+    stages.External: Row(
         (),
         "the External stage of a Hardware layer",
         "Train in floats; model.over_states() is then the readout alone, which takes measured states, and can be "
@@ -114,7 +97,7 @@ def require_supported(network: AnyNetwork, back_end: str) -> None:
         )
 
 
-def row_of(stage: Stage | IntegerStage) -> Row:
+def row_of(stage: object) -> Row:
     key: type | str = Scope if _has_dac(stage) else type(stage)
     what = f"the {type(stage).__name__} stage"
     if isinstance(stage, Pool):
@@ -135,20 +118,20 @@ def without_bench(network: AnyNetwork) -> AnyNetwork:
     """What read a `Scope` reads the first signal that the scope read."""
     if not isinstance(network, Network) or not has_bench(network):
         return network
-    stages: list[Stage] = []
+    kept: list[Stage] = []
     wiring, renumbered = [], {INPUT: INPUT, FEEDBACK: FEEDBACK}
     for signal, (stage, reads) in enumerate(zip(network.stages, network.wiring, strict=True), 1):
         if isinstance(stage, Scope):
             renumbered[signal] = renumbered[reads[0]]
             continue
-        stages.append(replace(stage, dac_bits=0, dac_low=0.0, dac_high=0.0) if isinstance(stage, DelayLoop) else stage)
+        kept.append(replace(stage, dac_bits=0, dac_low=0.0, dac_high=0.0) if isinstance(stage, DelayLoop) else stage)
         wiring.append(tuple(renumbered[source] for source in reads))
-        renumbered[signal] = len(stages)
+        renumbered[signal] = len(kept)
     start = network.start
     if start is not None:
         is_kept = [not isinstance(stage, Scope) for stage in network.per_step] + [True]
         start = start[np.repeat(is_kept, np.diff([*network.state_offsets, len(start)]))]
-    return replace(network, stages=tuple(stages), wiring=tuple(wiring), start=start)
+    return replace(network, stages=tuple(kept), wiring=tuple(wiring), start=start)
 
 
 def _has_dac(stage: object) -> bool:

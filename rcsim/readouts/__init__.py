@@ -14,31 +14,6 @@ from rcsim.readouts.rounding import Grid
 from rcsim.readouts.scikit import ScikitLearn, linear_models
 from rcsim.readouts.sums import FOLDS, LEFT_OUT, Batch, require_target
 
-__all__ = [
-    "BPDC",
-    "FOLDS",
-    "LEFT_OUT",
-    "LMS",
-    "READOUTS",
-    "RLS",
-    "Batch",
-    "Grid",
-    "Learner",
-    "ManifoldRidge",
-    "Online",
-    "Pocket",
-    "Precision",
-    "Problem",
-    "Readout",
-    "Ridge",
-    "Solution",
-    "named",
-    "require_readout",
-    "require_target",
-    "shuffled",
-    "stiffer",
-]
-
 READOUTS = (Ridge, RLS, LMS, BPDC, ManifoldRidge, Pocket)
 
 

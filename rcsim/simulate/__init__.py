@@ -8,23 +8,3 @@ from rcsim.simulate.resources import may_split_time, options, run_threads, threa
 from rcsim.simulate.runs import features, outputs, signals, stepper_for
 from rcsim.simulate.settling import with_start
 from rcsim.simulate.stepper import Stepper
-
-__all__ = [
-    "Block",
-    "IntegerStepper",
-    "Noise",
-    "Stepper",
-    "Tally",
-    "features",
-    "features_together",
-    "may_split_time",
-    "options",
-    "outputs",
-    "run_blocks",
-    "run_threads",
-    "signals",
-    "stepper_for",
-    "suits_lanes",
-    "thread_count",
-    "with_start",
-]

@@ -9,24 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from rcsim import network as net
 from rcsim import progress
 from rcsim.kernels import activations, dense, packing
 from rcsim.kernels.tile import TILE
 from rcsim.kernels.vector import aligned_zeros
-from rcsim.network import (
-    FEEDBACK,
-    INPUT,
-    Array,
-    DelayLoop,
-    Dense,
-    External,
-    Network,
-    Pool,
-    Recurrent,
-    Stage,
-    Taps,
-    effort_of,
-)
+from rcsim.network import FEEDBACK, INPUT, Array, Network, effort_of
 from rcsim.network.rows import restarts, slices
 from rcsim.simulate import faults
 from rcsim.simulate.external import run_external
@@ -96,7 +84,7 @@ def run_blocks(
             signal = index + 1
             output = signals[signal] = into[signal][rows] if signal in into else buffers[signal][: len(resets)]
             joined = side_by_side([signals[source] for source in network.wiring[index]])
-            if isinstance(stage, External) and network.wiring[index] == (INPUT,):
+            if isinstance(stage, net.External) and network.wiring[index] == (INPUT,):
                 joined = network.input_scaling.apply(inputs[rows])  # A device gets the user's own digits.
             if noise and stage is not network.stages[index]:
                 joined = noise.beside(joined, index, rows, stage.width)
@@ -111,7 +99,7 @@ def side_by_side(signals: list[Array]) -> Array:
     return signals[0] if len(signals) == 1 else np.hstack(signals)
 
 
-def _block_length(network: Network, stages: Sequence[Stage], total: int) -> int:
+def _block_length(network: Network, stages: Sequence[net.Stage], total: int) -> int:
     """Blocks of equal length, since a short last one would fill few lanes."""
     values = network.inputs + sum(stage.width for stage in stages)
     values += sum(stage.inputs for stage in stages if stage not in network.stages)
@@ -121,28 +109,28 @@ def _block_length(network: Network, stages: Sequence[Stage], total: int) -> int:
     return max(1, -(-total // count))
 
 
-def _runner(stage: Stage, start: Array, in_order: bool) -> Runner:
+def _runner(stage: net.Stage, start: Array, in_order: bool) -> Runner:
     """Some stages have a faster way than their operation of the step driver."""
     match stage:
-        case Dense():
+        case net.Dense():
             return partial(_run_dense, stage)
-        case Recurrent() | DelayLoop():
+        case net.Recurrent() | net.DelayLoop():
             return LaneRunner(stage, start, in_order).run
-        case Taps():
+        case net.Taps():
             return partial(_run_taps, stage, start)
-        case Pool():
+        case net.Pool():
             return partial(_run_pool, stage)
-        case External():
+        case net.External():
             return partial(run_external, stage)
     return partial(_run_sequences, stage, start) if stage.state_size else partial(_run_map, stage)
 
 
 @per_object
-def _panels(stage: Dense, precision: str) -> tuple[Array, Array]:
+def _panels(stage: net.Dense, precision: str) -> tuple[Array, Array]:
     return packing.shifted_panels(stage.weights, stage.bias, precision)
 
 
-def _run_dense(stage: Dense, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+def _run_dense(stage: net.Dense, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
     (panels, shifts), activation = _panels(stage, outputs.dtype.name), activations.NAMES.index(stage.activation)
 
     def work(rows: slice) -> None:
@@ -154,7 +142,7 @@ def _run_dense(stage: Dense, inputs: Array, resets: Array, state: Array, outputs
     share_rows(work, len(inputs), stage.width * (stage.inputs + 20))
 
 
-def _run_map(stage: Stage, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+def _run_map(stage: net.Stage, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
     program = stage_program(stage, outputs.dtype.name)
 
     def work(rows: slice) -> None:
@@ -163,7 +151,7 @@ def _run_map(stage: Stage, inputs: Array, resets: Array, state: Array, outputs: 
     share_rows(work, len(inputs), program.reals.size + 20 * stage.width)
 
 
-def _run_sequences(stage: Stage, start: Array, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+def _run_sequences(stage: net.Stage, start: Array, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
     """Each sequence runs in order, since such a stage need never forget its start. Threads take whole sequences."""
     program, before = stage_program(stage, outputs.dtype.name), state.copy()
     starts = np.concatenate([[0], np.flatnonzero(resets), [len(inputs)]])
@@ -178,14 +166,14 @@ def _run_sequences(stage: Stage, start: Array, inputs: Array, resets: Array, sta
     share_rows(work, len(inputs), 200 * stage.width)
 
 
-def _run_pool(stage: Pool, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+def _run_pool(stage: net.Pool, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
     for start, stop in pairwise([0, *(np.flatnonzero(resets[1:]) + 1), len(inputs)]):
         if resets[start]:
             state[:] = 0
         outputs[start:stop] = stage.advance(state, inputs[start:stop])
 
 
-def _run_taps(stage: Taps, start: Array, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+def _run_taps(stage: net.Taps, start: Array, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
     history = np.vstack([state.reshape(-1, stage.inputs), inputs])
     past = len(history) - len(inputs)
     rows = np.arange(len(inputs))

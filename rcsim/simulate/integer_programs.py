@@ -8,27 +8,12 @@ from typing import assert_never
 import numpy as np
 from scipy.sparse import csr_array
 
+from rcsim import network as net
 from rcsim.kernels import integer_products as products
 from rcsim.kernels import integer_steps as steps
 from rcsim.kernels.packing import interleave
 from rcsim.kernels.vector import aligned_zeros, padded
-from rcsim.network import (
-    FEEDBACK,
-    INPUT,
-    Array,
-    Cast,
-    IntegerDelayLoop,
-    IntegerDense,
-    IntegerNetwork,
-    IntegerProduct,
-    IntegerRecurrent,
-    Pool,
-    Sum,
-    Taps,
-    Term,
-    Units,
-    names,
-)
+from rcsim.network import FEEDBACK, INPUT, Array, Cast, IntegerNetwork, names
 from rcsim.simulate.programs import per_object
 
 # A start in the working memory, and a count.
@@ -71,18 +56,18 @@ class _Assembler:
             sources, prefix = [signals[signal] for signal in reads], names.prefix(network, index)
             state = offsets[index], stage.state_size
             match stage:
-                case IntegerDense() | IntegerRecurrent():
+                case net.IntegerDense() | net.IntegerRecurrent():
                     output = self._units(prefix, stage, sources, state)
-                case IntegerProduct():
+                case net.IntegerProduct():
                     output = self._product(prefix, stage, sources)
-                case IntegerDelayLoop():
+                case net.IntegerDelayLoop():
                     output = self._delay_loop(prefix, stage, sources, state)
-                case Taps():
+                case net.Taps():
                     output = self._taps(stage, sources, state)
-                case Pool():
+                case net.Pool():
                     joined = self._pick((0, self.work_size), _addresses(sources))
                     output = self._add(steps.LARGEST, (state[0] + 1, stage.width), joined, first=stage.washout)
-                case Sum():
+                case net.Sum():
                     self.places["readout_accumulator"] = total = self._sum(stage, sources)
                     self._cast("outputs", stage.cast, total)
                     return
@@ -99,13 +84,13 @@ class _Assembler:
                 np.concatenate(pool, out=joined)
         return IntegerProgram((table, constants, indices, pairs), self.work_size, self.places, tuple(self.counters))
 
-    def _units(self, prefix: str, stage: Units, sources: list[Place], state: Place) -> Place:
+    def _units(self, prefix: str, stage: net.Units, sources: list[Place], state: Place) -> Place:
         """The state, if there is one, is the output."""
         total = self._sum(stage.sum, [*sources, state])
         mixed = self._activate(prefix, stage, total, stage.mix.keep, state[0])
         return self._cast(f"{prefix}states", stage.mix.cast, mixed, state if state[1] else None)
 
-    def _product(self, prefix: str, stage: IntegerProduct, sources: list[Place]) -> Place:
+    def _product(self, prefix: str, stage: net.IntegerProduct, sources: list[Place]) -> Place:
         places, (left, right) = _addresses(sources), stage.factors
         self.places[f"{prefix}accumulator"] = total = self._add(
             steps.MULTIPLY,
@@ -119,7 +104,7 @@ class _Assembler:
         )
         return self._cast(f"{prefix}states", stage.cast, total)
 
-    def _delay_loop(self, prefix: str, stage: IntegerDelayLoop, sources: list[Place], state: Place) -> Place:
+    def _delay_loop(self, prefix: str, stage: net.IntegerDelayLoop, sources: list[Place], state: Place) -> Place:
         (line, size), fresh = state, stage.width * stage.substeps
         total = self._sum(stage.sum, sources)
         if stage.substeps > 1:
@@ -137,7 +122,7 @@ class _Assembler:
             else self._pick(points, np.arange(fresh)[stage.substeps - 1 :: stage.substeps])
         )
 
-    def _taps(self, stage: Taps, sources: list[Place], state: Place) -> Place:
+    def _taps(self, stage: net.Taps, sources: list[Place], state: Place) -> Place:
         history, at = self._reserve(stage.state_size + stage.inputs), 0
         for source in (state, *sources):
             self._add(steps.COPY, (history[0] + at, source[1]), source)
@@ -145,7 +130,7 @@ class _Assembler:
         self._add(steps.COPY, state, (history[0] + stage.inputs, stage.state_size))
         return self._pick(history, stage.places)
 
-    def _activate(self, prefix: str, stage: Units, total: Place, keep: int, previous: int) -> Place:
+    def _activate(self, prefix: str, stage: net.Units, total: Place, keep: int, previous: int) -> Place:
         """From the exact sum to the exact mix."""
         self.places[f"{prefix}accumulator"] = total
         value = self._cast(f"{prefix}preactivation", stage.sum.cast, total)
@@ -166,14 +151,14 @@ class _Assembler:
         mixed = self._reserve(value[1])
         return self._add(steps.MIX, mixed, value, table=offset, indices=previous, first=keep, second=stage.mix.take)
 
-    def _sum(self, stage: Sum, sources: list[Place]) -> Place:
+    def _sum(self, stage: net.Sum, sources: list[Place]) -> Place:
         """The bias, and as many of the terms as there are sources."""
         total = self._add(steps.CONSTANT, self._reserve(stage.width), (0, 0), table=self._pool(stage.bias, np.int64))
         for term, source in zip(stage.terms, sources, strict=False):
             self._term(term, stage.shift(term), total, source)
         return total
 
-    def _term(self, term: Term, shift: int, total: Place, source: Place) -> None:
+    def _term(self, term: net.Term, shift: int, total: Place, source: Place) -> None:
         """By the cheapest of the products that are exact for it."""
         matrix, (start, rows), columns = csr_array(term.codes), total, source[1]
         parts, whole = _narrow_parts(term), padded(rows, np.int32)
@@ -226,7 +211,7 @@ def _addresses(sources: list[Place]) -> Array:
     return np.concatenate([start + np.arange(count) for start, count in sources])
 
 
-def _narrow_parts(term: Term) -> int:
+def _narrow_parts(term: net.Term) -> int:
     """In how many parts of 16 bits the operand gives sums that fit into 32 bits: 1, 2, or 0 if neither does."""
     if abs(term.codes).max() >= 2**15:
         return 0

@@ -10,29 +10,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from rcsim import network as net
 from rcsim import progress
 from rcsim.kernels import activations, curves, packing, spiking, steps
 from rcsim.kernels.vector import aligned_zeros, lanes_of, padded
-from rcsim.network import (
-    FEEDBACK,
-    INPUT,
-    Array,
-    Conv,
-    DelayLoop,
-    Dense,
-    Distance,
-    External,
-    Hadamard,
-    Network,
-    Pool,
-    Product,
-    Recurrent,
-    Scope,
-    Spiking,
-    Stage,
-    Taps,
-    effort_of,
-)
+from rcsim.network import FEEDBACK, INPUT, Array, Network, effort_of
 from rcsim.simulate.noise import NoisyRecurrent
 
 Owner = TypeVar("Owner")
@@ -75,13 +57,13 @@ class Program:
             steps.run_stage(*machine, inputs[rows], resets[rows], outputs[rows])
 
 
-def filter_constants(stage: DelayLoop, precision: str) -> tuple[float, float]:
+def filter_constants(stage: net.DelayLoop, precision: str) -> tuple[float, float]:
     """Decay and gain. The gain follows the rounded decay, so that the two still settle at the right level."""
     decay = float(np.dtype(precision).type(stage.decay))
     return decay, (1 - decay) * stage.feedback_gain
 
 
-def node_drive(stage: DelayLoop) -> tuple[Array, float, Array]:
+def node_drive(stage: net.DelayLoop) -> tuple[Array, float, Array]:
     """The weights and the bias that give input_gain J + phase or else a DAC's codes, and the way on from those."""
     if not stage.dac_bits:
         return stage.input_gain * stage.mask, float(stage.phase), np.zeros(3)
@@ -98,7 +80,7 @@ def _levels(bits: int, low: float, high: float) -> tuple[float, float, float]:
     return 2**bits - 1, (high - low) / 2**bits, low
 
 
-def node_function(stage: DelayLoop, precision: str) -> tuple[int, Array]:
+def node_function(stage: net.DelayLoop, precision: str) -> tuple[int, Array]:
     """The number of an activation, or that of the identity and the measured curve."""
     if stage.curve is None:
         return activations.NAMES.index(stage.nonlinearity), np.empty(0, precision)
@@ -106,7 +88,7 @@ def node_function(stage: DelayLoop, precision: str) -> tuple[int, Array]:
 
 
 @per_object
-def stage_program(stage: Stage, precision: str) -> Program:
+def stage_program(stage: net.Stage, precision: str) -> Program:
     assembler = _Assembler(precision, stage.state_size, stage.inputs)
     assembler.add_stage(stage, (INPUT,), state=0)
     return assembler.finish()
@@ -142,12 +124,12 @@ class _Assembler:
         self._reserve(state_size + lanes_of(precision))
         self.signals = {INPUT: (self._reserve(inputs), inputs)}
 
-    def add_stage(self, stage: Stage, reads: Sequence[int], state: int) -> None:
+    def add_stage(self, stage: net.Stage, reads: Sequence[int], state: int) -> None:
         output = self._reserve(stage.width)
         self.add(stage, reads, output=output, state=state, state_size=stage.state_size, **self._fields(stage))
         self.signals[len(self.operations)] = output, stage.width
 
-    def add(self, stage: Stage, reads: Sequence[int], **fields: float) -> None:
+    def add(self, stage: net.Stage, reads: Sequence[int], **fields: float) -> None:
         first = self._add_integers(np.ravel([self.signals[signal] for signal in reads]))
         joined = self._reserve(max(stage.inputs, int(fields.get("dense_columns", 0))))
         self.effort += effort_of(stage)
@@ -163,25 +145,25 @@ class _Assembler:
             reals[start : start + values.size] = values.ravel()
         return Program(table, np.concatenate(self.integers, dtype=np.int32), reals, self.work_size, self.effort)
 
-    def _fields(self, stage: Stage) -> dict[str, float]:
+    def _fields(self, stage: net.Stage) -> dict[str, float]:
         code = activations.NAMES.index
         match stage:
-            case Dense():
+            case net.Dense():
                 fields = self._dense(stage)
                 return fields | {"kind": steps.DENSE, "activation": code(stage.activation), "gain": stage.gain}
-            case Product():
+            case net.Product():
                 factors = self._filled_up(np.stack([stage.left, stage.right]))
                 return {"kind": steps.PRODUCT, "slices": self._add_integers(factors.ravel())}
-            case Distance():
+            case net.Distance():
                 return self._affine(stage.centres, -stage.gamma) | {"kind": steps.DISTANCE}
-            case Hadamard():
+            case net.Hadamard():
                 return self._hadamard(stage)
-            case Conv():
+            case net.Conv():
                 return self._conv(stage)
-            case Recurrent():
+            case net.Recurrent():
                 fields = self._recurrent(stage)
                 return fields | {"kind": steps.RECURRENT, "activation": code(stage.activation), "leak": stage.leak}
-            case DelayLoop():
+            case net.DelayLoop():
                 weights, bias, dac = node_drive(stage)
                 mask = np.repeat(weights, stage.substeps, axis=0)
                 activation, curve = node_function(stage, self.precision)
@@ -194,20 +176,20 @@ class _Assembler:
                     "scratch": self._reserve(len(mask)),
                     "values": self._add_reals(np.concatenate([filter_constants(stage, self.precision), dac, curve])),
                 }
-            case Taps():
+            case net.Taps():
                 return {"kind": steps.TAPS, "stride": stage.stride}
-            case Scope():
+            case net.Scope():
                 constants = [stage.noise, stage.gain_drift / 1000, *_levels(stage.bits, stage.low, stage.high)]
                 seed = self._add_integers(np.array([stage.seed]))
                 return {"kind": steps.SCOPE, "slices": seed, "values": self._add_reals(np.array(constants))}
-            case Spiking():
+            case net.Spiking():
                 return self._spiking(stage)
-            case External() | Pool():
+            case net.External() | net.Pool():
                 raise AssertionError("This stage runs in Python, and has no operation.")
             case _:
                 assert_never(stage)
 
-    def _dense(self, stage: Dense) -> dict[str, float]:
+    def _dense(self, stage: net.Dense) -> dict[str, float]:
         panels, shifts = packing.shifted_panels(stage.weights, stage.bias, self.precision)
         # The last vector of a second half may reach past the output, which was reserved just before.
         self._reserve(1)
@@ -219,7 +201,7 @@ class _Assembler:
             "scratch": self._reserve(shifts.shape[1]),
         }
 
-    def _recurrent(self, stage: Recurrent) -> dict[str, float]:
+    def _recurrent(self, stage: net.Recurrent) -> dict[str, float]:
         if stage.weights.nnz > _DENSE_FROM * stage.width**2:
             fields = self._affine(np.hstack([stage.input_weights, stage.weights.toarray()]), stage.bias)
         else:
@@ -233,7 +215,7 @@ class _Assembler:
             fields |= {"gain": stage.noise, "scratch": self._reserve(stage.width)}
         return fields
 
-    def _hadamard(self, stage: Hadamard) -> dict[str, float]:
+    def _hadamard(self, stage: net.Hadamard) -> dict[str, float]:
         room = padded(stage.size, self.precision)
         scales = np.resize(stage.scales, stage.signs.shape)
         return {
@@ -246,7 +228,7 @@ class _Assembler:
             "values": self._add_reals(self._filled_up(np.stack([stage.signs, stage.gaussian, scales], axis=1))),
         }
 
-    def _conv(self, stage: Conv) -> dict[str, float]:
+    def _conv(self, stage: net.Conv) -> dict[str, float]:
         count, rows, columns, channels = stage.filters.shape
         offsets = np.arange(stage.inputs).reshape(stage.rows, stage.columns, channels)
         within = offsets[: stage.pool_rows, : stage.pool_columns, 0]
@@ -260,7 +242,7 @@ class _Assembler:
             "slices": self._add_integers(np.concatenate([np.ravel(part) for part in table])),
         }
 
-    def _spiking(self, stage: Spiking) -> dict[str, float]:
+    def _spiking(self, stage: net.Spiking) -> dict[str, float]:
         times = np.array([stage.membrane_time, stage.synapse_time, stage.filter_time])
         decays = np.exp(-1 / stage.substeps / times).astype(self.precision)
         synapses, row = stage.weights.tocsc(), padded(stage.width, self.precision)

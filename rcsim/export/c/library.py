@@ -4,25 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from rcsim import network as net
 from rcsim.export import sources
 from rcsim.export.artifact import Artifact, Costs
 from rcsim.export.c import text
 from rcsim.export.c.program import FloatProgram, IntegerProgram, enumerator, pointer
 from rcsim.export.description import describe
 from rcsim.files import assets
-from rcsim.network import (
-    AnyNetwork,
-    Array,
-    Format,
-    IntegerNetwork,
-    IntegerProduct,
-    Network,
-    Pool,
-    Signature,
-    Taps,
-    Units,
-    require_supported,
-)
+from rcsim.network import AnyNetwork, Array, Format, IntegerNetwork, Network, Signature, require_supported
 from rcsim.network.formats import codes_of, word_for
 from rcsim.network.integer_stages import needed_word
 
@@ -118,14 +107,14 @@ def _integer_types(network: IntegerNetwork, fills: bool) -> dict[str, np.dtype]:
     def holding(*formats: Format) -> np.dtype:
         return text.integer_type(min(each.lowest for each in formats), max(each.highest for each in formats))
 
-    stages = [sources.as_units(stage) for stage in network.stages if not isinstance(stage, Taps | Pool)]
+    stages = [sources.as_units(stage) for stage in network.stages if not isinstance(stage, net.Taps | net.Pool)]
     entries = [stage.mix.operand for stage in stages if stage.table or stage.mix.offset.any()]
     bits = max(network.input_format.word + 1, *map(_bits, stages))
     for stage in network.stages:
-        if isinstance(stage, IntegerProduct):
+        if isinstance(stage, net.IntegerProduct):
             bits = max(bits, stage.needed_word, stage.lift + 2, *(factor.operand.word + 1 for factor in stage.factors))
             entries += [Format(word_for(int(each.zero.min()), int(each.zero.max())), 0) for each in stage.factors]
-    counts = [Format(word_for(0, each.washout + 1), 0) for each in network.hidden if isinstance(each, Pool)]
+    counts = [Format(word_for(0, each.washout + 1), 0) for each in network.hidden if isinstance(each, net.Pool)]
     value = holding(Format(32, 0), network.input_format, network.readout.result)
     return {
         # The code for a gap lies below those of the inputs.
@@ -138,7 +127,7 @@ def _integer_types(network: IntegerNetwork, fills: bool) -> dict[str, np.dtype]:
     }
 
 
-def _bits(stage: Units) -> int:
+def _bits(stage: net.Units) -> int:
     """The most that any value or constant of the stage needs, with its sign."""
     total, table, mix = stage.sum, stage.table, stage.mix
     bits = [

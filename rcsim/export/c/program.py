@@ -9,46 +9,22 @@ from typing import Any, Generic, TypeVar, assert_never
 import numpy as np
 from scipy.sparse import csr_array
 
+from rcsim import network as net
 from rcsim.export.c import text
 from rcsim.export.sources import as_units
-from rcsim.network import (
-    FEEDBACK,
-    INPUT,
-    Array,
-    Cast,
-    Conv,
-    DelayLoop,
-    Dense,
-    Distance,
-    External,
-    Hadamard,
-    IntegerDelayLoop,
-    IntegerDense,
-    IntegerNetwork,
-    IntegerProduct,
-    IntegerRecurrent,
-    IntegerStage,
-    Pool,
-    Product,
-    Recurrent,
-    Scope,
-    Spiking,
-    Stage,
-    Sum,
-    Taps,
-    Units,
-)
+from rcsim.network import FEEDBACK, INPUT, Array, Cast, IntegerNetwork
 from rcsim.network.network import Wired
 
 # Where a signal lies in the caller's struct, as an array and an offset, and its width.
 Place = tuple[str, int, int]
 
-Kind = TypeVar("Kind", bound=Stage | IntegerStage)
+Kind = TypeVar("Kind", bound=net.Stage | net.IntegerStage)
 
 SUMS = "state->sums"
 # These take several weights at once where the processor can.
 _PACKED = {"dense_int16": "pairs", "dense_int8": "fours"}
-_HEADERS: dict[type, str] = {**dict.fromkeys((Distance, Hadamard, Conv), "rcsim_maps.h"), Pool: "rcsim_pooling.h"}
+_MAPS = (net.Distance, net.Hadamard, net.Conv)
+_HEADERS: dict[type, str] = {**dict.fromkeys(_MAPS, "rcsim_maps.h"), net.Pool: "rcsim_pooling.h"}
 
 
 def pointer(place: Place, further: int = 0) -> str:
@@ -89,13 +65,13 @@ class Program(ABC, Generic[Kind]):
     def _stage(self, stage: Kind, sources: list[Place], state: Place) -> Place:
         """Adds its constants and statements, and says where its output lies."""
 
-    def _taps(self, stage: Taps, sources: Sequence[Place], state: Place) -> Place:
+    def _taps(self, stage: net.Taps, sources: Sequence[Place], state: Place) -> Place:
         result = self._copied(sources, stage.width)
         if stage.state_size:
             self._call("taps", pointer(result), stage.inputs, stage.delays, stage.stride, pointer(state))
         return result
 
-    def _pool(self, stage: Pool, sources: Sequence[Place], state: Place) -> Place:
+    def _pool(self, stage: net.Pool, sources: Sequence[Place], state: Place) -> Place:
         """Its output is its accumulators, which follow the count of the steps."""
         (kind,), (array, offset, _) = stage.kinds, state
         self._call(f"pool_{kind}", pointer(state), pointer(self._joined(sources)), stage.inputs, stage.washout)
@@ -148,7 +124,7 @@ class Program(ABC, Generic[Kind]):
         self._call("units", unit, SUMS, pointer(result), result[2])
         return result
 
-    def _delay_loop(self, stage: DelayLoop | IntegerDelayLoop, unit: str, factors: Array, line: Place) -> Place:
+    def _delay_loop(self, stage: net.DelayLoop | net.IntegerDelayLoop, unit: str, factors: Array, line: Place) -> Place:
         nodes, substeps, size = stage.width, stage.substeps, stage.state_size
         self.multiplications += nodes * substeps * int(np.count_nonzero(factors))
         self._call("delay_loop", unit, SUMS, nodes, substeps, *factors, pointer(line), size)
@@ -170,10 +146,10 @@ class Program(ABC, Generic[Kind]):
         self.stages[-1].append(f"rc_{function}({', '.join(map(text.literal, arguments))})")
 
 
-def _largest_index(stage: Stage | IntegerStage) -> int:
-    if isinstance(stage, Hadamard):
+def _largest_index(stage: net.Stage | net.IntegerStage) -> int:
+    if isinstance(stage, net.Hadamard):
         return max(stage.width, stage.size)
-    return max(stage.width, stage.inputs) if isinstance(stage, Product | IntegerProduct) else stage.width
+    return max(stage.width, stage.inputs) if isinstance(stage, net.Product | net.IntegerProduct) else stage.width
 
 
 def enumerator(name: str) -> str:
@@ -184,29 +160,29 @@ def _kind(values: Array) -> str:
     return text.type_name(values.dtype).removesuffix("_t")
 
 
-class FloatProgram(Program[Stage]):
-    def _stage(self, stage: Stage, sources: list[Place], state: Place) -> Place:
+class FloatProgram(Program[net.Stage]):
+    def _stage(self, stage: net.Stage, sources: list[Place], state: Place) -> Place:
         match stage:
-            case Dense():
+            case net.Dense():
                 self._float_sums(stage.bias, stage.weights, sources)
                 unit = self._float_unit(stage.width, stage.activation, gain=stage.gain)
                 return self._units(unit, self._room(stage.width))
-            case Product():
+            case net.Product():
                 self.sums, self.multiplications = max(self.sums, stage.width), self.multiplications + stage.width
                 factors = self._indices("left", stage.left), self._indices("right", stage.right)
                 self._call("multiply", SUMS, stage.width, pointer(self._joined(sources)), *factors)
                 return self._units(self._float_unit(stage.width, "identity"), self._room(stage.width))
-            case Distance():
+            case net.Distance():
                 return self._distance(stage, self._joined(sources))
-            case Hadamard():
+            case net.Hadamard():
                 return self._hadamard(stage, self._joined(sources))
-            case Conv():
+            case net.Conv():
                 return self._conv(stage, self._joined(sources))
-            case Recurrent():
+            case net.Recurrent():
                 self._float_sums(stage.bias, stage.input_weights, sources)
                 self._product(len(sources), stage.weights, state, np.float32(1))
                 return self._units(self._float_unit(stage.width, stage.activation, rate=stage.leak), state)
-            case DelayLoop():
+            case net.DelayLoop():
                 self._float_sums(np.full(stage.width, stage.phase), stage.input_gain * stage.mask, sources)
                 unit = self._float_unit(
                     stage.width * stage.substeps,
@@ -217,23 +193,23 @@ class FloatProgram(Program[Stage]):
                     None if stage.curve is None else stage.pieces("float32").T,
                 )
                 return self._delay_loop(stage, unit, np.array([1 - stage.blend, stage.blend], np.float32), state)
-            case External() | Scope() | Spiking():
+            case net.External() | net.Scope() | net.Spiking():
                 raise AssertionError("The table of back ends refuses this stage.")
-            case Pool():
+            case net.Pool():
                 return self._pool(stage, sources, state)
-            case Taps():
+            case net.Taps():
                 return self._taps(stage, sources, state)
             case _:
                 assert_never(stage)
 
-    def _distance(self, stage: Distance, source: Place) -> Place:
+    def _distance(self, stage: net.Distance, source: Place) -> Place:
         result = self._room(stage.width)
         self.multiplications += stage.centres.size + stage.width
         constants = self._floats(centres=stage.centres, gamma=stage.gamma).values()
         self._call("distance", pointer(result), stage.width, pointer(source), stage.inputs, *constants)
         return result
 
-    def _hadamard(self, stage: Hadamard, source: Place) -> Place:
+    def _hadamard(self, stage: net.Hadamard, source: Place) -> Place:
         result, self.sums = self._room(stage.width), max(self.sums, 2 * stage.size)
         self.multiplications += len(stage.signs) * (stage.inputs + stage.size) + 3 * len(stage.scales)
         fields: dict[str, Any] = {"inputs": stage.inputs, "size": stage.size, "frequencies": len(stage.scales)}
@@ -242,7 +218,7 @@ class FloatProgram(Program[Stage]):
         self._call("hadamard", pointer(result), pointer(source), self._struct("rc_fastfood", "map", fields), SUMS)
         return result
 
-    def _conv(self, stage: Conv, source: Place) -> Place:
+    def _conv(self, stage: net.Conv, source: Place) -> Place:
         result, (count, rows, columns, channels) = self._room(stage.width), stage.filters.shape
         self.multiplications += stage.width * stage.pool_rows * stage.pool_columns * stage.filters[0].size
         fields: dict[str, Any] = {"channels": channels, "image_row": stage.columns * channels, "count": count}
@@ -277,41 +253,41 @@ class FloatProgram(Program[Stage]):
         return self._unit({"activation": enumerator(activation)} | numbers | table)
 
 
-class IntegerProgram(Program[IntegerStage]):
+class IntegerProgram(Program[net.IntegerStage]):
     """`entry_type` holds every entry of a table, offset and zero."""
 
     def __init__(self, network: IntegerNetwork, entry_type: np.dtype) -> None:
         self._entry_type = entry_type
         super().__init__(network)
 
-    def _stage(self, stage: IntegerStage, sources: list[Place], state: Place) -> Place:
+    def _stage(self, stage: net.IntegerStage, sources: list[Place], state: Place) -> Place:
         match stage:
-            case Sum() | IntegerDense():
+            case net.Sum() | net.IntegerDense():
                 self._integer_sums(as_units(stage).sum, sources)
                 return self._units(self._integer_unit(as_units(stage), stage.width), self._room(stage.width))
-            case IntegerProduct():
+            case net.IntegerProduct():
                 self._integer_products(stage, self._joined(sources))
                 return self._units(self._integer_unit(as_units(stage), stage.width), self._room(stage.width))
-            case IntegerRecurrent():
+            case net.IntegerRecurrent():
                 self._integer_sums(stage.sum, [*sources, state])
                 return self._units(self._integer_unit(stage, stage.width), state)
-            case IntegerDelayLoop():
+            case net.IntegerDelayLoop():
                 self._integer_sums(stage.sum, sources)
                 unit = self._integer_unit(stage, stage.width * stage.substeps)
                 return self._delay_loop(stage, unit, np.array(stage.line_factors), state)
-            case Pool():
+            case net.Pool():
                 return self._pool(stage, sources, state)
-            case Taps():
+            case net.Taps():
                 return self._taps(stage, sources, state)
             case _:
                 assert_never(stage)
 
-    def _integer_sums(self, total: Sum, sources: Sequence[Place]) -> None:
+    def _integer_sums(self, total: net.Sum, sources: Sequence[Place]) -> None:
         self._start(total.bias)
         for number, (term, source) in enumerate(zip(total.terms, sources, strict=False)):
             self._product(number, term.codes, source, 1 << total.shift(term))
 
-    def _integer_products(self, stage: IntegerProduct, source: Place) -> None:
+    def _integer_products(self, stage: net.IntegerProduct, source: Place) -> None:
         self._start(stage.bias)
         self.multiplications += stage.width
         factors = []
@@ -322,7 +298,7 @@ class IntegerProgram(Program[IntegerStage]):
             factors.append(self._struct("rc_factor", name, fields))
         self._call("add_products", SUMS, stage.width, 1 << stage.lift, pointer(source), *factors)
 
-    def _integer_unit(self, stage: Units, count: int) -> str:
+    def _integer_unit(self, stage: net.Units, count: int) -> str:
         fields: dict[str, Any] = {"preactivation": _cast(stage.sum.cast)}
         table, mix = stage.table, stage.mix
         if table:
@@ -332,7 +308,7 @@ class IntegerProgram(Program[IntegerStage]):
             fields |= {"start": table.start, "span": table.span, "interpolates": int(interpolates)}
             fields |= {"table": _cast(table.cast)}
         if mix.offset.any():
-            offsets = mix.offset[:1] if isinstance(stage, IntegerDelayLoop) else mix.offset
+            offsets = mix.offset[:1] if isinstance(stage, net.IntegerDelayLoop) else mix.offset
             fields["offsets"] = self.constant("offsets", offsets.astype(self._entry_type))
         self.multiplications += 2 * count if mix.keep else 0
         return self._unit(fields | {"keep": mix.keep, "take": mix.take, "state": _cast(mix.cast)})

@@ -8,39 +8,24 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import toeplitz
 
+from rcsim import network as net
 from rcsim import readouts, simulate
 from rcsim.data.sequences import Sequences
-from rcsim.export.int8 import activations
+from rcsim.export.int8 import activations, graph
 from rcsim.export.int8.graph import (
     HIGHEST,
     HIGHEST_WEIGHT,
     UNIT,
-    Add,
     Builder,
     Int8Step,
     Signal,
-    Slice,
     Tensor,
     columns_of,
     joined_coding,
-    require_small,
 )
 from rcsim.fixed import Span
 from rcsim.fixed.tables import Activation
-from rcsim.network import (
-    FEEDBACK,
-    INPUT,
-    AnyNetwork,
-    Array,
-    DelayLoop,
-    Dense,
-    Network,
-    Recurrent,
-    Scaling,
-    Stage,
-    Taps,
-    require_supported,
-)
+from rcsim.network import FEEDBACK, INPUT, AnyNetwork, Array, Network, Recurrent, Scaling, require_supported
 from rcsim.network.network import step_values
 
 # The scales are measured on about this many values of the widest signal, and on this many steps at least.
@@ -52,8 +37,8 @@ def require_int8(network: AnyNetwork) -> Network:
     require_supported(network, "int8")
     assert isinstance(network, Network)
     for index, stage in enumerate(network.per_step):
-        rows = stage.width * (stage.substeps if isinstance(stage, DelayLoop) else 1)
-        require_small(f"stage {index} ({type(stage).__name__})", rows, stage.inputs + stage.state_size)
+        rows = stage.width * (stage.substeps if isinstance(stage, net.DelayLoop) else 1)
+        graph.require_small(f"stage {index} ({type(stage).__name__})", rows, stage.inputs + stage.state_size)
     return network
 
 
@@ -101,7 +86,7 @@ class Int8Layers:
         width = self._features.width
         return Int8Step(builder.operations, ends, coding, Scaling(np.zeros(width), np.full(width, UNIT)))
 
-    def step(self, readout: Dense, outputs: Scaling | None = None) -> Int8Step:
+    def step(self, readout: net.Dense, outputs: Scaling | None = None) -> Int8Step:
         """`readout` maps the features to scaled outputs. `outputs` replaces a coding that nothing reads back."""
         builder, coding, is_fed_back = Builder(), outputs or self.output_coding, self._network.has_feedback
         ends = {"input": self._input} | self._layers(builder, with_feedback=is_fed_back)
@@ -152,18 +137,18 @@ class Int8Layers:
     def _raw(coding: Scaling, scaling: Scaling) -> Scaling:
         return Scaling(scaling.invert(coding.offset), coding.scale * scaling.scale)
 
-    def _stage(self, stage: Stage, sources: list[Signal], state: Tensor, before: Array) -> Signal:
+    def _stage(self, stage: net.Stage, sources: list[Signal], state: Tensor, before: Array) -> Signal:
         drive = np.hstack([source.samples for source in sources])
         match stage:
-            case Dense():
+            case net.Dense():
                 activation, z = Activation(stage.activation, stage.gain), drive @ stage.weights.T + stage.bias
                 plan = activations.plan(activation, z)
                 return Signal(self._activated(plan, sources, stage.weights, stage.bias), plan.value, activation(z))
             case Recurrent():
                 return self._recurrent(stage, sources, drive, state, before)
-            case DelayLoop():
+            case net.DelayLoop():
                 return self._delay_loop(stage, sources, drive, state, before)
-            case Taps():
+            case net.Taps():
                 coding = joined_coding([source.coding for source in sources])
                 tensors = ([state] if stage.state_size else []) + [source.tensor for source in sources]
                 coding = columns_of(coding, np.arange(stage.state_size + stage.inputs) % stage.inputs)
@@ -188,13 +173,13 @@ class Int8Layers:
         if stage.leak < 1:
             kept = self._builder.rescaled(state, UNIT * (1 - stage.leak))
             taken = self._builder.rescaled(result, UNIT * stage.leak / share)
-            result = self._builder.added(Add((kept, taken), Tensor(stage.width)))
+            result = self._builder.added(graph.Add((kept, taken), Tensor(stage.width)))
         self._next_states.append(result)
         self._state_codings.append(coding)
         return Signal(result, coding, after)
 
     def _delay_loop(
-        self, stage: DelayLoop, sources: list[Signal], drive: Array, state: Tensor, before: Array
+        self, stage: net.DelayLoop, sources: list[Signal], drive: Array, state: Tensor, before: Array
     ) -> Signal:
         fresh, size = stage.width * stage.substeps, stage.state_size
         activation, gain = (
@@ -233,7 +218,7 @@ def _split(builder: Builder, parts: Sequence[Tensor]) -> Tensor:
         return parts[0]
     whole, start = Tensor(sum(part.width for part in parts)), 0
     for part in parts:
-        builder.added(Slice((whole,), part, start))
+        builder.added(graph.Slice((whole,), part, start))
         start += part.width
     return whole
 

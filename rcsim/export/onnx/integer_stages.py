@@ -9,50 +9,37 @@ import numpy as np
 from onnx import TensorProto, helper
 from scipy.sparse import csr_array
 
+from rcsim import network as net
 from rcsim.export.onnx.arithmetic import Arithmetic, Codes, Parts, shifted
 from rcsim.export.onnx.graph import Graph
 from rcsim.export.onnx.stages import add_pool, add_taps
-from rcsim.network import (
-    Array,
-    Factor,
-    IntegerDelayLoop,
-    IntegerDense,
-    IntegerProduct,
-    IntegerRecurrent,
-    IntegerStage,
-    Mix,
-    Pool,
-    Sum,
-    Table,
-    Taps,
-    Units,
-)
+from rcsim.network import Array, IntegerStage
 
 
 def add_integer_stage(exact: Arithmetic, stage: IntegerStage, sources: Sequence[str], state: str) -> tuple[str, str]:
     """As `add_stage`, from the signals that the stage reads."""
     match stage:
-        case Sum():
+        case net.Sum():
             return exact.cast(_products(exact, stage, sources), stage.bias[None], stage.cast).name, ""
-        case IntegerDense() | IntegerRecurrent():
+        case net.IntegerDense() | net.IntegerRecurrent():
             value = _activate(exact, stage, _products(exact, stage.sum, [*sources, state]), stage.sum.bias)
             output = _mix(exact, stage.mix, value, state, stage.mix.offset)
             return output, output if state else ""
-        case IntegerProduct():
+        case net.IntegerProduct():
             left, right = (_factor(exact, factor, sources) for factor in stage.factors)
             parts = [part for a, at in left for b, to in right for part in shifted(exact.product(a, b), at + to)]
             return exact.cast(shifted(parts, stage.lift), stage.bias[None], stage.cast).name, ""
-        case IntegerDelayLoop():
+        case net.IntegerDelayLoop():
             return _delay_loop(exact, stage, sources, state)
-        case Taps():
+        case net.Taps():
             return add_taps(exact.graph, stage, exact.graph.joined(sources), state)
-        case Pool():
+        case net.Pool():
             return add_pool(exact.graph, stage, exact.graph.joined(sources), state, exact.graph.codes)
         case _:
             assert_never(stage)
 
 
-def _products(exact: Arithmetic, total: Sum, sources: Sequence[str], repeats: int = 1) -> Parts:
+def _products(exact: Arithmetic, total: net.Sum, sources: Sequence[str], repeats: int = 1) -> Parts:
     parts: Parts = []
     for term, source in zip(total.terms, sources, strict=False):
         weights = csr_array(term.codes)[np.arange(total.width).repeat(repeats)]
@@ -63,17 +50,17 @@ def _products(exact: Arithmetic, total: Sum, sources: Sequence[str], repeats: in
     return parts
 
 
-def _factor(exact: Arithmetic, factor: Factor, sources: Sequence[str]) -> Parts:
+def _factor(exact: Arithmetic, factor: net.Factor, sources: Sequence[str]) -> Parts:
     codes = Codes.held_in(exact.picked(tuple(sources), tuple(factor.columns.tolist())), factor.operand)
     return exact.moved(exact.split(codes, factor.shift)[1] if factor.shift else codes, tuple((-factor.zero).tolist()))
 
 
-def _activate(exact: Arithmetic, stage: Units, parts: Parts, bias: Array) -> Codes:
+def _activate(exact: Arithmetic, stage: net.Units, parts: Parts, bias: Array) -> Codes:
     value = exact.cast(parts, bias[None], stage.sum.cast)
     return value if stage.table is None else _look_up(exact, stage.table, value)
 
 
-def _look_up(exact: Arithmetic, table: Table, value: Codes) -> Codes:
+def _look_up(exact: Arithmetic, table: net.Table, value: Codes) -> Codes:
     def picked(cell: Codes, entries: Codes) -> Codes:
         return Codes(exact.graph.node("Gather", entries.name, cell.name), entries.low, entries.high)
 
@@ -89,12 +76,12 @@ def _look_up(exact: Arithmetic, table: Table, value: Codes) -> Codes:
     return exact.cast([(entry, table.shift), *rise], np.zeros(1, np.int64), table.cast)
 
 
-def _mix(exact: Arithmetic, mix: Mix, value: Codes, previous: str, offset: Array) -> str:
+def _mix(exact: Arithmetic, mix: net.Mix, value: Codes, previous: str, offset: Array) -> str:
     parts = exact.scaled(value, mix.take) + exact.scaled(Codes.held_in(previous, mix.result), mix.keep)
     return exact.cast(parts, -mix.take * offset.astype(object)[None], mix.cast).name
 
 
-def _delay_loop(exact: Arithmetic, stage: IntegerDelayLoop, sources: Sequence[str], state: str) -> tuple[str, str]:
+def _delay_loop(exact: Arithmetic, stage: net.IntegerDelayLoop, sources: Sequence[str], state: str) -> tuple[str, str]:
     graph, fresh, size = exact.graph, stage.width * stage.substeps, stage.state_size
     parts = _products(exact, stage.sum, sources, stage.substeps)
     for start, factor in enumerate(stage.line_factors):
@@ -109,7 +96,7 @@ def _delay_loop(exact: Arithmetic, stage: IntegerDelayLoop, sources: Sequence[st
     return output, graph.joined([graph.columns(state, fresh, size), points])
 
 
-def _filter(graph: Graph, mix: Mix, values: Codes, last: str, offset: Array) -> str:
+def _filter(graph: Graph, mix: net.Mix, values: Codes, last: str, offset: Array) -> str:
     """Each point is rounded before the next reads it, so only a loop will do."""
     previous, value, point, copy = (graph.name(kind) for kind in ("previous", "value", "point", "point"))
     outer, graph.nodes = graph.nodes, []

@@ -8,6 +8,7 @@ from dataclasses import replace
 from onnx import GraphProto, ModelProto, TensorProto, helper, shape_inference
 
 from rcsim import checks
+from rcsim import network as net
 from rcsim.export.artifact import Artifact, Costs, peak_memory
 from rcsim.export.description import describe
 from rcsim.export.onnx.arithmetic import LARGEST_CODE, Arithmetic
@@ -18,9 +19,7 @@ from rcsim.network import (
     FEEDBACK,
     INPUT,
     AnyNetwork,
-    Distance,
     Format,
-    IntegerDelayLoop,
     IntegerNetwork,
     Network,
     Signature,
@@ -45,7 +44,8 @@ def onnx_model(network: AnyNetwork, signature: Signature, to: str) -> ModelProto
         require_exact(network)
     graph = Graph()
     # A Distance stage would hold the differences of all steps at once.
-    if is_sequence and (_state_size(network, signature) or any(isinstance(each, Distance) for each in network.stages)):
+    has_distances = any(isinstance(stage, net.Distance) for stage in network.stages)
+    if is_sequence and (has_distances or _state_size(network, signature)):
         body = _scan(graph, network, signature)
     else:
         body = _step(graph, network, signature, "", "steps" if is_sequence else 1)
@@ -153,7 +153,7 @@ def require_exact(network: IntegerNetwork) -> None:
 
 
 def notes(network: AnyNetwork) -> tuple[str, ...]:
-    if any(isinstance(stage, IntegerDelayLoop) and stage.mix.keep for stage in network.stages):
+    if any(isinstance(stage, net.IntegerDelayLoop) and stage.mix.keep for stage in network.stages):
         return (
             "The delay line's filter is a Scan over its points, which is slow and for hosts only. "
             "With spacing=inf it has none.",

@@ -9,54 +9,39 @@ from typing import assert_never
 import numpy as np
 from scipy import linalg
 
+from rcsim import network as net
 from rcsim.export.onnx.graph import Graph, sparse_rows
-from rcsim.network import (
-    LOG_FLOOR,
-    Array,
-    Conv,
-    DelayLoop,
-    Dense,
-    Distance,
-    External,
-    Hadamard,
-    Pool,
-    Product,
-    Recurrent,
-    Scope,
-    Spiking,
-    Stage,
-    Taps,
-)
+from rcsim.network import LOG_FLOOR, Array
 
 _OPERATORS = {"tanh": "Tanh", "sigmoid": "Sigmoid", "relu": "Relu", "sine": "Sin", "sign": "Sign"}
 # What joins the pooling so far with a further step.
 _POOLINGS = {"max": "Max"}
 
 
-def add_stage(graph: Graph, stage: Stage, value: str, state: str) -> tuple[str, str]:
+def add_stage(graph: Graph, stage: net.Stage, value: str, state: str) -> tuple[str, str]:
     """The stage's output and its next state. A stage without state takes and gives an empty name."""
     match stage:
-        case Dense():
+        case net.Dense():
             output = activate(graph, stage.activation, graph.affine(value, stage.weights, stage.bias))
             return output if stage.gain == 1 else graph.scaled(output, stage.gain), ""
-        case Product():
+        case net.Product():
             return _product(graph, stage, value), ""
-        case Distance():
+        case net.Distance():
             return _distance(graph, stage, value), ""
-        case Hadamard():
+        case net.Hadamard():
             return _hadamard(graph, stage, value), ""
-        case Conv():
+        case net.Conv():
             return _conv(graph, stage, value, partial(activate, graph, stage.activation)), ""
-        case Recurrent():
+        case net.Recurrent():
             output = _recurrent(graph, stage, value, state)
             return output, output
-        case DelayLoop():
+        case net.DelayLoop():
             return _delay_loop(graph, stage, value, state)
-        case Taps():
+        case net.Taps():
             return add_taps(graph, stage, value, state)
-        case Pool():
+        case net.Pool():
             return add_pool(graph, stage, value, state, graph.floats)
-        case External() | Scope() | Spiking():
+        case net.External() | net.Scope() | net.Spiking():
             raise AssertionError("The table of back ends refuses this stage.")
         case _:
             assert_never(stage)
@@ -78,7 +63,7 @@ def activate(graph: Graph, name: str, value: str, exponent: float = 1.0) -> str:
     return graph.node(_OPERATORS[name], value)
 
 
-def _recurrent(graph: Graph, stage: Recurrent, value: str, state: str) -> str:
+def _recurrent(graph: Graph, stage: net.Recurrent, value: str, state: str) -> str:
     if (rows := sparse_rows(stage.weights)) is not None:
         terms = graph.scaled(graph.picked(state, rows[0]), rows[1])
         echo = graph.node("ReduceSum", terms, graph.integers([2]), keepdims=0)
@@ -92,7 +77,7 @@ def _recurrent(graph: Graph, stage: Recurrent, value: str, state: str) -> str:
     return graph.node("Add", state, graph.scaled(graph.node("Sub", new, state), stage.leak))
 
 
-def _delay_loop(graph: Graph, stage: DelayLoop, value: str, state: str) -> tuple[str, str]:
+def _delay_loop(graph: Graph, stage: net.DelayLoop, value: str, state: str) -> tuple[str, str]:
     fresh, size = stage.width * stage.substeps, stage.state_size
     mask = np.repeat(stage.input_gain * stage.mask, stage.substeps, axis=0)
     z = graph.affine(value, mask, np.full(fresh, stage.phase))
@@ -132,7 +117,7 @@ def _curve(graph: Graph, pieces: Array, z: str, count: int) -> str:
     return graph.node("Add", value, graph.node("Mul", slope, graph.node("Sub", z, start)))
 
 
-def add_taps(graph: Graph, stage: Taps, value: str, state: str) -> tuple[str, str]:
+def add_taps(graph: Graph, stage: net.Taps, value: str, state: str) -> tuple[str, str]:
     if not stage.state_size:
         return value, ""
     history = graph.joined([state, value])
@@ -140,7 +125,7 @@ def add_taps(graph: Graph, stage: Taps, value: str, state: str) -> tuple[str, st
     return output, graph.columns(history, stage.inputs, stage.inputs + stage.state_size)
 
 
-def add_pool(graph: Graph, stage: Pool, value: str, state: str, number: Callable[[int], str]) -> tuple[str, str]:
+def add_pool(graph: Graph, stage: net.Pool, value: str, state: str, number: Callable[[int], str]) -> tuple[str, str]:
     """The pooling so far, in floats or in codes. `number` makes a constant of that type."""
     (kind,) = stage.kinds
     done, so_far = graph.columns(state, 0, 1), graph.columns(state, 1, stage.state_size)
@@ -149,17 +134,17 @@ def add_pool(graph: Graph, stage: Pool, value: str, state: str, number: Callable
     return output, graph.joined([graph.node("Where", is_begun, done, graph.node("Add", done, number(1))), output])
 
 
-def _product(graph: Graph, stage: Product, value: str) -> str:
+def _product(graph: Graph, stage: net.Product, value: str) -> str:
     return graph.node("Mul", graph.picked(value, stage.left), graph.picked(value, stage.right))
 
 
-def _distance(graph: Graph, stage: Distance, value: str) -> str:
+def _distance(graph: Graph, stage: net.Distance, value: str) -> str:
     gaps = graph.node("Sub", _shaped(graph, value, 1, stage.inputs), graph.floats(stage.centres, "centres"))
     squares = graph.node("ReduceSum", graph.node("Mul", gaps, gaps), graph.integers([2]), keepdims=0)
     return graph.node("Exp", graph.scaled(squares, -stage.gamma))
 
 
-def _hadamard(graph: Graph, stage: Hadamard, value: str) -> str:
+def _hadamard(graph: Graph, stage: net.Hadamard, value: str) -> str:
     blocks, size = stage.signs.shape
     # The matrix of size a b is the Kronecker product of those of sizes a and b, so two small products apply it.
     rows = 1 << size.bit_length() // 2
@@ -178,7 +163,7 @@ def _hadamard(graph: Graph, stage: Hadamard, value: str) -> str:
     return graph.scaled(graph.joined([graph.node("Cos", z), graph.node("Sin", z)]), stage.gain)
 
 
-def _conv(graph: Graph, stage: Conv, value: str, activate: Callable[[str], str]) -> str:
+def _conv(graph: Graph, stage: net.Conv, value: str, activate: Callable[[str], str]) -> str:
     """ONNX has the channels first."""
     image = graph.node(
         "Transpose", _shaped(graph, value, stage.rows, stage.columns, stage.filters.shape[3]), perm=[0, 3, 1, 2]

@@ -9,22 +9,13 @@ from typing import Any
 import numpy as np
 
 from rcsim import checks
+from rcsim import network as net
 from rcsim.export import sources
 from rcsim.export.artifact import Artifact, Costs
 from rcsim.export.description import describe
 from rcsim.export.verilog.passes import Operand, Pass, Schedule
 from rcsim.files import MARK, assets
-from rcsim.network import (
-    AnyNetwork,
-    Array,
-    Format,
-    IntegerDelayLoop,
-    IntegerNetwork,
-    IntegerProduct,
-    Signature,
-    Table,
-    require_supported,
-)
+from rcsim.network import AnyNetwork, Array, Format, IntegerNetwork, Signature, require_supported
 from rcsim.network.formats import ROUNDINGS, word_for
 from rcsim.network.integer_stages import needed_word
 
@@ -136,7 +127,7 @@ class _Core:
         if stage is None:
             whole = _format(Format(signal, 0, rounding="floor", overflow="wrap"))
             return {"ROWS": step.rows, "CODE": signal, "CODE_FORMAT": whole, "VALUE": signal, "RESULT_FORMAT": whole}
-        total, mix, is_chained = stage.sum, stage.mix, isinstance(stage, IntegerDelayLoop)
+        total, mix, is_chained = stage.sum, stage.mix, isinstance(stage, net.IntegerDelayLoop)
         self.multiplications += 2 * step.rows if mix.keep else 0
         self.ram_bits += step.rows * signal if mix.keep and not is_chained else 0
         return {
@@ -157,7 +148,7 @@ class _Core:
             "RESULT_FORMAT": _format(mix.result),
         }
 
-    def _product(self, step: Pass, stage: IntegerProduct) -> dict[str, Any]:
+    def _product(self, step: Pass, stage: net.IntegerProduct) -> dict[str, Any]:
         self.multiplications += step.rows
         parameters: dict[str, Any] = {"LIFT": stage.lift}
         for side, factor in zip(("left", "right"), stage.factors, strict=True):
@@ -173,7 +164,7 @@ class _Core:
             parameters = {"ROWS": rows, "WIDTH": bits_of(codes), "FILE": file}
         return {f"{kind.upper()}_{key}": value for key, value in parameters.items()}
 
-    def _table(self, step: Pass, table: Table) -> dict[str, Any]:
+    def _table(self, step: Pass, table: net.Table) -> dict[str, Any]:
         slopes = np.diff(table.entries, append=table.entries[-1])
         slope = bits_of(slopes) if table.interpolate and table.shift else 0
         self.multiplications += step.rows if slope else 0

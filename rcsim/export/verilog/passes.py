@@ -8,22 +8,9 @@ from typing import assert_never
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
+from rcsim import network as net
 from rcsim.export.sources import as_units
-from rcsim.network import (
-    FEEDBACK,
-    INPUT,
-    Array,
-    IntegerDelayLoop,
-    IntegerDense,
-    IntegerNetwork,
-    IntegerProduct,
-    IntegerRecurrent,
-    IntegerStage,
-    Pool,
-    Sum,
-    Taps,
-    Units,
-)
+from rcsim.network import FEEDBACK, INPUT, Array, IntegerNetwork
 from rcsim.network.formats import word_for
 
 
@@ -48,9 +35,9 @@ class Pass:
     """
 
     name: str
-    units: Units | None
+    units: net.Units | None
     operands: list[Operand]
-    product: IntegerProduct | None = None
+    product: net.IntegerProduct | None = None
     start: Array = field(default_factory=lambda: np.zeros(1, np.int64))
 
     @property
@@ -82,8 +69,8 @@ class Schedule:
             self._before[self.size + own[: stage.state_size]] = states[index]
             signals[index + 1] = self._stage(name, stage, [signals[signal] for signal in reads], own)
             self._next += len(own)
-            if isinstance(stage, Units | IntegerProduct):
-                stride = stage.substeps if isinstance(stage, IntegerDelayLoop) else 1
+            if isinstance(stage, net.Units | net.IntegerProduct):
+                stride = stage.substeps if isinstance(stage, net.IntegerDelayLoop) else 1
                 self.results[index + 1] = (
                     int(signals[index + 1][0]) - network.inputs,
                     self._next - network.inputs,
@@ -98,20 +85,20 @@ class Schedule:
 
         return np.concatenate([sum(map(added, step.operands)) for step in self.passes])
 
-    def _stage(self, name: str, stage: IntegerStage, sources: list[Array], own: Array) -> Array:
+    def _stage(self, name: str, stage: net.IntegerStage, sources: list[Array], own: Array) -> Array:
         """Adds the passes that fill `own`, and gives the addresses of the stage's output."""
         before = own + self.size
         match stage:
-            case Sum() | IntegerDense() | IntegerRecurrent():
+            case net.Sum() | net.IntegerDense() | net.IntegerRecurrent():
                 units = as_units(stage)
                 operands = _operands(units.sum, [*sources, before], 1)
                 self.passes.append(Pass(name, units, operands, start=self._before[before]))
                 return own
-            case IntegerProduct():
+            case net.IntegerProduct():
                 left, right = (np.concatenate(sources)[factor.columns] for factor in stage.factors)
                 self.passes.append(Pass(name, as_units(stage), [_read(left, self.signal), _read(right, 0)], stage))
                 return own
-            case IntegerDelayLoop():
+            case net.IntegerDelayLoop():
                 fresh = stage.width * stage.substeps
                 self._copy(f"{name}_line", before[fresh:])
                 taps = [eye_array(fresh, fresh + 1, k=k, dtype=np.int64) * c for k, c in enumerate(stage.loop.codes[0])]
@@ -119,12 +106,12 @@ class Schedule:
                 operands = [*_operands(stage.sum, sources, stage.substeps), line]
                 self.passes.append(Pass(name, stage, operands, start=self._before[before[-1:]]))
                 return own[len(own) - fresh + stage.substeps - 1 :: stage.substeps]
-            case Taps():
+            case net.Taps():
                 history = np.concatenate([before, *sources])
                 if stage.state_size:
                     self._copy(f"{name}_taps", history[stage.inputs :])
                 return history[stage.places]
-            case Pool():
+            case net.Pool():
                 raise AssertionError("The table of back ends refuses this stage.")
             case _:
                 assert_never(stage)
@@ -137,11 +124,11 @@ def _read(addresses: Array, shift: int) -> Operand:
     return Operand(eye_array(len(addresses), dtype=np.int64, format="csr"), addresses, shift)
 
 
-def _stored(stage: IntegerStage) -> int:
-    return stage.state_size if isinstance(stage, Taps | IntegerDelayLoop) else stage.width
+def _stored(stage: net.IntegerStage) -> int:
+    return stage.state_size if isinstance(stage, net.Taps | net.IntegerDelayLoop) else stage.width
 
 
-def _operands(total: Sum, sources: list[Array], repeats: int) -> list[Operand]:
+def _operands(total: net.Sum, sources: list[Array], repeats: int) -> list[Operand]:
     rows = np.arange(total.width).repeat(repeats)
     terms = zip(total.terms, sources, strict=False)
     return [Operand(csr_array(term.codes)[rows], source, total.shift(term)) for term, source in terms]
