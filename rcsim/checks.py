@@ -6,8 +6,9 @@ import difflib
 import math
 import resource
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -174,6 +175,12 @@ def suggestion(name: str, known: Collection[str]) -> str:
     """A sentence that offers the nearest known name, or nothing."""
     nearest = difflib.get_close_matches(name, known, n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def listed(texts: Iterable[str], most: int, between: str = ", ") -> str:
+    """The first few, and dots for any others."""
+    shown = list(islice(texts, most + 1))
+    return between.join([*shown[:most], "..."] if len(shown) > most else shown)
 
 
 def _refusal(name: str, value: Any, allowed: str, also: str) -> ValueError:

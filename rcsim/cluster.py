@@ -6,9 +6,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from threadpoolctl import threadpool_limits
@@ -95,15 +94,9 @@ def _in_process(shared: Shared, at_once: int | None) -> Iterator[Map[Shared]]:
             pool.shutdown(cancel_futures=True)
 
 
-@dataclass(frozen=True)
-class _Parcel(Generic[Item]):
+def _parcel(content: Item) -> Callable[[], Item]:
     """Dask looks for tasks inside lists, dictionaries and dataclasses, but not inside a function."""
-
-    open: Callable[[], Item]
-
-    @staticmethod
-    def of(content: Item) -> _Parcel[Item]:
-        return _Parcel(lambda: content)
+    return lambda: content
 
 
 @contextmanager
@@ -119,7 +112,7 @@ def _on_cluster(client: Any, shared: Shared) -> Iterator[Map[Shared]]:
         return futures[-1]
 
     def spread(work: Callable[[Shared, Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        return results([submit(_on_worker, work, sent, _Parcel.of(item), splits_time) for item in items])
+        return results([submit(_on_worker, work, sent, _parcel(item), splits_time) for item in items])
 
     def results(submitted: list[Any]) -> Iterator[Any]:
         for future in submitted:
@@ -133,7 +126,7 @@ def _on_cluster(client: Any, shared: Shared) -> Iterator[Map[Shared]]:
             future.release()
 
     # As a task and not scattered, so that the scheduler can make it again when its worker dies.
-    sent = submit(_Parcel.of(shared).open)
+    sent = submit(_parcel(shared))
     try:
         yield spread
     finally:
@@ -141,9 +134,9 @@ def _on_cluster(client: Any, shared: Shared) -> Iterator[Map[Shared]]:
             client.cancel([future for future in futures if future.status == "pending"])
 
 
-def _on_worker(work: Callable[[Shared, Item], Result], shared: Shared, item: _Parcel[Item], splits: bool) -> Result:
+def _on_worker(work: Callable[..., Result], shared: Any, parcel: Callable[[], Any], splits: bool) -> Result:
     with simulate.options(threads=1, parallel_in_time=splits):
-        return work(shared, item.open())
+        return work(shared, parcel())
 
 
 def _distributed() -> ModuleType:

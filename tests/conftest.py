@@ -97,9 +97,7 @@ def client():
 def small_blocks(monkeypatch):
     """Blocks of 256 rows wherever data is read or run, so that a short series has many."""
     limits = ["trained.running._MOST_ROWS", "simulate.blocks._BLOCK_ROWS", "simulate.integer_stepper._BURST"]
-    limits += [
-        f"{module}.BLOCK_ROWS" for module in ("network.rows", "splits.units", "splits.holding", "tables.writing")
-    ]
+    limits += [f"{module}.BLOCK_ROWS" for module in ("network.rows", "splits.units", "splits.holding", "data.results")]
     for limit in limits:
         monkeypatch.setattr(f"rcsim.{limit}", 256)
 

@@ -12,7 +12,7 @@ from rcsim import cluster
 HEAVY = ["matplotlib", "openpyxl", "scipy.optimize", "scipy.signal", "scipy.spatial", "scipy.stats", "sklearn"]
 SOLVING = """
 import numpy as np
-import rcsim.analysis.overview, rcsim.layers, rcsim.reports, rcsim.store, rcsim.tables.sources
+import rcsim.analysis.overview, rcsim.layers, rcsim.reports.records, rcsim.store.model_file, rcsim.tables.sources
 from rcsim.readouts import Batch, Problem, require_readout
 
 X = np.random.default_rng(0).normal(size=(50, 3))

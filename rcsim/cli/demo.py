@@ -21,10 +21,10 @@ def demo(
     """Train, save, export and check reservoirs, one of them in fixed point. Needs no file."""
     import rcsim
     from rcsim.cli.working import working
+    from rcsim.data.results import save_csv
     from rcsim.studies.evaluation.contest import Contest
     from rcsim.tables.collecting import collect
     from rcsim.tables.sources import read_sources
-    from rcsim.tables.writing import save_csv
 
     if output.exists() and not output.is_dir():
         raise ValueError(f"{output} is a file, and the demo needs a folder. Name another with -o.")
@@ -84,7 +84,7 @@ def _require_own(table: Path, first: float, force: bool) -> None:
     """An earlier demo shows by its table. Without that, models and graphs of the same names are the user's."""
     from rcsim.deploy.targets import ONNX
     from rcsim.files import Kind, require_replaceable
-    from rcsim.store import MODEL
+    from rcsim.store.container import MODEL
 
     def is_own(path: Path) -> bool:
         with path.open("rb") as stream:

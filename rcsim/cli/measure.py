@@ -46,7 +46,7 @@ def measure(
 
     working.resume_collector()
     if output is not None:
-        from rcsim.reports import PAGE
+        from rcsim.reports.records import PAGE
 
         require_free(output, PAGE, force, data)
     if _is_recording(data):

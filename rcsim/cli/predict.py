@@ -47,9 +47,9 @@ def predict(
     """
     from rcsim.cli.reading import files_read, for_file, for_model, read
     from rcsim.cli.working import working
+    from rcsim.data.results import save_csv, save_npy, write_csv
     from rcsim.data.stored import Address
     from rcsim.files import Kind, require_replaceable
-    from rcsim.tables.writing import save_csv, save_npy, write_csv
     from rcsim.trained.files import load
 
     if future is not None and forecast is None:

@@ -43,8 +43,8 @@ def train(
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.fixed.settings import Fixed, word_of
-    from rcsim.reports import PAGE
-    from rcsim.store import MODEL
+    from rcsim.reports.records import PAGE
+    from rcsim.store.container import MODEL
     from rcsim.studies.tuning.dispatch import Means
     from rcsim.studies.tuning.search import searched
 

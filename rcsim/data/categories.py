@@ -89,7 +89,7 @@ def one_hot(places: Array, count: int) -> Array:
 
 
 def listed(values: Sequence[str]) -> str:
-    return ", ".join(map(repr, values[:12])) + ", ..." * (len(values) > 12)
+    return checks.listed(map(repr, values), 12)
 
 
 def found_in(X: Any) -> Categories:

@@ -58,7 +58,8 @@ def decoding(dataset: h5py.Dataset, finds_unwritten: bool, ends: dict[Any, tuple
     if kind.hasobject or not (kind.names or kind.kind in "iuf") or not dataset.size:
         return None
     fill = np.array(dataset.fillvalue, kind)
-    unwritten = _unwritten(dataset, ends) if finds_unwritten and dataset.ndim and _is_compared(fill) else []
+    # A fill value of NaN is a gap as it is.
+    unwritten = _unwritten(dataset, ends) if finds_unwritten and dataset.ndim and fill == fill else []
     stated = (
         {} if kind.names else _numbers_in(dataset.attrs, "_FillValue", "missing_value", "scale_factor", "add_offset")
     )
@@ -88,11 +89,6 @@ def absent_filter(dataset: h5py.Dataset) -> str | None:
 def _numbers_in(attributes: Any, *names: str) -> dict[str, Array]:
     found = {name: np.ravel(attributes[name]) for name in names if name in attributes}
     return {name: each.astype(float) for name, each in found.items() if each.size and each.dtype.kind in "iuf"}
-
-
-def _is_compared(fill: Array) -> bool:
-    """A fill value of NaN is a gap as it is."""
-    return bool(fill == fill)
 
 
 def _unwritten(dataset: h5py.Dataset, ends: dict[Any, tuple[int, int]]) -> list[Unwritten]:

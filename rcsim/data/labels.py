@@ -26,6 +26,10 @@ def given_labels(y: Any, inputs: Sequences, per_sequence: bool) -> Array:
         if len(labels) != len(inputs):
             raise ValueError(f"X has {len(inputs)} sequences, but y has {len(labels)} labels.")
         return labels
+    return inputs.in_own_order(_row_labels(y, inputs.as_given()))
+
+
+def _row_labels(y: Any, inputs: Sequences) -> Array:
     given = split_like(y, inputs)
     if stored.is_stored(given):
         _flat(stored.read(given, np.s_[0, :1]))

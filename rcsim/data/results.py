@@ -1,22 +1,27 @@
-"""Handing results over in the form of the inputs: in memory, or written block by block where the user wants them."""
+"""Handing results over: in the form of the inputs, or block by block into the user's arrays, .npy files or CSV."""
 
 from __future__ import annotations
 
+import csv
 import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
+import pandas as pd
 
 from rcsim import checks
 from rcsim.data import stored
 from rcsim.data.sequences import Sequences
 from rcsim.files import Kind, PathLike, replacing, require_replaceable
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, block_length, blocks, cut, slices
+from rcsim.network.rows import BLOCK_ROWS, BLOCK_VALUES, are_lazy, block_length, blocks, cut, mapped, slices
+
+_FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def delivered(
@@ -28,11 +33,11 @@ def delivered(
             size = result.dtype.itemsize * int(np.prod(result.shape))
             checks.require_memory(size, "The result", "Give out= the path of a .npy file, or an HDF5 dataset.")
             whole = np.empty(result.shape, result.dtype)
-            write(result, whole)
+            _write(result, whole)
             result = whole
         return result if per_sequence else inputs.like(result)
     if not per_sequence:
-        inputs, result = inputs.as_given(result)
+        inputs, result = inputs.as_given(), inputs.in_given_order(result)
     form = "one" if per_sequence else inputs.form
     if form == "list" and not (isinstance(out, list | tuple) and len(out) == len(inputs)):
         raise ValueError(f"X is a list of {len(inputs)} sequences, so out must be a list of as many arrays or paths.")
@@ -45,7 +50,7 @@ def delivered(
     for target, shape in zip(targets, shapes, strict=True):
         _require_fitting(target, shape, result.dtype)
         if isinstance(target, str | os.PathLike):
-            require_npy(target, shape, result.dtype, force, files)
+            _require_npy(target, shape, result.dtype, force, files)
     if not all(isinstance(target, str | os.PathLike) for target in targets):
         # An array cannot be put back as it was, so a gap in the inputs must show before the first write.
         for _ in blocks(inputs.values):
@@ -54,13 +59,60 @@ def delivered(
         for target, shape, stop, length in zip(targets, shapes, np.cumsum(lengths), lengths, strict=True):
             part = cut(result, stop - length, stop)
             if isinstance(target, str | os.PathLike):
-                write(part, np.lib.format.open_memmap(stack.enter_context(replacing(target)), "w+", part.dtype, shape))
+                _write(part, np.lib.format.open_memmap(stack.enter_context(replacing(target)), "w+", part.dtype, shape))
             else:
-                write(part, target)
+                _write(part, target)
     return out
 
 
-def require_npy(
+def write_csv(stream: TextIO, columns: Sequence[tuple[str, Array]]) -> None:
+    header = [_as_text(name) for name, _ in columns]
+    step = max(1, min(BLOCK_ROWS, BLOCK_VALUES // len(columns)))
+    for rows in slices(len(columns[0][1]), step):
+        parts = (values[rows] for _, values in columns)
+        cells = [part if part.dtype.kind in "biuf" else np.array([*map(_as_text, part)], object) for part in parts]
+        frame = pd.DataFrame(dict(enumerate(cells)))
+        frame.to_csv(stream, header=not rows.start and header, index=False, lineterminator="\n")
+
+
+def save_csv(
+    path: PathLike, columns: Sequence[tuple[str, Array]], force: bool = False, inputs: Iterable[PathLike] = ()
+) -> None:
+    """It may replace a table with the same header."""
+    header, inputs = [str(_as_text(name)) for name, _ in columns], list(inputs)
+
+    def holds(file: Path) -> bool:
+        with file.open(encoding="utf-8-sig", errors="replace", newline="") as stream:
+            start = stream.read(sum(2 * len(name) + 4 for name in header))
+        try:
+            return next(csv.reader(start.splitlines(keepends=True)), None) == header
+        except csv.Error:
+            return False
+
+    table = Kind(f"a table with the header {checks.listed(header, 8, ',')}", holds)
+    require_replaceable(path, table, force, inputs, alike=inputs)
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+        write_csv(stream, columns)
+
+
+def save_npy(
+    path: PathLike, columns: Sequence[tuple[str, Array]], force: bool = False, inputs: Iterable[PathLike] = ()
+) -> None:
+    """(rows, columns), or (rows,) of a single column."""
+    arrays = [values for _, values in columns]
+    table = arrays[0] if len(arrays) == 1 else mapped(lambda *parts: np.column_stack(parts), *arrays)
+    _require_npy(path, table.shape, table.dtype, force, inputs)
+    with replacing(path) as temporary:
+        _write(table, np.lib.format.open_memmap(temporary, "w+", table.dtype, table.shape))
+
+
+def _as_text(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running a name or a label as a formula."""
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value
+
+
+def _require_npy(
     path: PathLike, shape: Sequence[int], dtype: Any, force: bool = False, inputs: Iterable[PathLike] = ()
 ) -> None:
     """The file may be replaced by an array of this shape and type. The number of rows does not count."""
@@ -74,7 +126,7 @@ def require_npy(
         is_same_type = old.dtype == kind or old.dtype.kind == kind.kind == "U"
         return is_same_type and old.ndim == len(shape) and old.shape[1:][-1:] == tuple(shape[1:][-1:])
 
-    columns = f"{shape[-1]:,} column{'s' * (shape[-1] > 1)}" if len(shape) > 1 else "one axis"
+    columns = f"{shape[-1]:,} column{'s' if shape[-1] > 1 else ''}" if len(shape) > 1 else "one axis"
     result = Kind(f"an array of {'text' if kind.kind == 'U' else kind} with {columns}, as the result is", holds)
     # A result often has the form of its input, so only a name such as day1 beside day2 marks a file as data.
     family = re.sub(r"\d+", "0", Path(path).name)
@@ -82,7 +134,7 @@ def require_npy(
     require_replaceable(path, result, force, inputs, alike=kin)
 
 
-def write(result: Array, array: Any) -> None:
+def _write(result: Array, array: Any) -> None:
     is_stack = len(array.shape) > result.ndim
     for rows in slices(len(result), block_length(result)):
         values = result[rows]

@@ -79,21 +79,25 @@ class Sequences:
 
     def like(self, rows: Array) -> Any:
         """A result with one row for each of ours, in the form and the order in which the data came."""
-        if self.order is not None:
-            inputs, rows = self.as_given(rows)
-            return inputs.like(rows)
+        given, rows = self.as_given(), self.in_given_order(rows)
         if self.form == "one":
             return rows
         if self.form == "stack":
-            return rows.reshape(len(self), -1, *rows.shape[1:])
-        return np.split(rows, self.bounds[1:-1])
+            return rows.reshape(len(given), -1, *rows.shape[1:])
+        return np.split(rows, given.bounds[1:-1])
 
-    def as_given(self, rows: Array) -> tuple[Sequences, Array]:
-        """These sequences, and a result with a row for each of theirs, as before they were put in the order of time."""
+    def as_given(self) -> Sequences:
+        """As they were before they were put in the order of time."""
         if self.order is None or self.given_bounds is None:
-            return self, rows
-        places = np.argsort(self.order)
-        return self.rearranged(taken(self.values, places), self.given_bounds), rows[:][places]
+            return self
+        return self.rearranged(taken(self.values, np.argsort(self.order)), self.given_bounds)
+
+    def in_given_order(self, rows: Array) -> Array:
+        return rows if self.order is None else rows[:][np.argsort(self.order)]
+
+    def in_own_order(self, rows: Array) -> Array:
+        """Of rows that were given beside ours, such as the targets."""
+        return rows if self.order is None else taken(rows, self.order)
 
     def rearranged(self, values: Array, bounds: Array) -> Sequences:
         """Other rows of the same channels."""
@@ -134,8 +138,6 @@ def as_sequences(
 
     Stored data is loaded, unless it is to be read `in_blocks`. Its rows are then checked whenever they are read.
     """
-    if isinstance(data, Sequences):
-        return data if in_blocks else replace(data, values=stored.loaded(data.values, name))
     if issparse(data):
         raise checks.ArgumentError(f"{name} is sparse, and rcsim takes dense data. Give {name}.toarray().")
     is_listed = isinstance(data, list | tuple) and bool(data) and stored.Address.of(data[0]) is not None
@@ -157,12 +159,11 @@ def as_sequences(
 def as_targets(y: Any, inputs: Sequences, columns: Sequence[str] | None = None, *, gaps: bool = False) -> Sequences:
     """Numbers with one row for each row of the inputs, in blocks if those are. With `gaps`, some may be NaN."""
     gather, is_bad = _in_blocks if inputs.is_lazy else _gather, np.isinf if gaps else _is_gap
-    given, order = inputs.as_given(inputs.values)[0], inputs.order
+    given = inputs.as_given()
     targets = gather(split_like(y, given), "y", columns, inputs.form, True, is_bad)
     require_same_lengths(targets.lengths, given)
     known = frames.units_in(y, targets.names, inputs.units, "y")
-    values = targets.values if order is None else taken(targets.values, order)
-    return replace(targets, values=values, bounds=inputs.bounds, units=known)
+    return replace(targets, values=inputs.in_own_order(targets.values), bounds=inputs.bounds, units=known)
 
 
 def count_of(parts: Any) -> int:
@@ -179,8 +180,6 @@ def split_like(y: Any, inputs: Sequences) -> Any:
     """The part of `y` for each of the inputs' sequences: a list, or a stored array whose first axis counts them."""
     if y is None:
         raise ValueError("This model requires y to be passed, but the target y is None.")
-    if inputs.order is not None:
-        return _in_order(y, inputs.as_given(inputs.values)[0], np.split(inputs.order, inputs.bounds[1:-1]))
     y = stored.opened(y) if inputs.is_lazy else stored.loaded(y, "y")
     if inputs.form == "one":
         return [y]
@@ -194,18 +193,6 @@ def split_like(y: Any, inputs: Sequences) -> Any:
             "If these are images, give one in each row: X.reshape(len(X), -1)."
         )
     return parts
-
-
-def _in_order(y: Any, given: Sequences, runs: list[Array]) -> list[Any]:
-    parts, result = split_like(stored.loaded(y, "y"), given), []
-    require_same_lengths(np.array([len(part) if hasattr(part, "__len__") else 1 for part in parts]), given)
-    for rows in runs:
-        index = np.searchsorted(given.bounds, rows[0], side="right") - 1
-        part, rows = parts[index], rows - given.bounds[index]
-        result.append(
-            [part[row] for row in rows] if isinstance(part, list | tuple) else getattr(part, "iloc", part)[rows]
-        )
-    return result
 
 
 def require_same_lengths(lengths: Array, inputs: Sequences) -> None:
@@ -335,15 +322,12 @@ def _select(part: Any, names: tuple[str, ...] | None, label: str) -> Any:
         if name not in places:
             raise ValueError(
                 f"{label} has no column {name!r}.{checks.suggestion(name, own)} "
-                f"It has {len(own)} ({_some(own)}), and the model needs {len(names)} ({_some(names)})."
+                f"It has {len(own)} ({checks.listed(own, 40)}), "
+                f"and the model needs {len(names)} ({checks.listed(names, 40)})."
             )
         if counts[name] > 1:
             raise ValueError(f"{label} has {counts[name]} columns named {name!r}. Rename them.")
     return part if own == names else part[[labels[places[name]] for name in names]]
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
 
 
 def _numbers(part: Any, label: str, names: tuple[str, ...] | None) -> Array:
@@ -383,8 +367,6 @@ def as_first_inputs(data: Any, *, in_blocks: bool = False, in_time: bool = False
     columns = frames.without_time(data)
     categories = found_in(columns)
     inputs = as_sequences(coded(columns, None, categories, "X"), in_blocks=in_blocks)
-    if isinstance(data, Sequences):
-        return inputs
     inputs = replace(inputs, categories=categories, units=frames.units_in(data, inputs.names, {}, "X"))
     return _in_time(inputs, data, "X") if in_time else inputs
 
@@ -411,12 +393,10 @@ def as_inputs(
     inputs = as_sequences(numbers, name, columns, may_be_empty=name != "X", in_blocks=in_blocks, gaps=gaps)
     if inputs.channels != channels:
         advice = " Reshape your data to (steps, channels)." if inputs.is_flat else ""
-        advice += f" Give a DataFrame with the text of {', '.join(map(repr, categories))}." * bool(categories)
+        advice += f" Give a DataFrame with the text of {', '.join(map(repr, categories))}." if categories else ""
         raise ValueError(
             f"{name} has {inputs.channels} features, but {model} is expecting {channels} features as input.{advice}"
         )
-    if isinstance(data, Sequences):
-        return inputs
     if signature is not None and signature.units:
         inputs = replace(inputs, units=frames.units_in(data, columns, signature.units, name))
     if in_time:

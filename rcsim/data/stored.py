@@ -64,8 +64,7 @@ class Address:
         return arrays[0]
 
     def refusal(self, cause: str, advice: str = "") -> ValueError:
-        found = variables(self.path, finds_unwritten=False)
-        listed = ", ".join(list(found)[:20]) + ", ..." * (len(found) > 20) or "none"
+        listed = checks.listed(variables(self.path, finds_unwritten=False), 20) or "none"
         return ValueError(f"{self.path} {cause}. {advice or f'Give {self.path}:NAME.'} Its datasets are: {listed}.")
 
 
@@ -91,7 +90,7 @@ def on_disk(*data: Any) -> bool:
     """Whether any of these is stored, or is a list of sequences that are."""
     for each in data:
         is_list = isinstance(each, list | tuple) and bool(each) and not isinstance(each[0], int | float | list)
-        if any(map(is_stored, each)) if is_list else is_stored(each) or getattr(each, "is_lazy", None) is True:
+        if any(map(is_stored, each)) if is_list else is_stored(each):
             return True
     return False
 

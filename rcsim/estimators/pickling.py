@@ -14,13 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from rcsim import readouts, simulate, store
+from rcsim import readouts, simulate
 from rcsim.fixed import Span
 from rcsim.network import Dense, with_pool
 from rcsim.network.statistics import Seen
 from rcsim.readouts import readout, sums
 from rcsim.splits import Folds
-from rcsim.store.migrations import components_in, signature_of_5
+from rcsim.store.container import Contents
+from rcsim.store.migrations import FORMAT_VERSION, components_in, signature_of_5
 from rcsim.trained import files
 from rcsim.trained.record import Trained
 from rcsim.trained.tasks import Classification, Regression
@@ -49,13 +50,13 @@ def state_of(attributes: Mapping[str, Any]) -> dict[str, Any]:
     training = attributes.get("_training")
     left_out = ("_early_rows", "_training") if training and training.network.externals else ("_early_rows",)
     own = {name: plain(value) for name, value in attributes.items() if name not in left_out}
-    return {"pickle_version": VERSION, "file_version": store.FORMAT_VERSION, "attributes": own}
+    return {"pickle_version": VERSION, "file_version": FORMAT_VERSION, "attributes": own}
 
 
 def attributes_in(state: dict[str, Any], parameters: Sequence[str]) -> dict[str, Any]:
     if "pickle_version" not in state:
         return _from_version_1(dict(state), parameters)
-    if state["pickle_version"] > VERSION or state["file_version"] > store.FORMAT_VERSION:
+    if state["pickle_version"] > VERSION or state["file_version"] > FORMAT_VERSION:
         raise ValueError("This pickle was made by a newer rcsim: upgrade to load it.")
     return {name: _built(value, state["file_version"]) for name, value in state["attributes"].items()}
 
@@ -81,7 +82,7 @@ def _built(value: Any, version: int) -> Any:
         case tuple() if type(value) is tuple:
             return tuple(_built(member, version) for member in value)
         case {"contents": dict(contents)}:
-            return files.record_in(store.Contents(**contents), version, "The pickle")
+            return files.record_in(Contents(**contents), version, "The pickle")
         case {"class": str(name), "fields": dict(held)}:
             record: Any = object.__new__(_CLASSES[name])
             vars(record).update({field: _built(each, version) for field, each in held.items()})

@@ -232,7 +232,9 @@ def _read(descriptor: int) -> tuple[Recording, int]:
         has_checksums = _require_layout(file, os.fstat(descriptor).st_size)
         steps, checked = int(file["steps"][()]), [float(file[name][()]) for name in _CHECKS]
         sums = file["checksums"][()].view(_CHECKSUM) if has_checksums else None
-        info, columns = _info(file["info"][()]), [file[name][:steps] for name in _COLUMNS]
+        if not isinstance(info := checks.document(json.loads, file["info"][()].decode()), dict):
+            raise ValueError("its info is no JSON object")
+        columns = [file[name][:steps] for name in _COLUMNS]
     whole = steps if sums is None else _whole_steps(columns, sums)
     inputs, outputs, sequence = (each[:whole] for each in columns)
     if not all(np.isfinite(values).all() for values in (inputs, outputs, checked)):
@@ -283,9 +285,3 @@ def _whole_steps(columns: list[Array], sums: Array) -> int:
             break
         start = end
     return start
-
-
-def _info(text: bytes) -> dict[str, Any]:
-    if not isinstance(info := checks.document(json.loads, text.decode()), dict):
-        raise ValueError("its info is no JSON object")
-    return info

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from rcsim import checks, limits, progress, store
+from rcsim import checks, limits, progress
 from rcsim.files import PathLike, require_replaceable
 from rcsim.network import INPUT, AnyNetwork, Array, Signature
 from rcsim.network.arrays import require_array
 from rcsim.network.statistics import Seen, Statistics
 from rcsim.readouts.learner import Learner
-from rcsim.store import container
+from rcsim.store import container, model_file
+from rcsim.store.migrations import FORMAT_VERSION
 from rcsim.trained.record import Parameters, Trained
 from rcsim.trained.tasks import TASKS
 
@@ -26,18 +27,18 @@ _RECORDS = ("inputs", "measured", "learner")
 
 
 def save(model: Trained, path: PathLike, force: bool = False) -> None:
-    require_replaceable(path, store.MODEL, force)
+    require_replaceable(path, container.MODEL, force)
     contents = contents_of(model)
     if model.signature.holds_rows:
         progress.warn(UserWarning(HOLDS_ROWS))
-    container.write(path, contents, store.FORMAT_VERSION)
+    container.write(path, contents, FORMAT_VERSION)
 
 
 def load(path: PathLike) -> Trained:
-    return record_in(*container.read(path, store.FORMAT_VERSION), path)
+    return record_in(*container.read(path, FORMAT_VERSION), path)
 
 
-def contents_of(model: Trained) -> store.Contents:
+def contents_of(model: Trained) -> container.Contents:
     if (learner := model.learner) is not None and not len(learner.factor):
         # A gradient rule carries the last row, which the first step of a stream replaces.
         learner = replace(learner, carried=0 * learner.carried)
@@ -57,11 +58,11 @@ def contents_of(model: Trained) -> store.Contents:
         "signature": asdict(model.signature),
         "fitted": fitted,
     }
-    return store.contents_of(model.network, settings, model.parameters.arrays | arrays)
+    return model_file.contents_of(model.network, settings, model.parameters.arrays | arrays)
 
 
-def record_in(contents: store.Contents, version: int, name: PathLike) -> Trained:
-    network, settings, arrays = store.parts_of(contents, version, name)
+def record_in(contents: container.Contents, version: int, name: PathLike) -> Trained:
+    network, settings, arrays = model_file.parts_of(contents, version, name)
     with container.refusing(f"{name} has settings that this rcsim cannot use"):
         signature, fitted = _signature(settings["signature"], network), settings["fitted"]
         task = TASKS[settings["estimator"]].stored(signature, fitted.get("label_type"))

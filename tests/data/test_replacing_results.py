@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rcsim
-from rcsim.tables.writing import save_csv, save_npy
+from rcsim.data.results import save_csv, save_npy
 
 U = np.random.default_rng(0).normal(size=300)
 COLUMNS = [("time, s", np.arange(3)), ("=y", np.ones(3))]

@@ -13,7 +13,9 @@ from sklearn.base import clone
 
 import rcsim
 from rcsim.devices import DeviceError, read_recording
-from rcsim.store import FORMAT_VERSION, ModelFileError, container
+from rcsim.store import container
+from rcsim.store.container import ModelFileError
+from rcsim.store.migrations import FORMAT_VERSION
 from tests import mutations
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -13,10 +13,10 @@ from scipy.io import wavfile
 from scipy.signal import max_len_seq
 
 from rcsim import checks
+from rcsim.data.results import save_csv
 from rcsim.data.sequences import as_inputs
 from rcsim.files import Kind, PathLike, replacing, require_replaceable
 from rcsim.network import Array
-from rcsim.tables.writing import save_csv
 
 # 0 or 1 for each node time. It resembles no shifted copy of itself, so its echoes in the loop do not hide it.
 MARKER = max_len_seq(9)[0].astype(float)

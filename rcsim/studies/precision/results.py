@@ -16,14 +16,14 @@ import pandas as pd
 from rcsim.component import one_line
 from rcsim.data import labels
 from rcsim.data.examples import Examples
+from rcsim.data.results import write_csv
 from rcsim.files import Kind, PathLike, install, require_replaceable
 from rcsim.fixed import Fixed, bytes_by_part
-from rcsim.reports import PAGE
+from rcsim.reports.records import PAGE
 from rcsim.splits import Split
 from rcsim.studies.evaluation.contest import Contest
 from rcsim.studies.evaluation.fits import estimator_for, quietly
 from rcsim.studies.precision import diagnosis, smallest
-from rcsim.tables.writing import write_csv
 from rcsim.trained.record import Trained, record_of
 from rcsim.training.plan import Plan
 
