@@ -18,7 +18,7 @@ from timing import medians
 import rcsim
 from rcsim.cli import app
 from rcsim.tables.collecting import collect
-from rcsim.tables.sources import read_sources
+from rcsim.tables.sources import read_tables
 
 FILES, CLASSES, CHANNELS, LONG_ROWS = 3000, 3, ["a", "b", "c", "d"], 300_000
 SEQUENCES, STEPS = 2000, 50
@@ -54,7 +54,7 @@ def against_pandas():
         cases = {
             "pandas": lambda: [pd.read_csv(file) for file in files],
             "train": lambda: train(data, Path(folder, "model.h5")),
-            "reading": lambda: collect(read_sources([data]), CHANNELS, [], are_labels=True, order_matters=True),
+            "reading": lambda: collect(read_tables([data]), CHANNELS, [], are_labels=True, order_matters=True),
             "long, pandas": lambda: pd.read_csv(long),
             "long": lambda: rcsim.read_table(long),
         }

@@ -12,21 +12,22 @@ from rcsim.data import categories, roles
 from rcsim.network import Array
 from rcsim.network.rows import bounds_of
 from rcsim.network.signature import Categories, channels_of
-from rcsim.tables.sources import Source, default_inputs, loaded
+from rcsim.tables.sources import default_inputs, loaded
+from rcsim.tables.table import Table
 
 # Fewer steps can be even by chance, and more rows tell no more about a counter.
 _FEWEST_STEPS, _ENOUGH_ROWS = 20, 10_000
 
 
 def input_names(
-    sources: Sequence[Source],
+    tables: Sequence[Table],
     asked: list[str] | None,
     targets: list[str],
     sequence: str | None,
     horizon: int,
     is_series: bool,
 ) -> list[str]:
-    table = sources[0].table
+    table = tables[0]
     if asked:
         names = table.find_all(asked)
         for name in sorted(set(names) & set(targets)) if horizon == 0 else ():
@@ -37,10 +38,10 @@ def input_names(
     else:
         numeric = default_inputs(table, [sequence, *(targets if horizon == 0 else ())])
         known = {*table.numeric, *targets, sequence, table.time_column}
-        shared = set(table.names).intersection(*(source.table.names for source in sources[1:]))
-        reasons = {name: _why_no_input(sources, name, shared) for name in table.names if name not in known}
+        shared = set(table.names).intersection(*(table.names for table in tables[1:]))
+        reasons = {name: _why_no_input(tables, name, shared) for name in table.names if name not in known}
         taken = {*numeric, *(name for name, reason in reasons.items() if reason is None)}
-        counters = _counters(sources, (shared & set(numeric)) - set(targets), sequence, is_series)
+        counters = _counters(tables, (shared & set(numeric)) - set(targets), sequence, is_series)
         if counters != taken:
             taken -= counters
             reasons |= {name: "counts the rows, or the time" for name in numeric if name in counters}
@@ -58,13 +59,13 @@ def input_names(
     return names
 
 
-def categories_in(sources: Sequence[Source], names: Sequence[str]) -> Categories:
+def categories_in(tables: Sequence[Table], names: Sequence[str]) -> Categories:
     """Of the inputs that are text, in all the files."""
-    first, found = sources[0].table, Categories()
+    first, found = tables[0], Categories()
     texts = [name for name in names if categories.is_text(first.column(name))]
-    sources = loaded(sources, "A column of text") if texts else sources
+    tables = loaded(tables, "A column of text") if texts else tables
     for name in texts:
-        columns = [source.table.column(source.table.find(name)) for source in sources]
+        columns = [table.column(table.find(name)) for table in tables]
         if reason := categories.why_not_coded(columns):
             raise ValueError(f"{first.path}: Column {name!r} {reason}. Choose other inputs with --input.")
         found[name] = categories.values_of(columns)
@@ -75,15 +76,15 @@ def categories_in(sources: Sequence[Source], names: Sequence[str]) -> Categories
     return found
 
 
-def _counters(sources: Sequence[Source], names: set[str], sequence: str | None, is_series: bool) -> set[str]:
+def _counters(tables: Sequence[Table], names: set[str], sequence: str | None, is_series: bool) -> set[str]:
     """The columns that go on in even steps, so that later data lies beyond their range.
 
     A sweep that the runs repeat is none, nor is a cycle such as the hour of the day, nor a quantity with a unit. In a
     table, whose rows are no steps in time, a column that does not count by ones or twos is a sweep.
     """
-    first = sources[0].table
+    first = tables[0]
     order = [name for name in names if not (unit := first.units.get(name)) or roles.unit_factor(unit, "s") is not None]
-    values, lengths = _first_runs(sources, order, sequence) if order else (np.empty((0, 0)), np.empty(0, int))
+    values, lengths = _first_runs(tables, order, sequence) if order else (np.empty((0, 0)), np.empty(0, int))
     if len(values) - len(lengths) <= _FEWEST_STEPS:
         return set()
     starts = bounds_of(lengths)[:-1]
@@ -103,12 +104,12 @@ def _counters(sources: Sequence[Source], names: set[str], sequence: str | None, 
     return {order[at] for at in np.flatnonzero(are_even).tolist() if is_counter(at)}
 
 
-def _first_runs(sources: Sequence[Source], names: Sequence[str], sequence: str | None) -> tuple[Array, Array]:
+def _first_runs(tables: Sequence[Table], names: Sequence[str], sequence: str | None) -> tuple[Array, Array]:
     """These columns in as many files as tell enough, run after run, and the lengths of the runs."""
-    parts, lengths = [], []
-    for source in sources:
-        values = np.column_stack([roles.as_floats(source.table.column(name)) for name in names])
-        runs = None if source.table.is_on_disk else source.runs(sequence)
+    parts, lengths = [], list[int]()
+    for table in tables:
+        values = np.column_stack([roles.as_floats(table.column(name)) for name in names])
+        runs = None if table.is_on_disk else table.runs(sequence)
         parts.append(values if runs is None else values[runs.rows])
         lengths += [len(values)] if runs is None else runs.lengths.tolist()
         if len(lengths) > 1 and sum(lengths) > _ENOUGH_ROWS:
@@ -116,11 +117,11 @@ def _first_runs(sources: Sequence[Source], names: Sequence[str], sequence: str |
     return np.vstack(parts), np.array([length for length in lengths if length])
 
 
-def _why_no_input(sources: Sequence[Source], name: str, shared: set[str]) -> str | None:
+def _why_no_input(tables: Sequence[Table], name: str, shared: set[str]) -> str | None:
     """For a column that is not numeric. --input can overrule all but what keeps it from being coded."""
     if name not in shared:
         return "is not in every file"
-    columns = [source.table.column(name) for source in sources]
+    columns = [table.column(name) for table in tables]
     if 2 * sum(column.count() for column in columns) < sum(map(len, columns)):
         return "is mostly empty"
     if all(column.nunique() == 1 for column in columns):

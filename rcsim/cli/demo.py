@@ -24,7 +24,7 @@ def demo(
     from rcsim.data.results import save_csv
     from rcsim.studies.evaluation.contest import Contest
     from rcsim.tables.collecting import collect
-    from rcsim.tables.sources import read_sources
+    from rcsim.tables.sources import read_tables
 
     if output.exists() and not output.is_dir():
         raise ValueError(f"{output} is a file, and the demo needs a folder. Name another with -o.")
@@ -33,7 +33,7 @@ def demo(
     u, y = rcsim.datasets.narma(_STEPS, random_state=0)
     _require_own(table, u[0], force)
     save_csv(table, [("u", u), ("y", y)], force)
-    data = collect(read_sources([table]), ["u"], ["y"])
+    data = collect(read_tables([table]), ["u"], ["y"])
     contest = Contest.of_arrays(rcsim.Regressor(random_state=0).plan(), data, None, 0.2, None)
 
     scores, checks = {}, []

@@ -45,8 +45,8 @@ def verify(
     verification.allowed_error(model, tolerance := chosen.pop("tolerance", None))
     X = [model.probe]
     if data:
-        sources = read(reading, data)
-        X = for_model(model, sources, inputs, sequence, reading.fill).inputs.parts()
+        tables = read(reading, data)
+        X = for_model(model, tables, inputs, sequence, reading.fill).inputs.parts()
     with working("Verifying"), connect(device, model, address=address, **chosen) as opened:
         result = verification.verify(opened, model, X, tolerance=tolerance)
     if as_json:

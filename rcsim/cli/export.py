@@ -9,7 +9,7 @@ from rcsim.cli import options, terminal
 from rcsim.deploy.targets import TARGETS
 
 if TYPE_CHECKING:
-    from rcsim.tables.sources import Source
+    from rcsim.tables.table import Table
     from rcsim.trained.record import Trained
 
 
@@ -71,12 +71,12 @@ def export(
     with working("Checking"):
         probe = None
         if data is not None:
-            sources = read(reading, [data])
-            sources, named = with_target_arrays(sources, target or ())
+            tables = read(reading, [data])
+            tables, named = with_target_arrays(tables, target or ())
             if kind.is_int8 and not named:
-                sources = with_known_targets(sources, model.signature.targets or ())
-            targets = named or (_own_targets(model, sources) if kind.is_int8 else None)
-            probe = for_model(model, sources, inputs, sequence, reading.fill, targets)
+                tables = with_known_targets(tables, model.signature.targets or ())
+            targets = named or (_own_targets(model, tables) if kind.is_int8 else None)
+            probe = for_model(model, tables, inputs, sequence, reading.fill, targets)
         try:
             report = exporting.export(model, output, to, probe, chosen.pop("tolerance", None), force, chosen)
         except ExportError as error:
@@ -89,9 +89,9 @@ def export(
         terminal.say(f"Wrote {report}")
 
 
-def _own_targets(model: "Trained", sources: "list[Source]") -> tuple[str, ...] | None:
+def _own_targets(model: "Trained", tables: "list[Table]") -> tuple[str, ...] | None:
     """The model's targets, if the files have them. No names stand for labels from folders."""
-    names, columns = model.signature.targets, {name.casefold() for name in sources[0].table.names}
+    names, columns = model.signature.targets, {name.casefold() for name in tables[0].names}
     if names is None:
-        return () if model.task.has_labels and all(source.subfolder for source in sources) else None
+        return () if model.task.has_labels and all(table.subfolder for table in tables) else None
     return names if all(name.casefold() in columns for name in names) else None

@@ -121,7 +121,7 @@ def _tabled(
 
     if data.is_dir():
         raise ValueError(f"{data} is a folder. Give the file of one run.")
-    table, fill = read(reading, [data])[0].table, reading.fill
+    table, fill = read(reading, [data])[0], reading.fill
     if len(table.lengths) > 1:
         raise ValueError(f"{data} has {len(table.lengths)} sequences. Give one run, as (steps, columns).")
     if drive is None:

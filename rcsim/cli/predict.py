@@ -12,7 +12,7 @@ from rcsim.cli import options, terminal
 if TYPE_CHECKING:
     from rcsim.data.examples import Examples
     from rcsim.network import Array
-    from rcsim.tables.sources import Source
+    from rcsim.tables.table import Table
     from rcsim.trained.record import Trained
 
     Columns = list[tuple[str, Array]]
@@ -70,14 +70,14 @@ def predict(
             f"Predictions are written as CSV or .npy, and not into HDF5, .npz or .mat. Give -o {array.path.stem}.npy."
         )
     with working("Predicting"):
-        sources = read(reading, [data], loaded_for=None if forecast is None else "--forecast")
-        recordings = for_model(model, sources, inputs, sequence, reading.fill, only_newest=forecast is not None)
+        tables = read(reading, [data], loaded_for=None if forecast is None else "--forecast")
+        recordings = for_model(model, tables, inputs, sequence, reading.fill, only_newest=forecast is not None)
         sequence = sequence or model.signature.sequence_column
         if forecast is None:
-            columns = _predictions(model, recordings, sources, sequence)
+            columns = _predictions(model, recordings, tables, sequence)
         else:
             coming = read(for_file(reading, future), [future]) if future else []
-            columns = _forecast(model, recordings, sources[0].table.times(), forecast, coming, sequence, reading.fill)
+            columns = _forecast(model, recordings, tables[0].times, forecast, coming, sequence, reading.fill)
 
     washout = model.signature.washout
     if forecast is None and model.network.start is None and washout and not model.signature.pool:
@@ -98,7 +98,7 @@ def predict(
         terminal.say(f"Wrote {rows:,} rows of {terminal.listing(names)} to {output}")
 
 
-def _predictions(model: "Trained", data: "Examples", sources: "list[Source]", sequence: str | None) -> "Columns":
+def _predictions(model: "Trained", data: "Examples", tables: "list[Table]", sequence: str | None) -> "Columns":
     import numpy as np
 
     from rcsim.network.rows import made, spread
@@ -110,16 +110,16 @@ def _predictions(model: "Trained", data: "Examples", sources: "list[Source]", se
     if signature.pool:
         return [(sequence or "sequence", data.keys), *columns]
     # Where time only restarts, its own column shows that.
-    if len(data) > 1 and (sequence or sum(len(source.table.lengths) for source in sources) > 1):
+    if len(data) > 1 and (sequence or sum(len(table.lengths) for table in tables) > 1):
         keys = made(len(values), partial(spread, data.keys, data.inputs.bounds), data.inputs.is_lazy)
         columns.insert(0, (sequence or "sequence", keys))
     if data.inputs.is_lazy:  # The rows are in order, and their time stamps are not at hand.
         return columns
     in_file_order = np.argsort(data.rows)
     columns = [(name, values[in_file_order]) for name, values in columns]
-    time = sources[0].table.time_column
-    if time and time not in dict(columns) and all(source.table.time_column == time for source in sources):
-        columns.insert(0, (time, np.concatenate([source.table.column(time).to_numpy() for source in sources])))
+    time = tables[0].time_column
+    if time and time not in dict(columns) and all(table.time_column == time for table in tables):
+        columns.insert(0, (time, np.concatenate([table.column(time).to_numpy() for table in tables])))
     return columns
 
 
@@ -128,7 +128,7 @@ def _forecast(
     data: "Examples",
     times: "Array | None",
     steps: int,
-    coming: "list[Source]",
+    coming: "list[Table]",
     sequence: str | None,
     fill: str | None,
 ) -> "Columns":
@@ -167,7 +167,7 @@ def _forecast(
         # A gap at the start takes the last value of the data.
         lasts = data.inputs.values[np.resize(data.inputs.bounds[1:] - 1, len(known))][:, given]
         future = [np.where(np.isnan(part), last, part) for part, last in zip(known.inputs.parts(), lasts, strict=True)]
-        if times is not None and (later := coming[0].table.times()) is not None:
+        if times is not None and (later := coming[0].times) is not None:
             ends = np.resize(times[data.rows[data.inputs.bounds[1:] - 1]], len(known))
             stamps = np.split(later[known.rows], known.inputs.bounds[1:-1])
             for at, (part, own) in enumerate(zip(future, stamps, strict=True)):

@@ -45,16 +45,16 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
     cut = (request.window, request.hop or request.window) if request.window else None
 
     with working("Reading"):
-        sources, asked = with_target_arrays(read(reading, request.data, loaded_for=None), request.target or ())
+        tables, asked = with_target_arrays(read(reading, request.data, loaded_for=None), request.target or ())
         if loaded_for or plan.readout.uses_unlabelled:
-            sources = loaded(sources, loaded_for or "ManifoldRidge")
-    table = sources[0].table
+            tables = loaded(tables, loaded_for or "ManifoldRidge")
+    table = tables[0]
     targets = [table.find(name) for name in asked]
     sequence = None if request.sequence is None else table.find(request.sequence)
     splitter = plan.splitter(kind=request.split, has_time=bool(table.time_column), window=cut)
-    names = input_names(sources, request.inputs, targets, sequence, max(plan.task.horizons), splitter.is_series)
+    names = input_names(tables, request.inputs, targets, sequence, max(plan.task.horizons), splitter.is_series)
     recordings = gather(
-        sources,
+        tables,
         names,
         targets,
         horizon=max(plan.task.horizons),
@@ -62,14 +62,14 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
         are_labels=plan.task.has_labels,
         sequence=sequence,
         fill=reading.fill,
-        categories=categories_in(sources, names),
+        categories=categories_in(tables, names),
     )
     if plan.task.pool and not cut:
         recordings.sequence_labels()
     if cut and 0 < len(short := recordings.keys[recordings.inputs.lengths < cut[0]]) < len(recordings):
         terminal.note(f"Left out for being shorter than a window: {terminal.listing(short.tolist())}.")
-    if sequence is not None and len(sources) > 1:
-        recordings = across_files(recordings, [str(source.table.path) for source in sources])
+    if sequence is not None and len(tables) > 1:
+        recordings = across_files(recordings, [str(table.path) for table in tables])
     parts = splitter.split(recordings, test)
     if splitter.needs_stretches(parts) and checks.is_auto(plan.settings.get("readout__shuffle")):
         plan = plan.changed(readout__shuffle=False)

@@ -19,24 +19,24 @@ from rcsim.files import Kind, require_replaceable
 from rcsim.network import Signature
 from rcsim.tables.array_tables import ArrayTable
 from rcsim.tables.collecting import collect
-from rcsim.tables.sources import Source, default_inputs, files_in, loaded, read_sources
+from rcsim.tables.sources import default_inputs, files_in, loaded, read_tables
 from rcsim.tables.table import Table
 from rcsim.trained.record import Trained
 
 
-def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "This command") -> list[Source]:
+def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "This command") -> list[Table]:
     """The files. Arrays stay on disk unless `loaded_for` something."""
     options = {name: value for name, value in vars(reading).items() if name != "fill"}
     if (header := reading.header) is not None:
         options["header"] = int(header) if header.isdecimal() else header.lower() != "none" and header
-    sources = read_sources(paths, **options)
+    tables = read_tables(paths, **options)
     notes: dict[str, list[Path]] = {}
-    for source in sources:
-        for text in source.table.notes:
-            notes.setdefault(text, []).append(source.table.path)
+    for table in tables:
+        for text in table.notes:
+            notes.setdefault(text, []).append(table.path)
     for text, files in notes.items():
         terminal.note(f"{files[0]}{f' and {len(files) - 1} more' if files[1:] else ''}: {text}")
-    return sources if loaded_for is None else loaded(sources, loaded_for)
+    return tables if loaded_for is None else loaded(tables, loaded_for)
 
 
 def for_file(reading: Reading, path: Path) -> Reading:
@@ -62,14 +62,14 @@ def files_read(output: Path, *given: Path | None) -> list[Path]:
     return [file for path in paths for file in (files_in(path)[0] if path.is_dir() else [path])]
 
 
-def gather(sources: Sequence[Source], inputs: Sequence[str], targets: Sequence[str] | None, **options: Any) -> Examples:
+def gather(tables: Sequence[Table], inputs: Sequence[str], targets: Sequence[str] | None, **options: Any) -> Examples:
     """`collect`, with its notes shown."""
-    return collect(sources, inputs, targets, note=terminal.note, **options)
+    return collect(tables, inputs, targets, note=terminal.note, **options)
 
 
 def for_model(
     model: Trained,
-    sources: Sequence[Source],
+    tables: Sequence[Table],
     inputs: Sequence[str] | None,
     sequence: str | None,
     fill: str | None,
@@ -79,13 +79,8 @@ def for_model(
 ) -> Examples:
     """The model's inputs, cut into sequences and filled as they were for training, and in the same units."""
     signature, count = model.signature, model.columns
-    sources = [
-        replace(each, table=each.table.for_inputs(count))
-        if isinstance(each.table, ArrayTable) and each.table.doubt
-        else each
-        for each in sources
-    ]
-    table = sources[0].table
+    tables = [each.for_inputs(count) if isinstance(each, ArrayTable) and each.doubt else each for each in tables]
+    table = tables[0]
     if sequence is None and signature.sequence_column is not None:
         if signature.sequence_column.casefold() in (name.casefold() for name in table.names):
             sequence = signature.sequence_column
@@ -118,7 +113,7 @@ def for_model(
     pairs = list(zip(inputs, signature.columns, strict=False))
     named = [*pairs, *zip(targets or (), signature.targets or (), strict=False)]
     data = gather(
-        sources,
+        tables,
         inputs,
         targets,
         are_labels=model.task.has_labels,

@@ -27,15 +27,15 @@ def score(
     model = load(model_file)
     signature = model.signature
     with working("Scoring"):
-        sources = read(reading, data, loaded_for=None)
-        sources, targets = with_target_arrays(sources, target or ())
-        sources = sources if targets else with_known_targets(sources, signature.targets or ())
+        tables = read(reading, data, loaded_for=None)
+        tables, targets = with_target_arrays(tables, target or ())
+        tables = tables if targets else with_known_targets(tables, signature.targets or ())
         targets, wanted = targets or list(signature.targets or ()), len(signature.target_names())
         if len(targets) != wanted and (targets or not model.task.has_labels):
             raise ValueError(
                 f"The model has {wanted} target{'s' if wanted > 1 else ''}. Name the column of each with --target."
             )
-        exam = Exam.of(model, for_model(model, sources, inputs, sequence, reading.fill, targets))
+        exam = Exam.of(model, for_model(model, tables, inputs, sequence, reading.fill, targets))
         scores, by_output = exam.results(exam.answers())
 
     if as_json:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from rcsim.checks import option
+from rcsim.checks import listed, option
 from rcsim.data import roles
 from rcsim.data.stored import Address
 from rcsim.data.variables import WILDCARD, Variable, Variables, stem_of
@@ -20,27 +20,12 @@ _AXES = ("sequences", "steps", "columns")
 _CORNER = 100
 
 
-@dataclass(frozen=True)
-class Choice:
-    """`arrays` are by the stem of their columns' names. `settings` are the file's single numbers, as (name, value).
-
-    `axes` are those of the arrays in the file, if they were given or found. `doubt` says why they must be given.
-    """
-
-    arrays: dict[str, Variable]
-    settings: list[list[str]]
-    notes: list[str]
-    axes: tuple[str, ...]
-    doubt: str | None
-
-
-def choose(
-    address: Address, names: Sequence[str], transpose: bool, axes: str | Sequence[str] | None, finds_unwritten: bool
-) -> Choice:
+def chosen(
+    address: Address, names: Sequence[str], finds_unwritten: bool
+) -> tuple[list[Variable], list[list[str]], list[str]]:
+    """The arrays, the file's single numbers as (name, value), and notes."""
     if names and address.dataset != "":
         raise ValueError(f"{address} is one array or group already, so leave out {option('variable')}.")
-    if transpose and axes:
-        raise ValueError(f"Give {option('axes')} or {option('transpose', True)}, and not both.")
     found: Variables = {}
     for each in [replace(address, dataset=name) for name in names] or [address]:
         found |= _renamed(each.contents(finds_unwritten), each.dataset or "")
@@ -52,7 +37,16 @@ def choose(
         notes.append(f"Left out as single values: {', '.join(each.name for each in singles)}.")
     notes += [Repair(each.repair) for each in arrays if each.repair]
     notes += [f"{each.name} is read once, though it is also {', '.join(each.links)}." for each in arrays if each.links]
+    numbers = [each for each in singles if each.dtype.kind in "iuf" and 0 not in each.shape]
+    return arrays, [[stem_of(each.name), str(each[()].item())] for each in numbers], notes
 
+
+def oriented(
+    address: Address, arrays: list[Variable], transpose: bool, axes: str | Sequence[str] | None, notes: list[str]
+) -> tuple[list[Variable], tuple[str, ...], str | None]:
+    """The arrays turned upright; their axes in the file, if those were given or found; or why they must be given."""
+    if transpose and axes:
+        raise ValueError(f"Give {option('axes')} or {option('transpose', True)}, and not both.")
     order, doubt = _parsed(axes, address, arrays) if axes else (), None
     if transpose:
         arrays = [each.transposed() for each in arrays]
@@ -62,21 +56,13 @@ def choose(
         doubt = _doubt(address, arrays)
         arrays = _upright(arrays, notes)
     if len({each.shape[:1] for each in arrays}) > 1:
-        shapes = ", ".join(f"{each.name} {each.shape}" for each in arrays[:6]) + ", ..." * (len(arrays) > 6)
-        turn = f", or say how they lie with {option('axes')}" * any(each.ndim > 2 for each in arrays)
+        shapes = listed((f"{each.name} {each.shape}" for each in arrays), 6)
+        turn = f", or say how they lie with {option('axes')}" if any(each.ndim > 2 for each in arrays) else ""
         raise address.refusal(
             f"has arrays of different lengths: {shapes}",
             f"Choose those that make the table with {option('variable', 'NAME')}{turn}.",
         )
-    are_distinct = len({stem_of(each.name) for each in arrays}) == len(arrays)
-    numbers = [each for each in singles if each.dtype.kind in "iuf" and 0 not in each.shape]
-    return Choice(
-        {stem_of(each.name) if are_distinct else each.name.strip("/"): each for each in arrays},
-        [[stem_of(each.name), str(each[()].item())] for each in numbers],
-        notes,
-        order,
-        doubt,
-    )
+    return arrays, order, doubt
 
 
 def in_order(array: Variable, axes: Sequence[str], sizes: Sequence[int]) -> Variable:

@@ -21,7 +21,7 @@ from rcsim.data.variables import stem_of
 from rcsim.network import Array
 from rcsim.network.rows import BLOCK_VALUES, are_lazy, block_length, bounds_of, made, slices, spread
 from rcsim.tables import gaps
-from rcsim.tables.array_choice import choose, in_order
+from rcsim.tables.array_choice import chosen, in_order, oriented
 from rcsim.tables.table import Repair, Table
 
 # Enough rows to tell what a column is for.
@@ -32,35 +32,35 @@ _LOADED_VALUES = 2**22
 _OUTLINE = 40
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class ArrayTable(Table):
     """`_homes` has the array that each column lies in, and its place or field there.
 
-    `_aliases` has the columns that the name of a variable stands for. `target` is the column that the file itself gives
-    as its labels. With a `doubt` about its axes, the table gives no numbers.
+    `_aliases` has the columns that the name of a variable stands for. With a `doubt` about its axes, the table gives no
+    numbers.
     """
 
-    arrays: list[Array] = field(repr=False)
-    _homes: dict[str, tuple[int, Any]] = field(repr=False)
-    _aliases: dict[str, list[str]] = field(repr=False)
+    arrays: list[Array] = field(default_factory=list)
+    doubt: str | None = None
+    _homes: dict[str, tuple[int, Any]] = field(default_factory=dict)
+    _aliases: dict[str, list[str]] = field(default_factory=dict)
     _missing: gaps.Missing = None
     _order: tuple[str, ...] = ()
-    target: str | None = None
-    doubt: str | None = None
 
     @classmethod
     def open(
         cls,
         address: Address,
-        names: Sequence[str] = (),
-        transpose: bool = False,
-        axes: str | Sequence[str] | None = None,
-        missing: gaps.Missing = None,
-        loaded_for: str | None = None,
+        names: Sequence[str],
+        transpose: bool,
+        axes: str | Sequence[str] | None,
+        missing: gaps.Missing,
+        loaded_for: str | None,
     ) -> ArrayTable:
         """One array is a table without a header, unless it has fields. Several give their names to their columns."""
-        chosen = choose(address, names, transpose, axes, finds_unwritten=missing is not False)
-        first = max(chosen.arrays.values(), key=_axes)
+        arrays, settings, notes = chosen(address, names, finds_unwritten=missing is not False)
+        arrays, order, doubt = oriented(address, arrays, transpose, axes, notes)
+        first = max(arrays, key=_axes)
         if _axes(first) > 3 or not first.shape or min(first.shape) < 1:
             raise ValueError(
                 f"{address} has the shape {first.shape}. Give (rows,), (rows, columns) or (sequences, steps, columns), "
@@ -68,14 +68,19 @@ class ArrayTable(Table):
             )
         count, steps = first.shape[:2] if _axes(first) == 3 else (1, first.shape[0])
         checks.require_memory(64 * count, f"The {count:,} sequences of {address}", "Give fewer.")
-        table = replace(
-            cls._empty(Path(str(address)), np.full(count, steps), chosen.notes, missing),
-            has_header=len(chosen.arrays) > 1 or bool(first.dtype.names),
-            _stated_interval=roles.stated_interval(chosen.settings),
-            _order=chosen.axes,
-            doubt=chosen.doubt,
+        table = cls(
+            path=Path(str(address)),
+            notes=notes,
+            lengths=np.full(count, steps),
+            has_header=len(arrays) > 1 or bool(first.dtype.names),
+            doubt=doubt,
+            _stated_interval=roles.stated_interval(settings),
+            _missing=missing,
+            _order=order,
         )
-        for stem, array in chosen.arrays.items():
+        are_distinct = len({stem_of(array.name) for array in arrays}) == len(arrays)
+        by_stem = {stem_of(each.name) if are_distinct else each.name.strip("/"): each for each in arrays}
+        for stem, array in by_stem.items():
             table = table._adding(array, stem, is_numbered=not table.has_header, is_stack=_axes(first) == 3)
         if loaded_for or (table.has_header and len(table) * len(table._homes) <= _LOADED_VALUES):
             return table.holding(stored.in_memory(table.arrays, str(address), loaded_for or "", math.inf))._with_roles()
@@ -93,32 +98,11 @@ class ArrayTable(Table):
     ) -> ArrayTable:
         """Of columns in memory, whose rows are sequences of these lengths."""
         places = {name: (place, 0) for place, name in enumerate(columns)}
-        table = replace(cls._empty(path, lengths, notes, missing), _homes=places, target=target)
+        table = cls(path=path, notes=notes, lengths=lengths, target=target, _homes=places, _missing=missing)
         table = table.holding([column[:, None] for column in columns.values()])._with_roles()
         # Even as text, the file's own target is no input.
         own = [target] if target else []
         return replace(table, numeric=[*dict.fromkeys(table.numeric + own)], index_columns=table.index_columns + own)
-
-    @classmethod
-    def _empty(cls, path: Path, steps: Array, notes: list[str], missing: gaps.Missing) -> ArrayTable:
-        return cls(
-            path=path,
-            columns={},
-            notes=notes,
-            has_header=True,
-            numeric=[],
-            time_column=None,
-            index_columns=[],
-            units={},
-            _places={},
-            lengths=steps,
-            _stated_interval=None,
-            _time_scale=1.0,
-            arrays=[],
-            _homes={},
-            _aliases={},
-            _missing=missing,
-        )
 
     def _with_roles(self) -> ArrayTable:
         numeric = [name for name, column in self.columns.items() if column.dtype.kind in "if"]
@@ -193,7 +177,7 @@ class ArrayTable(Table):
         else:
             values = _rows(array, is_stack)
         keys = _keys(values)
-        named = [key if isinstance(key, str) else stem + str(key) * (len(keys) > 1) for key in keys]
+        named = [key if isinstance(key, str) else f"{stem}{key}" if len(keys) > 1 else stem for key in keys]
         names = [str(key) for key in keys] if is_numbered else named
         for name in set(names) & set(self._homes):
             raise ValueError(f"{self.path} would have a second column {name!r}. Rename it, or give it once.")
@@ -234,11 +218,10 @@ class ArrayTable(Table):
             advice = checks.on_a_command(" If it has classes, give --classify.")
             raise ValueError(f"{self.path}: Column {name!r} holds no real numbers.{advice}")
 
-    def numbers(self, names: Sequence[str], fill: str | None = None) -> Array:
-        return self.on_disk(names) if self.is_on_disk else super().numbers(names, fill)
-
-    def on_disk(self, names: Sequence[str], takes_gaps: bool = False) -> Array:
-        """These columns, to be read in blocks, as only the commands do. A gap is NaN, if it is no error."""
+    def numbers(self, names: Sequence[str], fill: str | None = None, takes_gaps: bool = False) -> Array:
+        """Those on disk are read in blocks, and never filled."""
+        if not self.is_on_disk:
+            return super().numbers(names, fill, takes_gaps)
         names = [self.find(name) for name in names]
         for name in names:
             self._require_numbers(name)
@@ -300,7 +283,7 @@ class ArrayTable(Table):
     def _cell(self, row: int, name: str, value: Any, wanted: str) -> str:
         sequence = np.searchsorted(bounds := bounds_of(self.lengths), row, side="right") - 1
         step = row - bounds[sequence]
-        place = f"row {step}" + f" of sequence {sequence}" * (len(self.lengths) > 1)
+        place = f"row {step}" + (f" of sequence {sequence}" if len(self.lengths) > 1 else "")
         if pd.isna(value) and any(isinstance(note, Repair) for note in self.notes):
             return f"{self.path}: In {place}, column {name!r} has a gap."
         return f"{self.path}: In {place}, column {name!r} holds {value}, which is not {wanted}."

@@ -23,8 +23,7 @@ from rcsim.data.timeline import time_fault
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped, spans
 from rcsim.network.signature import Categories, channels_of
-from rcsim.tables.array_tables import ArrayTable
-from rcsim.tables.sources import Source, loaded
+from rcsim.tables.sources import loaded
 from rcsim.tables.table import Table
 
 # The steps after a long pause that do not count are, like a washout, a tenth of those between pauses and at most these.
@@ -39,7 +38,7 @@ _DIGITS = 1e-5
 class _Part:
     """One file's share. `rows` says where each row stood in the file."""
 
-    source: Source
+    table: Table
     inputs: Array
     targets: Array | None
     rows: Array
@@ -51,7 +50,7 @@ class _Part:
 
 
 def collect(
-    sources: Sequence[Source],
+    tables: Sequence[Table],
     inputs: Sequence[str],
     targets: Sequence[str] | None,
     *,
@@ -78,19 +77,19 @@ def collect(
         note("The gaps are filled with the previous value, since --fill linear would show a forecast later samples.")
         fill = "previous"
     categories = {name: categories[name] for name in inputs if name in categories} if categories else {}
-    if purpose := _why_loaded(sources, categories, sequence, fill):
-        sources = loaded(sources, purpose)
+    if purpose := _why_loaded(tables, categories, sequence, fill):
+        tables = loaded(tables, purpose)
     numeric = [name for name in (*inputs, *(() if are_labels else targets or ())) if name not in categories]
-    units, factors = _in_same_units(sources, numeric, units or {}, note)
+    units, factors = _in_same_units(tables, numeric, units or {}, note)
     names, parts = tuple(channels_of(inputs, categories)), []
-    for source, own in zip(sources, factors, strict=True):
-        values = _converted(_inputs(source.table, inputs, categories, fill is not None), names, own)
+    for table, own in zip(tables, factors, strict=True):
+        values = _converted(_inputs(table, inputs, categories, fill is not None), names, own)
         if targets is None or are_labels:
-            answers = None if targets is None else _labels(source, targets, are_lazy(values))
+            answers = None if targets is None else _labels(table, targets, are_lazy(values))
         else:
-            answers = _converted(_with_gaps(source.table, targets), targets, own)
-        parts.append(_in_time(source, values, answers, sequence, len(sources) > 1, only_newest))
-    firsts = bounds_of([len(source.table) for source in sources])
+            answers = _converted(table.numbers(targets, takes_gaps=True), targets, own)
+        parts.append(_in_time(table, values, answers, sequence, len(tables) > 1, only_newest))
+    firsts = bounds_of([len(table) for table in tables])
     kept = range(len(parts)) if targets is None else _distinct(parts, note)
     rows = joined([mapped(partial(np.add, firsts[at]), parts[at].rows) for at in kept])
     parts = [parts[at] for at in kept]
@@ -106,7 +105,6 @@ def collect(
     answers = None if targets is None else _joined_targets(parts, targets, classes, note)
     if order_matters and answers is not None and not are_labels and not are_lazy(answers):
         _settle_after_pauses(parts, answers, horizon, note)
-    first = sources[0].table
     places, found = labels.coded(answers) if answers is not None and are_labels else (answers, None)
     data = Examples.of(
         Sequences(values, bounds, "list", names, is_flat=False, categories=categories, units=units),
@@ -118,25 +116,25 @@ def collect(
         is_flat=len(targets or ()) < 2,
         sequence_column=sequence,
         fill="previous" if fill == "previous" else None,
-        width=None if first.has_header else len(first.names),
+        width=None if tables[0].has_header else len(tables[0].names),
     )
     return _each_row_once(data, note)
 
 
-def _why_loaded(sources: Sequence[Source], categories: Categories, sequence: str | None, fill: str | None) -> str:
-    timed = (each.table for each in sources if each.table.time_column and each.table.is_on_disk)
+def _why_loaded(tables: Sequence[Table], categories: Categories, sequence: str | None, fill: str | None) -> str:
+    timed = (table for table in tables if table.time_column and table.is_on_disk)
     is_unsorted = any((np.diff(as_times(table.column(table.time_column or ""))) < 0).any() for table in timed)
     needs = {"A column of text": categories, "--sequence": sequence, "--fill": fill, "Sorting by time": is_unsorted}
     return next((purpose for purpose, is_needed in needs.items() if is_needed), "")
 
 
 def _in_same_units(
-    sources: Sequence[Source], names: Sequence[str], known: Mapping[str, str], note: Callable[[str], None]
+    tables: Sequence[Table], names: Sequence[str], known: Mapping[str, str], note: Callable[[str], None]
 ) -> tuple[dict[str, str], list[dict[str, float]]]:
     """The unit of each column that has one, and for each file what its columns are to be multiplied by."""
     units, owners, changes = dict(known), dict.fromkeys(known, "the model"), {}
     factors: list[dict[str, float]] = []
-    for table in (source.table for source in sources):
+    for table in tables:
         factors.append({})
         for name in names if any(table.units.values()) else ():
             if not (unit := table.units.get(table.find(name))):
@@ -159,64 +157,56 @@ def _converted(values: Array, names: Sequence[str], factors: Mapping[str, float]
     return mapped(partial(np.multiply, [factors.get(name, 1.0) for name in names]), values) if factors else values
 
 
-def _inputs(table: Table, names: Sequence[str], categories: Categories, gaps: bool) -> Array:
-    numbers = _with_gaps if gaps else type(table).numbers
+def _inputs(table: Table, names: Sequence[str], categories: Categories, takes_gaps: bool) -> Array:
     if not categories:
-        return numbers(table, names)
+        return table.numbers(names, takes_gaps=takes_gaps)
     return np.hstack(
         [
-            table.one_hot(name, categories[name], gaps) if name in categories else numbers(table, [name])
+            table.one_hot(name, categories[name], takes_gaps)
+            if name in categories
+            else table.numbers([name], takes_gaps=takes_gaps)
             for name in names
         ]
     )
 
 
-def _with_gaps(table: Table, names: Sequence[str]) -> Array:
-    if isinstance(table, ArrayTable) and table.is_on_disk:
-        return table.on_disk(names, takes_gaps=True)
-    values = np.column_stack([table.with_gaps(table.find(name)) for name in names])
-    return np.where(np.isfinite(values), values, np.nan)
-
-
-def _labels(source: Source, targets: Sequence[str], is_lazy: bool) -> Array:
-    table = source.table
+def _labels(table: Table, targets: Sequence[str], is_lazy: bool) -> Array:
     if len(targets) > 1:
         raise ValueError(f"A classifier has one target, but {len(targets)} were given.")
-    if name := (targets[0] if targets else None if source.subfolder else getattr(table, "target", None)):
+    if name := (targets[0] if targets else None if table.subfolder else table.target):
         gaps = table.column(table.find(name)).isna().to_numpy()
         if is_lazy or not gaps.any():
             return table.labels(name)
         return np.where(gaps, np.array(None), table.labels(name, unlabelled=0).astype(object))
-    if source.subfolder is None:
+    if table.subfolder is None:
         raise ValueError(
             f"{table.path} has no label. Name its column with --target, or give a folder with one "
             "subfolder for each class."
         )
-    return made(len(table), lambda rows: np.full(rows.stop - rows.start, source.subfolder), is_lazy)
+    return made(len(table), lambda rows: np.full(rows.stop - rows.start, table.subfolder), is_lazy)
 
 
 def _in_time(
-    source: Source, values: Array, targets: Array | None, sequence: str | None, is_among_others: bool, only_newest: bool
+    table: Table, values: Array, targets: Array | None, sequence: str | None, is_among_others: bool, only_newest: bool
 ) -> _Part:
     """The runs of one id in the column `sequence` share it as their key."""
-    table = source.table
     is_whole = sequence is None and len(table.lengths) == 1
 
     def key(own: Any) -> Any:
         return str(table.path) if is_whole else f"{table.path}:{own}" if is_among_others else own
 
-    times = source.times
+    times = table.times
     if sequence is None and (times is None or timeline.are_even(times, table.lengths).all()):
         rows = made(len(values), lambda rows: np.arange(rows.start, rows.stop), are_lazy(values))
-        return _Part(source, values, targets, rows, table.lengths, list(map(key, range(len(table.lengths)))))
-    runs = source.runs(sequence).newest() if only_newest else source.runs(sequence)
+        return _Part(table, values, targets, rows, table.lengths, list(map(key, range(len(table.lengths)))))
+    runs = table.runs(sequence).newest() if only_newest else table.runs(sequence)
     rows, lengths, keys = runs.rows, runs.lengths, list(map(key, np.repeat(runs.ids, runs.counts)))
     if is_whole and len(keys) > 1:
         keys = [f"{own}#{number}" for number, own in enumerate(keys, 1)]
     if (np.diff(rows, prepend=-1) != 1).any():
         values, targets = values[rows], None if targets is None else targets[rows]
     uneven = [] if times is None else np.flatnonzero(~timeline.are_even(times[rows], lengths)).tolist()
-    return _Part(source, values, targets, rows, lengths, keys, len(keys) - len(runs.ids), uneven)
+    return _Part(table, values, targets, rows, lengths, keys, len(keys) - len(runs.ids), uneven)
 
 
 def _distinct(parts: Sequence[_Part], note: Callable[[str], None]) -> list[int]:
@@ -235,7 +225,7 @@ def _distinct(parts: Sequence[_Part], note: Callable[[str], None]) -> list[int]:
     for at, (part, head) in enumerate(zip(parts, heads, strict=True)):
         first = firsts.setdefault(digest(part) if counts[head] > 1 else head, at)
         if first != at:
-            copies.append(f"{part.source.table.path} has the same data as {parts[first].source.table.path}")
+            copies.append(f"{part.table.path} has the same data as {parts[first].table.path}")
     if copies:
         note(f"{_some(copies)}, which is used once.")
     return list(firsts.values())
@@ -243,7 +233,7 @@ def _distinct(parts: Sequence[_Part], note: Callable[[str], None]) -> list[int]:
 
 def _uneven_runs(part: _Part) -> list[tuple[slice, Array]]:
     """The rows and the times of each sequence whose steps in time are uneven."""
-    if (times := part.source.times) is None or not part.uneven:
+    if (times := part.table.times) is None or not part.uneven:
         return []
     bounds = bounds_of(part.lengths)
     each = (slice(bounds[at], bounds[at + 1]) for at in part.uneven)
@@ -254,13 +244,13 @@ def _require_one_series(part: _Part, inputs: Sequence[str], targets: Sequence[st
     for rows, times in _uneven_runs(part):
         if count := timeline.doubled(times, part.inputs[rows]):
             raise ValueError(
-                f"{count:,} rows of {part.source.table.path} repeat the time and the values of the row before them, "
+                f"{count:,} rows of {part.table.path} repeat the time and the values of the row before them, "
                 "which would give a forecast its answer. Remove them or, if they are real steps, the column of time."
             )
         for names, values in ((inputs, part.inputs), (targets, part.targets)):
             if names and values is not None and (found := timeline.interleaved(times, values[rows])):
                 raise ValueError(
-                    f"{part.source.table.path} has each time stamp {found[0]} times"
+                    f"{part.table.path} has each time stamp {found[0]} times"
                     f"{'' if sequence is None else f' for one value of {sequence!r}'}, and its column "
                     f"{names[found[1]]!r} alternates as if between several series. Name the column that tells them "
                     "apart with --sequence. If the rows are the steps of one series, remove the column of time."
@@ -271,9 +261,9 @@ def _note_time(parts: Sequence[_Part], note: Callable[[str], None]) -> None:
     """What was done about the time stamps, and what is left. Each kind is told of the first file that has it."""
     found: dict[str, list[str]] = {}
     for part in parts:
-        if (times := part.source.times) is None:
+        if (times := part.table.times) is None:
             continue
-        path, backs = part.source.table.path, np.flatnonzero(part.rows[1:] < part.rows[:-1]) + 1
+        path, backs = part.table.path, np.flatnonzero(part.rows[1:] < part.rows[:-1]) + 1
         if len(backs) and not np.isin(backs, bounds_of(part.lengths)).all():
             found.setdefault("order", []).append(f"The rows of {path} are taken in the order of time")
         if part.restarts:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rcsim.checks import option
+from rcsim.checks import listed, option
 from rcsim.data.cells import FEW_LEVELS, PLAIN
 from rcsim.tables.table import Repair
 
@@ -62,8 +62,7 @@ def _is_far(codes: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[
 def note(names: Sequence[str], codes: NDArray[Any]) -> Repair:
     """Of the values that `coded` found, and the columns that they are in."""
     values = " and ".join(f"{code:g}" for code in np.unique(codes)[:5])
-    columns = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
     return Repair(
-        f"Took {values} for a gap in {len(codes):,} of the cells of {columns}. "
+        f"Took {values} for a gap in {len(codes):,} of the cells of {listed(map(repr, names), 5)}. "
         f"If these are measured values, give {option('missing', False)}."
     )

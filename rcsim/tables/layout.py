@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from rcsim.checks import option
+from rcsim.checks import listed, option
 from rcsim.data.cells import (
     FEW_LEVELS,
     GAPS,
@@ -405,6 +405,6 @@ def _distinct(names: list[str], preamble: list[list[str]], notes: list[str]) -> 
     else:
         numbered = pd.read_csv(io.StringIO(pd.DataFrame(columns=names).to_csv(index=False))).columns
         distinct = [name and new for name, new in zip(names, numbered, strict=True)]
-    renamed = ", ".join(repr(distinct[column]) for column in repeated[:20]) + ", ..." * (len(repeated) > 20)
+    renamed = listed((repr(distinct[column]) for column in repeated), 20)
     notes.append(f"The header repeats {names[repeated[0]]!r}, so those columns are called {renamed}.")
     return distinct

@@ -53,7 +53,7 @@ def state_columns(table: Table, drive: str, patterns: Sequence[str]) -> tuple[li
 
 def rows_in_order(table: Table, max_delay: int) -> tuple[Array, list[str]]:
     """The rows by their time, and notes. Breaks that would lower the capacities are refused."""
-    times, rows, notes = table.times(), np.arange(table.lengths[0]), []
+    times, rows, notes = table.times, np.arange(table.lengths[0]), []
     if times is None or not (fault := time_fault(times, table.lengths)):
         return rows, []
     steps = np.diff(times)

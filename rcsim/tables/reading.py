@@ -63,7 +63,7 @@ def read_table(
     for note in table.notes:
         if isinstance(note, Repair):
             progress.warn(UserWarning(f"{table.path}: {note}"))
-    if fault := time_fault(times := table.times(), table.lengths):
+    if fault := time_fault(times := table.times, table.lengths):
         table.notes.append(f"{fault.described()}.")
     if fault and times is not None and timeline.rearranges(times, table.lengths):
         progress.warn(

@@ -4,19 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from rcsim.data import timeline
 from rcsim.data.stored import ARRAY_SUFFIXES, Address, in_memory
 from rcsim.data.variables import variables
-from rcsim.network import Array
-from rcsim.network.rows import are_lazy, bounds_of, spans
 from rcsim.tables.array_tables import ArrayTable
 from rcsim.tables.reading import open_table
 from rcsim.tables.table import Table
@@ -26,59 +19,12 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", ".ts", ".parquet", 
 _PACKED = re.compile(r"\.(gz|bz2|xz)\Z", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Runs:
-    """`rows` are those of a file, run after run. Each of the `ids` has as many runs as `counts` says."""
-
-    rows: Array
-    lengths: Array
-    ids: Array
-    counts: Array
-
-    def newest(self) -> Runs:
-        """Only the last run of each id."""
-        lasts = np.cumsum(self.counts) - 1
-        rows = spans(bounds_of(self.lengths)[lasts], self.lengths[lasts], is_lazy=False)
-        return Runs(self.rows[rows], self.lengths[lasts], self.ids, np.ones_like(self.counts))
-
-
-@dataclass(frozen=True)
-class Source:
-    """A file, and the name of the folder that would be its class."""
-
-    table: Table
-    subfolder: str | None
-
-    @cached_property
-    def times(self) -> Array | None:
-        """Of each row, if the file has them and they are in memory."""
-        return self.table.times()
-
-    def runs(self, sequence: str | None) -> Runs:
-        """The sequences that the file or that column tells apart, in the order of time and cut where it restarts."""
-        if sequence is None:
-            counts, rows = self.table.lengths, np.arange(len(self.table))
-            ids = np.arange(len(counts))
-        else:
-            codes, ids = pd.factorize(self.table.labels(sequence))
-            counts, rows = np.bincount(codes), np.argsort(codes, kind="stable")
-        bounds, times, restarts = bounds_of(counts), self.times, list[int]()
-        each = np.ones(len(counts), int)
-        if times is not None:
-            for at in np.flatnonzero(~timeline.are_even(times[rows], counts)).tolist():
-                own = rows[bounds[at] : bounds[at + 1]]
-                runs = timeline.runs(times[own])
-                own[:], each[at] = own[np.concatenate(runs)], len(runs)
-                restarts += (bounds[at] + np.cumsum([len(run) for run in runs])[:-1]).tolist()
-        return Runs(rows, np.diff(np.sort([*bounds.tolist(), *restarts])), ids, each)
-
-
-def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
+def read_tables(paths: Sequence[Path], **options: Any) -> list[Table]:
     """Every file, and every data file in or below a folder. `options` are those of `read_table`."""
-    sources = []
+    tables = []
     for path in paths:
         if not path.is_dir():
-            sources.append(Source(open_table(path, **options), None))
+            tables.append(open_table(path, **options))
             continue
         files, passed = files_in(path)
         if not files:
@@ -86,12 +32,11 @@ def read_sources(paths: Sequence[Path], **options: Any) -> list[Source]:
         places = [file.parts[len(path.parts) : -1] for file in files]
         own = None if any(places) else path.resolve().name
         for file, place in zip(files, places, strict=True):
-            subfolder = place[0] if place else own
-            sources.append(Source(open_table(file, **options), subfolder))
+            tables.append(replace(open_table(file, **options), subfolder=place[0] if place else own))
         if passed:
-            more = f" and {len(passed) - 1} more" * (len(passed) > 1)
-            sources[-len(files)].table.notes.append(f"Left out {passed[0]}{more}, as files of another kind.")
-    return sources
+            more = f" and {len(passed) - 1} more" if len(passed) > 1 else ""
+            tables[-len(files)].notes.append(f"Left out {passed[0]}{more}, as files of another kind.")
+    return tables
 
 
 def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -110,55 +55,55 @@ def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
     return files, sorted({*shown} - {*files}, key=_as_counted)
 
 
-def with_target_arrays(sources: Sequence[Source], targets: Sequence[str]) -> tuple[list[Source], list[str]]:
+def with_target_arrays(tables: Sequence[Table], targets: Sequence[str]) -> tuple[list[Table], list[str]]:
     """A target may be an array of its own: FILE.npy, FILE.h5:/dataset, or /dataset in each file that is read."""
-    sources, names = list(sources), []
+    tables, names = list(tables), []
     for target in targets:
         given, own = Address.of(target), [target]
-        if given and len(sources) > 1:
+        if given and len(tables) > 1:
             raise ValueError(
-                f"--target {target} fits only one of the {len(sources)} files. Give each file the target as a column, "
+                f"--target {target} fits only one of the {len(tables)} files. Give each file the target as a column, "
                 "or in HDF5 as a dataset: --target /NAME."
             )
-        for place, source in enumerate(sources):
-            table, inside = source.table, Address.of(source.table.path)
-            if given and not isinstance(table, ArrayTable):
+        for place, table in enumerate(tables):
+            if isinstance(table, ArrayTable):
+                if Address.of(table.path) and (address := given or _sibling(target, table)):
+                    tables[place], own = table.beside(address)
+                else:
+                    own = table.find_all([target])
+            elif given:
                 raise ValueError(f"--target {target} is an array, so the inputs must be one too, and not {table.path}.")
-            is_sibling = inside and inside.dataset is not None and _is_sibling(target, table, inside)
-            if isinstance(table, ArrayTable) and inside and (given or is_sibling):
-                table, own = table.beside(given or replace(inside, dataset=target))
-                sources[place] = replace(source, table=table)
-            elif isinstance(table, ArrayTable):
-                own = table.find_all([target])
         names += own
-    return sources, names
+    return tables, names
 
 
-def with_known_targets(sources: Sequence[Source], names: Sequence[str]) -> list[Source]:
+def with_known_targets(tables: Sequence[Table], names: Sequence[str]) -> list[Table]:
     """With those of a model's targets that lie beside the array that was read."""
-    table, address = sources[0].table, Address.of(sources[0].table.path)
-    if address is None or address.dataset is None:
-        return list(sources)
-    return with_target_arrays(sources, [name for name in names if _is_sibling(name, table, address)])[0]
+    return with_target_arrays(tables, [name for name in names if _sibling(name, tables[0])])[0]
 
 
-def _is_sibling(target: str, table: Table, address: Address) -> bool:
-    """Whether the target is none of the table's columns, but a variable in its file."""
+def _sibling(target: str, table: Table) -> Address | None:
+    """Where the target lies, if it is none of the table's columns, but a variable in its file."""
+    if (address := Address.of(table.path)) is None or address.dataset is None:
+        return None
     try:
         table.find_all([target])
     except ValueError:
-        return target.startswith("/") or bool(variables(address.path, target))
-    return False
+        if target.startswith("/") or variables(address.path, target):
+            return replace(address, dataset=target)
+    return None
 
 
-def loaded(sources: Sequence[Source], purpose: str) -> list[Source]:
+def loaded(tables: Sequence[Table], purpose: str) -> list[Table]:
     """With the arrays in memory, which is refused if they are large."""
-    tables = {place: each.table for place, each in enumerate(sources) if isinstance(each.table, ArrayTable)}
-    given = [array for table in tables.values() for array in table.arrays]
-    arrays, sources = iter(in_memory(given, "This data", purpose)), list(sources)
-    for place, table in tables.items() if are_lazy(*given) else ():
-        sources[place] = replace(sources[place], table=table.holding([next(arrays) for _ in table.arrays]))
-    return sources
+    if not any(table.is_on_disk for table in tables):
+        return list(tables)
+    given = [array for table in tables if isinstance(table, ArrayTable) for array in table.arrays]
+    arrays = iter(in_memory(given, "This data", purpose))
+    return [
+        table.holding([next(arrays) for _ in table.arrays]) if isinstance(table, ArrayTable) else table
+        for table in tables
+    ]
 
 
 def _as_counted(path: Path) -> list[Any]:

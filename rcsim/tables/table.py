@@ -1,5 +1,7 @@
 """A data file's columns by name, as numbers, labels or times, and the errors that name a bad cell."""
 
+from __future__ import annotations
+
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,31 +15,49 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rcsim.checks import choice, on_a_command, option
+from rcsim.checks import choice, listed, on_a_command, option
 from rcsim.data import categories, roles, timeline
-from rcsim.network.rows import bounds_of
+from rcsim.network.rows import bounds_of, spans
 
 
 class Repair(str):
     """A note that a row of data was left out or repaired. A Python caller gets it as a warning too."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Runs:
+    """`rows` are those of a file, run after run. Each of the `ids` has as many runs as `counts` says."""
+
+    rows: NDArray[Any]
+    lengths: NDArray[Any]
+    ids: NDArray[Any]
+    counts: NDArray[Any]
+
+    def newest(self) -> Runs:
+        """Only the last run of each id."""
+        lasts = np.cumsum(self.counts) - 1
+        rows = spans(bounds_of(self.lengths)[lasts], self.lengths[lasts], is_lazy=False)
+        return Runs(self.rows[rows], self.lengths[lasts], self.ids, np.ones_like(self.counts))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Table(ABC):
     """A file's data, and what each column is for."""
 
     path: Path
-    columns: dict[str, NDArray[Any]] = field(repr=False)
     notes: list[str]
-    has_header: bool
-    numeric: list[str]
-    time_column: str | None
-    index_columns: list[str]
-    units: dict[str, str]  # From a row of units, a heading such as `x [mV]`, or the cells.
-    _places: dict[str, int] = field(repr=False)  # Of every column in the file, the empty ones too.
-    lengths: NDArray[Any] = field(repr=False)  # Of the sequences that the file itself tells apart.
-    _stated_interval: float | None
-    _time_scale: float  # The seconds in a unit of the time column.
+    lengths: NDArray[Any]  # Of the sequences that the file itself tells apart.
+    columns: dict[str, NDArray[Any]] = field(default_factory=dict)
+    has_header: bool = True
+    numeric: list[str] = field(default_factory=list)
+    time_column: str | None = None
+    index_columns: list[str] = field(default_factory=list)
+    target: str | None = None  # The column that the file itself gives as its labels.
+    subfolder: str | None = None  # The name of the folder that would be its class.
+    units: dict[str, str] = field(default_factory=dict)  # From a row of units, a heading like `x [mV]`, or the cells.
+    _places: dict[str, int] = field(default_factory=dict)  # Of every column in the file, the empty ones too.
+    _stated_interval: float | None = None
+    _time_scale: float = 1.0  # The seconds in a unit of the time column.
 
     def __len__(self) -> int:
         return int(self.lengths.sum())
@@ -86,11 +106,11 @@ class Table(ABC):
         if matches:
             raise ValueError(f"{self.path}: Column {matches[0]!r} is empty. Choose another column.")
         folded = {_fold(each): each for each in self.names}
-        close = "".join(f" Did you mean {folded[n]!r}?" for n in get_close_matches(_fold(name), folded, 1))
-        close *= self.has_header
-        listed = ", ".join(map(repr, self.names[:40])) + (", ..." if len(self.names) > 40 else "")
+        nearest = get_close_matches(_fold(name), folded, 1) if self.has_header else []
+        close = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+        names = listed(map(repr, self.names), 40)
         which = "Its columns are" if self.has_header else "It has no header, so its columns are numbered:"
-        raise ValueError(f"{self.path} has no column {name!r}.{close} {which} {listed}. {self._where_else}")
+        raise ValueError(f"{self.path} has no column {name!r}.{close} {which} {names}. {self._where_else}")
 
     def find_all(self, names: Sequence[str]) -> list[str]:
         return [self.find(name) for name in names]
@@ -99,12 +119,15 @@ class Table(ABC):
     def _where_else(self) -> str:
         return f"If the names are on another line, give its number with {option('header')}."
 
-    def numbers(self, names: Sequence[str], fill: str | None = None) -> NDArray[np.float64]:
-        """These columns as (rows, columns). A gap is an error unless `fill` is "previous" or "linear"."""
+    def numbers(self, names: Sequence[str], fill: str | None = None, takes_gaps: bool = False) -> NDArray[np.float64]:
+        """These columns as (rows, columns). A gap is NaN, or filled as "previous" or "linear", or else an error."""
         result = np.empty((len(self), len(names)))
         for place, name in enumerate(map(self.find, names)):
             result[:, place] = values = self.with_gaps(name)
-            if (is_gap := ~np.isfinite(values)).any():
+            is_gap = ~np.isfinite(values)
+            if takes_gaps:
+                result[is_gap, place] = np.nan
+            elif is_gap.any():
                 if fill is None or is_gap.all():
                     raise self._gap(name, is_gap, "a finite number")
                 known = pd.Series(values).mask(is_gap)
@@ -173,12 +196,31 @@ class Table(ABC):
         """A numeric column's text, if the file has that and it says more than the numbers do."""
         return None
 
+    @cached_property
     def times(self) -> NDArray[np.float64] | None:
         """The time column as numbers, if there is one in memory. A clock time takes the date beside it."""
         if self.time_column is None or self.is_on_disk:
             return None
         texts = sorted(self.columns.keys() - {*self.numeric, self.time_column})
         return timeline.stamps(self.columns[self.time_column], map(self.columns.__getitem__, texts))
+
+    def runs(self, sequence: str | None) -> Runs:
+        """The sequences that the file or that column tells apart, in the order of time and cut where it restarts."""
+        if sequence is None:
+            counts, rows = self.lengths, np.arange(len(self))
+            ids = np.arange(len(counts))
+        else:
+            codes, ids = pd.factorize(self.labels(sequence))
+            counts, rows = np.bincount(codes), np.argsort(codes, kind="stable")
+        bounds, times, restarts = bounds_of(counts), self.times, list[int]()
+        each = np.ones(len(counts), int)
+        if times is not None:
+            for at in np.flatnonzero(~timeline.are_even(times[rows], counts)).tolist():
+                own = rows[bounds[at] : bounds[at + 1]]
+                runs = timeline.runs(times[own])
+                own[:], each[at] = own[np.concatenate(runs)], len(runs)
+                restarts += (bounds[at] + np.cumsum([len(run) for run in runs])[:-1]).tolist()
+        return Runs(rows, np.diff(np.sort([*bounds.tolist(), *restarts])), ids, each)
 
     def whole(self) -> pd.DataFrame:
         """What `read_table` gives. Several sequences have an index of (sequence, step)."""

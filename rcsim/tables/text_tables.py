@@ -40,12 +40,12 @@ _CONTROL = bytes([*range(1, 9), *range(14, 26)])
 _WAY_OUT = "Save the table as CSV or as a plain .xlsx workbook."
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class TextTable(Table):
     """It keeps the lines of its rows, to say where in the file a bad cell is."""
 
-    _block: Block = field(repr=False)
-    _typed: dict[str, NDArray[np.str_] | None] = field(default_factory=dict, repr=False)
+    _block: Block
+    _typed: dict[str, NDArray[np.str_] | None] = field(default_factory=dict)
 
     def _as_typed(self, name: str) -> NDArray[np.str_] | None:
         """If it holds codes that are not their numbers: 007, 5V, or 1.10 beside 1.1."""
@@ -121,7 +121,7 @@ def _table(
     if not (columns := {name: column for name, column in columns.items() if counts[name]}):
         raise ValueError(f"Every cell is a gap. Check the file, and {option('missing')}.")
     if empty := [name for name in (given if taken else given[:-1]) if name and name not in columns]:
-        notes.append(f"Left out the empty column{'s' * (len(empty) > 1)} {', '.join(map(repr, empty))}.")
+        notes.append(f"Left out the empty column{'s' if len(empty) > 1 else ''} {', '.join(map(repr, empty))}.")
     in_row = dict(enumerate(unit.strip("()[] ") for unit in layout.units))
     units = {name: in_row.get(at) or roles.split_unit(name)[1] or in_cells.get(at, "") for name, at in places.items()}
 
@@ -140,19 +140,19 @@ def _table(
     if len(breaks):
         lengths = np.diff(np.unique([0, *np.searchsorted(block.lines, breaks, "right"), rows]))
     return TextTable(
-        path,
-        columns,
-        notes,
-        bool(taken),
-        numeric,
-        time_column,
-        counters,
-        units,
-        places,
-        lengths,
-        interval,
-        scale,
-        block,
+        path=path,
+        notes=notes,
+        lengths=lengths,
+        columns=columns,
+        has_header=bool(taken),
+        numeric=numeric,
+        time_column=time_column,
+        index_columns=counters,
+        units=units,
+        _places=places,
+        _stated_interval=interval,
+        _time_scale=scale,
+        _block=block,
     )
 
 

@@ -15,7 +15,6 @@ import pytest
 
 from rcsim.data.timeline import time_fault
 from rcsim.tables.collecting import collect
-from rcsim.tables.sources import Source
 from rcsim.tables.table import Repair
 from rcsim.tables.text_tables import load_table
 
@@ -220,8 +219,8 @@ def test_bare_delimiters_are_a_missing_sample_only_among_other_gaps(load):
 
 
 def test_a_gap_at_the_start_of_a_sequence_can_take_its_first_known_value(load):
-    source = Source(load(["run,u,y", "1,,", "1,2,", "1,3,", "2,,5", "2,7,", "2,,7"]), None)
-    data = collect([source], ["u", "y"], None, sequence="run", fill="previous", before=np.full(2, np.nan))
+    table = load(["run,u,y", "1,,", "1,2,", "1,3,", "2,,5", "2,7,", "2,,7"])
+    data = collect([table], ["u", "y"], None, sequence="run", fill="previous", before=np.full(2, np.nan))
     assert data.inputs.values.T.tolist() == [[2, 2, 3, 7, 7, 7], [6, 6, 6, 5, 5, 7]]
 
 
@@ -357,13 +356,13 @@ def test_time_runs_on_into_a_new_year_and_its_jumps_show(load, form, year):
     stamps = pd.date_range(f"{year}-12-20", periods=60, freq="7h")
     rows = [f"{stamp:{form}},{row}" for stamp, row in zip(stamps, ROWS, strict=True)]
     head = "day," * ("," in form) + "time,u,y"
-    assert (np.diff(load([head, *rows]).times()) == 7 * 3600).all()
-    assert time_fault(load([head, *rows[:9], *rows[33:]]).times(), [36]).described() == "Time jumps after row 9"
+    assert (np.diff(load([head, *rows]).times) == 7 * 3600).all()
+    assert time_fault(load([head, *rows[:9], *rows[33:]]).times, [36]).described() == "Time jumps after row 9"
 
 
 def test_the_durations_of_a_workbook_are_times(load):
     table = load(workbook([["t", "u", "y"], *([timedelta(hours=step), *row] for step, row in enumerate(VALUES))]))
-    assert np.array_equal(table.times(), np.arange(60) * 3600)
+    assert np.array_equal(table.times, np.arange(60) * 3600)
 
 
 def test_formulas_that_were_never_calculated_are_refused_unless_they_are_a_summary(load):
