@@ -47,7 +47,7 @@ def input_names(
             reasons |= {name: "counts the rows, or the time" for name in numeric if name in counters}
         names = [name for name in table.names if name in taken]
         if others := [f"{name!r} {reason}" for name, reason in reasons.items() if reason]:
-            terminal.note(f"Not inputs: {'; '.join(others[:8])}{'; ...' * (len(others) > 8)}.")
+            terminal.note(f"Not inputs: {'; '.join(others[:8])}{'; ...' if len(others) > 8 else ''}.")
     if not names:
         raise ValueError(
             f"{table.path} has no other numeric column to predict from. To predict the target from its own past, "

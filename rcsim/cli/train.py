@@ -1,21 +1,12 @@
 """rcsim train"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from rcsim.cli import options, terminal
 from rcsim.cli.request import Request, with_request
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from rcsim.splits import Split
-    from rcsim.studies.evaluation.contest import Contest, Outcome
-    from rcsim.trained.record import Trained
-    from rcsim.trained.tasks import Task
-    from rcsim.training.plan import Plan
 
 # Below this word length, settings that suit floats seldom suit the integers.
 _SHORT_WORD = 14
@@ -38,8 +29,9 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a model, test it beside two baselines, and save it."""
-    from rcsim.cli import specs, train_report
+    from rcsim.cli import specs
     from rcsim.cli.preparing import contest_of, require_outputs, write_together
+    from rcsim.cli.train_report import Account
     from rcsim.cli.working import working
     from rcsim.cluster import connected
     from rcsim.fixed.settings import Fixed, word_of
@@ -65,110 +57,20 @@ def train(
     with working("Testing"):
         outcome = None if contest.used.test is None else contest.outcome(model, plan)
 
-    verdict = None if outcome is None else _verdict(outcome, model.task)
-    if verdict:
-        terminal.note(verdict)
+    account = Account(model, plan, contest, outcome, trials)
+    if account.verdict:
+        terminal.note(account.verdict)
     if isinstance(plan.precision, Fixed) and word_of(plan.precision, "states") < _SHORT_WORD and not tune:
         terminal.note(
             "Short words want other settings than floats, above all a larger input gain. --tune 50 finds them."
         )
-    search = None if trials is None else _search(trials)
-    facts, pages = _facts(model, plan, contest, search), {}
+    pages = {}
     if report is not None:
-        names = {"Data": terminal.listing([_name(path) for path in request.data])}
-        shown = names | facts | {"Seed": str(request.seed), "Saved as": output.name}
         with working("Writing the report"):
-            pages[report] = train_report.page(model, plan, contest, outcome, trials, shown, verdict)
+            pages[report] = account.page(request.data, output)
     write_together(pages, model, output)
     if as_json:
-        summary = _summary(model, plan, contest.parts, outcome)
-        terminal.say_json({"model": str(output), **summary, "search": search, "report": report and str(report)})
+        terminal.say_json({"model": str(output), **account.summary(), "report": report and str(report)})
     else:
-        _show(facts, output, outcome)
-        if report is not None:
-            terminal.say(f"Wrote {report}")
-
-
-def _name(path: Path) -> str:
-    """Without the folders, which tell of the user's machine."""
-    from rcsim.data.stored import Address
-
-    if (address := Address.of(path)) is not None and address.dataset:
-        return f"{address.path.name}:{address.dataset}"
-    return path.name or "."
-
-
-def _verdict(outcome: "Outcome", task: "Task") -> str | None:
-    def loss(scores: dict[str, Any]) -> float:
-        return scores["rmse"] if (own := task.loss(scores)) is None else own
-
-    # Without a horizon, persistence knows the previous target, which the model is not given.
-    fair = [name for name in outcome.baselines if min(task.horizons) or name != "persistence"]
-    best = min(fair, key=lambda name: loss(outcome.baselines[name]))
-    is_beaten = loss(outcome.baselines[best]) < 0.99 * loss(outcome.scores)
-    return f"The {best} baseline does better than this model on the test part." if is_beaten else None
-
-
-def _search(trials: "pd.DataFrame") -> dict[str, Any]:
-    return {
-        "trials": len(trials),
-        "failed": int(trials["failure"].astype(bool).sum()),
-        "best_trial": int(trials["error"].idxmin()),
-        "objective": trials.attrs["objective"],
-    }
-
-
-def _summary(model: "Trained", plan: "Plan", parts: "Split", outcome: "Outcome | None") -> dict[str, Any]:
-    from rcsim.component import one_line
-
-    signature = model.signature
-    report = {
-        "inputs": signature.inputs,
-        "outputs": signature.output_names(),
-        "split": parts.kind,
-        "train_rows": len(parts.train.rows),
-        "test_rows": 0 if parts.test is None else len(parts.test.rows),
-        "washout": signature.washout,
-        "alpha": model.alpha,
-        "layer": one_line(plan.layer),
-        "readout": one_line(plan.given["readout"]),
-        "precision": one_line(plan.precision),
-    }
-    if parts.unit == "sequences":
-        report |= {"train_sequences": len(parts.train), "test_sequences": len(parts.test or ())}
-    if outcome is None:
-        return report | dict.fromkeys(f"test_{name}" for name in model.task.score_names)
-    report |= {f"test_{name}": value for name, value in outcome.scores.items()}
-    return report | {"scored": outcome.scored, "by_output": outcome.by_output, "baselines": outcome.baselines}
-
-
-def _facts(model: "Trained", plan: "Plan", contest: "Contest", search: dict[str, Any] | None) -> dict[str, str]:
-    from rcsim.component import one_line
-
-    signature, parts = model.signature, contest.parts
-    kind = "several sequences" if parts.unit == "sequences" else "a series" if contest.splitter.is_series else "a table"
-    facts = {
-        "Inputs": terminal.listing(signature.inputs or ()),
-        model.task.title: terminal.listing(signature.output_names()),
-        "Split": f"{kind}: {parts}",
-        "Model": f"{one_line(plan.layer)}, washout {signature.washout}",
-        "Readout": terminal.readout_of(model),
-        "Precision": one_line(plan.precision),
-    }
-    if search:
-        count, failed = search["trials"], f", {search['failed']:,} of which failed" if search["failed"] else ""
-        facts["Search"] = f"{count:,} trial{'s' if count > 1 else ''}{failed}, judged by the {search['objective']}"
-    return facts
-
-
-def _show(facts: dict[str, str], output: Path, outcome: "Outcome | None") -> None:
-    from rcsim.cli.train_report import contenders
-
-    terminal.say_table(list(facts.items()))
-    if outcome is not None:
-        terminal.say()
-        terminal.say_scores("Test", contenders(outcome))
-        if len(outcome.by_output) > 1:
-            terminal.say()
-            terminal.say_scores("By output", outcome.by_output)
-    terminal.say(f"\nSaved {output}")
+        account.show()
+        terminal.say(f"\nSaved {output}" + (f"\nWrote {report}" if report else ""))

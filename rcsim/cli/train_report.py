@@ -1,15 +1,20 @@
-"""What the page of `rcsim train --report` shows, gathered from the model and its data."""
+"""What `rcsim train` tells of its model: as text, as JSON and as a page."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from rcsim import progress
+from rcsim.cli import terminal
+from rcsim.component import one_line
 from rcsim.data.examples import Examples
+from rcsim.data.stored import Address
 from rcsim.studies.evaluation.contest import Contest, Outcome
 from rcsim.trained.exams import Exam
 from rcsim.trained.record import Trained
@@ -24,44 +29,118 @@ _STEPS, _VALUES, _SEQUENCES = 2000, 4_000_000, 8
 _TABLE_ROWS = 400
 
 
-def contenders(outcome: Outcome) -> dict[str, Scores]:
+@dataclass(frozen=True)
+class Account:
+    """There is no `outcome` without a test part, and there are no `trials` without a search."""
+
+    model: Trained
+    plan: Plan
+    contest: Contest
+    outcome: Outcome | None
+    trials: pd.DataFrame | None
+
+    @property
+    def verdict(self) -> str | None:
+        if (outcome := self.outcome) is None:
+            return None
+
+        def loss(scores: dict[str, Any]) -> float:
+            return scores["rmse"] if (own := self.model.task.loss(scores)) is None else own
+
+        # Without a horizon, persistence knows the previous target, which the model is not given.
+        fair = [name for name in outcome.baselines if min(self.model.task.horizons) or name != "persistence"]
+        best = min(fair, key=lambda name: loss(outcome.baselines[name]))
+        is_beaten = loss(outcome.baselines[best]) < 0.99 * loss(outcome.scores)
+        return f"The {best} baseline does better than this model on the test part." if is_beaten else None
+
+    def summary(self) -> dict[str, Any]:
+        signature, parts, outcome = self.model.signature, self.contest.parts, self.outcome
+        found: dict[str, Any] = {
+            "inputs": signature.inputs,
+            "outputs": signature.output_names(),
+            "split": parts.kind,
+            "train_rows": len(parts.train.rows),
+            "test_rows": 0 if parts.test is None else len(parts.test.rows),
+            "washout": signature.washout,
+            "alpha": self.model.alpha,
+            **{name: one_line(self.plan.given[name]) for name in ("layer", "readout", "precision")},
+        }
+        if parts.unit == "sequences":
+            found |= {"train_sequences": len(parts.train), "test_sequences": len(parts.test or ())}
+        found |= {f"test_{name}": outcome.scores[name] if outcome else None for name in self.model.task.score_names}
+        if outcome is not None:
+            found |= {"scored": outcome.scored, "by_output": outcome.by_output, "baselines": outcome.baselines}
+        return found | {"search": self._search()}
+
+    def show(self) -> None:
+        terminal.say_table(list(self._facts().items()))
+        if self.outcome is not None:
+            terminal.say()
+            terminal.say_scores("Test", _contenders(self.outcome))
+            if len(self.outcome.by_output) > 1:
+                terminal.say()
+                terminal.say_scores("By output", self.outcome.by_output)
+
+    def page(self, data: Sequence[Path], output: Path) -> bytes:
+        """Without a test part, it shows the fit to the training part."""
+        from rcsim.reports import training
+
+        model, split, is_series = self.model, self.contest.used, self.contest.splitter.is_series
+        is_shuffled = split.kind == "random" and split.unit == "rows"
+        # Training and testing have given their warnings about these same runs.
+        with progress.withholding():
+            scored = self.outcome or self.contest.outcome(model, self.plan)
+            result = _result(self.contest.exam(model), scored, is_series and not is_shuffled)
+            states = _states(model, split.train, is_series)
+        facts = {"Data": terminal.listing([_name(path) for path in data])} | self._facts()
+        text = training.page(
+            facts | {"Seed": str(self.plan.random_state), "Saved as": output.name},
+            _contenders(scored),
+            result,
+            states,
+            self.trials,
+            unit="rows" if not model.task.pool else "windows" if model.signature.window else "sequences",
+            is_tested=self.outcome is not None,
+            verdict=self.verdict,
+        )
+        # A file's name need not be valid Unicode.
+        return text.encode(errors="replace")
+
+    def _search(self) -> dict[str, Any] | None:
+        if (trials := self.trials) is None:
+            return None
+        failed, best = int(trials["failure"].astype(bool).sum()), int(trials["error"].idxmin())
+        return {"trials": len(trials), "failed": failed, "best_trial": best, "objective": trials.attrs["objective"]}
+
+    def _facts(self) -> dict[str, str]:
+        signature, parts = self.model.signature, self.contest.parts
+        rows = "a series" if self.contest.splitter.is_series else "a table"
+        facts = {
+            "Inputs": terminal.listing(signature.inputs or ()),
+            self.model.task.title: terminal.listing(signature.output_names()),
+            "Split": f"{'several sequences' if parts.unit == 'sequences' else rows}: {parts}",
+            "Model": f"{one_line(self.plan.layer)}, washout {signature.washout}",
+            "Readout": terminal.readout_of(self.model),
+            "Precision": one_line(self.plan.precision),
+        }
+        if search := self._search():
+            count, failed = search["trials"], f", {search['failed']:,} of which failed" if search["failed"] else ""
+            facts["Search"] = f"{count:,} trial{'s' if count > 1 else ''}{failed}, judged by the {search['objective']}"
+        return facts
+
+
+def _contenders(outcome: Outcome) -> dict[str, Scores]:
     """The scores of the model and its baselines, by the names that a user sees."""
     linear = f"linear, {outcome.taps} taps" if outcome.taps > 1 else "linear"
     baselines = {linear if name == "linear" else name: scores for name, scores in outcome.baselines.items()}
     return {"model": outcome.scores} | baselines
 
 
-def page(
-    model: Trained,
-    plan: Plan,
-    contest: Contest,
-    outcome: Outcome | None,
-    trials: pd.DataFrame | None,
-    facts: Mapping[str, str],
-    verdict: str | None,
-) -> bytes:
-    """Without an `outcome`, the page shows the fit to the training part."""
-    from rcsim.reports import training
-
-    split, is_series, signature = contest.used, contest.splitter.is_series, model.signature
-    is_shuffled = split.kind == "random" and split.unit == "rows"
-    # Training and testing have given their warnings about these same runs.
-    with progress.withholding():
-        scored = outcome or contest.outcome(model, plan)
-        result = _result(contest.exam(model), scored, is_series and not is_shuffled)
-        states = _states(model, split.train, is_series)
-    text = training.page(
-        facts,
-        contenders(scored),
-        result,
-        states,
-        trials,
-        unit="rows" if not signature.pool else "windows" if signature.window else "sequences",
-        is_tested=outcome is not None,
-        verdict=verdict,
-    )
-    # A file's name need not be valid Unicode.
-    return text.encode(errors="replace")
+def _name(path: Path) -> str:
+    """Without the folders, which tell of the user's machine."""
+    if (address := Address.of(path)) is not None and address.dataset:
+        return f"{address.path.name}:{address.dataset}"
+    return path.name or "."
 
 
 def _result(exam: Exam, outcome: Outcome, is_in_order: bool) -> Regression | Classification:

@@ -64,7 +64,7 @@ class Contest:
     @property
     def metric_name(self) -> str:
         if self.metric is None:
-            return self.splitter.task.error_name
+            return self.plan.task.error_name
         name = getattr(self.metric, "__name__", "error")
         return name.upper() if name in ("nmse", "nrmse", "rmse") else "error" if name == "<lambda>" else name
 

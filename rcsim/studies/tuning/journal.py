@@ -69,7 +69,7 @@ class Journal:
         fields = vars(verdict) | {"error": verdict.error if math.isfinite(verdict.error) else None}
         line = _line(search=key, revision=_REVISION, trial=number, point=point, **fields)
         with self._path.open("ab") as file:
-            file.write(b"\n" * self._is_cut_short() + line)
+            file.write(b"\n" + line if self._is_cut_short() else line)
 
     def _is_cut_short(self) -> bool:
         with self._path.open("rb") as file:

@@ -190,7 +190,7 @@ class Search:
         """A candidate that cannot be fitted is a bad trial, unless none can."""
         number = min(range(len(self.verdicts)), key=self._rank)
         if (verdict := self.verdicts[number]).failure:
-            raise ValueError(verdict.failure + " Every trial of the search failed." * (len(self.verdicts) > 1))
+            raise ValueError(verdict.failure + (" Every trial of the search failed." if len(self.verdicts) > 1 else ""))
         return self.plan.changed(**self._settings(self.points[number])), verdict
 
     def table(self, objective: str) -> pd.DataFrame:

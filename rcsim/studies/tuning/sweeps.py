@@ -75,7 +75,7 @@ def sweep(
             advance(1)
     if failures := [row["failure"] for row in rows if row["failure"]]:
         if len(failures) == len(rows):
-            raise ValueError(failures[0] + " Every model of the sweep failed." * (len(rows) > 1))
+            raise ValueError(failures[0] + (" Every model of the sweep failed." if len(rows) > 1 else ""))
         progress.warn(UserWarning(f"{len(failures)} of {len(rows)} models failed. The first: {failures[0]}"))
     table = pd.DataFrame(rows).astype({"alpha": float})
     table.attrs["metric"] = contest.metric_name
