@@ -262,6 +262,7 @@ def test_a_clipped_capture_is_taken_again_with_a_wider_range():
             stuck.run(2 * U)
 
 
+@pytest.mark.slow
 def test_drift_is_noticed_and_can_be_undone(narma):
     """The gain grows by about 5% from the training to the test."""
     with devices.connect("virtual-bench", gain_drift=0.01, recalibrate=False) as device:

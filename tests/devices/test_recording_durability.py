@@ -75,6 +75,7 @@ def fill_the_disk(folder):
     assert len(kept) > 2
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_no_whole_block_and_the_process_ends_well(tmp_path):
     code = f"import {__name__} as tests; tests.fill_the_disk({str(tmp_path)!r})"
     ended = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], capture_output=True, text=True)

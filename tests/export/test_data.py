@@ -10,6 +10,7 @@ import pytest
 import rcsim
 from rcsim import ESN, Classifier, RandomLayer, Regressor, devices
 from rcsim.metrics import nmse
+from tests.marks import slow
 
 
 def run(report, rows):
@@ -61,7 +62,7 @@ def test_each_class_of_a_sorted_table_is_both_fitted_and_judged(tmp_path):
     assert set(run(report, X).argmax(axis=1)) == set(range(6))
 
 
-@pytest.mark.parametrize("has_labels", [True, False])
+@pytest.mark.parametrize("has_labels", [True, *slow(False)])
 def test_whole_sequences_are_held_out(has_labels, tones, tmp_path):
     X, y = tones
     model = Classifier(ESN(30, input_scaling=0.5), pool="mean", random_state=0).fit(X, y)
@@ -135,7 +136,7 @@ def test_an_input_that_was_constant_stays_ignored(to, narma, tmp_path):
         np.testing.assert_allclose(run(report, moved), run(report, X), atol=1e-6)
 
 
-@pytest.mark.parametrize("to", ["onnx", "onnx-int8"])
+@pytest.mark.parametrize("to", ["onnx", *slow("onnx-int8")])
 def test_targets_that_are_nan_are_not_scored(to, fitted, narma, tmp_path):
     u, y = narma
     gappy = np.where(np.arange(len(y)) % 3, y, np.nan)

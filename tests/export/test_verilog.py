@@ -79,6 +79,7 @@ def test_so_does_one_with_long_words_on_an_ice40s_multipliers(narma, tmp_path):
 
 
 @pytest.mark.needs("iverilog")
+@pytest.mark.slow
 def test_a_changed_weight_fails_the_test_bench_and_verify(model, narma, tmp_path):
     model.export(tmp_path, "verilog", name="m")
     lines = (tmp_path / "m_weights.hex").read_text().splitlines()

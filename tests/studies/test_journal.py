@@ -35,6 +35,7 @@ def trials_of(path, trials=8, seed=0, data=DATA, **arguments):
     return tuned.search_.drop(columns="seconds")
 
 
+@pytest.mark.slow
 def test_a_killed_search_goes_on_and_ends_like_one_that_was_left_alone(tmp_path, fitted):
     path = tmp_path / "search.jsonl"
     assert subprocess.run([sys.executable, "-c", KILLED, path]).returncode == -signal.SIGKILL
