@@ -129,7 +129,8 @@ def _rows_of_data(rows: list[str], layout: Layout) -> Block:
     heads = {line for line in layout.lines[: layout.start] if "text" in map(kind, split(line, delimiter))}
     least = layout.width if delimiter == " " else layout.least
     is_odd = (widths < max(least, np.median(widths))) | (widths > layout.width + 1)
-    is_odd |= np.fromiter(map(heads.union(_COMMENT_OR_WORDS.findall(text)).__contains__, rows), bool)
+    if others := {line for line in heads if line in text}.union(_COMMENT_OR_WORDS.findall(text)):
+        is_odd |= np.fromiter(map(others.__contains__, rows), bool)
     # Bare delimiters set a spreadsheet's rows apart. Only among other gaps are they pandas' missing sample.
     numbers = [place for place, each in enumerate(layout.kinds) if each == "number"]
     sampled = (row for row in layout.rows[layout.start :] if any(row) and len(row) >= layout.width)

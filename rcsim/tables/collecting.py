@@ -174,7 +174,7 @@ def _labels(table: Table, targets: Sequence[str], is_lazy: bool) -> Array:
     if len(targets) > 1:
         raise ValueError(f"A classifier has one target, but {len(targets)} were given.")
     if name := (targets[0] if targets else None if table.subfolder else table.target):
-        gaps = table.column(table.find(name)).isna().to_numpy()
+        gaps = pd.isna(table.columns[table.find(name)])
         if is_lazy or not gaps.any():
             return table.labels(name)
         return np.where(gaps, np.array(None), table.labels(name, unlabelled=0).astype(object))
@@ -315,16 +315,19 @@ def _joined_targets(
         note(f"{gaps.sum():,} of {gaps.size:,} targets are gaps, in {empty}. They are neither trained on nor scored.")
     if targets.ndim > 1 or targets.dtype.kind not in "OU" or not names:
         return targets
-    # Labels of text, which may be mistyped, or be numbers in some of the files.
-    codes, distinct = pd.factorize(targets)
+    # Labels of text, which may be mistyped, or be numbers in some of the files. They mostly come in runs.
+    starts = np.flatnonzero(np.append(True, targets[1:] != targets[:-1]))
+    codes, distinct = pd.factorize(targets[starts])
     if not any(isinstance(label, str) for label in distinct):
         return targets
-    column = pd.Series(np.array([*distinct.tolist(), None], object)[codes], dtype=object)  # These few hash at once.
-    known = [label for label in classes or () if isinstance(label, str)] or coding.values_of([column])
-    if merged := coding.slips([column], known, names[0]):
+    spellings = pd.Series(distinct, dtype=object)
+    if not (known := [label for label in classes or () if isinstance(label, str)]):
+        are_alike = len(coding.values_of([spellings])) < len(spellings)  # The most frequent of those counts.
+        known = coding.values_of([pd.Series(targets, dtype=object) if are_alike else spellings])
+    if merged := coding.slips([spellings], known, names[0]):
         note(merged)
     labels = coding.respelled(map(str, distinct), known)
-    return np.array([*labels, None] if gaps.any() else labels)[codes]
+    return np.array([*labels, None] if gaps.any() else labels)[codes].repeat(np.diff(starts, append=len(targets)))
 
 
 def _settle_after_pauses(parts: Sequence[_Part], targets: Array, horizon: int, note: Callable[[str], None]) -> None:
@@ -374,8 +377,9 @@ def _each_row_once(data: Examples, note: Callable[[str], None]) -> Examples:
 
 def _shared_heads(rows: Array, bounds: Array) -> Array:
     """For each sequence, how many of its first rows another one has too, up to the end of either."""
-    lengths, sizes = np.diff(bounds), np.abs(rows).max(axis=0)
-    slack = np.minimum(_DIGITS * sizes, 1e-3 * (rows.max(axis=0) / 2 - rows.min(axis=0) / 2))
+    lengths, lowest, highest = np.diff(bounds), rows.min(axis=0), rows.max(axis=0)
+    sizes = np.maximum(-lowest, highest)
+    slack = np.minimum(_DIGITS * sizes, 1e-3 * (highest / 2 - lowest / 2))
     weights = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1)
     keys, reach = rows @ weights, slack @ weights
     shared = np.zeros(len(lengths), np.int64)
