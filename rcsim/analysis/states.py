@@ -16,7 +16,7 @@ import numpy as np
 import scipy
 
 from rcsim import checks, progress
-from rcsim.data.sequences import as_sequences
+from rcsim.data.sequences import as_sequences, automatic_washout
 from rcsim.network import Array, Scaling
 from rcsim.network.device import OVERLOAD
 
@@ -30,8 +30,6 @@ _DEGREE = 3
 
 # The delay of each factor, so that (0, 2, 2) is of degree 1 in u[n] and of degree 2 in u[n - 2].
 Term = tuple[int, ...]
-
-_LONGEST_WASHOUT = 200
 
 
 @dataclass(frozen=True)
@@ -219,7 +217,7 @@ def run_of(states: Any, u: Any) -> tuple[Array, Array]:
 
 def first_row(washout: int | str, steps: int, max_delay: int = 0) -> int:
     if checks.is_auto(washout):
-        return max(max_delay, min(steps // 10, _LONGEST_WASHOUT))
+        return max(max_delay, automatic_washout(np.array([steps])))
     return max(max_delay, checks.integer("washout", washout, 0, also="'auto'"))
 
 

@@ -139,7 +139,7 @@ def _numbers(cells: list[str], decimal: str, groups: bool) -> tuple[list[float |
         if groups and (grouped := GROUPED.fullmatch(number)) and grouped[1] == other:
             number = number.replace(other, "")
         sign = {"": "", "+": "", "-": "-", "()": "-"}.get(before + after, "?")
-        if currency + suffix != unit * bool(part) or not PLAIN[decimal].fullmatch(sign + number):
+        if currency + suffix != (unit if part else "") or not PLAIN[decimal].fullmatch(sign + number):
             return np.nan if not cell or cell in GAPS else cell
         number = (sign + number).replace(",", ".")
         return float(Decimal(number) / 100 if unit == "%" else number)  # As a workbook stores it.

@@ -142,7 +142,7 @@ def _reading(path: Path, fault: str = _DAMAGED) -> Iterator[None]:
         raise
     except Exception as error:
         if isinstance(error, BlockingIOError) or "already open for write" in str(error):
-            cleared = " If that program has crashed, run h5clear -s on the file." * ("h5clear" in str(error))
+            cleared = " If that program has crashed, run h5clear -s on the file." if "h5clear" in str(error) else ""
             raise ValueError(
                 f"{path} is open in another program, which may still be writing it. Close it there first.{cleared}"
             ) from None

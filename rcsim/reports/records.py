@@ -46,7 +46,7 @@ class Rest:
     swing: int
 
     def __str__(self) -> str:
-        swing = f"{self.swing:,} code{'s' * (self.swing != 1)} peak to peak"
+        swing = f"{self.swing:,} code{'' if self.swing == 1 else 's'} peak to peak"
         if self.period is None:
             return f"still moving after {self.steps:,} steps, by {swing}"
         if self.period == 1:

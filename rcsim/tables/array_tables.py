@@ -19,7 +19,7 @@ from rcsim.data.cells import MOST_COLUMNS
 from rcsim.data.stored import Address
 from rcsim.data.variables import stem_of
 from rcsim.network import Array
-from rcsim.network.rows import BLOCK_VALUES, are_lazy, block_length, bounds_of, made, slices, spread
+from rcsim.network.rows import are_lazy, block_length, bounds_of, made, slices, spread
 from rcsim.tables import gaps
 from rcsim.tables.array_choice import chosen, in_order, oriented
 from rcsim.tables.table import Repair, Table
@@ -331,14 +331,8 @@ def _plain_columns(arrays: list[Array], columns: dict[str, tuple[int, Any]]) -> 
 
 def _blank_codes(columns: dict[str, Array], missing: gaps.Missing) -> Repair | None:
     """Puts NaN in the place of the codes for a gap."""
-    found, words = {}, gaps.named(missing)[1]
-    numeric = [name for name, values in columns.items() if values.dtype.kind in "if"]
-    for part in slices(len(numeric), max(1, BLOCK_VALUES // len(next(iter(columns.values()))))):
-        marks = gaps.coded(np.column_stack([columns[name] for name in numeric[part]]), missing)
-        for at in np.flatnonzero(marks.any(axis=0)):
-            values = columns[name := numeric[part.start + at]]
-            found[name], columns[name] = values[marks[:, at]], np.where(marks[:, at], np.nan, values)
+    words = gaps.named(missing)[1]
     for name, values in columns.items() if words else ():
         if values.dtype.kind == "O":
             columns[name] = np.where(pd.Series(values).isin(words), np.nan, values)
-    return gaps.note(list(found), np.concatenate(list(found.values()))) if found else None
+    return gaps.blank(columns, [name for name, values in columns.items() if values.dtype.kind in "if"], missing)

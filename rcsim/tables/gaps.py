@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from rcsim.checks import listed, option
 from rcsim.data.cells import FEW_LEVELS, PLAIN
+from rcsim.data.roles import as_floats
+from rcsim.network.rows import BLOCK_VALUES, slices
 from rcsim.tables.table import Repair
 
 # None for the usual codes, False for no code, or the codes themselves, which may be words.
@@ -59,10 +61,20 @@ def _is_far(codes: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[
     return is_below | (np.maximum(low - codes, codes - high) > high / 2 - low / 2)
 
 
-def note(names: Sequence[str], codes: NDArray[Any]) -> Repair:
-    """Of the values that `coded` found, and the columns that they are in."""
+def blank(columns: dict[str, NDArray[Any]], names: Sequence[str], missing: Missing) -> Repair | None:
+    """Puts NaN in the place of the codes in these columns, and says so."""
+    found = {}
+    for part in slices(len(names), max(1, BLOCK_VALUES // len(next(iter(columns.values()))))):
+        numbers = np.array([as_floats(columns[name]) for name in names[part]]).T
+        marks = coded(numbers, missing)
+        for at in np.flatnonzero(marks.any(axis=0)):
+            name, holes = names[part.start + at], marks[:, at]
+            found[name], columns[name] = numbers[holes, at], np.where(holes, np.nan, columns[name])
+    if not found:
+        return None
+    codes = np.concatenate(list(found.values()))
     values = " and ".join(f"{code:g}" for code in np.unique(codes)[:5])
     return Repair(
-        f"Took {values} for a gap in {len(codes):,} of the cells of {listed(map(repr, names), 5)}. "
+        f"Took {values} for a gap in {len(codes):,} of the cells of {listed(map(repr, found), 5)}. "
         f"If these are measured values, give {option('missing', False)}."
     )

@@ -112,11 +112,8 @@ def _table(
     given = layout.names or [str(place) for place in range(len(parsed))]
     places = {name or _unnamed(place, taken): place for place, name in enumerate(given)}
     columns = dict(zip(places, parsed, strict=False))
-    values = np.array([roles.as_floats(column) for column in parsed]).T
-    if (coded := gaps.coded(values, missing)).any():
-        holed = {name: coded[:, place] for name, place in places.items() if coded[:, place].any()}
-        notes.append(gaps.note(list(holed), values[coded]))
-        columns |= {name: np.where(holes, np.nan, columns[name]) for name, holes in holed.items()}
+    if repair := gaps.blank(columns, list(columns), missing):
+        notes.append(repair)
     counts = {name: np.count_nonzero(column == column) for name, column in columns.items()}
     if not (columns := {name: column for name, column in columns.items() if counts[name]}):
         raise ValueError(f"Every cell is a gap. Check the file, and {option('missing')}.")
@@ -133,7 +130,8 @@ def _table(
     interval = roles.stated_interval([*layout.rows[: layout.start], *pairs, *beside])
     time_column, scale, counters = roles.time_and_counters(columns, units)
     numeric = [name for name, column in columns.items() if name not in aside and roles.holds(column, "number")]
-    if interval and not time_column and numeric[1:] and roles.is_ramp(first := values[:, places[numeric[0]]]):
+    lacks_time = not time_column and len(numeric) > 1
+    if interval and lacks_time and roles.is_ramp(first := roles.as_floats(parsed[places[numeric[0]]])):
         time_column = numeric[0] if abs(np.ptp(first) / (rows - 1) / interval - 1) < 1e-3 else None
         counters += numeric[:1] if not (taken or time_column) and (np.diff(first) == 1).all() else []
     lengths = np.array([rows])
