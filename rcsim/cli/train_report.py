@@ -5,28 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from rcsim import progress
 from rcsim.cli import terminal
 from rcsim.component import one_line
-from rcsim.data.examples import Examples
 from rcsim.data.stored import Address
 from rcsim.studies.evaluation.contest import Contest, Outcome
-from rcsim.trained.exams import Exam
 from rcsim.trained.record import Trained
 from rcsim.trained.tasks import Scores
 from rcsim.training.plan import Plan
-
-if TYPE_CHECKING:
-    from rcsim.reports.training import Classification, Regression, States
-
-# The states are run for at most so many steps, values and sequences.
-_STEPS, _VALUES, _SEQUENCES = 2000, 4_000_000, 8
-_TABLE_ROWS = 400
 
 
 @dataclass(frozen=True)
@@ -85,24 +75,23 @@ class Account:
         """Without a test part, it shows the fit to the training part."""
         from rcsim.reports import training
 
-        model, split, is_series = self.model, self.contest.used, self.contest.splitter.is_series
-        is_shuffled = split.kind == "random" and split.unit == "rows"
+        split, is_series = self.contest.used, self.contest.splitter.is_series
+        facts = {"Data": terminal.listing([_name(path) for path in data])} | self._facts()
         # Training and testing have given their warnings about these same runs.
         with progress.withholding():
-            scored = self.outcome or self.contest.outcome(model, self.plan)
-            result = _result(self.contest.exam(model), scored, is_series and not is_shuffled)
-            states = _states(model, split.train, is_series)
-        facts = {"Data": terminal.listing([_name(path) for path in data])} | self._facts()
-        text = training.page(
-            facts | {"Seed": str(self.plan.random_state), "Saved as": output.name},
-            _contenders(scored),
-            result,
-            states,
-            self.trials,
-            unit="rows" if not model.task.pool else "windows" if model.signature.window else "sequences",
-            is_tested=self.outcome is not None,
-            verdict=self.verdict,
-        )
+            scored = self.outcome or self.contest.outcome(self.model, self.plan)
+            text = training.page(
+                self.contest.exam(self.model),
+                split.train,
+                facts | {"Seed": str(self.plan.random_state), "Saved as": output.name},
+                _contenders(scored),
+                scored.by_output,
+                self.trials,
+                is_series=is_series,
+                is_shuffled=split.kind == "random" and split.unit == "rows",
+                is_tested=self.outcome is not None,
+                verdict=self.verdict,
+            )
         # A file's name need not be valid Unicode.
         return text.encode(errors="replace")
 
@@ -141,38 +130,3 @@ def _name(path: Path) -> str:
     if (address := Address.of(path)) is not None and address.dataset:
         return f"{address.path.name}:{address.dataset}"
     return path.name or "."
-
-
-def _result(exam: Exam, outcome: Outcome, is_in_order: bool) -> Regression | Classification:
-    from rcsim.reports.training import Classification, Regression
-
-    signature, answers, steps = exam.model.signature, exam.answers()[:], None
-    if is_in_order and not signature.pool:
-        steps = exam.data.rows[exam.rows] if len(exam.data) == 1 else exam.rows
-    if not exam.model.task.has_labels:
-        return Regression(
-            exam.truth[:], answers, steps, signature.target_names(), signature.horizons, outcome.by_output
-        )
-    # The test part may hold a class that the training part lacks.
-    labels = np.asarray(exam.data.classes)
-    classes = np.union1d(np.array(signature.classes), labels[exam.truth])
-    truth, answers = np.searchsorted(classes, labels[exam.truth]), np.searchsorted(classes, labels[answers])
-    return Classification(truth, answers, steps, [str(label) for label in classes.tolist()])
-
-
-def _states(model: Trained, train: Examples, is_series: bool) -> States:
-    from rcsim.reports.pages import evenly
-    from rcsim.reports.training import States
-
-    inputs, most = train.inputs, max(2, min(_STEPS, _VALUES // model.network.readout.inputs))
-    if is_series:
-        chosen = evenly(len(inputs), min(_SEQUENCES, max(1, most // int(np.median(inputs.lengths)))))
-        shown = train.spanning(
-            inputs.bounds[chosen], np.minimum(inputs.lengths[chosen], most), train.keys[chosen]
-        ).inputs
-    else:
-        order = np.argsort(train.targets.reshape(len(train.targets), -1)[:, 0], kind="stable")
-        rows = order[evenly(len(order), min(most, _TABLE_ROWS))]
-        shown = train.taken(rows, [len(rows)], train.keys[:1]).inputs
-    names, starts = model.signature.input_names(inputs.channels), shown.bounds[:-1] if is_series else None
-    return States(shown.values, names, model.states(shown), starts, model.signature.washout)

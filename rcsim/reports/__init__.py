@@ -1,1 +1,1 @@
-"""Self-contained HTML pages. They are given figures, and compute none."""
+"""Self-contained HTML pages."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -17,70 +16,45 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from scipy.sparse import coo_array
 
 from rcsim.component import one_line
-from rcsim.network import Array
+from rcsim.data.examples import Examples
+from rcsim.data.sequences import Sequences
+from rcsim.network import Array, Signature
 from rcsim.reports.pages import COLOURS, error_axis, evenly, histogram, new_axes, new_panels, render, short, traces
-
-Contenders = Mapping[str, Mapping[str, float | None]]
+from rcsim.trained.exams import Exam
+from rcsim.trained.record import Trained
+from rcsim.trained.tasks import Scores
 
 _DRAWN_OUTPUTS, _LISTED_OUTPUTS = 4, 200
 _CLOSE_STEPS, _COLUMNS, _POINTS = 200, 600, 5000
 
 _NAMED_CLASSES, _LISTED_CLASSES, _LISTED_MISTAKES = 20, 200, 10
 
+# The states are run for at most so many steps, values and sequences, or rows of a table.
+_RUN_STEPS, _RUN_VALUES, _RUN_SEQUENCES, _RUN_ROWS = 2000, 4_000_000, 8, 400
 _STEPS, _TRACED_INPUTS, _TRACED_UNITS, _MAPPED_UNITS = 400, 3, 8, 200
 
 _OWN_COLUMNS = ("trial", "error", "alpha", "seconds", "failure")
 _LISTED_TRIALS, _LISTED_FAILURES, _DRAWN_PARAMETERS, _NAMED_CHOICES = 10, 10, 18, 8
 
 
-@dataclass(frozen=True)
-class Regression:
-    """`truth` and `answers` are (rows, outputs), target by target and horizon by horizon, as `scores` is.
-
-    In a series, `steps` has each row's step; the rows of several sequences follow one another.
-    """
-
-    truth: Array
-    answers: Array
-    steps: Array | None
-    targets: Sequence[str]
-    horizons: Sequence[int]
-    scores: Mapping[str, Mapping[str, float | None]]
-
-
-@dataclass(frozen=True)
-class Classification:
-    """`truth` and `answers` are places in `classes`. `steps` has each one's step, where they follow one another."""
-
-    truth: Array
-    answers: Array
-    steps: Array | None
-    classes: Sequence[str]
-
-
-@dataclass(frozen=True)
-class States:
-    """Some rows of the inputs, and the layer's output in them. In a series, the state is zero at each of `starts`."""
-
-    inputs: Array
-    input_names: Sequence[str]
-    values: Array
-    starts: Array | None
-    washout: int
-
-
 def page(
+    exam: Exam,
+    train: Examples,
     facts: Mapping[str, str],
-    scores: Contenders,
-    result: Regression | Classification,
-    layer: States,
+    scores: Mapping[str, Scores],
+    by_output: Mapping[str, Scores],
     trials: pd.DataFrame | None,
     *,
-    unit: str,
+    is_series: bool,
+    is_shuffled: bool,
     is_tested: bool,
     verdict: str | None,
 ) -> str:
-    """`scores` has the model's, then its baselines'. `unit` is what was scored, such as "rows"."""
+    """`scores` has the model's, then its baselines'."""
+    model, steps = exam.model, None
+    if is_series and not (is_shuffled or model.task.pool):
+        # Each row's step. The rows of several sequences follow one another.
+        steps = exam.data.rows[exam.rows] if len(exam.data) == 1 else exam.rows
     # A user's matplotlibrc may send all text through TeX.
     with style.context("default"):
         return render(
@@ -88,18 +62,18 @@ def page(
             facts=facts,
             scores=scores,
             bars=_bars(scores),
-            scored=len(result.truth),
-            unit=unit,
+            scored=len(exam.truth),
+            unit="rows" if not model.task.pool else "windows" if model.signature.window else "sequences",
             is_tested=is_tested,
             verdict=verdict,
-            regression=_regression_section(result) if isinstance(result, Regression) else None,
-            classes=_classification_section(result) if isinstance(result, Classification) else None,
-            states=_states_section(layer),
+            regression=None if model.task.has_labels else _regression_section(exam, steps, by_output),
+            classes=_classification_section(exam, steps) if model.task.has_labels else None,
+            states=_states_section(model, train, is_series),
             search=None if trials is None else _search_section(trials),
         )
 
 
-def _bars(scores: Contenders) -> Figure:
+def _bars(scores: Mapping[str, Scores]) -> Figure:
     own = next(iter(scores.values()))
     metric = next(name for name, value in own.items() if value is not None)
     values = [each[metric] or 0.0 for each in scores.values()]
@@ -114,35 +88,35 @@ def _bars(scores: Contenders) -> Figure:
     return figure
 
 
-def _regression_section(result: Regression) -> dict[str, Any]:
-    names, scores = list(result.scores), list(result.scores.values())
-
-    is_known = ~np.isnan(result.truth)
+def _regression_section(exam: Exam, steps: Array | None, by_output: Mapping[str, Scores]) -> dict[str, Any]:
+    names, scores, signature = list(by_output), list(by_output.values()), exam.model.signature
+    truth, answers, horizons = exam.truth[:], exam.answers()[:], signature.horizons
+    is_known = ~np.isnan(truth)
 
     def row(output: int) -> dict[str, Any]:
-        residuals = (result.answers[:, output] - result.truth[:, output])[is_known[:, output]]
+        residuals = (answers[:, output] - truth[:, output])[is_known[:, output]]
         return {"name": names[output], "bias": residuals.mean(), "worst": np.abs(residuals).max(), **scores[output]}
 
     def figures(output: int) -> dict[str, Any]:
         rows = is_known[:, output]
-        truth, answers = result.truth[rows, output], result.answers[rows, output]
-        steps = None if result.steps is None else result.steps[rows] + result.horizons[output % len(result.horizons)]
-        course = None if steps is None else _course(steps, truth, answers)
-        return {"name": names[output], "course": course, "residuals": _residuals(steps, truth, answers)}
+        wanted, given = truth[rows, output], answers[rows, output]
+        ahead = None if steps is None else steps[rows] + horizons[output % len(horizons)]
+        course = None if ahead is None else _course(ahead, wanted, given)
+        return {"name": names[output], "course": course, "residuals": _residuals(ahead, wanted, given)}
 
     return {
         "count": len(names),
         "rows": [row(output) for output in evenly(len(names), _LISTED_OUTPUTS)],
         "drawn": [figures(output) for output in evenly(len(names), _DRAWN_OUTPUTS)],
-        "is_banded": result.steps is not None and len(result.steps) > 2 * _COLUMNS,
-        "is_sampled": len(result.truth) > _POINTS,
-        "by_horizon": _by_horizon(result) if len(result.horizons) > 1 else None,
+        "is_banded": steps is not None and len(steps) > 2 * _COLUMNS,
+        "is_sampled": len(truth) > _POINTS,
+        "by_horizon": _by_horizon(scores, signature) if len(horizons) > 1 else None,
     }
 
 
 def _course(steps: Array, truth: Array, answers: Array) -> Figure:
     """All the rows and, if they are too many to follow, the first ones."""
-    parts = [slice(None)] + [slice(_CLOSE_STEPS)] * (len(steps) > 1.5 * _CLOSE_STEPS)
+    parts = [slice(None), slice(_CLOSE_STEPS)] if len(steps) > 1.5 * _CLOSE_STEPS else [slice(None)]
     figure, panels = new_panels(0.7 + 1.9 * len(parts), len(parts), 1)
     for axes, rows in zip(panels, parts, strict=True):
         _line(axes, steps[rows], truth[rows], "0.25", "truth")
@@ -189,30 +163,33 @@ def _residuals(steps: Array | None, truth: Array, answers: Array) -> Figure:
     return figure
 
 
-def _by_horizon(result: Regression) -> Figure:
+def _by_horizon(scores: Sequence[Scores], signature: Signature) -> Figure:
     """Several targets have units of their own, so they are compared by NMSE."""
     figure, axes = new_axes(2.8)
-    metric, order = "rmse" if len(result.targets) == 1 else "nmse", np.argsort(result.horizons)
-    errors = np.array([each[metric] for each in result.scores.values()], float).reshape(len(result.targets), -1)
+    targets, horizons = signature.target_names(), signature.horizons
+    metric, order = "rmse" if len(targets) == 1 else "nmse", np.argsort(horizons)
+    errors = np.array([each[metric] for each in scores], float).reshape(len(targets), -1)
     chosen = evenly(len(errors), len(COLOURS))
     lines = [
-        axes.plot(
-            np.sort(result.horizons), errors[target, order], "o-" if len(order) < 60 else "-", color=colour, ms=4
-        )[0]
+        axes.plot(np.sort(horizons), errors[target, order], "o-" if len(order) < 60 else "-", color=colour, ms=4)[0]
         for target, colour in zip(chosen, COLOURS, strict=False)
     ]
     # Not as the lines' labels, of which those with a leading underscore are left out.
     legend = figure.legend(lines, ["target"] * len(lines), frameon=False, loc="outside right upper")
     for text, target in zip(legend.get_texts(), chosen, strict=True):
-        text.set(text=short(result.targets[target], 20), parse_math=False)
+        text.set(text=short(targets[target], 20), parse_math=False)
     axes.set(xlabel="horizon in steps", ylabel=metric.upper(), ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
 
-def _classification_section(result: Classification) -> dict[str, Any]:
-    names, count = result.classes, len(result.classes)
-    pairs = coo_array((np.ones(len(result.truth), np.int64), (result.truth, result.answers)), (count, count))
+def _classification_section(exam: Exam, steps: Array | None) -> dict[str, Any]:
+    # The test part may hold a class that the training part lacks.
+    labels = np.asarray(exam.data.classes)
+    classes = np.union1d(np.array(exam.model.signature.classes), labels[exam.truth])
+    truth, answers = (np.searchsorted(classes, labels[places]) for places in (exam.truth, exam.answers()[:]))
+    names, count = [str(label) for label in classes.tolist()], len(classes)
+    pairs = coo_array((np.ones(len(truth), np.int64), (truth, answers)), (count, count))
     pairs.sum_duplicates()
     true, given, right = pairs.sum(axis=1), pairs.sum(axis=0), pairs.diagonal()
     with np.errstate(invalid="ignore"):
@@ -232,27 +209,27 @@ def _classification_section(result: Classification) -> dict[str, Any]:
         "rows": [(names[each], true[each], given[each], recall[each], precision[each]) for each in listed],
         "mistakes": [(names[pairs.row[each]], names[pairs.col[each]], pairs.data[each]) for each in wrong],
         "overview": _overview(pairs, true) if count > _NAMED_CLASSES else None,
-        "course": _answers(result),
-        "is_sampled": len(result.truth) > _POINTS,
+        "course": _answers(steps, truth, answers, names),
+        "is_sampled": len(truth) > _POINTS,
     }
 
 
-def _answers(result: Classification) -> Figure:
-    count = len(result.classes)
+def _answers(steps: Array | None, truth: Array, answers: Array, classes: Sequence[str]) -> Figure:
+    count = len(classes)
     figure, axes = new_axes(1.5 + 0.2 * min(count, _NAMED_CLASSES))
-    rows = evenly(len(result.truth), _POINTS)
-    if result.steps is None:
-        places, rows = rows, np.argsort(result.truth, kind="stable")[rows]
+    rows = evenly(len(truth), _POINTS)
+    if steps is None:
+        places, rows = rows, np.argsort(truth, kind="stable")[rows]
     else:
-        places = result.steps[rows]
-    truth, answers = result.truth[rows], result.answers[rows]
+        places = steps[rows]
+    truth, answers = truth[rows], answers[rows]
     is_wrong = truth != answers
     axes.plot(places, truth, "s", color="0.82", markersize=8, mew=0, rasterized=True, label="truth")
     for chosen, marker, colour, label in ((~is_wrong, ".", 0, "right"), (is_wrong, "x", 2, "wrong")):
         axes.plot(places[chosen], answers[chosen], marker, color=COLOURS[colour], ms=4, rasterized=True, label=label)
     named = evenly(count, _NAMED_CLASSES)
-    axes.set_yticks(named, [short(result.classes[each]) for each in named], parse_math=False)
-    axes.set(xlabel="in the order of the true classes" if result.steps is None else "step", ylim=(count - 0.5, -0.5))
+    axes.set_yticks(named, [short(classes[each]) for each in named], parse_math=False)
+    axes.set(xlabel="in the order of the true classes" if steps is None else "step", ylim=(count - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     figure.legend(frameon=False, ncols=3, loc="outside upper right")
     return figure
@@ -282,49 +259,62 @@ def _overview(pairs: coo_array, true: Array) -> Figure:
     return figure
 
 
-def _states_section(states: States) -> dict[str, Any]:
-    steps, width = states.values.shape
+def _states_section(model: Trained, train: Examples, is_series: bool) -> dict[str, Any]:
+    inputs = _sample(train, is_series, max(2, min(_RUN_STEPS, _RUN_VALUES // model.network.readout.inputs))).inputs
+    states = model.states(inputs)
     return {
-        "is_series": states.starts is not None,
-        "sequences": 0 if states.starts is None else len(states.starts),
-        "steps": steps,
-        "width": width,
-        "washout": states.washout,
-        "lowest": float(states.values.min()),
-        "highest": float(states.values.max()),
-        "constant": int(np.count_nonzero(np.ptp(states.values, axis=0) == 0)),
-        "traces": None if states.starts is None else _first_steps(states, states.starts),
-        "map": _map(states),
+        "is_series": is_series,
+        "sequences": len(inputs),
+        "steps": len(states),
+        "width": states.shape[1],
+        "washout": model.signature.washout,
+        "lowest": float(states.min()),
+        "highest": float(states.max()),
+        "constant": int(np.count_nonzero(np.ptp(states, axis=0) == 0)),
+        "traces": _first_steps(inputs, states, model.signature) if is_series else None,
+        "map": _map(states, is_series),
     }
 
 
-def _first_steps(states: States, starts: Array) -> Figure:
-    inputs, units = evenly(states.inputs.shape[1], _TRACED_INPUTS), evenly(states.values.shape[1], _TRACED_UNITS)
-    signals = np.hstack([states.inputs[:_STEPS, inputs], states.values[:_STEPS, units]])
-    labels = [*(states.input_names[index] for index in inputs), *(f"unit {index}" for index in units)]
-    figure, axes = traces(signals, labels, len(inputs))
+def _sample(train: Examples, is_series: bool, most: int) -> Examples:
+    """The starts of some sequences, or rows from all over a table in the order of their target."""
+    if is_series:
+        lengths = train.inputs.lengths
+        chosen = evenly(len(train), min(_RUN_SEQUENCES, max(1, most // int(np.median(lengths)))))
+        return train.spanning(train.inputs.bounds[chosen], np.minimum(lengths[chosen], most), train.keys[chosen])
+    order = np.argsort(train.targets.reshape(len(train.targets), -1)[:, 0], kind="stable")
+    rows = order[evenly(len(order), min(most, _RUN_ROWS))]
+    return train.taken(rows, [len(rows)], train.keys[:1])
+
+
+def _first_steps(inputs: Sequences, states: Array, signature: Signature) -> Figure:
+    channels, units = evenly(inputs.channels, _TRACED_INPUTS), evenly(states.shape[1], _TRACED_UNITS)
+    signals = np.hstack([inputs.values[:_STEPS, channels], states[:_STEPS, units]])
+    names, starts = signature.input_names(inputs.channels), inputs.bounds[:-1]
+    labels = [*(names[index] for index in channels), *(f"unit {index}" for index in units)]
+    figure, axes = traces(signals, labels, len(channels))
     for start in starts[starts < len(signals)]:
-        if states.washout:
-            axes.axvspan(start, min(start + states.washout, len(signals)), color="0.92", zorder=0)
+        if signature.washout:
+            axes.axvspan(start, min(start + signature.washout, len(signals)), color="0.92", zorder=0)
         if start:
             axes.axvline(start - 0.5, color="0.6", linewidth=0.6)
     return figure
 
 
-def _map(states: States) -> Figure:
+def _map(states: Array, is_series: bool) -> Figure:
     figure, (image, spread) = new_panels(3.2, 1, 2, width_ratios=(5, 2))
-    shown = states.values[:_STEPS, evenly(states.values.shape[1], _MAPPED_UNITS)]
+    shown = states[:_STEPS, evenly(states.shape[1], _MAPPED_UNITS)]
     # Otherwise the biases would hide what the input does.
     shown = shown - shown.mean(axis=0)
     limit = float(np.quantile(np.abs(shown), 0.995) or np.abs(shown).max() or 1)
-    extent = (-0.5, len(shown) - 0.5, states.values.shape[1] - 0.5, -0.5)
+    extent = (-0.5, len(shown) - 0.5, states.shape[1] - 0.5, -0.5)
     picture = image.imshow(
         shown.T, "RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none", extent=extent
     )
     figure.colorbar(picture, ax=image, label="value less the unit's mean")
-    image.set(xlabel="row" if states.starts is None else "step", ylabel="unit")
+    image.set(xlabel="step" if is_series else "row", ylabel="unit")
     image.yaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    histogram(spread, states.values.ravel())
+    histogram(spread, states.ravel())
     spread.set_xlabel("value")
     return figure
 
