@@ -43,8 +43,7 @@ def require_name(name: Any) -> str:
         raise ValueError(
             f"name={name!r} is not allowed: it starts every identifier, so it must be a letter and then up to "
             f"{_LONGEST_NAME - 1} letters, digits or _, and not rc or rcsim, which the runtime uses, nor one of "
-            "C's own headers. "
-            f"{name_from(str(name))!r} would do."
+            f"C's own headers. {name_from(str(name))!r} would do."
         )
     return name
 
@@ -52,12 +51,9 @@ def require_name(name: Any) -> str:
 def rendered(folder: Path, name: str, /, **values: Any) -> dict[str, bytes]:
     """Each template in the folder, as a file with the model's name. Nothing is escaped: give no user's text."""
     templates = _templates(folder)
-    return {
-        file.replace("model", name, 1).removesuffix(".jinja"): templates.get_template(file)
-        .render(values, name=name)
-        .encode()
-        for file in templates.list_templates(["jinja"])
-    }
+    files = templates.list_templates(["jinja"])
+    texts = {file: templates.get_template(file).render(values, name=name) for file in files}
+    return {file.replace("model", name, 1).removesuffix(".jinja"): text.encode() for file, text in texts.items()}
 
 
 def with_manifest(files: dict[str, bytes], name: str, language: str, description: dict[str, Any]) -> dict[str, bytes]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import assert_never
 
 import numpy as np
@@ -21,26 +22,21 @@ from rcsim.network.integer_stages import ZEROS, product_word
 # A factor that must give up bits keeps at least these.
 _FEWEST_BITS = 8
 
+_Weighted = net.Dense | net.Recurrent | net.DelayLoop
+
 
 def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Span, are_scores: bool) -> IntegerNetwork:
     """With a readout of zeros, which `with_readout` replaces. `outputs` is the range of the scaled outputs."""
     require_supported(network, "fixed")
     wired = list(zip(network.stages, network.wiring, strict=True))
-    is_tapped = any(isinstance(stage, net.Taps) and stage.state_size and INPUT in reads for stage, reads in wired)
-    is_steep = any(
-        isinstance(stage, net.Dense) and stage.activation in STEEP and INPUT in reads for stage, reads in wired
-    )
+    readers = [stage for stage, reads in wired if INPUT in reads]
+    is_tapped = any(isinstance(stage, net.Taps) and stage.state_size for stage in readers)
+    is_steep = any(isinstance(stage, net.Dense) and stage.activation in STEEP for stage in readers)
     input_format, input_coding = signals.affine(
         fixed, "inputs", ranges.whole[INPUT], network.input_scaling, keeps_zero=is_tapped or is_steep
     )
-    if are_scores:
-        output_format, output_coding = signals.for_scores(
-            fixed, outputs, network.output_scaling, keeps_zero=network.has_feedback
-        )
-    else:
-        output_format, output_coding = signals.affine(
-            fixed, "outputs", outputs, network.output_scaling, keeps_zero=network.has_feedback
-        )
+    coded = partial(signals.for_scores, fixed) if are_scores else partial(signals.affine, fixed, "outputs")
+    output_format, output_coding = coded(outputs, network.output_scaling, keeps_zero=network.has_feedback)
     codings = {
         INPUT: Coding.of_end(input_format, input_coding, network.input_scaling),
         FEEDBACK: Coding.of_end(output_format, output_coding, network.output_scaling),
@@ -50,43 +46,30 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
         sources = [codings[source] for source in reads]
         if isinstance(stage, net.Taps | net.Pool):
             stages.append(stage)
-            codings[signal] = Coding.of_copies(stage, sources)
-            if codings[signal].format.word > MAX_WORD:
-                raise ValueError(
-                    f"{type(stage).__name__} cannot hold unsigned codes of {MAX_WORD} bits beside signed ones. "
-                    f"Give {MAX_WORD - 1} bits."
-                )
         elif isinstance(stage, net.Product):
-            stages.append(
-                product := integer_product(fixed, stage, sources, ranges.whole[signal], ranges.settled[signal])
-            )
-            codings[signal] = Coding.of_product(product, sources)
+            stages.append(integer_product(fixed, stage, sources, ranges.whole[signal], ranges.settled[signal]))
         else:
-            assert isinstance(stage, net.Dense | net.Recurrent | net.DelayLoop)
-            stages.append(units := _Converter(fixed, ranges, signal, sources).converted(stage))
-            codings[signal] = Coding.of_units(units)
-    formats = [(network.width(signal), codings[signal].format) for signal in network.readout_reads]
-    nothing = tuple(
-        net.Term(
-            np.zeros((network.outputs, width), np.int64), Format(2, output_format.fraction - operand.fraction), operand
-        )
-        for width, operand in formats
-    )
-    stages.append(
-        net.Sum(nothing, np.zeros(network.outputs, np.int64), Format(2, output_format.fraction), output_format)
-    )
+            assert isinstance(stage, _Weighted)
+            stages.append(_Converter(fixed, ranges, signal, sources).converted(stage))
+        codings[signal] = Coding.of_stage(stages[-1], sources)
+        if codings[signal].format.word > MAX_WORD:
+            raise ValueError(
+                f"{type(stage).__name__} cannot hold unsigned codes of {MAX_WORD} bits beside signed ones. "
+                f"Give {MAX_WORD - 1} bits."
+            )
+    stages.append(_blank_readout([codings[signal] for signal in network.readout_reads], network.outputs, output_format))
     if network.pool and not network.pools_states:
         stages.append(network.pool)
-    return IntegerNetwork(
-        tuple(stages),
-        network.wiring,
-        network.input_scaling,
-        network.output_scaling,
-        input_format,
-        input_coding,
-        output_coding,
-        start=_start_codes(network, codings),
-    )
+    ends = network.input_scaling, network.output_scaling, input_format, input_coding, output_coding
+    return IntegerNetwork(tuple(stages), network.wiring, *ends, start=_start_codes(network, codings))
+
+
+def _blank_readout(sources: Sequence[Coding], outputs: int, result: Format) -> net.Sum:
+    def term(source: Coding) -> net.Term:
+        zeros = np.zeros((outputs, len(source.offset)), np.int64)
+        return net.Term(zeros, Format(2, result.fraction - source.format.fraction), source.format)
+
+    return net.Sum(tuple(map(term, sources)), np.zeros(outputs, np.int64), Format(2, result.fraction), result)
 
 
 def _start_codes(network: Network, codings: dict[int, Coding]) -> Array | None:
@@ -108,9 +91,7 @@ class _Converter:
         self.whole, self.settled, self.sums = ranges.whole[signal], ranges.settled[signal], ranges.sums[signal]
         self.may_centre = signal in ranges.may_centre
 
-    def converted(
-        self, stage: net.Dense | net.Recurrent | net.DelayLoop
-    ) -> net.IntegerDense | net.IntegerRecurrent | net.IntegerDelayLoop:
+    def converted(self, stage: _Weighted) -> net.IntegerStage:
         asked = asked_for(self.fixed, "weights")
         match stage:
             case net.Dense():
@@ -125,13 +106,11 @@ class _Converter:
                 activation = Activation(stage.nonlinearity, stage.feedback_gain, stage.exponent, stage.curve)
                 self._choose(activation, self.settled.whole(), 1 - stage.decay)
                 # Rounded so that the two shares still add up to one.
-                newer, held_in = _share(
-                    stage.blend, word_of(self.fixed, "weights") - 1, min(16, word_of(self.fixed, "weights") - 1)
-                )
+                word = word_of(self.fixed, "weights") - 1
+                newer, held_in = _share(stage.blend, word, min(16, word))
                 shares = np.tile([1 - newer * held_in.step, newer * held_in.step], (stage.width, 1))
-                line = sums.Product(
-                    shares, self.mix.result, "weights", Format(held_in.word + 1, held_in.fraction, False)
-                )
+                unsigned = Format(held_in.word + 1, held_in.fraction, signed=False)
+                line = sums.Product(shares, self.mix.result, "weights", unsigned)
                 total = self._sum(stage.input_gain * stage.mask, stage.phase + self.offset, line)
                 return net.IntegerDelayLoop(total, self.table, self.mix, stage.shift, stage.substeps)
             case _:
@@ -213,9 +192,8 @@ def integer_product(
         bias = np.array([-round(value) for value in np.ldexp(np.broadcast_to(middle, stage.width), held)], object)
         word = max(product_word(left, right, held - fraction, bias), 1 + held - min(fraction, states.fraction))
         if word <= MAX_SUM:
-            return net.IntegerProduct(
-                stage.inputs, left, right, fraction, bias.astype(np.int64), Format(word, held), states
-            )
+            accumulator = Format(word, held)
+            return net.IntegerProduct(stage.inputs, left, right, fraction, bias.astype(np.int64), accumulator, states)
         if states.fraction > fraction:
             raise ValueError(
                 f"An exact product into states={states._without_modes()} needs an accumulator of {word} bits, and "

@@ -22,7 +22,8 @@ def with_readout(network: IntegerNetwork, fixed: Fixed, readout: Dense, scores: 
     if scores is not None:
         held_in, coding = signals.for_scores(fixed, scores, network.output_scaling, keeps_zero=False)
         output = Coding.of_end(held_in, coding, network.output_scaling)
-    products, added = _products(network, fixed, readout.weights, output)
+    sources = [network.codings[signal] for signal in network.readout_reads]
+    products, added = _products(sources, fixed, readout.weights, output)
     bias = (readout.bias - output.offset) / output.scale * output.format.step + added
     last = sums.exact_sum(products, _formats(products, output.format), bias, output.format)
     stages = (*network.hidden, last, *network.stages[network.readout_index + 1 :])
@@ -37,7 +38,7 @@ def readout_grid(network: IntegerNetwork, fixed: Fixed, least_alpha: float = 0.0
     sources = [network.codings[signal] for signal in network.readout_reads]
 
     def steps(weights: Array, finer: int) -> Array:
-        products, _ = _products(network, fixed, weights, output)
+        products, _ = _products(sources, fixed, weights, output)
         formats = _formats(products, output.format, finer)
         columns = [each.step * source.format.step / source.scale for each, source in zip(formats, sources, strict=True)]
         return np.outer(output.scale / output.format.step, np.concatenate(columns))
@@ -48,13 +49,9 @@ def readout_grid(network: IntegerNetwork, fixed: Fixed, least_alpha: float = 0.0
     return readouts.Grid(steps, -highest, highest, (0, 1), output.scale**2 / 12, least_alpha)
 
 
-def _products(
-    network: IntegerNetwork, fixed: Fixed, weights: Array, output: Coding
-) -> tuple[list[sums.Product], Array]:
-    sources = [network.codings[signal] for signal in network.readout_reads]
-    return sums.folded(
-        weights * (output.format.step / output.scale)[:, None], sources, "readout", asked_for(fixed, "readout")
-    )
+def _products(sources: list[Coding], fixed: Fixed, weights: Array, output: Coding) -> tuple[list[sums.Product], Array]:
+    in_steps = weights * (output.format.step / output.scale)[:, None]
+    return sums.folded(in_steps, sources, "readout", asked_for(fixed, "readout"))
 
 
 def _formats(products: list[sums.Product], result: Format, finer: int = 0) -> list[Format]:

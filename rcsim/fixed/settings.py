@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from inspect import signature
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
 from rcsim import checks, limits
@@ -19,6 +18,7 @@ SHORT_WORD = 12
 Asked = int | Format
 
 
+@dataclass(eq=False, repr=False)
 class Fixed(Component):
     """Bit-true fixed-point arithmetic. Each signal takes a word length, or a whole `Format`.
 
@@ -42,45 +42,25 @@ class Fixed(Component):
         at zero, so they also need a washout.
     """
 
-    def __init__(
-        self,
-        bits: int = 16,
-        *,
-        inputs: Asked | None = None,
-        weights: Asked | None = None,
-        states: Asked | None = None,
-        readout: Asked | None = None,
-        outputs: Asked | None = None,
-        accumulator: Asked | None = None,
-        preactivation: Asked | None = None,
-        table: Asked | None = None,
-        rounding: str = "ties-up",
-        overflow: str = "saturate",
-        table_size: int | str = "auto",
-        interpolate: bool = True,
-        headroom: float | str = "auto",
-        centre: bool | str = "auto",
-    ) -> None:
-        self.bits = bits
-        self.inputs = inputs
-        self.weights = weights
-        self.states = states
-        self.readout = readout
-        self.outputs = outputs
-        self.accumulator = accumulator
-        self.preactivation = preactivation
-        self.table = table
-        self.rounding = rounding
-        self.overflow = overflow
-        self.table_size = table_size
-        self.interpolate = interpolate
-        self.headroom = headroom
-        self.centre = centre
-        self._check()
+    bits: int = 16
+    _: KW_ONLY
+    inputs: Asked | None = None
+    weights: Asked | None = None
+    states: Asked | None = None
+    readout: Asked | None = None
+    outputs: Asked | None = None
+    accumulator: Asked | None = None
+    preactivation: Asked | None = None
+    table: Asked | None = None
+    rounding: str = "ties-up"
+    overflow: str = "saturate"
+    table_size: int | str = "auto"
+    interpolate: bool = True
+    headroom: float | str = "auto"
+    centre: bool | str = "auto"
 
     def __repr__(self) -> str:
-        defaults = signature(Fixed.__init__).parameters
-        others = (name for name in list(defaults)[2:] if getattr(self, name) != defaults[name].default)
+        others = (field.name for field in fields(self)[1:] if getattr(self, field.name) != field.default)
         return f"Fixed({', '.join([str(self.bits), *(f'{name}={getattr(self, name)!r}' for name in others)])})"
 
     def __eq__(self, other: object) -> bool:
@@ -89,8 +69,8 @@ class Fixed(Component):
     def __hash__(self) -> int:
         return hash(tuple(self.get_params().items()))
 
-    def _check(self) -> None:
-        """Also when it is used, since `set_params` may have come between."""
+    def __post_init__(self) -> None:
+        """It is checked again when it is used, since `set_params` may have come between."""
         checks.integer("bits", self.bits, 2, MAX_WORD)
         for name in (*SIGNALS, "preactivation", "table", "accumulator"):
             value, longest = getattr(self, name), MAX_ACCUMULATOR if name == "accumulator" else MAX_WORD
@@ -119,7 +99,7 @@ class Fixed(Component):
 def require_fixed(name: str, value: Any) -> Fixed:
     if not isinstance(value, Fixed):
         raise ValueError(f"{name}={value!r} is no fixed-point arithmetic. Give one such as rcsim.Fixed(12).")
-    value._check()
+    value.__post_init__()
     return value
 
 
@@ -148,6 +128,5 @@ def room_in(fixed: Fixed, word: int) -> float:
 
 def completed(fixed: Fixed, given: Format, overflow: str | None = None) -> Format:
     """The format with the modes that it leaves open."""
-    return replace(
-        given, rounding=given.rounding or fixed.rounding, overflow=given.overflow or overflow or fixed.overflow
-    )
+    overflow = given.overflow or overflow or fixed.overflow
+    return replace(given, rounding=given.rounding or fixed.rounding, overflow=overflow)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,8 +17,6 @@ from rcsim.network.integer_stages import needed_word
 
 # A weight needs no bit that moves the result by less than its last bit over 2**this.
 _USEFUL = 8
-
-_Total = TypeVar("_Total", bound=Sum | IntegerProduct)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +38,9 @@ class Product:
             return self.asked
         return Format(self.asked, min(fraction_for(self.peak, self.asked), finest - self.operand.fraction))
 
-    def term(self, held_in: Format, beside: Sequence[Product]) -> Term:
+    def term(self, held_in: Format, finest: int, beside: Sequence[Product]) -> Term:
+        if not isinstance(self.asked, Format):
+            held_in = replace(held_in, fraction=min(held_in.fraction, finest - self.operand.fraction))
         real = self.weights.data if isinstance(self.weights, csr_array) else self.weights
         codes = rounded(np.clip(real / held_in.step, -(2.0**40), 2.0**40), held_in.rounding).astype(np.int64)
         if isinstance(self.asked, Format) and not held_in._holds(codes):
@@ -75,19 +75,10 @@ def exact_sum(products: Sequence[Product], formats: Sequence[Format], bias: Arra
 
     Where that would pass 64 bits, as it does for words of 32, free weights give up their lowest bits.
     """
-    finest = max(
-        held_in.fraction + product.operand.fraction for product, held_in in zip(products, formats, strict=True)
-    )
+    pairs = list(zip(products, formats, strict=True))
+    finest = max(held_in.fraction + product.operand.fraction for product, held_in in pairs)
     while True:
-        terms = tuple(
-            product.term(
-                held_in
-                if isinstance(product.asked, Format)
-                else replace(held_in, fraction=min(held_in.fraction, finest - product.operand.fraction)),
-                products,
-            )
-            for product, held_in in zip(products, formats, strict=True)
-        )
+        terms = tuple(product.term(held_in, finest, products) for product, held_in in pairs)
         fraction = max(result.fraction, *(term.fraction for term in terms))
         codes = np.array([round(value) for value in np.ldexp(bias, fraction).tolist()], object)
         shifts = [fraction - each for each in (result.fraction, *(term.fraction for term in terms))]
@@ -127,22 +118,17 @@ def _way_out(refused: Product, products: Sequence[Product]) -> str:
 def in_accumulator(stages: Sequence[IntegerStage], asked: Asked) -> tuple[IntegerStage, ...]:
     """All the stages of a network, in the accumulator that the user has."""
 
-    def moved(total: _Total) -> _Total:
-        held_in = asked if isinstance(asked, Format) else replace(total.accumulator, word=int(asked))
-        return replace(total, bias=total.bias << held_in.fraction - total.accumulator.fraction, accumulator=held_in)
+    def moved(stage: Any) -> Any:
+        if isinstance(stage, Taps | Pool):
+            return stage
+        if isinstance(stage, Units):
+            return replace(stage, sum=moved(stage.sum))
+        held_in = asked if isinstance(asked, Format) else replace(stage.accumulator, word=int(asked))
+        return replace(stage, bias=stage.bias << held_in.fraction - stage.accumulator.fraction, accumulator=held_in)
 
-    totals = [
-        stage.sum if isinstance(stage, Units) else stage for stage in stages if not isinstance(stage, Taps | Pool)
-    ]
-    _require_room([total.accumulator for total in totals], asked)
-    return tuple(
-        stage
-        if isinstance(stage, Taps | Pool)
-        else replace(stage, sum=moved(stage.sum))
-        if isinstance(stage, Units)
-        else moved(stage)
-        for stage in stages
-    )
+    totals = [stage.sum if isinstance(stage, Units) else stage for stage in stages]
+    _require_room([total.accumulator for total in totals if isinstance(total, Sum | IntegerProduct)], asked)
+    return tuple(map(moved, stages))
 
 
 def _require_room(found: Sequence[Format], asked: Asked) -> None:

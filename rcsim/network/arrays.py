@@ -36,10 +36,9 @@ def require_indices(name: str, array: Any, count: int, *shape: int | None) -> No
         raise ValueError(f"{name} must lie between 0 and {count - 1}.")
 
 
-def require_square(name: str, matrix: Any, size: int) -> None:
-    if not isinstance(matrix, csr_array) or matrix.shape != (size, size):
-        raise ValueError(f"{name} must be a sparse matrix of {size} rows and columns.")
+def entries_of(name: str, matrix: csr_array) -> Array:
+    """Of a sparse matrix, once its indices are checked."""
     matrix.check_format(full_check=True)
     if not matrix.has_canonical_format:
         raise ValueError(f"The columns in each row of {name} must be sorted and distinct.")
-    require_array(name, matrix.data, matrix.nnz)
+    return matrix.data

@@ -102,6 +102,15 @@ def word_for(lowest: int, highest: int) -> int:
     return max(2, 1 + max(max(code, ~code).bit_length() for code in (lowest, highest)))
 
 
+def word_holding(*formats: Format) -> int:
+    """The bits that hold every code of these formats in two's complement."""
+    return word_for(min(each.lowest for each in formats), max(each.highest for each in formats))
+
+
+def bits_of(codes: Array) -> int:
+    return word_for(int(codes.min()), int(codes.max()))
+
+
 @dataclass(frozen=True)
 class Cast:
     """Drops the lowest `shift` bits by the format's rounding, then fits the rest into its word by its overflow."""

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from rcsim.network.arrays import Array, require_array
-from rcsim.network.formats import Cast, Format, word_for
+from rcsim.network.formats import Cast, Format, word_holding
 from rcsim.network.integer_stages import IntegerProduct, IntegerStage, Sum, Term, Units
 from rcsim.network.network import FEEDBACK, INPUT, Network, Scaling, Wired
 from rcsim.network.pooling import Pool
@@ -31,23 +31,19 @@ class Coding:
         return cls(held_in, scaling.apply(coding.offset), coding.scale / scaling.scale)
 
     @classmethod
-    def of_units(cls, stage: Units) -> Coding:
-        mix = stage.mix
-        return cls(mix.result, mix.offset * mix.operand.step, np.full(stage.width, mix.result.step))
-
-    @classmethod
-    def of_copies(cls, stage: Taps | Pool, sources: Sequence[Coding]) -> Coding:
-        """Taps only copy codes, and so does a maximum."""
+    def of_stage(cls, stage: IntegerStage, sources: Sequence[Coding]) -> Coding:
+        """Of a hidden stage's output, from those of the signals that it reads."""
+        if isinstance(stage, Units):
+            mix = stage.mix
+            return cls(mix.result, mix.offset * mix.operand.step, np.full(stage.width, mix.result.step))
         offset, scale = cls.side_by_side(sources)
+        if isinstance(stage, IntegerProduct):
+            left, right = (np.ldexp(scale[factor.columns], factor.shift) for factor in stage.factors)
+            unit = np.ldexp(left * right, -stage.lift)
+            return cls(stage.result, -stage.bias * unit, np.ldexp(unit, stage.cast.shift))
+        # Taps only copy codes, and so does a maximum.
         common = cls.holding(sources, np.arange(stage.inputs))
         return cls(common, np.resize(offset, stage.width), np.resize(scale, stage.width))
-
-    @classmethod
-    def of_product(cls, stage: IntegerProduct, sources: Sequence[Coding]) -> Coding:
-        _, scale = cls.side_by_side(sources)
-        left, right = (np.ldexp(scale[factor.columns], factor.shift) for factor in stage.factors)
-        unit = np.ldexp(left * right, -stage.lift)
-        return cls(stage.result, -stage.bias * unit, np.ldexp(unit, stage.cast.shift))
 
     @staticmethod
     def holding(codings: Sequence[Coding], columns: Array) -> Format:
@@ -56,8 +52,7 @@ class Coding:
         formats = [codings[index].format for index in np.unique(np.searchsorted(ends, columns, side="right"))]
         if all(each == formats[0] for each in formats):
             return formats[0]
-        word = word_for(min(each.lowest for each in formats), max(each.highest for each in formats))
-        return Format(word, max(each.fraction for each in formats))
+        return Format(word_holding(*formats), max(each.fraction for each in formats))
 
     @staticmethod
     def side_by_side(codings: Sequence[Coding]) -> tuple[Array, Array]:
@@ -126,12 +121,7 @@ class IntegerNetwork(Wired[IntegerStage]):
             FEEDBACK: Coding.of_end(self.readout.result, self.output_coding, self.output_scaling),
         }
         for signal, (stage, sources) in enumerate(zip(self.hidden, self.wiring, strict=False), 1):
-            if isinstance(stage, Taps | Pool):
-                codings[signal] = Coding.of_copies(stage, [codings[source] for source in sources])
-            elif isinstance(stage, IntegerProduct):
-                codings[signal] = Coding.of_product(stage, [codings[source] for source in sources])
-            elif isinstance(stage, Units):
-                codings[signal] = Coding.of_units(stage)
+            codings[signal] = Coding.of_stage(stage, [codings[source] for source in sources])
         return codings
 
     def state_limits(self) -> tuple[Array, Array]:
@@ -168,13 +158,10 @@ def with_pool(network: _Network, kind: str | None, washout: int) -> _Network:
     """A network that has no `Pool`, with one over each sequence: behind the readout if it is linear, or else before."""
     if kind is None:
         return network
-    index, pool = network.readout_index, Pool(network.outputs, (kind,), washout=0 if kind == "last" else washout)
+    pool = Pool(network.outputs, (kind,), washout=0 if kind == "last" else washout)
+    wiring = (*network.wiring, (network.readout_index + 1,))
     if pool.is_linear:
-        return replace(network, stages=(*network.stages, pool), wiring=(*network.wiring, (index + 1,)))
+        return replace(network, stages=(*network.stages, pool), wiring=wiring)
     pool = replace(pool, inputs=network.readout.inputs)
-    return replace(
-        network,
-        stages=(*network.hidden, pool, network.readout),
-        wiring=(*network.wiring, (index + 1,)),
-        start=None if network.start is None else np.pad(network.start, (0, pool.state_size)),
-    )
+    start = None if network.start is None else np.pad(network.start, (0, pool.state_size))
+    return replace(network, stages=(*network.hidden, pool, network.readout), wiring=wiring, start=start)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rcsim import checks
-from rcsim.network.arrays import Array, require_array, require_indices, require_state_fits
+from rcsim.network.arrays import Array, entries_of, require_array, require_indices, require_state_fits
 from rcsim.network.formats import MAX_FRACTION, MAX_SUM, MAX_WORD, Cast, Format, require_codes, word_for
 from rcsim.network.pooling import Pool
 from rcsim.network.stages import Taps
@@ -32,10 +32,7 @@ class Term:
 
     def __post_init__(self) -> None:
         if isinstance(self.codes, csr_array):
-            self.codes.check_format(full_check=True)
-            if not self.codes.has_canonical_format:
-                raise ValueError("The columns in each row of codes must be sorted and distinct.")
-            require_codes("codes", self.codes.data, self.format, self.codes.nnz)
+            require_codes("codes", entries_of("codes", self.codes), self.format, self.codes.nnz)
         else:
             require_codes("codes", self.codes, self.format, None, None)
         if max(self.format.word, self.operand.word) > MAX_WORD:
@@ -71,13 +68,14 @@ class Sum:
     accumulator: Format
     result: Format
 
+    state_size: ClassVar[int] = 0
+
     def __post_init__(self) -> None:
         require_codes("bias", self.bias, self.accumulator, None)
         for term in self.terms:
             if term.codes.shape[0] != self.width or not 0 <= self.shift(term) < MAX_SUM:
                 raise ValueError(f"A term of {term.codes.shape} in {term.format} does not fit into its sum.")
-        needed = needed_word(self.terms, self.bias, self.accumulator.fraction)
-        if needed > min(self.accumulator.word, MAX_SUM) or not self.accumulator.signed:
+        if (needed := self.needed_word) > min(self.accumulator.word, MAX_SUM) or not self.accumulator.signed:
             raise ValueError(f"A sum of {needed} signed bits does not fit into {self.accumulator}.")
         _ = self.cast
 
@@ -90,16 +88,16 @@ class Sum:
         return Cast(self.accumulator.fraction - self.result.fraction, self.result)
 
     @property
+    def needed_word(self) -> int:
+        return needed_word(self.terms, self.bias, self.accumulator.fraction)
+
+    @property
     def inputs(self) -> int:
         return sum(term.codes.shape[1] for term in self.terms)
 
     @property
     def width(self) -> int:
         return len(self.bias)
-
-    @property
-    def state_size(self) -> int:
-        return 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,14 +199,12 @@ class Units:
 class IntegerDense(Units):
     """Nothing is fed back."""
 
+    state_size: ClassVar[int] = 0
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.mix.keep:
             raise ValueError("A stage without state has a rate of 1.")
-
-    @property
-    def state_size(self) -> int:
-        return 0
 
 
 class _Looped(Units):

@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_array
+from rcsim.network.integer_stages import IntegerStage
 from rcsim.network.moments import Moments
 from rcsim.network.pooling import Pool
 from rcsim.network.rows import blocks
@@ -31,22 +32,10 @@ _MUTING = 2.0**80
 INPUT = 0
 FEEDBACK = -1
 
-
-class _Sized(Protocol):
-    @property
-    def inputs(self) -> int: ...
-
-    @property
-    def width(self) -> int: ...
-
-    @property
-    def state_size(self) -> int: ...
+Kind = TypeVar("Kind", bound=Stage | IntegerStage)
 
 
-Kind = TypeVar("Kind", bound=_Sized)
-
-
-def step_values(stage: _Sized) -> int:
+def step_values(stage: Stage | IntegerStage) -> int:
     """Those that a step of the stage reads, makes and carries."""
     return stage.inputs + stage.width + stage.state_size
 

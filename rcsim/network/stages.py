@@ -19,7 +19,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rcsim import checks, limits
-from rcsim.network.arrays import Array, require_array, require_indices, require_square, require_state_fits
+from rcsim.network.arrays import Array, entries_of, require_array, require_indices, require_state_fits
 from rcsim.network.device import Device, as_json
 from rcsim.network.pooling import Pool
 
@@ -41,8 +41,22 @@ MAX_TIME = 10_000
 _MULTIPLY_ADDS = 4
 
 
+class _Shaped:
+    """A stage whose field `_matrix` has a row for each output and a column for each input."""
+
+    _matrix: ClassVar[str]
+
+    @property
+    def inputs(self) -> int:
+        return getattr(self, self._matrix).shape[1]
+
+    @property
+    def width(self) -> int:
+        return getattr(self, self._matrix).shape[0]
+
+
 @dataclass(frozen=True, eq=False)
-class Dense:
+class Dense(_Shaped):
     """y = gain f(weights u + bias)."""
 
     weights: Array
@@ -50,6 +64,7 @@ class Dense:
     activation: str = "identity"
     gain: float = 1.0
 
+    _matrix = "weights"
     state_size: ClassVar[int] = 0
     can_diverge: ClassVar[bool] = False
     may_split_time: ClassVar[bool] = True
@@ -59,14 +74,6 @@ class Dense:
         require_array("bias", self.bias, self.width)
         checks.choice("activation", self.activation, (*ACTIVATIONS, "log", "sqrt"))
         checks.number("gain", self.gain, 0, above=True)
-
-    @property
-    def inputs(self) -> int:
-        return self.weights.shape[1]
-
-    @property
-    def width(self) -> int:
-        return self.weights.shape[0]
 
     @property
     def arithmetic(self) -> int:
@@ -96,12 +103,13 @@ class Product:
 
 
 @dataclass(frozen=True, eq=False)
-class Distance:
+class Distance(_Shaped):
     """y[i] = exp(-gamma[i] |u - centres[i]|^2). The differences come first, so that no digits cancel."""
 
     centres: Array
     gamma: Array
 
+    _matrix = "centres"
     state_size: ClassVar[int] = 0
     can_diverge: ClassVar[bool] = False
     may_split_time: ClassVar[bool] = True
@@ -110,14 +118,6 @@ class Distance:
         require_array("centres", self.centres, None, None)
         require_array("gamma", self.gamma, self.width)
         checks.number("gamma", self.gamma.min(), 0, above=True)
-
-    @property
-    def inputs(self) -> int:
-        return self.centres.shape[1]
-
-    @property
-    def width(self) -> int:
-        return self.centres.shape[0]
 
     @property
     def arithmetic(self) -> int:
@@ -221,15 +221,30 @@ class Conv:
 
 
 @dataclass(frozen=True, eq=False)
-class Recurrent:
+class _Reservoir(_Shaped):
+    """Units that read one another through `weights`."""
+
+    weights: csr_array
+    input_weights: Array
+    bias: Array
+
+    _matrix = "input_weights"
+
+    def __post_init__(self) -> None:
+        require_array("input_weights", self.input_weights, None, None)
+        require_array("bias", self.bias, self.width)
+        if not isinstance(self.weights, csr_array) or self.weights.shape != (self.width, self.width):
+            raise ValueError(f"weights must be a sparse matrix of {self.width} rows and columns.")
+        require_array("weights", entries_of("weights", self.weights), self.weights.nnz)
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrent(_Reservoir):
     """x[n] = (1 - leak) x[n-1] + leak f(weights x[n-1] + input_weights u[n] + bias). The state is x.
 
     Only while the readout is trained, f's argument also gets values that are uniform in plus and minus `noise`.
     """
 
-    weights: csr_array
-    input_weights: Array
-    bias: Array
     leak: float
     activation: str
     noise: float = 0.0
@@ -238,19 +253,9 @@ class Recurrent:
 
     def __post_init__(self) -> None:
         checks.number("noise", self.noise, 0)
-        require_array("input_weights", self.input_weights, None, None)
-        require_array("bias", self.bias, self.width)
-        require_square("weights", self.weights, self.width)
+        super().__post_init__()
         checks.number("leak", self.leak, 0, 1, above=True)
         checks.choice("activation", self.activation, ACTIVATIONS)
-
-    @property
-    def inputs(self) -> int:
-        return self.input_weights.shape[1]
-
-    @property
-    def width(self) -> int:
-        return self.input_weights.shape[0]
 
     @property
     def state_size(self) -> int:
@@ -266,7 +271,7 @@ class Recurrent:
 
 
 @dataclass(frozen=True, eq=False)
-class DelayLoop:
+class DelayLoop(_Shaped):
     """dx/dt = -x(t) + feedback_gain f(x(t - tau) + input_gain J(t) + phase), on `substeps` points a node.
 
     With D = (nodes + shift) substeps points in the delay, point j of node i is
@@ -294,6 +299,7 @@ class DelayLoop:
     dac_low: float = 0.0
     dac_high: float = 0.0
 
+    _matrix = "mask"
     may_split_time: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -316,14 +322,6 @@ class DelayLoop:
         checks.number("exponent", self.exponent, 0, 1000, above=True)
         require_converter("dac", self.dac_bits, self.dac_low, self.dac_high)
         require_state_fits(self.state_size, "nodes, shift or substeps")
-
-    @property
-    def inputs(self) -> int:
-        return self.mask.shape[1]
-
-    @property
-    def width(self) -> int:
-        return self.mask.shape[0]
 
     @property
     def state_size(self) -> int:
@@ -483,7 +481,7 @@ def require_converter(name: str, bits: int, low: float, high: float) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Spiking:
+class Spiking(_Reservoir):
     """Leaky integrate-and-fire neurons. Times are in steps, and a substep lasts h = 1 / substeps. In each,
 
         I = bias + input_weights u + s
@@ -495,9 +493,6 @@ class Spiking:
     The output is r, in spikes a step. The state is v, s, the substeps that each neuron still rests, and r.
     """
 
-    weights: csr_array
-    input_weights: Array
-    bias: Array
     membrane_time: float
     synapse_time: float
     filter_time: float
@@ -508,22 +503,12 @@ class Spiking:
     may_split_time: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        require_array("input_weights", self.input_weights, None, None)
-        require_array("bias", self.bias, self.width)
-        require_square("weights", self.weights, self.width)
+        super().__post_init__()
         for name in ("membrane_time", "synapse_time", "filter_time"):
             checks.number(name, getattr(self, name), 0, MAX_TIME, above=True)
         checks.integer("substeps", self.substeps, 1, limits.SUBSTEPS)
         checks.integer("refractory", self.refractory, 0, MAX_TIME * self.substeps)
         require_state_fits(self.state_size, "shape")
-
-    @property
-    def inputs(self) -> int:
-        return self.input_weights.shape[1]
-
-    @property
-    def width(self) -> int:
-        return self.input_weights.shape[0]
 
     @property
     def state_size(self) -> int:

@@ -62,9 +62,8 @@ class Statistics:
             scores = series[ROWS:] / series[ROWS:].std(axis=0) @ self.directions
             scores += self.rest * random.standard_normal(scores.shape)
         levels = scores.argsort(axis=0).argsort(axis=0) / (ROWS - 1)
-        return np.column_stack(
-            [np.interp(own, _LEVELS, to) for own, to in zip(levels.T, self.quantiles.T, strict=True)]
-        )
+        columns = zip(levels.T, self.quantiles.T, strict=True)
+        return np.column_stack([np.interp(own, _LEVELS, to) for own, to in columns])
 
 
 def _quantiles(ordered: Array) -> Array:

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rcsim.export import sources
-from rcsim.export.artifact import Artifact
+from rcsim.export.artifact import Artifact, describe
 from rcsim.export.c import text
 from rcsim.export.c.library import c_library, start_of
-from rcsim.export.description import describe
 from rcsim.files import assets
 from rcsim.network import AnyNetwork, Array, IntegerNetwork, Network, Signature
+from rcsim.network.formats import word_holding
 
 _HASH_BYTES = 8
 
@@ -77,7 +77,7 @@ def readout_image(network: AnyNetwork, weight_bytes: int, value_bytes: int) -> b
             f"The board has room for readout weights of {8 * weight_bytes} bits, and these have more. "
             "Export the firmware again."
         )
-    if text.integer_type(result.lowest, result.highest).itemsize > value_bytes:
+    if text.integer_type(word_holding(result)).itemsize > value_bytes:
         raise ValueError(
             f"The board sends outputs of {8 * value_bytes} bits with their sign, and these have more. "
             "Export the firmware again."
@@ -97,8 +97,7 @@ def _state_parts(network: IntegerNetwork) -> list[tuple[int, int, int]]:
 def _weight_type(network: AnyNetwork) -> np.dtype:
     if isinstance(network, Network):
         return np.dtype(np.float32)
-    formats = [term.format for term in network.readout.terms]
-    return text.integer_type(min(each.lowest for each in formats), max(each.highest for each in formats))
+    return text.integer_type(word_holding(*(term.format for term in network.readout.terms)))
 
 
 def _hash(value: Any) -> str:

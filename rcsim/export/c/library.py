@@ -6,14 +6,12 @@ import numpy as np
 
 from rcsim import network as net
 from rcsim.export import sources
-from rcsim.export.artifact import Artifact, Costs
+from rcsim.export.artifact import Artifact, Costs, describe
 from rcsim.export.c import text
 from rcsim.export.c.program import FloatProgram, IntegerProgram, enumerator, pointer
-from rcsim.export.description import describe
 from rcsim.files import assets
-from rcsim.network import AnyNetwork, Array, Format, IntegerNetwork, Network, Signature, require_supported
-from rcsim.network.formats import codes_of, word_for
-from rcsim.network.integer_stages import needed_word
+from rcsim.network import AnyNetwork, Array, IntegerNetwork, Network, Signature, require_supported
+from rcsim.network.formats import bits_of, codes_of, word_for, word_holding
 
 
 def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Array, tolerance: float) -> Artifact:
@@ -104,23 +102,20 @@ def _ends(network: AnyNetwork, signal: np.dtype) -> dict[str, Array]:
 
 
 def _integer_types(network: IntegerNetwork, fills: bool) -> dict[str, np.dtype]:
-    def holding(*formats: Format) -> np.dtype:
-        return text.integer_type(min(each.lowest for each in formats), max(each.highest for each in formats))
-
     stages = [sources.as_units(stage) for stage in network.stages if not isinstance(stage, net.Taps | net.Pool)]
-    entries = [stage.mix.operand for stage in stages if stage.table or stage.mix.offset.any()]
+    entries = [word_holding(stage.mix.operand) for stage in stages if stage.table or stage.mix.offset.any()]
     bits = max(network.input_format.word + 1, *map(_bits, stages))
     for stage in network.stages:
         if isinstance(stage, net.IntegerProduct):
             bits = max(bits, stage.needed_word, stage.lift + 2, *(factor.operand.word + 1 for factor in stage.factors))
-            entries += [Format(word_for(int(each.zero.min()), int(each.zero.max())), 0) for each in stage.factors]
-    counts = [Format(word_for(0, each.washout + 1), 0) for each in network.hidden if isinstance(each, net.Pool)]
-    value = holding(Format(32, 0), network.input_format, network.readout.result)
+            entries += [bits_of(factor.zero) for factor in stage.factors]
+    counts = [word_for(0, each.washout + 1) for each in network.hidden if isinstance(each, net.Pool)]
+    # The code for a gap lies below those of the inputs.
+    gap = word_for(network.input_format.lowest - fills, 0)
     return {
-        # The code for a gap lies below those of the inputs.
-        "value": np.promote_types(value, text.integer_type(network.input_format.lowest - fills, 0)),
-        "signal": holding(*(coding.format for coding in network.codings.values()), *counts),
-        "entry": holding(Format(8, 0), *entries),
+        "value": text.integer_type(max(32, gap, word_holding(network.input_format, network.readout.result))),
+        "signal": text.integer_type(max([*(word_holding(each.format) for each in network.codings.values()), *counts])),
+        "entry": text.integer_type(max(entries, default=8)),
         # One bit is spare for what rounding adds.
         "sum": np.dtype(np.int32 if bits < 32 else np.int64),
         "score": np.dtype(np.int64),
@@ -131,7 +126,7 @@ def _bits(stage: net.Units) -> int:
     """The most that any value or constant of the stage needs, with its sign."""
     total, table, mix = stage.sum, stage.table, stage.mix
     bits = [
-        needed_word(total.terms, total.bias, total.accumulator.fraction),
+        total.needed_word,
         word_for(0, (mix.keep << mix.result.word) + (mix.take << mix.operand.word)),
         *(total.shift(term) + 2 for term in total.terms),
         *(max(cast.shift, cast.format.word) + 1 for cast in (total.cast, mix.cast)),

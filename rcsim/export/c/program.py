@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar, assert_never
+from typing import Any, Generic, assert_never
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,12 +13,10 @@ from rcsim import network as net
 from rcsim.export.c import text
 from rcsim.export.sources import as_units
 from rcsim.network import FEEDBACK, INPUT, Array, Cast, IntegerNetwork
-from rcsim.network.network import Wired
+from rcsim.network.network import Kind, Wired
 
 # Where a signal lies in the caller's struct, as an array and an offset, and its width.
 Place = tuple[str, int, int]
-
-Kind = TypeVar("Kind", bound=net.Stage | net.IntegerStage)
 
 SUMS = "state->sums"
 # These take several weights at once where the processor can.
@@ -113,9 +111,6 @@ class Program(ABC, Generic[Kind]):
         function = f"{form}_{_kind(weights)}"
         self._call(_PACKED.get(function, function), *arguments, self.constant(f"weights{number}", weights), *shape)
 
-    def _unit(self, fields: dict[str, Any]) -> str:
-        return self._struct("rc_unit", "unit", fields)
-
     def _struct(self, kind: str, name: str, fields: dict[str, Any]) -> str:
         self.constants.append(text.struct(kind, self._prefix + name, fields))
         return f"&{self._prefix}{name}"
@@ -184,14 +179,9 @@ class FloatProgram(Program[net.Stage]):
                 return self._units(self._float_unit(stage.width, stage.activation, rate=stage.leak), state)
             case net.DelayLoop():
                 self._float_sums(np.full(stage.width, stage.phase), stage.input_gain * stage.mask, sources)
-                unit = self._float_unit(
-                    stage.width * stage.substeps,
-                    stage.nonlinearity,
-                    stage.exponent,
-                    stage.feedback_gain,
-                    1 - np.float32(stage.decay),
-                    None if stage.curve is None else stage.pieces("float32").T,
-                )
+                count, rate = stage.width * stage.substeps, 1 - np.float32(stage.decay)
+                curve = None if stage.curve is None else stage.pieces("float32").T
+                unit = self._float_unit(count, stage.nonlinearity, stage.exponent, stage.feedback_gain, rate, curve)
                 return self._delay_loop(stage, unit, np.array([1 - stage.blend, stage.blend], np.float32), state)
             case net.External() | net.Scope() | net.Spiking():
                 raise AssertionError("The table of back ends refuses this stage.")
@@ -250,7 +240,7 @@ class FloatProgram(Program[net.Stage]):
         self.multiplications += count * (int(gain != 1) + int(rate != 1) + int(curve is not None))
         numbers = {"exponent": np.float32(exponent), "gain": np.float32(gain), "rate": np.float32(rate)}
         table = {} if curve is None else {"curve": self.constant("curve", curve), "points": len(curve)}
-        return self._unit({"activation": enumerator(activation)} | numbers | table)
+        return self._struct("rc_unit", "unit", {"activation": enumerator(activation)} | numbers | table)
 
 
 class IntegerProgram(Program[net.IntegerStage]):
@@ -262,15 +252,13 @@ class IntegerProgram(Program[net.IntegerStage]):
 
     def _stage(self, stage: net.IntegerStage, sources: list[Place], state: Place) -> Place:
         match stage:
-            case net.Sum() | net.IntegerDense():
-                self._integer_sums(as_units(stage).sum, sources)
-                return self._units(self._integer_unit(as_units(stage), stage.width), self._room(stage.width))
+            case net.Sum() | net.IntegerDense() | net.IntegerRecurrent():
+                self._integer_sums(as_units(stage).sum, [*sources, state])
+                result = state if stage.state_size else self._room(stage.width)
+                return self._units(self._integer_unit(as_units(stage), stage.width), result)
             case net.IntegerProduct():
                 self._integer_products(stage, self._joined(sources))
                 return self._units(self._integer_unit(as_units(stage), stage.width), self._room(stage.width))
-            case net.IntegerRecurrent():
-                self._integer_sums(stage.sum, [*sources, state])
-                return self._units(self._integer_unit(stage, stage.width), state)
             case net.IntegerDelayLoop():
                 self._integer_sums(stage.sum, sources)
                 unit = self._integer_unit(stage, stage.width * stage.substeps)
@@ -311,7 +299,7 @@ class IntegerProgram(Program[net.IntegerStage]):
             offsets = mix.offset[:1] if isinstance(stage, net.IntegerDelayLoop) else mix.offset
             fields["offsets"] = self.constant("offsets", offsets.astype(self._entry_type))
         self.multiplications += 2 * count if mix.keep else 0
-        return self._unit(fields | {"keep": mix.keep, "take": mix.take, "state": _cast(mix.cast)})
+        return self._struct("rc_unit", "unit", fields | {"keep": mix.keep, "take": mix.take, "state": _cast(mix.cast)})
 
 
 def _cast(cast: Cast) -> dict[str, int]:

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from rcsim.network import Array
-from rcsim.network.formats import word_for
+from rcsim.network.formats import bits_of
 
 
-def integer_type(lowest: int, highest: int) -> np.dtype:
-    """The narrowest signed one."""
-    return np.dtype(f"int{next(bits for bits in (8, 16, 32, 64) if bits >= word_for(lowest, highest))}")
+def integer_type(word: int) -> np.dtype:
+    """The narrowest signed one of at least so many bits."""
+    return np.dtype(f"int{next(bits for bits in (8, 16, 32, 64) if bits >= word)}")
 
 
 def narrowed(values: Array, name: str) -> Array:
     """Floats as float32, and integers in the narrowest type that holds them."""
     if values.dtype.kind != "f":
-        return values.astype(integer_type(int(values.min()), int(values.max())))
+        return values.astype(integer_type(bits_of(values)))
     with np.errstate(over="ignore"):
         result = values.astype(np.float32)
     if not np.isfinite(result).all():

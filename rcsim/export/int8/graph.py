@@ -106,9 +106,8 @@ class Int8Step:
             elif isinstance(operation, Multiply):
                 operations += operation.result.width
         uses = [(operation.sources, [operation.result]) for operation in self.operations]
-        return Costs(
-            constants, peak_memory(uses, sizes, [self.ends["output"], self.ends.get("next_state")]), operations
-        )
+        memory = peak_memory(uses, sizes, [self.ends["output"], self.ends.get("next_state")])
+        return Costs(constants, memory, operations)
 
 
 @dataclass
@@ -125,12 +124,8 @@ class Builder:
         """weights values + bias, from the sources' codes to those of `result`."""
         source = joined_coding([signal.coding for signal in sources])
         matrix = weights * source.scale / result.scale[:, None]
-        return self.products(
-            self.joined([signal.tensor for signal in sources]),
-            matrix,
-            result.apply(weights @ source.offset + bias),
-            scale=scale,
-        )
+        tensor = self.joined([signal.tensor for signal in sources])
+        return self.products(tensor, matrix, result.apply(weights @ source.offset + bias), scale=scale)
 
     def products(self, source: Tensor, matrix: Array, bias: Array, step: float = 0, scale: float = UNIT) -> Tensor:
         """matrix codes + bias, in codes. The weights are multiples of `step`, or fill their range."""

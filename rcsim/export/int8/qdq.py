@@ -8,8 +8,7 @@ from typing import assert_never
 import numpy as np
 from onnx import TensorProto
 
-from rcsim.export.artifact import Artifact
-from rcsim.export.description import describe
+from rcsim.export.artifact import Artifact, describe
 from rcsim.export.int8.activations import table_of
 from rcsim.export.int8.graph import UNIT, Add, Affine, AnyOperation, Function, Int8Step, Join, Multiply, Slice, Tensor
 from rcsim.export.onnx.graph import Gate, Graph, checked_model, gate_state

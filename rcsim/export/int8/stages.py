@@ -182,10 +182,7 @@ class Int8Layers:
         self, stage: net.DelayLoop, sources: list[Signal], drive: Array, state: Tensor, before: Array
     ) -> Signal:
         fresh, size = stage.width * stage.substeps, stage.state_size
-        activation, gain = (
-            Activation(stage.nonlinearity, exponent=stage.exponent, curve=stage.curve),
-            stage.feedback_gain,
-        )
+        activation, gain = Activation(stage.nonlinearity, 1.0, stage.exponent, stage.curve), stage.feedback_gain
         line = (1 - stage.blend) * np.eye(fresh, size) + stage.blend * np.eye(fresh, size, 1)
         weights = np.hstack([stage.input_gain * stage.mask.repeat(stage.substeps, axis=0), line])
         z = np.hstack([drive, before]) @ weights.T + stage.phase
@@ -207,9 +204,8 @@ class Int8Layers:
             result = self._builder.affine(taken, mixing, np.zeros(fresh), coding)
         self._next_states.append(self._builder.joined([self._builder.part(state, fresh, size), result]))
         self._state_codings.append(past.coding)
-        return self._builder.picked(
-            Signal(result, coding, points), np.arange(stage.substeps - 1, fresh, stage.substeps)
-        )
+        ends = np.arange(stage.substeps - 1, fresh, stage.substeps)
+        return self._builder.picked(Signal(result, coding, points), ends)
 
 
 def _split(builder: Builder, parts: Sequence[Tensor]) -> Tensor:

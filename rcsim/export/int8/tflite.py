@@ -8,8 +8,7 @@ from typing import Any, assert_never
 import numpy as np
 
 from rcsim import toolchains
-from rcsim.export.artifact import Artifact
-from rcsim.export.description import describe, describe_codes
+from rcsim.export.artifact import Artifact, describe, describe_codes
 from rcsim.export.int8.activations import table_of
 from rcsim.export.int8.graph import Add, Affine, AnyOperation, Function, Int8Step, Join, Multiply, Slice, Tensor
 from rcsim.network import Array, Format, Network, Signature
@@ -116,9 +115,8 @@ class _Writer:
         codes, places = (self._tensor(label, shape, np.dtype(np.int32)) for _ in range(2))
         self._operator("CAST", [source], codes, schema.CastOptionsT(schema.TensorType.INT8, schema.TensorType.INT32))
         self._operator("ADD", [codes, self._constant(np.array([128], np.int32))], places, schema.AddOptionsT())
-        self._operator(
-            "GATHER", [self._constant(table, operation.result.scale), places], result, schema.GatherOptionsT()
-        )
+        entries = self._constant(table, operation.result.scale)
+        self._operator("GATHER", [entries, places], result, schema.GatherOptionsT())
 
     def _operator(self, kind: str, inputs: list[int], output: int, options: Any = None) -> None:
         if kind not in self._kinds:

@@ -6,9 +6,9 @@ proved bounds, and a wider number is a list of parts, each with the power of two
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -156,10 +156,8 @@ class Arithmetic:
             return [(Codes(self._matmul(weights, value.name), -bound, bound), 0)]
         if largest > max(value.size, 2):
             bits = largest.bit_length() // 2
-            low, high = (
-                csr_array((half, weights.indices, weights.indptr), weights.shape)
-                for half in _halves(weights.data, bits)
-            )
+            halves = _halves(weights.data, bits)
+            low, high = (csr_array((half, weights.indices, weights.indptr), weights.shape) for half in halves)
             return self.matrix_product(low, value) + shifted(self.matrix_product(high, value), bits)
         bits = value.size.bit_length() // 2
         rest, quotient = self.split(value, bits)
@@ -171,15 +169,13 @@ class Arithmetic:
         rounding = target.rounding if shift else "floor"
         half = 1 << shift >> 1 if str(rounding).startswith("ties") else 0
         digits = self._digits(parts + self.constant_parts(np.asarray(constants, object) + half), shift)
-        below, above = (
-            [digit for digit, at in digits if at < shift],
-            [(digit, at - shift) for digit, at in digits if at >= shift],
-        )
+        below = [digit for digit, at in digits if at < shift]
+        above = [(digit, at - shift) for digit, at in digits if at >= shift]
         wraps = target.overflow == "wrap"
         is_signed = rounding in ("toward-zero", "ties-away")
         whole = self._wrapped(above, target.word) if wraps else self._limited(above, target)
         if is_signed or rounding == "ties-even":
-            is_inexact = self.clip(self._total(below), 0, 1)
+            is_inexact = self.clip(reduce(lambda total, digit: self.add(digit, total), reversed(below)), 0, 1)
             sized = self._limited(above, target) if wraps and is_signed else whole
             if rounding == "toward-zero":
                 whole = self.subtract(whole, self.multiply(is_inexact, self.clip(sized, -1, 0)))
@@ -203,10 +199,7 @@ class Arithmetic:
         graph = self.graph
         if (rows := sparse_rows(weights)) is None:
             return graph.node("MatMul", value, graph.codes(weights.toarray().T, "weights"))
-        terms = graph.node(
-            "Mul", graph.node("Gather", value, graph.integers(rows[0]), axis=1), graph.codes(rows[1], "weights")
-        )
-        return graph.node("ReduceSum", terms, graph.integers([2]), keepdims=0)
+        return graph.summed(graph.node("Mul", graph.picked(value, rows[0]), graph.codes(rows[1], "weights")))
 
     def _digits(self, parts: Parts, cut: int) -> Parts:
         """The same number with carries done: only the last digit has a sign, and one starts at `cut`."""
@@ -252,9 +245,6 @@ class Arithmetic:
         for digit, at in reversed(lower):
             value, position = self.add(self.times(value, 1 << position - at), digit), at
         return value
-
-    def _total(self, values: Sequence[Codes]) -> Codes:
-        return values[0] if len(values) == 1 else self.add(values[0], self._total(values[1:]))
 
 
 def _halves(values: Array, bits: int) -> tuple[Array, Array]:

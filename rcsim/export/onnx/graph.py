@@ -38,13 +38,8 @@ def checked_model(
 ) -> ModelProto:
     used = _pruned(body)
     body.initializer.extend(constant for constant in constants if constant.name in used)
-    model = helper.make_model(
-        body,
-        opset_imports=[helper.make_opsetid("", opset)],
-        ir_version=ir_version,
-        producer_name="rcsim",
-        producer_version=version("rcsim"),
-    )
+    model = helper.make_model(body, opset_imports=[helper.make_opsetid("", opset)], ir_version=ir_version)
+    model.producer_name, model.producer_version = "rcsim", version("rcsim")
     helper.set_model_props(model, {key: json.dumps(value, ensure_ascii=False) for key, value in metadata.items()})
     checker.check_model(model, full_check=True)
     return model
@@ -99,6 +94,10 @@ class Graph:
 
     def picked(self, value: str, columns: ArrayLike) -> str:
         return self.node("Gather", value, self.integers(columns), axis=1)
+
+    def summed(self, terms: str) -> str:
+        """Over the last of three axes."""
+        return self.node("ReduceSum", terms, self.integers([2]), keepdims=0)
 
     def centred(self, raw: str, scaling: Scaling) -> str:
         return raw if scaling.is_identity else self.node("Sub", raw, self.floats(scaling.offset, "offset"))

@@ -106,7 +106,6 @@ def _filter(graph: Graph, mix: net.Mix, values: Codes, last: str, offset: Array)
     cells = [helper.make_tensor_value_info(name, TensorProto.INT32, (1, 1)) for name in (previous, value, point, copy)]
     body, graph.nodes = helper.make_graph(graph.nodes, graph.name("filter"), cells[:2], cells[2:]), outer
     rows, points = graph.node("Reshape", values.name, graph.integers([-1, 1, 1])), graph.name("points")
-    graph.nodes.append(
-        helper.make_node("Scan", [last, rows], [graph.name("last"), points], body=body, num_scan_inputs=1)
-    )
+    scan = helper.make_node("Scan", [last, rows], [graph.name("last"), points], body=body, num_scan_inputs=1)
+    graph.nodes.append(scan)
     return graph.node("Reshape", points, graph.integers([1, -1]))

@@ -9,8 +9,7 @@ from onnx import GraphProto, ModelProto, TensorProto, helper, shape_inference
 
 from rcsim import checks
 from rcsim import network as net
-from rcsim.export.artifact import Artifact, Costs, peak_memory
-from rcsim.export.description import describe
+from rcsim.export.artifact import Artifact, Costs, describe, peak_memory
 from rcsim.export.onnx.arithmetic import LARGEST_CODE, Arithmetic
 from rcsim.export.onnx.graph import Gate, Graph, checked_model, gate_state
 from rcsim.export.onnx.integer_stages import add_integer_stage
@@ -27,8 +26,6 @@ from rcsim.network import (
     require_supported,
 )
 
-ONNX_TARGETS = ("onnx", "onnx-sequence")
-
 # The onnx package's defaults are too new for most toolchains.
 _OPSET = 17
 _IR_VERSION = 8
@@ -36,9 +33,13 @@ _IR_VERSION = 8
 # Weights and sums are split into parts, and can have any width.
 _WHOLE = ("inputs", "preactivation", "table", "states", "outputs")
 
+_FILTER_NOTE = (
+    "The delay line's filter is a Scan over its points, which is slow and for hosts only. With spacing=inf it has none."
+)
+
 
 def onnx_model(network: AnyNetwork, signature: Signature, to: str) -> ModelProto:
-    is_sequence = checks.choice("to", to, ONNX_TARGETS) == "onnx-sequence"
+    is_sequence = checks.choice("to", to, ("onnx", "onnx-sequence")) == "onnx-sequence"
     require_supported(network, "onnx")
     if isinstance(network, IntegerNetwork):
         require_exact(network)
@@ -55,7 +56,8 @@ def onnx_model(network: AnyNetwork, signature: Signature, to: str) -> ModelProto
 def onnx_file(network: AnyNetwork, signature: Signature, to: str) -> Artifact:
     model = onnx_model(network, signature, to)
     step = model if to == "onnx" else onnx_model(network, signature, "onnx")
-    return Artifact(model.SerializeToString(), costs_of(step), notes(network))
+    is_filtered = any(isinstance(stage, net.IntegerDelayLoop) and stage.mix.keep for stage in network.stages)
+    return Artifact(model.SerializeToString(), costs_of(step), (_FILTER_NOTE,) if is_filtered else ())
 
 
 def _step(graph: Graph, network: AnyNetwork, signature: Signature, prefix: str, rows: int | str) -> GraphProto:
@@ -64,9 +66,8 @@ def _step(graph: Graph, network: AnyNetwork, signature: Signature, prefix: str, 
     if isinstance(network, IntegerNetwork):
         # Codes saturate, since the arithmetic is proved only for those of their format.
         limits = map(graph.codes, (network.input_format.lowest, network.input_format.highest))
-        output, next_state = _add_stages(
-            graph, network, graph.node("Clip", f"{prefix}input", *limits), f"{prefix}state"
-        )
+        value = graph.node("Clip", f"{prefix}input", *limits)
+        output, next_state = _add_stages(graph, network, value, f"{prefix}state")
         if next_state:
             graph.node("Identity", next_state, output=f"{prefix}next_state")
         graph.node("Identity", output, output=f"{prefix}output")
@@ -150,15 +151,6 @@ def require_exact(network: IntegerNetwork) -> None:
             "An int32 graph is exact in every runtime only for signals of up to 24 bits, or 23 unsigned. "
             f"This model has {listed}. Words of up to 20 bits always export."
         )
-
-
-def notes(network: AnyNetwork) -> tuple[str, ...]:
-    if any(isinstance(stage, net.IntegerDelayLoop) and stage.mix.keep for stage in network.stages):
-        return (
-            "The delay line's filter is a Scan over its points, which is slow and for hosts only. "
-            "With spacing=inf it has none.",
-        )
-    return ()
 
 
 def costs_of(step: ModelProto) -> Costs:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import assert_never
 
 import numpy as np
@@ -25,13 +24,13 @@ def add_stage(graph: Graph, stage: net.Stage, value: str, state: str) -> tuple[s
             output = activate(graph, stage.activation, graph.affine(value, stage.weights, stage.bias))
             return output if stage.gain == 1 else graph.scaled(output, stage.gain), ""
         case net.Product():
-            return _product(graph, stage, value), ""
+            return graph.node("Mul", graph.picked(value, stage.left), graph.picked(value, stage.right)), ""
         case net.Distance():
             return _distance(graph, stage, value), ""
         case net.Hadamard():
             return _hadamard(graph, stage, value), ""
         case net.Conv():
-            return _conv(graph, stage, value, partial(activate, graph, stage.activation)), ""
+            return _conv(graph, stage, value), ""
         case net.Recurrent():
             output = _recurrent(graph, stage, value, state)
             return output, output
@@ -65,8 +64,7 @@ def activate(graph: Graph, name: str, value: str, exponent: float = 1.0) -> str:
 
 def _recurrent(graph: Graph, stage: net.Recurrent, value: str, state: str) -> str:
     if (rows := sparse_rows(stage.weights)) is not None:
-        terms = graph.scaled(graph.picked(state, rows[0]), rows[1])
-        echo = graph.node("ReduceSum", terms, graph.integers([2]), keepdims=0)
+        echo = graph.summed(graph.scaled(graph.picked(state, rows[0]), rows[1]))
         total = graph.node("Add", graph.affine(value, stage.input_weights, stage.bias), echo)
     else:
         weights = np.hstack([stage.input_weights, stage.weights.toarray()])
@@ -134,14 +132,9 @@ def add_pool(graph: Graph, stage: net.Pool, value: str, state: str, number: Call
     return output, graph.joined([graph.node("Where", is_begun, done, graph.node("Add", done, number(1))), output])
 
 
-def _product(graph: Graph, stage: net.Product, value: str) -> str:
-    return graph.node("Mul", graph.picked(value, stage.left), graph.picked(value, stage.right))
-
-
 def _distance(graph: Graph, stage: net.Distance, value: str) -> str:
     gaps = graph.node("Sub", _shaped(graph, value, 1, stage.inputs), graph.floats(stage.centres, "centres"))
-    squares = graph.node("ReduceSum", graph.node("Mul", gaps, gaps), graph.integers([2]), keepdims=0)
-    return graph.node("Exp", graph.scaled(squares, -stage.gamma))
+    return graph.node("Exp", graph.scaled(graph.summed(graph.node("Mul", gaps, gaps)), -stage.gamma))
 
 
 def _hadamard(graph: Graph, stage: net.Hadamard, value: str) -> str:
@@ -163,17 +156,14 @@ def _hadamard(graph: Graph, stage: net.Hadamard, value: str) -> str:
     return graph.scaled(graph.joined([graph.node("Cos", z), graph.node("Sin", z)]), stage.gain)
 
 
-def _conv(graph: Graph, stage: net.Conv, value: str, activate: Callable[[str], str]) -> str:
+def _conv(graph: Graph, stage: net.Conv, value: str) -> str:
     """ONNX has the channels first."""
-    image = graph.node(
-        "Transpose", _shaped(graph, value, stage.rows, stage.columns, stage.filters.shape[3]), perm=[0, 3, 1, 2]
-    )
+    image = _shaped(graph, value, stage.rows, stage.columns, stage.filters.shape[3])
+    image = graph.node("Transpose", image, perm=[0, 3, 1, 2])
     filters = graph.floats(stage.filters.transpose(0, 3, 1, 2), "filters")
-    maps = activate(graph.node("Conv", image, filters, graph.floats(stage.bias, "bias")))
-    square = [stage.pool_rows, stage.pool_columns]
-    pooled = graph.node(
-        "MaxPool" if stage.pooling == "max" else "AveragePool", maps, kernel_shape=square, strides=square
-    )
+    maps = activate(graph, stage.activation, graph.node("Conv", image, filters, graph.floats(stage.bias, "bias")))
+    square, operator = [stage.pool_rows, stage.pool_columns], "MaxPool" if stage.pooling == "max" else "AveragePool"
+    pooled = graph.node(operator, maps, kernel_shape=square, strides=square)
     return _shaped(graph, graph.node("Transpose", pooled, perm=[0, 2, 3, 1]), stage.width)
 
 

@@ -11,13 +11,11 @@ import numpy as np
 from rcsim import checks
 from rcsim import network as net
 from rcsim.export import sources
-from rcsim.export.artifact import Artifact, Costs
-from rcsim.export.description import describe
+from rcsim.export.artifact import Artifact, Costs, describe
 from rcsim.export.verilog.passes import Operand, Pass, Schedule
 from rcsim.files import MARK, assets
 from rcsim.network import AnyNetwork, Array, Format, IntegerNetwork, Signature, require_supported
-from rcsim.network.formats import ROUNDINGS, word_for
-from rcsim.network.integer_stages import needed_word
+from rcsim.network.formats import ROUNDINGS, bits_of, word_for, word_holding
 
 MAX_MULTIPLIERS = 256
 # From the last products of a pass, through the engine and the unit, until the next pass may read the result.
@@ -70,8 +68,7 @@ class _Core:
 
         data = np.concatenate([[0], *(operand.weights.data for step in schedule.passes for operand in step.operands)])
         self.multiplications, weight = int(np.count_nonzero(data)), bits_of(data)
-        sums = [step.units.sum for step in schedule.passes if step.units]
-        proved = max(needed_word(total.terms, total.bias, total.accumulator.fraction) for total in sums)
+        proved = max(step.units.sum.needed_word for step in schedule.passes if step.units)
         products = [step.product for step in schedule.passes if step.product]
         for stage in products:
             proved = max(proved, stage.needed_word, 2 * schedule.signal, stage.left.word + stage.right.word)
@@ -133,10 +130,10 @@ class _Core:
         return {
             "ROWS": step.rows,
             **self._constants(step.name, "bias", total.bias, step.rows),
-            "CODE": _signed_bits(total.result),
+            "CODE": word_holding(total.result),
             "CODE_SHIFT": total.cast.shift,
             "CODE_FORMAT": _format(total.result),
-            "VALUE": _signed_bits(mix.operand),
+            "VALUE": word_holding(mix.operand),
             **(self._table(step, stage.table) if stage.table else {}),
             **self._constants(step.name, "offset", mix.offset, step.rows),
             "FACTOR": word_for(0, max(mix.keep, mix.take)),
@@ -168,7 +165,7 @@ class _Core:
         slopes = np.diff(table.entries, append=table.entries[-1])
         slope = bits_of(slopes) if table.interpolate and table.shift else 0
         self.multiplications += step.rows if slope else 0
-        fields = [(table.entries, _signed_bits(table.format)), *([(slopes, slope)] if slope else [])]
+        fields = [(table.entries, word_holding(table.format)), *([(slopes, slope)] if slope else [])]
         return {
             "TABLE_ENTRIES": len(table.entries),
             "TABLE_SLOPE": slope,
@@ -187,10 +184,6 @@ class _Core:
 
 def _padded(rows: Array) -> Array:
     return np.concatenate([rows, np.zeros_like(rows[:1])])
-
-
-def _signed_bits(held_in: Format) -> int:
-    return word_for(held_in.lowest, held_in.highest)
 
 
 def _format(held_in: Format) -> str:
@@ -221,10 +214,6 @@ class Chunks:
     is_sparse: bool
 
 
-def bits_of(codes: Array) -> int:
-    return word_for(int(codes.min()), int(codes.max()))
-
-
 def chunks_of(step: Pass, multipliers: int, weight: int, read: int) -> list[Chunks]:
     """Each operand that is not all zeros, sparse where that takes fewer bits. A row takes at least one cycle."""
     operands = [operand for operand in step.operands if operand.weights.count_nonzero()] or step.operands[:1]
@@ -242,9 +231,8 @@ def words(terms: Sequence[Chunks]) -> tuple[Array, Array, Array]:
     """Row by row and term by term: the weights, and for the sparse terms the addresses and where a row ends."""
     order = np.argsort(np.concatenate([term.rows for term in terms]), kind="stable")
     is_sparse = np.concatenate([np.full(len(term.rows), term.is_sparse) for term in terms])[order]
-    weights, addresses = (
-        np.vstack([getattr(term, part) for term in terms])[order] for part in ("weights", "addresses")
-    )
+    weights = np.vstack([term.weights for term in terms])[order]
+    addresses = np.vstack([term.addresses for term in terms])[order]
     ends = np.concatenate([np.diff(term.rows, append=-1) != 0 for term in terms])[order]
     return weights, addresses[is_sparse], ends[is_sparse]
 
@@ -253,9 +241,8 @@ def hex_file(*fields: tuple[Array, int]) -> bytes:
     """For $readmemh. Each field is (codes, bits), with a row for each word; the first lies lowest."""
     columns = [codes.reshape(len(codes), -1, 1) >> np.arange(bits) & 1 for codes, bits in fields]
     bits = np.hstack([column.astype(np.uint8).reshape(len(column), -1) for column in columns])
-    digits = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 4))).reshape(len(bits), -1, 4) @ np.array(
-        [1, 2, 4, 8], np.uint8
-    )
+    nibbles = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 4))).reshape(len(bits), -1, 4)
+    digits = nibbles @ np.array([1, 2, 4, 8], np.uint8)
     text = np.frombuffer(b"0123456789abcdef", np.uint8)[digits[:, ::-1]]
     return f"// {MARK}\n".encode() + np.pad(text, ((0, 0), (0, 1)), constant_values=ord("\n")).tobytes()
 

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, eye_array
 from rcsim import network as net
 from rcsim.export.sources import as_units
 from rcsim.network import FEEDBACK, INPUT, Array, IntegerNetwork
-from rcsim.network.formats import word_for
+from rcsim.network.formats import word_holding
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,7 @@ class Schedule:
     """
 
     def __init__(self, network: IntegerNetwork) -> None:
-        formats = [coding.format for coding in network.codings.values()]
-        self.signal = word_for(min(each.lowest for each in formats), max(each.highest for each in formats))
+        self.signal = word_holding(*(coding.format for coding in network.codings.values()))
         self.size = network.inputs + sum(map(_stored, network.per_step))
         self.passes: list[Pass] = []
         self.results: dict[int, tuple[int, int, int]] = {}
@@ -71,11 +70,8 @@ class Schedule:
             self._next += len(own)
             if isinstance(stage, net.Units | net.IntegerProduct):
                 stride = stage.substeps if isinstance(stage, net.IntegerDelayLoop) else 1
-                self.results[index + 1] = (
-                    int(signals[index + 1][0]) - network.inputs,
-                    self._next - network.inputs,
-                    stride,
-                )
+                first = int(signals[index + 1][0])
+                self.results[index + 1] = first - network.inputs, self._next - network.inputs, stride
 
     def start_sums(self) -> Array:
         """What the start state adds to each row of the first step. Those of products can have more than 64 bits."""
