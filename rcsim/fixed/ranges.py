@@ -70,10 +70,10 @@ def measure(network: Network, inputs: Array, bounds: Array, teacher: Array | Non
     starts = dict(enumerate(np.split(network.start_state(), network.state_offsets[1:]), 1))
     ranges = Ranges(may_centre={signal for signal, start in starts.items() if washout or start.any()})
     latest: dict[int, Array] = {}
-    for block in simulate.run_blocks(network, inputs, bounds, network.start_state(), teacher):
-        age = ages(bounds, block.rows)
+    for block, signals in simulate.run_blocks(network, inputs, bounds, network.start_state(), teacher):
+        age = ages(bounds, block)
         for signal, (stage, reads) in enumerate(zip(network.hidden, network.wiring, strict=False), 1):
-            values, drive = block.signals[signal], side_by_side([block.signals[source] for source in reads])
+            values, drive = signals[signal], side_by_side([signals[source] for source in reads])
             is_settled = (age >= washout) | starts[signal].any()
             for spans, rows in ((ranges.settled, is_settled), (ranges.whole, ~is_settled)):
                 if rows.any():

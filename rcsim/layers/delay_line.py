@@ -74,9 +74,7 @@ class DelayLine(Layer):
     scope_bits: int | None = None
     scope_range: Sequence[float] | str = "auto"
 
-    @property
-    def has_state(self) -> bool:
-        return True
+    has_state = True
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         spacing, substeps = math.inf, 1
@@ -101,7 +99,9 @@ class DelayLine(Layer):
             curve=curve,
         )
         require_weights(stage.width * substeps, stage.inputs)
-        corner = _checked_corner(self.high_pass, stage.width)
+        corner = checks.number("high_pass", self.high_pass, 0, stage.width / 2)
+        if corner and stage.width > limits.FILTERED_NODES:
+            raise ValueError(f"high_pass takes at most {limits.FILTERED_NODES:,} nodes, and there are {stage.width:,}.")
         bits, low, high = _converter(
             "dac", self.dac_bits, self.dac_range, lambda: _extremes(draft, sources, "dac", stage.mask)
         )
@@ -163,12 +163,6 @@ def _curve(table: ArrayLike) -> Array:
     return np.column_stack([z[firsts], np.add.reduceat(f, firsts) / np.diff(firsts, append=len(z))])
 
 
-def _checked_corner(corner: Any, nodes: int) -> float:
-    if (corner := checks.number("high_pass", corner, 0, nodes / 2)) and nodes > limits.FILTERED_NODES:
-        raise ValueError(f"high_pass takes at most {limits.FILTERED_NODES:,} nodes, and there are {nodes:,}.")
-    return corner
-
-
 def _high_passed(draft: Draft, nodes: Signals, corner: float) -> Signals:
     """y[s] = x[s] - m[s], with the level m[s] = a m[s-1] + (1 - a) x[s] along the nodes of step after step.
 
@@ -178,9 +172,8 @@ def _high_passed(draft: Draft, nodes: Signals, corner: float) -> Signals:
     powers = np.exp(-2 * math.pi * corner / count * np.arange(count + 1))
     response = -math.expm1(-2 * math.pi * corner / count) * powers[:-1]
     level = draft.add(Recurrent(csr_array((1, 1)), response[None, ::-1] / leak, np.zeros(1), leak, "identity"), nodes)
-    weights = np.column_stack(
-        [np.eye(count) - scipy.linalg.toeplitz(response, np.zeros(count)), np.zeros(count), -powers[1:]]
-    )
+    within = np.eye(count) - scipy.linalg.toeplitz(response, np.zeros(count))
+    weights = np.column_stack([within, np.zeros(count), -powers[1:]])
     # Far below rounding, and tiny numbers slow their products down.
     weights[np.abs(weights) < 1e-20] = 0
     return draft.add(Dense(weights, np.zeros(count)), nodes + draft.add(Taps(1, 2, 1), level))

@@ -100,15 +100,12 @@ class Draft:
         count, width = min(most, total), self.width(signals)
         what = f"The {count:,} rows of {width:,} values that {reader} looks at"
         checks.require_memory(24 * count * width, what, "Put a narrower layer before it.")
-        chosen = (
-            np.sort((random or self.random).choice(total, most, replace=False)) if most < total else np.arange(total)
-        )
-        return np.vstack(
-            [
-                values[chosen[slice(*np.searchsorted(chosen, [rows.start, rows.stop]))] - rows.start]
-                for rows, values in self.blocks(signals, reader)
-            ]
-        )
+        random = random or self.random
+        chosen = np.sort(random.choice(total, most, replace=False)) if most < total else np.arange(total)
+        parts = []
+        for rows, values in self.blocks(signals, reader):
+            parts.append(values[chosen[slice(*np.searchsorted(chosen, [rows.start, rows.stop]))] - rows.start])
+        return np.vstack(parts)
 
     def finish(self, features: Signals, outputs: Scaling) -> Network:
         """The network, with a readout of zeros on `features`."""

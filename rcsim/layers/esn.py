@@ -74,9 +74,7 @@ class ESN(Layer):
     jump_weight: float = 0.5
     rewiring: float = 0.1
 
-    @property
-    def has_state(self) -> bool:
-        return True
+    has_state = True
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         units = checks.integer("units", self.units, 1, limits.UNITS)
@@ -98,17 +96,15 @@ class ESN(Layer):
                 feedback = checks.array("feedback_weights", self.feedback_weights, units=units, outputs=draft.outputs)
             drive, sources = np.hstack([drive, feedback]), (*sources, FEEDBACK)
         noise = checks.number("noise", self.noise, 0)
-        plasticity = _Plasticity(
-            passes=checks.integer("plasticity", self.plasticity, 0, limits.PASSES),
-            rate=checks.number("plasticity_rate", self.plasticity_rate, 0, 1, above=True),
-            mean=checks.number("state_mean", self.state_mean, -1, 1),
-            spread=checks.number("state_spread", self.state_spread, 1e-3, 1),
-        )
+        passes = checks.integer("plasticity", self.plasticity, 0, limits.PASSES)
+        rate = checks.number("plasticity_rate", self.plasticity_rate, 0, 1, above=True)
+        mean = checks.number("state_mean", self.state_mean, -1, 1)
+        spread = checks.number("state_spread", self.state_spread, 1e-3, 1)
         stage = Recurrent(self._weights(units, for_weights), drive, bias, leak, activation, noise)
-        is_given = any(
-            each is not None for each in (self.weights, self.input_weights, self.bias, self.feedback_weights)
-        )
-        return draft.add(plasticity.adapted(stage, draft, sources), sources, is_given=is_given)
+        if passes:
+            stage = _adapted(stage, draft, sources, passes, rate, mean, spread)
+        given = self.weights, self.input_weights, self.bias, self.feedback_weights
+        return draft.add(stage, sources, is_given=any(each is not None for each in given))
 
     def _input_weights(self, units: int, inputs: int, random: np.random.Generator) -> Array:
         if self.input_weights is not None:
@@ -136,15 +132,14 @@ class ESN(Layer):
             rewiring=checks.number("rewiring", self.rewiring, 0, 1),
             random=random,
         )
-        if inhibition := checks.number("inhibition", self.inhibition, 0, 1):
+        groups, inhibition = 1, checks.number("inhibition", self.inhibition, 0, 1)
+        if inhibition:
             groups = checks.integer("groups", self.groups, 2, 100)
             if self.weights is not None or units % groups:
                 raise ValueError(f"inhibition needs units that divide into groups={groups}, and weights=None.")
+        if self.weights is None:
             _require_connections(topology, units, groups * min(layout.connections, units // groups))
             matrix = topologies.drawn(topology, layout, radius, groups, inhibition)
-        elif self.weights is None:
-            _require_connections(topology, units, layout.connections)
-            matrix = topologies.drawn(topology, layout, radius)
         elif sparse.issparse(self.weights) and self.weights.shape == (units, units):
             matrix = sparse.csr_array(self.weights, copy=True)
             matrix.data = checks.array("weights", matrix.data, entries=len(matrix.data))
@@ -162,31 +157,23 @@ def _require_connections(topology: str, units: int, each: float) -> None:
         checks.require_memory(80 * count, f"Drawing {count:,} connections", advice)
 
 
-@dataclass(frozen=True)
-class _Plasticity:
-    """`passes` over the training inputs, toward outputs that are Gaussian with this mean and spread."""
-
-    passes: int
-    rate: float
-    mean: float
-    spread: float
-
-    def adapted(self, stage: Recurrent, draft: Draft, sources: Signals) -> Recurrent:
-        if not self.passes:
-            return stage
-        if stage.activation != "tanh" or FEEDBACK in sources:
-            raise ValueError("plasticity needs activation='tanh', and no output feedback.")
-        units = np.stack([np.ones(stage.width), stage.bias, *np.zeros((2, stage.width))])
-        weights = stage.weights.data, stage.weights.indices.astype(np.int64), stage.weights.indptr.astype(np.int64)
-        rule = stage.leak, self.rate, self.mean, self.spread**2
-        for _ in range(self.passes):
-            for drives, resets in draft.drives(sources, "An ESN with plasticity", stage):
-                adapt(weights, rule, drives, resets, units)
-        gains, biases = units[:2]
-        if not np.isfinite(units).all() or gains.min() <= 0:
-            raise ValueError(
-                f"Intrinsic plasticity did not settle at plasticity_rate={self.rate:g}. Lower that or input_scaling, "
-                "or raise state_spread."
-            )
-        scaled = sparse.csr_array(stage.weights * gains[:, None])
-        return replace(stage, weights=scaled, input_weights=stage.input_weights * gains[:, None], bias=biases.copy())
+def _adapted(
+    stage: Recurrent, draft: Draft, sources: Signals, passes: int, rate: float, mean: float, spread: float
+) -> Recurrent:
+    """After `passes` over the training inputs, toward outputs that are Gaussian with this mean and spread."""
+    if stage.activation != "tanh" or FEEDBACK in sources:
+        raise ValueError("plasticity needs activation='tanh', and no output feedback.")
+    units = np.stack([np.ones(stage.width), stage.bias, *np.zeros((2, stage.width))])
+    weights = stage.weights.data, stage.weights.indices.astype(np.int64), stage.weights.indptr.astype(np.int64)
+    rule = stage.leak, rate, mean, spread**2
+    for _ in range(passes):
+        for drives, resets in draft.drives(sources, "An ESN with plasticity", stage):
+            adapt(weights, rule, drives, resets, units)
+    gains, biases = units[:2]
+    if not np.isfinite(units).all() or gains.min() <= 0:
+        raise ValueError(
+            f"Intrinsic plasticity did not settle at plasticity_rate={rate:g}. Lower that or input_scaling, "
+            "or raise state_spread."
+        )
+    scaled = sparse.csr_array(stage.weights * gains[:, None])
+    return replace(stage, weights=scaled, input_weights=stage.input_weights * gains[:, None], bias=biases.copy())

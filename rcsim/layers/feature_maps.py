@@ -69,13 +69,10 @@ class RandomFourier(Layer):
         quantiles = _quantiles(count, inputs + 1, sampling, random)
         if kind == "laplacian":
             weights = gamma * scipy.stats.cauchy.ppf(quantiles[:, :-1])
+        elif sampling == "orthogonal":
+            weights = math.sqrt(2 * gamma) * _orthogonal(count, inputs, random)
         else:
-            normal = (
-                _orthogonal(count, inputs, random)
-                if sampling == "orthogonal"
-                else scipy.stats.norm.ppf(quantiles[:, :-1])
-            )
-            weights = math.sqrt(2 * gamma) * normal
+            weights = math.sqrt(2 * gamma) * scipy.stats.norm.ppf(quantiles[:, :-1])
         if kind == "matern":  # Its spectrum is Student's distribution.
             weights *= np.sqrt(2 * nu / scipy.stats.chi2.ppf(quantiles[:, -1:], 2 * nu))
         phases = np.repeat([math.pi / 2, 0], count)
@@ -115,10 +112,9 @@ def _frequencies(features: int) -> int:
 def _quantiles(count: int, columns: int, sampling: str, random: np.random.Generator) -> Array:
     """Strictly between 0 and 1."""
     if sampling == "sobol":
-        limits.require(
-            columns - 1, scipy.stats.qmc.Sobol.MAXDIM - 1, "sampling='sobol' has {} inputs", "Use 'orthogonal'."
-        )
-        points = scipy.stats.qmc.Sobol(columns, seed=random).random_base2((count - 1).bit_length())[:count]
+        sobol = scipy.stats.qmc.Sobol
+        limits.require(columns - 1, sobol.MAXDIM - 1, "sampling='sobol' has {} inputs", "Use 'orthogonal'.")
+        points = sobol(columns, seed=random).random_base2((count - 1).bit_length())[:count]
     else:
         points = random.random((count, columns))
     return np.clip(points, 2.0**-32, 1 - 2.0**-32)
@@ -263,9 +259,7 @@ class AdditiveChi2(Layer):
     _: KW_ONLY
     interval: float | str = "auto"
 
-    @property
-    def scaling_rule(self) -> str:
-        return "uncentred"
+    scaling_rule = "uncentred"
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         inputs = draft.width(sources)
@@ -292,9 +286,8 @@ class AdditiveChi2(Layer):
             return draft.add(stage, reads)
 
         frequencies = interval * np.arange(steps)
-        shares = (
-            np.where(frequencies > 0, 4, 2) * interval * np.exp(-np.logaddexp(*np.outer([1, -1], np.pi * frequencies)))
-        )
+        spectrum = np.exp(-np.logaddexp(*np.outer([1, -1], np.pi * frequencies)))
+        shares = np.where(frequencies > 0, 4, 2) * interval * spectrum
         roots = for_each_input(shares, np.zeros(steps), "sqrt", sources)
         # The cosine of frequency 0, then a cosine and a sine of each other.
         samples = np.arange(1, 2 * steps) // 2

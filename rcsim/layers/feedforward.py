@@ -37,10 +37,13 @@ class RandomLayer(Layer):
     bias_scaling: float = 2.0
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        units = checks.integer("units", self.units, 1, limits.UNITS)
-        weights, bias = _uniform_weights(draft, (units, draft.width(sources)), self.scaling, self.bias_scaling)
-        activation = checks.choice("activation", self.activation, ACTIVATIONS)
-        return draft.add(Dense(weights, bias, activation), sources)
+        return draft.add(_random_units(self, draft, draft.width(sources)), sources)
+
+
+def _random_units(layer: RandomLayer | RandomAutoencoder, draft: Draft, inputs: int) -> Dense:
+    units = checks.integer("units", layer.units, 1, limits.UNITS)
+    weights, bias = _uniform_weights(draft, (units, inputs), layer.scaling, layer.bias_scaling)
+    return Dense(weights, bias, checks.choice("activation", layer.activation, ACTIVATIONS))
 
 
 def _uniform_weights(
@@ -121,15 +124,11 @@ class RandomAutoencoder(Layer):
         (random,) = draft.random.spawn(1)
         rows = draft.sample(sources, "RandomAutoencoder", _AUTOENCODER_ROWS, random)
         aside = Draft(rows, np.array([0, len(rows)]), Scaling.identity(rows.shape[1]), 1, "float64", random)
-        encoder = RandomLayer(
-            self.units, activation=self.activation, scaling=self.scaling, bias_scaling=self.bias_scaling
-        )
-        signals = encoder.draw(aside, (INPUT,))
-        codes, centred = aside.sample(signals, "RandomAutoencoder", len(rows), random), rows - rows.mean(axis=0)
+        stage = _random_units(self, aside, rows.shape[1])
+        codes = aside.sample(aside.add(stage, (INPUT,)), "RandomAutoencoder", len(rows))
+        centred = rows - rows.mean(axis=0)
         weights = ridge_regression(codes - codes.mean(axis=0), centred, alpha).reshape(rows.shape[1], -1).T
         weights = weights * (spread / ((centred @ weights.T).std() or spread))
-        stage = aside.finish(signals, Scaling.identity(1)).stages[0]
-        assert isinstance(stage, Dense)
         return draft.add(replace(stage, weights=weights, bias=stage.bias - weights @ rows.mean(axis=0)), sources)
 
 
@@ -162,9 +161,7 @@ class RandomConv(Layer):
     scaling: float | str = "auto"
     bias_scaling: float = 0.5
 
-    @property
-    def scaling_rule(self) -> str:
-        return "together"
+    scaling_rule = "together"
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         filters, (rows, columns, channels) = checks.integer("filters", self.filters, 1, limits.UNITS), self._shape()

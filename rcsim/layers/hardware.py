@@ -23,9 +23,7 @@ class Hardware(Layer):
 
     device: Device | None
 
-    @property
-    def has_state(self) -> bool:
-        return True
+    has_state = True
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         if self.device is None:

@@ -127,10 +127,8 @@ class _Function:
             return cls(gamma_of(layer, draft, sources))
         if kind == "linear":
             return cls(1.0, 1)
-        degree, constant = (
-            checks.integer("degree", layer.degree, 1, limits.DEGREE),
-            checks.number("coef0", layer.coef0, 0),
-        )
+        degree = checks.integer("degree", layer.degree, 1, limits.DEGREE)
+        constant = checks.number("coef0", layer.coef0, 0)
         return cls(gamma_of(layer, draft, sources, "products"), degree, constant)
 
     def add(self, draft: Draft, sources: Signals, points: Array) -> Signals:

@@ -66,9 +66,7 @@ class Liquid(Layer):
     stdp_rate: float = 0.0
     stdp_time: float = 1.0
 
-    @property
-    def has_state(self) -> bool:
-        return True
+    has_state = True
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
         shape, reach = self._shape(), checks.number("reach", self.reach, 0, above=True)

@@ -95,7 +95,7 @@ TOPOLOGIES: dict[str, Callable[[Layout], csr_array]] = {
 }
 
 
-def drawn(name: str, layout: Layout, radius: float, groups: int = 1, inhibition: float = 0.0) -> csr_array:
+def drawn(name: str, layout: Layout, radius: float, groups: int, inhibition: float) -> csr_array:
     """A matrix of the caller's own. The generator may or may not be advanced, so it must serve nothing else."""
     key = repr((name, groups, inhibition, vars(layout) | {"random": layout.random.bit_generator.state}))
     if (matrix := _drawn.get(key)) is None:

@@ -135,9 +135,8 @@ def _chosen_alpha(
     """Goes down by decades, each from the solution before, until the held-out error has clearly turned."""
     is_held_out = states.folds == states.folds[-1]
     states = replace(states, targets=states.targets[:, telling(states.targets.shape[1])])
-    groups = [
-        each for each in states.groups(~is_held_out) if not np.isnan(states.targets[is_held_out, each[0][0]]).all()
-    ]
+    has_test = ~np.isnan(states.targets[is_held_out]).all(axis=0)
+    groups = [(outputs, rows) for outputs, rows in states.groups(~is_held_out) if has_test[outputs[0]]]
     groups = [groups[index] for index in telling(len(groups), _TELLING_GROUPS)]
     systems = [_System(states, outputs, rows, random, _RANK) for outputs, rows in groups]
     if not any(system.scatter.any() for system in systems):
@@ -155,9 +154,8 @@ def _chosen_alpha(
         readout = Dense(np.vstack([part.weights for part in parts]), np.concatenate([part.bias for part in parts]))
         error = states.error(states.outputs(readout)[is_held_out], is_held_out)
         amplification = (readout.weights**2 @ mean_square / spread**2).max()
-        if errors and not (
-            all(has_converged for _, has_converged in found) and is_exportable(amplification, error, precision)
-        ):
+        is_sound = all(has_converged for _, has_converged in found) and is_exportable(amplification, error, precision)
+        if errors and not is_sound:
             break
         errors[alpha] = error
         if error > 1.2 * min(errors.values()):

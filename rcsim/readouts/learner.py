@@ -36,13 +36,8 @@ class Learner:
             kind = np.int64 if name == "seen" else np.float64
             if array.shape != shape or array.dtype != kind or not np.isfinite(array).all():
                 raise ValueError(f"The learner's {name} must be a finite array of the shape {shape}.")
-        if (
-            self.settings[0] <= 0
-            or not 0 < self.settings[1] <= 1
-            or self.settings[2] < 0
-            or size < 2
-            or self.seen[0] < 0
-        ):
+        first, second, third = self.settings
+        if first <= 0 or not 0 < second <= 1 or third < 0 or size < 2 or self.seen[0] < 0:
             raise ValueError(f"The learner's settings {self.settings.tolist()} are out of range.")
         if len(self.factor):
             checks.number("the penalties renewed each row", self.settings[2], 0, size)

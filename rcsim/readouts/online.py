@@ -29,16 +29,14 @@ ONLINE_SOLVERS = ("rls", "lms", "bpdc")
 class Online(Readout):
     """Its held-out error is that on each fifth of the rows but the first, by the weights learnt before that fifth."""
 
+    trains_in_pieces = True
+
     @abstractmethod
     def _learner(self, problem: Problem, before: Learner | None) -> Learner:
         """One that has learnt nothing yet, with the settings to go on from `before`."""
 
     @property
     def forgets(self) -> bool:
-        return True
-
-    @property
-    def trains_in_pieces(self) -> bool:
         return True
 
     def solve(self, problem: Problem) -> Solution:

@@ -28,11 +28,9 @@ class Pocket(Readout):
     passes : over the rows, each in a new random order. It ends early once no mistake is left.
     """
 
-    passes: int = 50
+    only_classifies = True
 
-    @property
-    def only_classifies(self) -> bool:
-        return True
+    passes: int = 50
 
     def check(self) -> None:
         checks.integer("passes", self.passes, 1, limits.PASSES)

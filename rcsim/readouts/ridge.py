@@ -77,9 +77,8 @@ class Ridge(Readout):
         if before is not None and before.solver not in DIRECT_SOLVERS:
             raise other_readout(self.name)
         sums = (before and before.sums) or Factors(alpha is None, {})
-        rows = problem.rows + (
-            0 if sums.centre is None else round(max(own.moments()[0] for _, own in sums.by_output()))
-        )
+        earlier = 0 if sums.centre is None else round(max(own.moments()[0] for _, own in sums.by_output()))
+        rows = problem.rows + earlier
         _, solver = _settings(self, rows, problem.width)
         _require_room(problem, rows, solver, sums.by_fold)
         factors = (sums.as_factors() if isinstance(sums, Grams) else sums).added(problem.batches())
@@ -88,9 +87,8 @@ class Ridge(Readout):
             return None
         if alpha is None and before is not None and not factors.by_fold:
             alpha = before.alpha
-        found = _solve(
-            factors.as_grams() if solver == "primal" else factors, alpha, solver, problem.precision, problem.terms
-        )
+        sums = factors.as_grams() if solver == "primal" else factors
+        found = _solve(sums, alpha, solver, problem.precision, problem.terms)
         if found is None:
             found = _solve(factors, alpha, solver := "qr", problem.precision, problem.terms)
         assert found is not None

@@ -106,10 +106,8 @@ class ScikitLearn(Readout):
         coefficients = getattr(getattr(estimator, "estimator_", estimator), "coef_", None)
         if coefficients is None:
             raise self._not_linear()
-        weights, sample = (
-            np.array(coefficients, np.float64, order="C", ndmin=2),
-            features[:: 1 + len(features) // _CHECKED_ROWS],
-        )
+        weights = np.array(coefficients, np.float64, order="C", ndmin=2)
+        sample = features[:: 1 + len(features) // _CHECKED_ROWS]
         answers = (estimator.decision_function if self.only_classifies else estimator.predict)(sample)
         if not (np.isfinite(weights).all() and np.isfinite(answers).all()):
             raise ValueError(f"{self.name} found weights that are not finite. Check its settings.")

@@ -7,7 +7,6 @@ are NaN for an alpha that is too small for the method.
 from __future__ import annotations
 
 import ctypes
-from typing import NamedTuple
 
 import numpy as np
 from numba.extending import get_cython_function_address
@@ -29,15 +28,6 @@ _MARGIN = 50
 _KERNEL_UP_TO = 400
 
 
-class Spectrum(NamedTuple):
-    """The weights for alpha k are basis @ (gains[k, :, None] * loads). `mean` is that of the rows."""
-
-    basis: Array
-    gains: Array
-    loads: Array
-    mean: Array
-
-
 def solve(solver: str, sums: Sums, alphas: Array, without: int | None = None) -> Array:
     """On all folds but one, or on all. "primal" takes `Grams`, and "dual" and "qr" take `Factors`."""
     if solver == "primal":
@@ -50,9 +40,10 @@ def solve(solver: str, sums: Sums, alphas: Array, without: int | None = None) ->
     return with_intercept(basis @ (gains[..., None] * loads), mean)
 
 
-def spectrum(solver: str, sums: Sums, alphas: Array, without: int | None = None) -> Spectrum:
+def spectrum(solver: str, sums: Sums, alphas: Array, without: int | None = None) -> tuple[Array, ...]:
     """The same weights in a form whose cost does not grow with the number of alphas.
 
+    It gives a basis, gains, loads and the rows' mean. The weights for alpha k are basis @ (gains[k, :, None] * loads).
     "qr" takes the singular values of R. With alpha = 0 that is the solution of least norm.
     """
     progress.checkpoint()
@@ -63,7 +54,7 @@ def spectrum(solver: str, sums: Sums, alphas: Array, without: int | None = None)
         left, values, right = linalg.svd(features, full_matrices=False)
         rank = _rank(values, linalg.norm(joined[:, -1]) * linalg.norm(sums.centre[: sums.width]))
         gains = values[:rank] / (values[:rank] ** 2 + alphas[:, None])
-        return Spectrum(right[:rank].T, gains, left[:, :rank].T @ targets, mean)
+        return right[:rank].T, gains, left[:, :rank].T @ targets, mean
     if solver == "primal":
         matrix, targets, mean = normal_equations(joined)
     else:
@@ -71,7 +62,7 @@ def spectrum(solver: str, sums: Sums, alphas: Array, without: int | None = None)
         matrix = features @ features.T
     values, vectors = np.linalg.eigh(matrix)
     gains = 1 / (np.maximum(values, 0) + np.where(alphas >= _floor(matrix), alphas, np.nan)[:, None])
-    return Spectrum(vectors if solver == "primal" else features.T @ vectors, gains, vectors.T @ targets, mean)
+    return vectors if solver == "primal" else features.T @ vectors, gains, vectors.T @ targets, mean
 
 
 def normal_equations(gram: Array) -> tuple[Array, Array, Array]:
@@ -128,13 +119,6 @@ def _solve_shifted(matrix: Array, right: Array, alphas: Array) -> Array:
     return solutions
 
 
-class _Reduced(NamedTuple):
-    reflectors: Array
-    diagonal: Array
-    beside: Array
-    scales: Array
-
-
 def solve_all(matrix: Array, right: Array, alphas: Array) -> Array:
     """(matrix + alpha I)^-1 right, as (alphas, rows, columns). NaN where the sum is not positive definite.
 
@@ -143,33 +127,33 @@ def solve_all(matrix: Array, right: Array, alphas: Array) -> Array:
     """
     size, columns = right.shape
     unit = 2.0 ** -max(int(np.frexp(np.trace(matrix))[1]), -1000)
-    reduced = (_by_kernel if size <= _KERNEL_UP_TO else _by_lapack)(matrix, unit)
+    reflectors, diagonal, beside, scales = (_by_kernel if size <= _KERNEL_UP_TO else _by_lapack)(matrix, unit)
     rotated = _as_panels(right, unit)
-    tridiagonal.reflect(reduced.reflectors, reduced.scales, rotated, True)
+    tridiagonal.reflect(reflectors, scales, rotated, True)
     panels = _as_panels(np.tile(_as_matrix(rotated, columns), len(alphas)), 1.0)
     shifts = np.resize(np.repeat(alphas * unit, columns), panels[:, 0].size)
-    tridiagonal.solve(reduced.diagonal, reduced.beside, shifts, panels, np.empty_like(panels[0]))
-    tridiagonal.reflect(reduced.reflectors, reduced.scales, panels, False)
+    tridiagonal.solve(diagonal, beside, shifts, panels, np.empty_like(panels[0]))
+    tridiagonal.reflect(reflectors, scales, panels, False)
     return _as_matrix(panels, len(alphas) * columns).reshape(size, -1, columns).swapaxes(0, 1)
 
 
-def _by_kernel(matrix: Array, unit: float) -> _Reduced:
+def _by_kernel(matrix: Array, unit: float) -> tuple[Array, ...]:
     size, room = len(matrix), padded(len(matrix), np.float64)
-    reduced = _Reduced(aligned_zeros((size, room), np.float64), *np.zeros((3, size)))
+    reduced = (aligned_zeros((size, room), np.float64), *np.zeros((3, size)))
     tridiagonal.tridiagonalise(_as_panels(matrix, unit), *reduced, aligned_zeros((2, room), np.float64))
     return reduced
 
 
-def _by_lapack(matrix: Array, unit: float) -> _Reduced:
+def _by_lapack(matrix: Array, unit: float) -> tuple[Array, ...]:
     size = len(matrix)
-    reduced = _Reduced(np.multiply(matrix, unit, order="C"), *np.zeros((3, size)))
+    reduced = (np.multiply(matrix, unit, order="C"), *np.zeros((3, size)))
     work = np.empty(32 * size)
     order, work_size, failed = (ctypes.byref(ctypes.c_int(value)) for value in (size, len(work), 0))
     packed, *vectors = (array.ctypes.data for array in (*reduced, work))
     address = get_cython_function_address("scipy.linalg.cython_lapack", "dsytrd")
     # Fortran's lower triangle is C's upper one.
     ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 10)(address)(b"L", order, packed, order, *vectors, work_size, failed)
-    np.fill_diagonal(reduced.reflectors[:, 1:], 1)
+    np.fill_diagonal(reduced[0][:, 1:], 1)
     return reduced
 
 

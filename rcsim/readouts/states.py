@@ -101,9 +101,8 @@ def solved(
     if problem.is_trial and len(folds := np.unique(states.folds[~np.isnan(states.targets).all(axis=1)])) > 1:
         unseen = np.full_like(outputs, np.nan)
         for fold in folds:
-            unseen[states.folds == fold] = states.outputs(states.fitted(fit, states.folds != fold))[
-                states.folds == fold
-            ]
+            is_held = states.folds == fold
+            unseen[is_held] = states.outputs(states.fitted(fit, ~is_held))[is_held]
         wrong = unseen.argmax(axis=1) != states.targets.argmax(axis=1)
         held_out = float(wrong.mean()) if are_scores else states.error(unseen)
     # Scores have no target, so rounding is judged against the scores themselves.

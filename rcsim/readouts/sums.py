@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Protocol, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import linalg
@@ -382,14 +382,6 @@ def _lower_gram(wide: Array, narrow: Array, rows: Array, centre: Array) -> Array
     return lower[: len(centre), : len(centre)]
 
 
-class Divisible(Protocol):
-    def only(self, outputs: Array) -> Self:
-        """A copy for some of its outputs."""
-
-
-Held = TypeVar("Held", bound=Divisible)
-
-
 def alike(columns: Array) -> list[Array]:
     """The numbers of the columns, with equal ones together. Outputs with the same gaps are a problem of their own."""
     if (columns == columns[:, :1]).all():
@@ -400,8 +392,8 @@ def alike(columns: Array) -> list[Array]:
     return list(map(np.array, groups.values()))
 
 
-def divided(groups: Iterable[tuple[Array, Held]], columns: Array) -> Iterable[tuple[Array, Held]]:
-    """Each group, cut into those of its outputs whose columns are equal."""
+def divided(groups: Iterable[tuple[Array, Any]], columns: Array) -> Iterable[tuple[Array, Any]]:
+    """Each group, cut into those of its outputs whose columns are equal. What it holds is copied with its `only`."""
     for outputs, held in groups:
         parts = alike(columns[:, outputs])
         yield from [(outputs, held)] if len(parts) == 1 else ((outputs[part], held.only(part)) for part in parts)
@@ -414,5 +406,5 @@ def telling(count: int, most: int = _TELLING) -> Array:
 
 def require_target(has_target: Array) -> None:
     for output in np.flatnonzero(~has_target)[:1]:
-        which = f" for output {output}" * (len(has_target) > 1)
+        which = f" for output {output}" if len(has_target) > 1 else ""
         raise ValueError(f"y has no target{which} in the rows that are trained on, which are those after the washout.")

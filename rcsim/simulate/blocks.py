@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
@@ -33,14 +32,6 @@ _STATELESS_BLOCK_BYTES = 16 * 2**20
 Runner = Callable[[Array, Array, Array, Array], None]
 
 
-@dataclass(frozen=True)
-class Block:
-    """Every signal but the readout's for some rows. The next block overwrites the arrays."""
-
-    rows: slice
-    signals: dict[int, Array]
-
-
 def run_blocks(
     network: Network,
     inputs: Array,
@@ -50,8 +41,10 @@ def run_blocks(
     into: Mapping[int, Array] | None = None,
     noise: Noise | None = None,
     in_order: bool = False,
-) -> Iterator[Block]:
+) -> Iterator[tuple[slice, dict[int, Array]]]:
     """Runs over raw `inputs`, in which sequence i has the rows from bounds[i] up to bounds[i + 1].
+
+    It yields some rows and, for those, every signal but the readout's. The next block overwrites the arrays.
 
     The first sequence starts from `state`, the others from the network's start, and `state` follows the run. A
     network with feedback needs the `teacher`, its scaled targets. Signals that are in `into` are written straight
@@ -63,11 +56,8 @@ def run_blocks(
     *starts, fed_back = np.split(network.start_state(), offsets[1:])
     runners = [_runner(stage, start, in_order) for stage, start in zip(stages, starts, strict=False)]
     length = _block_length(network, stages, total)
-    buffers = {
-        signal: np.empty((length, stage.width), precision)
-        for signal, stage in enumerate(stages, 1)
-        if signal not in into
-    }
+    widths = {signal: stage.width for signal, stage in enumerate(stages, 1) if signal not in into}
+    buffers = {signal: np.empty((length, width), precision) for signal, width in widths.items()}
     for rows in slices(total, length):
         start, resets = rows.start, restarts(bounds, rows)
         with np.errstate(over="ignore"):
@@ -91,7 +81,7 @@ def run_blocks(
             runner(joined, resets, state[offsets[index] : offsets[signal]], output)
             if stage.can_diverge and (row := faults.first_bad_row(output)) is not None:
                 raise faults.diverged(network, faults.place(start + row, bounds))
-        yield Block(rows, signals)
+        yield rows, signals
         progress.report(rows.stop, total)
 
 
@@ -146,7 +136,7 @@ def _run_map(stage: net.Stage, inputs: Array, resets: Array, state: Array, outpu
     program = stage_program(stage, outputs.dtype.name)
 
     def work(rows: slice) -> None:
-        program.run_stage(program.new_work(), state, inputs[rows], resets[rows], outputs[rows])
+        program.run_stage(state, state, inputs[rows], resets[rows], outputs[rows])
 
     share_rows(work, len(inputs), program.reals.size + 20 * stage.width)
 
@@ -157,11 +147,10 @@ def _run_sequences(stage: net.Stage, start: Array, inputs: Array, resets: Array,
     starts = np.concatenate([[0], np.flatnonzero(resets), [len(inputs)]])
 
     def work(share: slice) -> None:
-        rows, memory = slice(*starts[np.searchsorted(starts, [share.start, share.stop])]), program.new_work()
-        memory[: len(state)] = before
-        program.run_stage(memory, start, inputs[rows], resets[rows], outputs[rows])
+        rows = slice(*starts[np.searchsorted(starts, [share.start, share.stop])])
+        after = program.run_stage(before, start, inputs[rows], resets[rows], outputs[rows])
         if rows.start < rows.stop == len(inputs):
-            state[:] = memory[: len(state)]
+            state[:] = after
 
     share_rows(work, len(inputs), 200 * stage.width)
 

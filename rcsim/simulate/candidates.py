@@ -28,9 +28,7 @@ _Factors = tuple[float, float, float, float]
 def suits_lanes(network: Network, rows: int) -> bool:
     """Whether this is a lone reservoir that gains by running beside others."""
     stage = network.stages[0]
-    is_plain = (isinstance(stage, Recurrent) and not stage.noise) or (
-        isinstance(stage, DelayLoop) and not stage.dac_bits
-    )
+    is_plain = not stage.noise if isinstance(stage, Recurrent) else isinstance(stage, DelayLoop) and not stage.dac_bits
     is_small = stage.width <= _WIDEST and rows * stage.width * np.dtype(network.precision).itemsize <= _MOST_BYTES
     return is_plain and is_small and network.wiring[: network.readout_index] == ((INPUT,),)
 
@@ -47,7 +45,8 @@ def features_together(networks: Sequence[Network], inputs: Array, bounds: Array)
     assert isinstance(common, Recurrent | DelayLoop)
     if isinstance(common, DelayLoop):
         common = replace(common, input_gain=1.0, phase=1.0, feedback_gain=1.0)
-    found = {at: _factors(networks[at].stages[0], common) for at in suited if _read_alike(networks[at], first)}
+    suited = [at for at in suited if _agree(networks[at].input_scaling, first.input_scaling)]
+    found = {at: _factors(networks[at].stages[0], common) for at in suited if networks[at].precision == first.precision}
     members = {at: factors for at, factors in found.items() if factors is not None}
     if len(members) < 2:
         return features
@@ -75,10 +74,6 @@ def _run(common: Recurrent | DelayLoop, starts: Array, factors: Array, scaled: A
     # With a repair for each piece, even a candidate that never forgets comes out right.
     proved = LaneRunner(common, starts[0]).run_pieces(inputs, resets, state, states, cuts, gains, pieces)
     return states.reshape(count, rows, -1)[: proved // rows]
-
-
-def _read_alike(one: Network, other: Network) -> bool:
-    return one.precision == other.precision and _agree(one.input_scaling, other.input_scaling)
 
 
 def _factors(stage: object, common: Recurrent | DelayLoop) -> _Factors | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import assert_never
 
 import numpy as np
@@ -23,25 +22,17 @@ Place = tuple[int, int]
 _ENTRY_COST, _ROW_COST, _PAIR_COST = 1.6, 0.5, 0.05
 
 
-@dataclass(frozen=True, eq=False)
-class IntegerProgram:
-    """`places` has the signals by name, and `counters` names the casts that can overflow."""
-
-    tables: tuple[Array, Array, Array, Array]
-    work_size: int
-    places: dict[str, Place]
-    counters: tuple[str, ...]
-
-
 @per_object
-def integer_program(network: IntegerNetwork, _: str) -> IntegerProgram:
-    return _Assembler(network).finish()
+def integer_program(network: IntegerNetwork) -> IntegerProgram:
+    return IntegerProgram(network)
 
 
-class _Assembler:
+class IntegerProgram:
+    """`tables` are the kernel's. `places` has the signals by name, and `counters` names the casts that can overflow."""
+
     def __init__(self, network: IntegerNetwork) -> None:
-        self.instructions: list[dict[str, int]] = []
-        self.pools: dict[type, list[Array]] = {np.int64: [], np.uint32: [], np.int16: []}
+        self._instructions: list[dict[str, int]] = []
+        self._pools: dict[type, list[Array]] = {np.int64: [], np.uint32: [], np.int16: []}
         self.places: dict[str, Place] = {}
         self.counters: list[str] = []
         self.work_size = 0
@@ -70,19 +61,21 @@ class _Assembler:
                 case net.Sum():
                     self.places["readout_accumulator"] = total = self._sum(stage, sources)
                     self._cast("outputs", stage.cast, total)
-                    return
+                    break
                 case _:
                     assert_never(stage)
             self.places[f"{prefix}states"] = signals[index + 1] = output
+        self.tables = self._joined()
 
-    def finish(self) -> IntegerProgram:
+    def _joined(self) -> tuple[Array, Array, Array, Array]:
         fields = steps.INSTRUCTION.names or ()
-        table = np.array([tuple(op.get(name, 0) for name in fields) for op in self.instructions], steps.INSTRUCTION)
-        constants, indices, pairs = (aligned_zeros((sum(map(len, pool)),), kind) for kind, pool in self.pools.items())
-        for joined, pool in zip((constants, indices, pairs), self.pools.values(), strict=True):
+        table = np.array([tuple(op.get(name, 0) for name in fields) for op in self._instructions], steps.INSTRUCTION)
+        constants, indices, pairs = (aligned_zeros((sum(map(len, pool)),), kind) for kind, pool in self._pools.items())
+        for joined, pool in zip((constants, indices, pairs), self._pools.values(), strict=True):
             if pool:
                 np.concatenate(pool, out=joined)
-        return IntegerProgram((table, constants, indices, pairs), self.work_size, self.places, tuple(self.counters))
+            pool.clear()
+        return table, constants, indices, pairs
 
     def _units(self, prefix: str, stage: net.Units, sources: list[Place], state: Place) -> Place:
         """The state, if there is one, is the output."""
@@ -116,11 +109,8 @@ class _Assembler:
         points = line + size - fresh, fresh
         kind = steps.FILTER if stage.mix.keep else steps.CAST
         self._cast(f"{prefix}states", stage.mix.cast, mixed, points, kind=kind, first=stage.mix.keep)
-        return (
-            points
-            if stage.substeps == 1
-            else self._pick(points, np.arange(fresh)[stage.substeps - 1 :: stage.substeps])
-        )
+        ends = np.arange(stage.substeps - 1, fresh, stage.substeps)
+        return points if stage.substeps == 1 else self._pick(points, ends)
 
     def _taps(self, stage: net.Taps, sources: list[Place], state: Place) -> Place:
         history, at = self._reserve(stage.state_size + stage.inputs), 0
@@ -192,7 +182,7 @@ class _Assembler:
 
     def _add(self, kind: int, target: Place, source: Place, **fields: int) -> Place:
         where = {"target": target[0], "count": target[1], "source": source[0], "length": source[1]}
-        self.instructions.append({"kind": kind} | where | fields)
+        self._instructions.append({"kind": kind} | where | fields)
         return target
 
     def _reserve(self, count: int) -> Place:
@@ -202,8 +192,8 @@ class _Assembler:
         return start, count
 
     def _pool(self, values: Array, kind: type) -> int:
-        start = sum(map(len, self.pools[kind]))
-        self.pools[kind].append(np.pad(values.astype(kind).ravel(), (0, -values.size % 8)))
+        start = sum(map(len, self._pools[kind]))
+        self._pools[kind].append(np.pad(values.astype(kind).ravel(), (0, -values.size % 8)))
         return start
 
 

@@ -13,7 +13,7 @@ from rcsim.kernels.vector import aligned_zeros
 from rcsim.network import FEEDBACK, AnyNetwork, Array, Coding, IntegerNetwork, names
 from rcsim.network.formats import codes_of
 from rcsim.network.rows import restarts, slices
-from rcsim.simulate.integer_programs import IntegerProgram, integer_program
+from rcsim.simulate.integer_programs import integer_program
 from rcsim.simulate.stepper import OPEN_LOOP
 
 # The most steps, and the most values, in a block of features.
@@ -31,7 +31,7 @@ class Tally:
     """
 
     def __init__(self, network: AnyNetwork, washout: int = 0) -> None:
-        self.names = _program(network).counters if isinstance(network, IntegerNetwork) else ()
+        self.names = tuple(integer_program(network).counters) if isinstance(network, IntegerNetwork) else ()
         self.array = np.array([*(0 for _ in self.names), 0, washout], np.int64)
 
     @property
@@ -50,7 +50,7 @@ class IntegerStepper:
 
     def __init__(self, network: IntegerNetwork, tally: Tally | None = None) -> None:
         self.network, self.tally = network, tally or Tally(network)
-        program = _program(network)
+        program = integer_program(network)
         self._places = program.places
         self._effort = program.work_size + sum(table.size for table in program.tables)
         self._burst = min(_BURST, progress.piece_length(self._effort))
@@ -135,10 +135,6 @@ class IntegerStepper:
         block = np.array(inputs[rows], np.float64, order="C")
         steps.run_codes(self._machine, recorder, block, outputs, resets, np.ascontiguousarray(taught), loop)
         return outputs
-
-
-def _program(network: IntegerNetwork) -> IntegerProgram:
-    return integer_program(network, network.precision)
 
 
 def _slices(total: int, length: int) -> Iterator[slice]:

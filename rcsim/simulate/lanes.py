@@ -83,17 +83,9 @@ def _plan(stage: Recurrent | DelayLoop, precision: str) -> _Plan:
         constants = (*tiles, bool(stage.leak != 1), activations.NAMES.index(stage.activation))
         return _Plan(lanes.recurrent_lanes, constants, stage.width + 1, effort_of(stage), stage.weights.power(2))
     (mask, bias, dac), (activation, curve) = node_drive(stage), node_function(stage, precision)
-    constants = (
-        np.ascontiguousarray(mask, precision),
-        stage.substeps,
-        bias,
-        stage.blend,
-        *filter_constants(stage, precision),
-        activation,
-        float(stage.exponent),
-        curve,
-        dac.astype(precision),
-    )
+    masked = np.ascontiguousarray(mask, precision), stage.substeps, bias, stage.blend
+    node = activation, float(stage.exponent), curve, dac.astype(precision)
+    constants = (*masked, *filter_constants(stage, precision), *node)
     scratch_rows = max(lanes.CHUNK, stage.substeps) + stage.shift * stage.substeps + 1
     return _Plan(lanes.delay_lanes, constants, scratch_rows, effort_of(stage))
 
@@ -110,11 +102,7 @@ class LaneRunner:
         """Fills `outputs`, and leaves in `state` the state after the last row."""
         cuts = self._cuts(resets)
         if np.diff(cuts).max() * _FEWEST_LANES > len(inputs):
-            program = stage_program(self.stage, self.precision)
-            work = program.new_work()
-            work[: len(state)] = state
-            program.run_stage(work, self.start, inputs, resets, outputs)
-            state[:] = work[: len(state)]
+            state[:] = stage_program(self.stage, self.precision).run_stage(state, self.start, inputs, resets, outputs)
         elif (done := self.run_pieces(inputs, resets, state, outputs, cuts)) < len(inputs):
             self.splits_time = False
             self.run(inputs[done:], resets[done:], state, outputs[done:])

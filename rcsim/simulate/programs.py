@@ -17,22 +17,21 @@ from rcsim.kernels.vector import aligned_zeros, lanes_of, padded
 from rcsim.network import FEEDBACK, INPUT, Array, Network, effort_of
 from rcsim.simulate.noise import NoisyRecurrent
 
-Owner = TypeVar("Owner")
 Made = TypeVar("Made")
 
 # Above this density, a dense product beats gathering.
 _DENSE_FROM = 0.15
 
 
-def per_object(make: Callable[[Owner, str], Made]) -> Callable[[Owner, str], Made]:
+def per_object(make: Callable[..., Made]) -> Callable[..., Made]:
     """Remembers what was made of a frozen stage or network, in each precision, for as long as that lives."""
-    made: WeakKeyDictionary[Owner, dict[str, Made]] = WeakKeyDictionary()
+    made: WeakKeyDictionary[object, dict[tuple[str, ...], Made]] = WeakKeyDictionary()
 
     @wraps(make)
-    def remembered(owner: Owner, precision: str) -> Made:
+    def remembered(owner: object, *precision: str) -> Made:
         known = made.setdefault(owner, {})
         if precision not in known:
-            known[precision] = make(owner, precision)
+            known[precision] = make(owner, *precision)
         return known[precision]
 
     return remembered
@@ -50,11 +49,14 @@ class Program:
         """Working memory, which starts with the state."""
         return aligned_zeros((self.work_size,), self.reals.dtype)
 
-    def run_stage(self, work: Array, start: Array, inputs: Array, resets: Array, outputs: Array) -> None:
-        """A program of one stage, over the rows in order. A reset returns it to the state `start`."""
+    def run_stage(self, state: Array, start: Array, inputs: Array, resets: Array, outputs: Array) -> Array:
+        """A program of one stage, over the rows in order: the state after them. A reset returns it to `start`."""
+        work = self.new_work()
+        work[: len(state)] = state
         machine = self.operations, self.integers, self.reals, work, start
         for rows in progress.pieces(len(inputs), self.effort):
             steps.run_stage(*machine, inputs[rows], resets[rows], outputs[rows])
+        return work[: len(state)]
 
 
 def filter_constants(stage: net.DelayLoop, precision: str) -> tuple[float, float]:
@@ -68,11 +70,8 @@ def node_drive(stage: net.DelayLoop) -> tuple[Array, float, Array]:
     if not stage.dac_bits:
         return stage.input_gain * stage.mask, float(stage.phase), np.zeros(3)
     top, step, low = _levels(stage.dac_bits, stage.dac_low, stage.dac_high)
-    return (
-        stage.mask / step,
-        -low / step,
-        np.array([top, stage.input_gain * step, stage.input_gain * low + stage.phase]),
-    )
+    onward = np.array([top, stage.input_gain * step, stage.input_gain * low + stage.phase])
+    return stage.mask / step, -low / step, onward
 
 
 def _levels(bits: int, low: float, high: float) -> tuple[float, float, float]:
@@ -95,20 +94,15 @@ def stage_program(stage: net.Stage, precision: str) -> Program:
 
 
 @per_object
-def network_program(network: Network, precision: str) -> Program:
-    assembler = _Assembler(precision, network.state_size, network.inputs)
+def network_program(network: Network) -> Program:
+    assembler = _Assembler(network.precision, network.state_size, network.inputs)
     offsets = network.state_offsets
     assembler.signals[FEEDBACK] = offsets[-1], network.outputs
     for stage, reads, state in zip(network.hidden, network.wiring, offsets, strict=False):
         assembler.add_stage(stage, reads, state)
-    assembler.add(
-        network.readout,
-        network.readout_reads,
-        kind=steps.READOUT,
-        output=assembler.signals[INPUT][0],
-        state=offsets[-1],
-        state_size=network.state_size - offsets[-1],
-    )
+    fed_back = {"state": offsets[-1], "state_size": network.state_size - offsets[-1]}
+    output, _ = assembler.signals[INPUT]
+    assembler.add(network.readout, network.readout_reads, kind=steps.READOUT, output=output, **fed_back)
     return assembler.finish()
 
 

@@ -1,8 +1,9 @@
-"""Whole runs over sequences, on the driver that suits the network."""
+"""Whole runs over sequences, on the driver that suits the network, and the settled state from which they start."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
@@ -11,7 +12,7 @@ import numpy as np
 
 from rcsim import checks, progress
 from rcsim.kernels import dense
-from rcsim.network import INPUT, AnyNetwork, Array, Dense, IntegerNetwork, Network
+from rcsim.network import INPUT, AnyNetwork, Array, Dense, IntegerNetwork, Network, Pool, Scope, Spiking, without_bench
 from rcsim.simulate import faults
 from rcsim.simulate.blocks import run_blocks
 from rcsim.simulate.external import BlockStepper
@@ -19,6 +20,11 @@ from rcsim.simulate.integer_stepper import IntegerStepper, Tally
 from rcsim.simulate.noise import Noise
 from rcsim.simulate.resources import share_rows
 from rcsim.simulate.stepper import Stepper
+
+# Each run is twice as long as the last, while that still calms the state.
+_LENGTHS = tuple(64 * 2**turn for turn in range(10))
+# How far a step may move a settled state, as a share of its largest value.
+_STILL = 1e-5
 
 
 def stepper_for(network: AnyNetwork, tally: Tally | None = None) -> Stepper | IntegerStepper | BlockStepper:
@@ -92,8 +98,8 @@ def features(
             state[:] = stepper.state
             yield rows, [values]
     else:
-        for block in run_blocks(network, inputs, bounds, state, teacher, noise=noise):
-            yield block.rows, [block.signals[signal] for signal in reads]
+        for rows, made in run_blocks(network, inputs, bounds, state, teacher, noise=noise):
+            yield rows, [made[signal] for signal in reads]
 
 
 def signals(network: AnyNetwork, inputs: Array, bounds: Array, count: int, tally: Tally | None = None) -> Array:
@@ -113,9 +119,9 @@ def signals(network: AnyNetwork, inputs: Array, bounds: Array, count: int, tally
         return result[:, : edges[-1]]
     result = np.empty((len(inputs), edges[-1]), network.precision)
     into = {wanted[0]: result} if count == 1 and wanted[0] != INPUT else {}
-    for block in run_blocks(network, inputs, bounds, state, into=into):
+    for rows, made in run_blocks(network, inputs, bounds, state, into=into):
         if not into:
-            np.concatenate([block.signals[signal] for signal in wanted], axis=1, out=result[block.rows])
+            np.concatenate([made[signal] for signal in wanted], axis=1, out=result[rows])
     return result
 
 
@@ -143,3 +149,46 @@ def _run_free(network: Network, inputs: Array, bounds: Array, state: Array, kept
         result[start:stop] = stepper.run(inputs[start:stop], None if kept is None else kept[start:stop], name=name)
     state[:] = stepper.state
     return result
+
+
+def with_start(network: Network, inputs: Array, fed_back: Array | None = None, given: Collection[int] = ()) -> Network:
+    """Starts in the state that one raw row of `inputs` settles to, with the raw row `fed_back` as its outputs.
+
+    The stages with a `given` index start at zero. So does a network that never comes to rest, whose states swing
+    widely anyway, and one with spikes or hardware.
+    """
+    if not network.state_size or network.externals or any(isinstance(stage, Spiking) for stage in network.stages):
+        return network
+    plain = without_bench(replace(network, start=None))
+    assert isinstance(plain, Network)
+    teacher = np.zeros(network.outputs) if fed_back is None else network.output_scaling.apply(fed_back)
+    if (state := _settled(plain, inputs, teacher)) is None:
+        return network
+    settled = iter(np.split(state.astype(np.float64), plain.state_offsets[1:]))
+    parts = [np.zeros(stage.state_size) if isinstance(stage, Scope) else next(settled) for stage in network.per_step]
+    at_zero = {*given, *(index for index, stage in enumerate(network.stages) if isinstance(stage, Pool))}
+    parts = [0 * part if index in at_zero else part for index, part in enumerate(parts)]
+    start = np.concatenate([*parts, next(settled) * (not given)])
+    return replace(network, start=start) if start.any() else network
+
+
+def _settled(network: Network, inputs: Array, teacher: Array) -> Array | None:
+    state, moved = network.start_state(), math.inf
+
+    def run(steps: int) -> None:
+        rows, taught = (np.broadcast_to(row, (steps, len(row))) for row in (inputs, teacher))
+        for _ in run_blocks(network, rows, np.array([0, steps]), state, taught, in_order=True):
+            pass
+
+    with progress.listening(None):
+        for length in _LENGTHS:
+            try:
+                run(length)
+                before = state.copy()
+                run(1)
+            except ValueError:  # It diverges, which the run over the data will report with its step.
+                return None
+            earlier, moved, peak = moved, np.abs(state - before).max(), np.abs(state).max()
+            if moved <= 4 * np.finfo(state.dtype).eps * peak or moved > 0.95 * earlier:
+                break
+    return state if moved <= _STILL * peak else None

@@ -15,12 +15,7 @@ from rcsim.simulate.programs import stage_program
 
 
 def after_stdp(
-    stage: Spiking,
-    pieces: Iterable[tuple[Array, Array]],
-    is_plastic: Array,
-    change: float,
-    time: float,
-    largest: float,
+    stage: Spiking, pieces: Iterable[tuple[Array, Array]], is_plastic: Array, change: float, time: float, largest: float
 ) -> Spiking:
     """The stage after one run over the pieces, in float64. Each has the inputs' currents, and the rows that reset.
 

@@ -20,7 +20,7 @@ class Stepper:
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        program = network_program(network, network.precision)
+        program = network_program(network)
         work = program.new_work()
         self.state = work[: network.state_size]
         self.state[:] = network.start_state()
@@ -49,12 +49,7 @@ class Stepper:
         return done == 1
 
     def run(
-        self,
-        inputs: Array,
-        features: Array | None = None,
-        loop: Array = OPEN_LOOP,
-        first: int = 0,
-        name: str = "",
+        self, inputs: Array, features: Array | None = None, loop: Array = OPEN_LOOP, first: int = 0, name: str = ""
     ) -> Array:
         """The raw outputs. Each row (input, output) of `loop` feeds that output back as that input.
 
