@@ -122,7 +122,9 @@ class WordLengthStudy:
 
     def __init__(self, findings: Findings, model: Estimator) -> None:
         self._findings, self._model = findings, model
-        self.table, self.runs, self.metric = findings.table, findings.by_seed, findings.contest.metric_name
+        self.table = findings.table
+        self.runs = findings.by_seed
+        self.metric = findings.contest.metric_name
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_task" in state:
