@@ -32,7 +32,7 @@ _LOADED_VALUES = 2**22
 _OUTLINE = 40
 
 
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+@dataclass(eq=False, kw_only=True, repr=False)
 class ArrayTable(Table):
     """`_homes` has the array that each column lies in, and its place or field there.
 

@@ -65,7 +65,8 @@ def blank(columns: dict[str, NDArray[Any]], names: Sequence[str], missing: Missi
     """Puts NaN in the place of the codes in these columns, and says so."""
     found = {}
     for part in slices(len(names), max(1, BLOCK_VALUES // len(next(iter(columns.values()))))):
-        numbers = np.array([as_floats(columns[name]) for name in names[part]]).T
+        some = (columns[name] for name in names[part])
+        numbers = np.array([as_floats(cells) if cells.dtype.kind == "O" else cells for cells in some], float).T
         marks = coded(numbers, missing)
         for at in np.flatnonzero(marks.any(axis=0)):
             name, holes = names[part.start + at], marks[:, at]

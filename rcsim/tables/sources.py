@@ -32,7 +32,8 @@ def read_tables(paths: Sequence[Path], **options: Any) -> list[Table]:
         places = [file.parts[len(path.parts) : -1] for file in files]
         own = None if any(places) else path.resolve().name
         for file, place in zip(files, places, strict=True):
-            tables.append(replace(open_table(file, **options), subfolder=place[0] if place else own))
+            tables.append(open_table(file, **options))
+            tables[-1].subfolder = place[0] if place else own
         if passed:
             more = f" and {len(passed) - 1} more" if len(passed) > 1 else ""
             tables[-len(files)].notes.append(f"Left out {passed[0]}{more}, as files of another kind.")

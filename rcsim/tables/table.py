@@ -40,7 +40,7 @@ class Runs:
         return Runs(self.rows[rows], self.lengths[lasts], self.ids, np.ones_like(self.counts))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+@dataclass(eq=False, kw_only=True, repr=False)
 class Table(ABC):
     """A file's data, and what each column is for."""
 

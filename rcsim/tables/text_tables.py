@@ -40,7 +40,7 @@ _CONTROL = bytes([*range(1, 9), *range(14, 26)])
 _WAY_OUT = "Save the table as CSV or as a plain .xlsx workbook."
 
 
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+@dataclass(eq=False, kw_only=True, repr=False)
 class TextTable(Table):
     """It keeps the lines of its rows, to say where in the file a bad cell is."""
 
