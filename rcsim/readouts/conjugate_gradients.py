@@ -10,7 +10,7 @@ from scipy import linalg
 from rcsim import checks
 from rcsim.network import Array, Dense
 from rcsim.readouts.readout import Problem, Solution
-from rcsim.readouts.rounding import Grid, nearest
+from rcsim.readouts.rounding import Grid
 from rcsim.readouts.solvers import EPSILON
 from rcsim.readouts.states import States
 from rcsim.readouts.sums import telling
@@ -51,8 +51,9 @@ def solve(problem: Problem, alpha: float | None) -> Solution:
 
     readout = states.fitted(fit)
     residual = unrounded = states.error(states.outputs(readout))
-    if isinstance(problem.precision, Grid):
-        weights = nearest(readout.weights, problem.precision)
+    if isinstance(grid := problem.precision, Grid):  # Without a Gram matrix, each weight is rounded on its own.
+        steps = grid.steps(readout.weights, 0)
+        weights = np.clip(np.rint(readout.weights / steps), grid.lowest, grid.highest) * steps
         readout = Dense(weights, readout.bias + ((readout.weights - weights) * means).sum(axis=1))
         residual = states.error(states.outputs(readout))
     tolerance = float(rounding_tolerance(residual if held_out is None else held_out))

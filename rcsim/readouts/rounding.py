@@ -81,12 +81,6 @@ def on_grid(readout: Dense, sums: Grams, alpha: float, grid: Grid) -> Dense:
     return Dense(weights, readout.bias + ((readout.weights - weights) * means).sum(axis=1))
 
 
-def nearest(weights: Array, grid: Grid) -> Array:
-    """Each of the weights, (outputs, width), rounded on its own."""
-    steps = grid.steps(weights, 0)
-    return np.clip(np.rint(weights / steps), grid.lowest, grid.highest) * steps
-
-
 def choose_rounded(groups: list[tuple[Array, Grams]], start: Choice, grid: Grid) -> Choice:
     """Goes up from the best alpha for exact weights, since a larger one gives smaller weights and so finer steps."""
     alpha = max(start.alpha, grid.least_alpha)

@@ -63,7 +63,8 @@ def run_blocks(
         with np.errstate(over="ignore"):
             signals = {INPUT: network.input_scaling.apply(inputs[rows]).astype(precision, order="C")}
         if (row := faults.first_bad_row(signals[INPUT])) is not None:
-            raise faults.too_large(network, faults.place(start + row, bounds))
+            where, advice = faults.place(start + row, bounds), "Check the data, or train with scale=True."
+            raise ValueError(f"The input at {where} is too large for {precision}. {advice}")
         if network.has_feedback:
             assert teacher is not None
             signals[FEEDBACK] = np.empty((len(resets), network.outputs), precision)

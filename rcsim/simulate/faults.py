@@ -19,12 +19,6 @@ def place(row: int, bounds: Array) -> str:
     return f"step {row - bounds[sequence]} of sequence {sequence}"
 
 
-def too_large(network: Network, where: str) -> ValueError:
-    return ValueError(
-        f"The input at {where} is too large for {network.precision}. Check the data, or train with scale=True."
-    )
-
-
 def diverged(network: Network, where: str, *, closed_loop: bool = False) -> ValueError:
     advice = []
     for stage in (stage for stage in network.stages if stage.can_diverge):

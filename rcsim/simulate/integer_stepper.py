@@ -48,7 +48,7 @@ class Tally:
 class IntegerStepper:
     """As `Stepper`: a network and one state of codes."""
 
-    def __init__(self, network: IntegerNetwork, tally: Tally | None = None) -> None:
+    def __init__(self, network: IntegerNetwork, tally: Tally | None = None, state: Array | None = None) -> None:
         self.network, self.tally = network, tally or Tally(network)
         program = integer_program(network)
         self._places = program.places
@@ -56,7 +56,7 @@ class IntegerStepper:
         self._burst = min(_BURST, progress.piece_length(self._effort))
         work = aligned_zeros((program.work_size,), np.int64)
         self.state = work[: network.state_size]
-        self.state[:] = network.start_state()
+        self.state[:] = network.start_state() if state is None else state
         self._machine = steps.Machine(
             *program.tables,
             shorts=aligned_zeros((2 * program.work_size,), np.int16),

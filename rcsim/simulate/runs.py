@@ -62,8 +62,7 @@ def outputs(
 ) -> Array:
     """The raw outputs, (steps, outputs) in float64. The arguments are those of `run_blocks`."""
     if isinstance(network, IntegerNetwork):
-        stepper = IntegerStepper(network, tally)
-        stepper.state[:] = state
+        stepper = IntegerStepper(network, tally, state)
         result = stepper.outputs(inputs, bounds, teacher)
         state[:] = stepper.state
         return result
@@ -92,8 +91,7 @@ def features(
     """Block by block, the rows and what the readout reads, or else `reads`. The others are as in `run_blocks`."""
     reads = reads or network.readout_reads
     if isinstance(network, IntegerNetwork):
-        stepper = IntegerStepper(network, tally)
-        stepper.state[:] = state
+        stepper = IntegerStepper(network, tally, state)
         for rows, values in stepper.values(reads, inputs, bounds, teacher):
             state[:] = stepper.state
             yield rows, [values]

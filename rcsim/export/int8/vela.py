@@ -6,7 +6,6 @@ import csv
 import re
 import sys
 import tempfile
-from dataclasses import dataclass, fields
 from pathlib import Path
 
 from rcsim import checks, toolchains
@@ -15,49 +14,40 @@ from rcsim.export.int8.tflite import constants_in, operators_in
 from rcsim.files import PathLike, assets, read_profile
 
 _MACS = {"ethos-u55": (32, 64, 128, 256), "ethos-u65": (256, 512), "ethos-u85": (128, 256, 512, 1024, 2048)}
+_SETTINGS = ("accelerator", "macs", "config", "system_config", "memory_mode")
 
 
-@dataclass(frozen=True)
-class Profile:
-    accelerator: str
-    macs: int
-    config: str
-    system_config: str
-    memory_mode: str
-
-
-def load_profile(profile: PathLike, macs: int | None) -> Profile:
-    """Also makes sure that Vela is there, before the work starts."""
+def load_profile(profile: PathLike, macs: int | None) -> dict[str, str]:
+    """As Vela's options. Also makes sure that Vela is there, before the work starts."""
     path, document = read_profile(profile, assets("export") / "ethos-u")
     document = {"config": "Arm/vela.ini"} | document | ({} if macs is None else {"macs": macs})
     document.pop("description", None)
-    wanted = [field.name for field in fields(Profile)]
-    if set(document) != set(wanted):
-        raise ValueError(f"{path} is not a valid profile: it has {', '.join(document)}, and needs {', '.join(wanted)}.")
+    if set(document) != set(_SETTINGS):
+        given, wanted = ", ".join(document), ", ".join(_SETTINGS)
+        raise ValueError(f"{path} is not a valid profile: it has {given}, and needs {wanted}.")
     for name in ("config", "system_config", "memory_mode"):
         if not isinstance(document[name], str):
             raise ValueError(f"{path} is not a valid profile: {name} must be text in quotes.")
-    allowed = _MACS[checks.choice("accelerator", document["accelerator"], _MACS)]
-    if document["macs"] not in allowed:
-        raise ValueError(
-            f"macs={document['macs']!r} is not allowed: an {document['accelerator']} has one of {allowed}."
-        )
-    if (own := path.parent / str(document["config"])).is_file():
-        document["config"] = str(own.resolve())
+    accelerator, count = checks.choice("accelerator", document["accelerator"], _MACS), document["macs"]
+    if count not in _MACS[accelerator]:
+        raise ValueError(f"macs={count!r} is not allowed: an {accelerator} has one of {_MACS[accelerator]}.")
+    own = path.parent / document["config"]
     toolchains.require("ai_edge_litert", "ethosu")
-    document["macs"] = int(document["macs"])
-    return Profile(**document)
+    return {
+        "accelerator-config": f"{accelerator}-{int(count)}",
+        "config": str(own.resolve()) if own.is_file() else document["config"],
+        "output-dir": ".",
+        "system-config": document["system_config"],
+        "memory-mode": document["memory_mode"],
+    }
 
 
-def compiled(plain: Artifact, profile: Profile) -> Artifact:
+def compiled(plain: Artifact, profile: dict[str, str]) -> Artifact:
     """Vela succeeds even where it leaves everything on the CPU, so its output is read."""
     assert isinstance(plain.content, bytes)
-    accelerator = f"{profile.accelerator}-{profile.macs}"
-    options = {"accelerator-config": accelerator, "config": profile.config, "output-dir": "."}
-    options |= {"system-config": profile.system_config, "memory-mode": profile.memory_mode}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "step.tflite").write_bytes(plain.content)
-        command = [sys.executable, "-m", "ethosu.vela", *(f"--{key}={value}" for key, value in options.items())]
+        command = [sys.executable, "-m", "ethosu.vela", *(f"--{key}={value}" for key, value in profile.items())]
         said = toolchains.run("Vela", [*command, "step.tflite"], folder)
         content = Path(folder, "step_vela.tflite").read_bytes()
         (summary,) = csv.DictReader(next(Path(folder).glob("step_summary_*.csv")).read_text().splitlines())
@@ -68,11 +58,10 @@ def compiled(plain: Artifact, profile: Profile) -> Artifact:
     # Vela counts the weights and the tensors of a memory together, and leaves out its command stream.
     weights = sum(size for name, size in constants if "command_stream" not in name)
     memory = used["sram"] + max(0, used["dram"] - weights * (summary["weights_storage_area"] == "DRAM"))
-    costs = Costs(
-        sum(size for _, size in constants), memory, plain.costs.operations, round(float(summary["cycles_total"]))
-    )
+    cycles = round(float(summary["cycles_total"]))
+    costs = Costs(sum(size for _, size in constants), memory, plain.costs.operations, cycles)
     details = {
-        "accelerator": accelerator,
+        "accelerator": profile["accelerator-config"],
         "npu_share": on_npu / (on_cpu + on_npu),
         "cpu_operators": tuple(f"{kind} ({name})" for kind, name in operators_in(content) if kind != "CUSTOM"),
     }

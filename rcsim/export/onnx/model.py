@@ -41,8 +41,12 @@ _FILTER_NOTE = (
 def onnx_model(network: AnyNetwork, signature: Signature, to: str) -> ModelProto:
     is_sequence = checks.choice("to", to, ("onnx", "onnx-sequence")) == "onnx-sequence"
     require_supported(network, "onnx")
-    if isinstance(network, IntegerNetwork):
-        require_exact(network)
+    if isinstance(network, IntegerNetwork) and (found := too_wide(network)):
+        listed = "; ".join(f"{name} {given}, where the nearest is {near}" for name, (given, near) in found.items())
+        raise ValueError(
+            "An int32 graph is exact in every runtime only for signals of up to 24 bits, or 23 unsigned. "
+            f"This model has {listed}. Words of up to 20 bits always export."
+        )
     graph = Graph()
     # A Distance stage would hold the differences of all steps at once.
     has_distances = any(isinstance(stage, net.Distance) for stage in network.stages)
@@ -142,35 +146,21 @@ def too_wide(network: IntegerNetwork) -> dict[str, tuple[Format, Format]]:
     return found
 
 
-def require_exact(network: IntegerNetwork) -> None:
-    if found := too_wide(network):
-        listed = "; ".join(
-            f"{name} {given}, where the nearest is {nearest}" for name, (given, nearest) in found.items()
-        )
-        raise ValueError(
-            "An int32 graph is exact in every runtime only for signals of up to 24 bits, or 23 unsigned. "
-            f"This model has {listed}. Words of up to 20 bits always export."
-        )
-
-
 def costs_of(step: ModelProto) -> Costs:
     """A runtime that fuses nodes needs less memory than this, which holds each tensor until its last use."""
     graph = shape_inference.infer_shapes(step).graph
     constants = sum(len(constant.raw_data) for constant in graph.initializer)
-    sizes = {
-        value.name: math.prod(shape) * helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type).itemsize
-        for value in (*graph.input, *graph.value_info, *graph.output)
-        if (shape := [dimension.dim_value for dimension in value.type.tensor_type.shape.dim])
-    }
+    tensors = {value.name: value.type.tensor_type for value in (*graph.input, *graph.value_info, *graph.output)}
+    shapes = {name: [dimension.dim_value for dimension in tensor.shape.dim] for name, tensor in tensors.items()}
+    kinds = {name: helper.tensor_dtype_to_np_dtype(tensors[name].elem_type) for name in shapes if shapes[name]}
+    sizes = {name: math.prod(shapes[name]) * kind.itemsize for name, kind in kinds.items()}
     nodes = [(list(node.input), list(node.output)) for node in graph.node]
     memory = peak_memory(nodes, sizes, [value.name for value in graph.output])
-    return Costs(constants, memory, _multiplications(graph))
+    return Costs(constants, memory, _multiplications(graph, shapes))
 
 
-def _multiplications(graph: GraphProto) -> int:
-    shapes = {constant.name: list(constant.dims) for constant in graph.initializer}
-    for value in (*graph.input, *graph.value_info, *graph.output):
-        shapes[value.name] = [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
+def _multiplications(graph: GraphProto, shapes: dict[str, list[int]]) -> int:
+    shapes = {constant.name: list(constant.dims) for constant in graph.initializer} | shapes
     count = 0
     for node in graph.node:
         if node.op_type in ("Gemm", "MatMul", "Mul"):
