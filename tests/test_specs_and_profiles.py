@@ -171,7 +171,8 @@ def test_a_changed_accelerator_profile_is_refused_or_has_plain_values(tmp_path):
         (path := tmp_path / "chip.toml").write_text(mutations.as_toml(make()))
         with suppress(ValueError, MissingToolchain):
             loaded.append(vela.load_profile(path, None))
-    assert all(list(map(type, vars(each).values())) == [str, int, str, str, str] for each in loaded)
+    assert all(type(value) is str for options in loaded for value in options.values())
+    assert all(options["accelerator-config"].rpartition("-")[2].isdigit() for options in loaded)
     assert loaded or rcsim.toolchains.missing("ethosu")
 
 
