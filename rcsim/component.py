@@ -34,6 +34,10 @@ class Component:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """With `deep`, also the parameters of parameters, such as `layer__leak`."""
+        for lost in (name for name in self._defaults() if not hasattr(self, name)):
+            raise ValueError(
+                f"{type(self).__name__} must keep each argument as the attribute of that name, but has no {lost}."
+            )
         own = {name: getattr(self, name) for name in self._defaults()}
         return flattened(own) if deep else own
 

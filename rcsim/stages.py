@@ -27,6 +27,11 @@ def recurrent(
     links = sparse.csr_array(
         weights if sparse.issparse(weights) else _matrix("weights", weights), dtype=float, copy=True
     )
+    if links.shape != (len(inputs),) * 2:
+        raise ValueError(
+            f"weights has the shape {links.shape} and input_weights {inputs.shape}. "
+            "They must be (units, units) and (units, inputs)."
+        )
     links.sum_duplicates()
     return Recurrent(links, inputs, _each("bias", bias, len(inputs)), _plain(leak), activation)
 
@@ -39,8 +44,8 @@ def taps(inputs: int, delays: int, stride: int = 1) -> Taps:
 def product(inputs: int, left: ArrayLike, right: ArrayLike) -> Product:
     """y[i] = u[left[i]] u[right[i]], where u has `inputs` values."""
     places = [np.array(side, ndmin=1) for side in (left, right)]
-    if any(side.dtype.kind not in "iu" for side in places):
-        raise ValueError("left and right are the places of the factors among the inputs, so they are whole numbers.")
+    if any(side.dtype.kind not in "iu" for side in places) or places[0].shape != places[1].shape:
+        raise ValueError("left and right are the places of the factors, so they are equally many whole numbers.")
     return Product(_plain(inputs), *(side.astype(np.int64) for side in places))
 
 
@@ -60,6 +65,8 @@ def _matrix(name: str, value: Any) -> Array:
 
 
 def _each(name: str, value: Any, width: int) -> Array:
+    if np.asarray(value).dtype.kind not in "biuf":
+        raise ValueError(f"{name}={value!r} is not allowed: {name} must be one or more real numbers.")
     if np.shape(value) not in ((), (width,)):
         raise ValueError(
             f"{name} has the shape {np.shape(value)}. Give one number, or one for each of {width} outputs."

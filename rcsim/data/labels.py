@@ -106,8 +106,8 @@ def _flat(labels: Any) -> Array:
     """Whole numbers and text stay so beside a missing label, which NumPy would make floats of, or the text "nan"."""
     array = np.asarray(labels)
     if np.ma.is_masked(labels):
-        array = array.astype(object)
-        array[labels.mask] = None
+        array = np.array(labels, object)
+        array[np.ma.getmask(labels)] = None
     elif array.dtype.kind == "T" or (isinstance(labels, list | tuple) and array.dtype.kind == "U" and "nan" in array):
         array = np.array(labels, object)
     elif isinstance(labels, pd.Series) and array.dtype.kind == "f" and labels.dtype.kind != "f":

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from copy import deepcopy
+from collections.abc import Callable
+from copy import copy, deepcopy
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -11,6 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, TransformerTags
 
+from rcsim import checks
 from rcsim.component import Component, clone, one_line
 from rcsim.data.examples import Examples
 from rcsim.data.results import delivered
@@ -20,6 +23,7 @@ from rcsim.estimators import pickling
 from rcsim.files import PathLike
 from rcsim.fixed import Fixed
 from rcsim.layers import Layer
+from rcsim.layers.layer import OwnLayer
 from rcsim.network import AnyNetwork, Array, DelayLoop, Device, Format, IntegerNetwork, Signature, names
 from rcsim.network.rows import taken
 from rcsim.readouts import Readout
@@ -94,7 +98,7 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
 
         A board that runs this model can load that readout. In fixed point, alpha is chosen as in `quantize`.
         """
-        return holding(self, quantizing.refitted(self._record, *self._for_readout(X, y)))
+        return self._with_readout(partial(quantizing.refitted, self._record), X, y)
 
     def quantize(self, fixed: Fixed, X: Any, y: Any = None) -> Self:
         """A new estimator with the same weights in integers, in formats that fit the signals on `X`.
@@ -104,13 +108,15 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         """
         if y is None:
             return holding(self, quantizing.rounded(self._record, fixed, self._record.inputs(X, in_blocks=on_disk(X))))
-        return holding(self, quantizing.quantized(self._record, fixed, *self._for_readout(X, y)))
+        return self._with_readout(partial(quantizing.quantized, self._record, fixed), X, y)
 
-    def _for_readout(self, X: Any, y: Any) -> tuple[Plan, Examples]:
-        """To train the readout that the parameters name, on the layer that is fitted."""
-        plan = Plan.of(self._record.task, self._given())
+    def _with_readout(self, trained: Callable[[Plan, Examples], Training], X: Any, y: Any) -> Self:
+        """A new estimator with the readout that the parameters name, trained on the layer that is fitted."""
+        twin = copy(self)
+        twin.random_state = clone(self.random_state)  # This estimator's generator stays where it is.
+        plan = Plan.of(self._record.task, twin._given())
         inputs = self._record.inputs(X, in_blocks=plan.reads_in_blocks(X, y))
-        return plan, plan.task.examples(inputs, y, self.signature_)
+        return holding(twin, trained(plan, plan.task.examples(inputs, y, self.signature_)))
 
     def _partial_fit(self, X: Any, y: Any, task: Task) -> Self:
         before = self._training
@@ -362,16 +368,18 @@ def holding(model: Model, result: Trained | Training) -> Model:
     """
     new, trained = clone(model), result if isinstance(result, Trained) else result.trained
     own, fitted = encoded(model._given()).values, trained.parameters
-    new.__dict__.update(decoded(fitted.only(*(name for name in own if own[name] != fitted.values[name]))))
+    if changes := decoded(fitted.only(*(name for name in own if own[name] != fitted.values[name]))):
+        given = new.get_params()
+        new.__dict__.update(changes)
+        for name, each in new.get_params().items():
+            if isinstance(each, OwnLayer) and each.description == OwnLayer.of(given.get(name)).description:
+                new.set_params(**{name: given[name]})
+    new.__dict__.update({name: each for name, each in vars(model).items() if name.endswith("_")})
     new.trained_, new._training = trained, None if result is trained else result  # type: ignore[assignment]
-    if "search_" in vars(model):
-        new.search_ = model.search_
     return new
 
 
 def _weights(given: Any, inputs: Sequences, task: Task) -> Array:
-    if not task.pool:
-        return as_targets(given, inputs).values
-    if np.shape(given) != (len(inputs),):
-        raise ValueError(f"sample_weight has the shape {np.shape(given)}, but X has {len(inputs)} sequences.")
-    return np.asarray(given, float)[:, None]
+    if task.pool:
+        return checks.array("sample_weight", given, sequences=len(inputs))[:, None]
+    return as_targets(given, inputs).values

@@ -323,8 +323,9 @@ class ClassifierStream(Stream):
 
     def _teacher(self, y: Any, inputs: Sequences) -> Array:
         places, labels = coded(given_labels(y, inputs, per_sequence=False))
-        if ((codes := np.append(places_of(labels, self._classes), UNKNOWN)[places]) == UNKNOWN).any():
-            raise ValueError(f"y has a label that is not among {self._classes.tolist()}.")
+        codes = np.append(places_of(labels, self._classes), UNKNOWN)[places]
+        for row in np.flatnonzero(codes == UNKNOWN)[:1]:
+            raise ValueError(f"The label in row {row} of y is missing, or is not among {self._classes.tolist()}.")
         return np.eye(len(self._classes))[codes]
 
 

@@ -49,7 +49,9 @@ class Draft:
         return [stage.device for stage in self._stages if isinstance(stage, net.External)]
 
     def width(self, signals: Signals) -> int:
-        return sum(self._widths[signal] for signal in signals)
+        if isinstance(signals, tuple) and not signals:
+            return 0
+        return sum(self._widths[signal] for signal in self._checked(signals, "The draft was given"))
 
     def add(self, stage: net.Stage, sources: Signals, *, is_given: bool = False) -> Signals:
         """The output of a new stage that reads `sources`."""
@@ -57,7 +59,7 @@ class Draft:
             raise ValueError(
                 f"draft.add takes one of rcsim.stages, but was given {stage!r}. For a layer, use draft.drawn."
             )
-        if stage.inputs != (width := self.width(self._checked(sources, "draft.add was given"))):
+        if stage.inputs != (width := self.width(sources)):
             raise ValueError(f"This {type(stage).__name__} takes {stage.inputs} values, but its signals have {width}.")
         self.given.update([len(self._stages)] if is_given else [])
         self._values += step_values(stage)
@@ -69,6 +71,10 @@ class Draft:
 
     def drawn(self, layer: Any, sources: Signals) -> Signals:
         """The output of a layer that reads `sources`."""
+        if isinstance(layer, type) or not hasattr(layer, "draw"):
+            raise ValueError(
+                f"draft.drawn takes a layer such as ESN(50), but was given {_named(layer)}. For a stage, use draft.add."
+            )
         name, first = type(layer).__name__, len(self._stages)
         signals = self._checked(layer.draw(self, sources), f"{name}.draw returned")
         if not layer.has_state and any(stage.state_size for stage in self._stages[first:]):
@@ -93,11 +99,11 @@ class Draft:
                 yield values[piece] @ stage.input_weights.T, resets[piece]
 
     def sample(
-        self, signals: Signals, reader: str = "A layer", most: int = 10_000, random: np.random.Generator | None = None
+        self, signals: Signals, most: int = 10_000, reader: str = "A layer", random: np.random.Generator | None = None
     ) -> Array:
         """All rows of `blocks`, or `most` of them at random, in their order."""
         total = len(self.inputs)
-        count, width = min(most, total), self.width(signals)
+        count, width = min(checks.integer("most", most), total), self.width(signals)
         what = f"The {count:,} rows of {width:,} values that {reader} looks at"
         checks.require_memory(24 * count * width, what, "Put a narrower layer before it.")
         random = random or self.random
@@ -115,9 +121,8 @@ class Draft:
     def _checked(self, signals: Any, source: str) -> Signals:
         if type(signals) is tuple and signals and all(type(each) is int and each in self._widths for each in signals):
             return signals
-        found = f"a {type(signals).__name__}" if isinstance(signals, net.Stage) else repr(signals)
         raise ValueError(
-            f"{source} {found}, and no signals. Those are `sources`, what draft.add returns, and their sums."
+            f"{source} {_named(signals)}, and no signals. Those are `sources`, what draft.add returns, and their sums."
         )
 
     def _leading_to(self, signals: Signals, reader: str) -> Network:
@@ -142,3 +147,7 @@ class Draft:
         what = f"A readout from {width:,} states to {outputs:,} outputs"
         checks.require_memory(32 * outputs * width, what, "Use a narrower layer, or fewer targets or horizons.")
         return net.Dense(np.zeros((outputs, width)), np.zeros(outputs))
+
+
+def _named(value: Any) -> str:
+    return f"a {type(value).__name__}" if isinstance(value, net.Stage) else repr(value)

@@ -308,5 +308,5 @@ def gamma_of(layer: Any, draft: Draft, sources: Signals, multiplies: str = "squa
 
 def _typical(reader: str, draft: Draft, sources: Signals, quantity: str) -> float:
     """The same for every seed."""
-    rows = draft.sample(sources, reader, _ROWS, np.random.default_rng(0))
+    rows = draft.sample(sources, _ROWS, reader, np.random.default_rng(0))
     return float(_SIZES[quantity](rows)) or draft.width(sources)

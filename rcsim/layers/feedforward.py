@@ -122,10 +122,10 @@ class RandomAutoencoder(Layer):
 
         alpha, spread = (checks.number(name, getattr(self, name), 0, above=True) for name in ("penalty", "spread"))
         (random,) = draft.random.spawn(1)
-        rows = draft.sample(sources, "RandomAutoencoder", _AUTOENCODER_ROWS, random)
+        rows = draft.sample(sources, _AUTOENCODER_ROWS, "RandomAutoencoder", random)
         aside = Draft(rows, np.array([0, len(rows)]), Scaling.identity(rows.shape[1]), 1, "float64", random)
         stage = _random_units(self, aside, rows.shape[1])
-        codes = aside.sample(aside.add(stage, (INPUT,)), "RandomAutoencoder", len(rows))
+        codes = aside.sample(aside.add(stage, (INPUT,)), len(rows), "RandomAutoencoder")
         centred = rows - rows.mean(axis=0)
         weights = ridge_regression(codes - codes.mean(axis=0), centred, alpha).reshape(rows.shape[1], -1).T
         weights = weights * (spread / ((centred @ weights.T).std() or spread))

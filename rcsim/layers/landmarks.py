@@ -103,7 +103,7 @@ class Kernel(Layer):
         count = len(draft.inputs)
         advice = "Nystroem(2000) or RandomFourier(2000) approaches it in memory that does not grow with the rows."
         checks.require_memory(8 * _FOR_EXACT_FIT * count**2, f"An exact Kernel on {count:,} rows", advice)
-        kernel, rows = _Function.of(self, draft, sources), draft.sample(sources, "Kernel", count, draft.random)
+        kernel, rows = _Function.of(self, draft, sources), draft.sample(sources, count, "Kernel", draft.random)
         basis, _, squares = kernel.whitening(rows, draft.precision)
         (signal,) = kernel.add(draft, sources, rows)
         draft.holds_rows = True
@@ -170,7 +170,7 @@ def _points(layer: Layer, name: str, count: int, draft: Draft, sources: Signals)
         return checks.array(name, asked, points=count, inputs=draft.width(sources))
     checks.choice(name, asked, ("data", "k-means", "random"), also="an array of points")
     require_weights(count if asked == "random" else min(count, len(draft.inputs)), draft.width(sources))
-    rows = draft.sample(sources, type(layer).__name__, max(_CANDIDATES, 10 * count), random)
+    rows = draft.sample(sources, max(_CANDIDATES, 10 * count), type(layer).__name__, random)
     if asked == "random":
         return random.uniform(rows.min(axis=0), rows.max(axis=0), (count, rows.shape[1]))
     distinct, repeats = np.unique(rows, axis=0, return_counts=True)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any
 
 from rcsim import checks
-from rcsim.component import Component
+from rcsim.component import Component, one_line
 from rcsim.layers.draft import Draft, Signals
 
 
@@ -34,6 +35,11 @@ class OwnLayer(Layer):
     def __init__(self, description: str) -> None:
         self.description = description
 
+    @classmethod
+    def of(cls, layer: Any) -> OwnLayer:
+        """Without the addresses of its objects, which differ in every copy."""
+        return cls(re.sub(r" at 0x[0-9a-fA-F]+", "", one_line(layer)))
+
     def __repr__(self) -> str:
         return self.description
 
@@ -53,8 +59,6 @@ def require_weights(units: int, inputs: int) -> None:
 def require_layer(name: str, value: Any) -> Layer:
     if not isinstance(value, Layer):
         raise ValueError(f"{name}={value!r} is not a layer. Give one such as ESN(200) or DelayLine(200).")
-    for lost in (each for each in value._defaults() if not hasattr(value, each)):
-        raise ValueError(
-            f"{type(value).__name__} must keep each argument as the attribute of that name, but has no {lost}."
-        )
+    if callable(value.has_state):
+        raise ValueError(f"{type(value).__name__}.has_state is a method. Make it True, False or a property.")
     return value

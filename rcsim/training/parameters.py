@@ -99,7 +99,7 @@ def _encode_component(value: Any, arrays: dict[str, Array], name: str) -> dict[s
             parameters = _encode_all(changed, arrays, f"{name}.")
             return {"description": one_line(value), "scikit-learn": kind.__name__, "parameters": parameters}
     if isinstance(value, Layer):
-        return _encode_component(OwnLayer(one_line(value)), arrays, name)
+        return _encode_component(OwnLayer.of(value), arrays, name)
     return {"description": one_line(value)}
 
 

@@ -82,16 +82,15 @@ def continued(
 ) -> tuple[Training, EarlyRows | None]:
     """Of the `plan`, only the readout counts."""
     model, readout, piece = before.model, plan.readout, _checked(before.model.task, piece)
-    settings = plan.parameters("readout")
     model = replace(
         model,
         network=_woken(model.network, piece),
         seen=model.seen.extended(piece.inputs.values),
-        parameters=model.parameters | settings,
+        parameters=model.parameters | plan.parameters("readout"),
     )
     before = replace(before, model=model)
     # Rows that were learnt with other settings stay so.
-    if early and early.plan.parameters("readout").values == settings.values:
+    if early and repr(early.plan.readout) == repr(readout):
         early = early.plus(piece)
         is_waiting = before.solution is None and are_known(piece.targets).any()
         if early.has_kernel and early.rows > _MOST_KERNEL_ROWS:

@@ -62,6 +62,28 @@ def test_a_new_readout_is_the_one_that_the_parameters_name(tmp_path):
     assert (made := saved(model.refit(U, Y), tmp_path)).alpha_ == made.readout.alpha == 5
 
 
+@pytest.mark.parametrize("use", ["refit", "quantize with y"])
+def test_a_new_readout_leaves_the_models_generator_where_it_is(use):
+    model, untouched = (Regressor(ESN(10), random_state=np.random.default_rng(0)).fit(U, Y) for _ in range(2))
+    USES[use](model, None)
+    assert_array_equal(model.fit(U, Y).coef_, untouched.fit(U, Y).coef_)
+
+
+def test_what_is_made_from_a_model_keeps_what_a_subclass_has_fitted():
+    class Noting(Regressor):
+        def fit(self, X, y):
+            self.rows_ = len(X)
+            return super().fit(X, y)
+
+    assert Noting(ESN(10)).fit(U, Y).quantize(Fixed(12), U).rows_ == len(U)
+
+
+def test_naming_the_default_readout_changes_nothing_for_further_pieces():
+    expected, model = (Regressor(ESN(10), random_state=0).partial_fit(U[:50], Y[:50]) for _ in range(2))
+    model.set_params(readout=Ridge())
+    assert_array_equal(*(each.partial_fit(U[50:], Y[50:]).coef_ for each in (model, expected)))
+
+
 def test_pieces_go_on_with_the_task_that_they_began_with(tones):
     X, y = tones
     expected, model = (Classifier(ESN(10), pool="mean", random_state=0).partial_fit(X[::2], y[::2]) for _ in range(2))

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_wine
@@ -35,6 +36,19 @@ def test_the_users_own_labels_come_back(classes, tmp_path):
     Classifier(RandomLayer(20), random_state=0).fit(X, y).save(tmp_path / "model.h5")
     predicted = rcsim.load(tmp_path / "model.h5").predict([[-1.0], [1.0]])
     assert (predicted.tolist(), predicted.dtype) == (list(classes), y.dtype)
+
+
+@pytest.mark.parametrize("kind", ["Int64", "boolean"])
+def test_a_nullable_array_of_pandas_may_lack_labels(kind):
+    X, y = np.arange(20.0), pd.array([0] * 9 + [None] * 2 + [1] * 9, kind)
+    model = Classifier(rcsim.Identity()).fit(X, y)
+    assert model.classes_.dtype == y.dtype.numpy_dtype and model.score(X, y) == 1
+
+
+def test_the_weight_of_a_sequence_must_be_a_number(tones):
+    X, y = tones
+    with pytest.raises(ValueError, match="sample_weight holds NaN"):
+        Classifier(ESN(5), pool="mean").fit(X, y).score(X, y, sample_weight=np.full(len(y), np.nan))
 
 
 def test_a_class_with_one_example():

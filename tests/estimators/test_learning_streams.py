@@ -126,6 +126,8 @@ def test_a_classifier_follows_labels_that_swap(narma):
     assert is_right[:120].mean() < 0.2 and is_right[-500:].mean() > 0.9
     with pytest.raises(ValueError, match="not among"):
         stream.step(0.1, "sideways")
+    with pytest.raises(ValueError, match="row 1 of y is missing"):
+        stream.run(u[:2], ["up", None])
 
 
 def test_a_file_whose_learner_does_not_fit_is_refused(series, tmp_path):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import rcsim
-from rcsim import ESN, Fixed, Layer, Regressor, Stack, stages
+from rcsim import ESN, DelayLine, Fixed, Layer, Regressor, Stack, stages
 
 LINKS = [[0.5, 0], [0.25, -0.5]]
 
@@ -93,6 +93,27 @@ def test_the_models_made_from_one_keep_the_layer_itself(model, narma):
         assert any(type(each) is Mixed for each in made.get_params().values())
 
 
+def test_the_layer_is_kept_beside_a_delay_line_that_loses_its_bench(narma):
+    model = Regressor(Stack([Mixed(), DelayLine(5, noise=0.01)]), random_state=0).fit(*narma)
+    own, line = model.without_bench().layer.layers
+    assert type(own) is Mixed and line.noise == 0
+
+
+class Negation:
+    def __call__(self, values):
+        return -values
+
+
+def test_the_layer_is_kept_although_every_copy_of_its_parameter_has_another_address(narma):
+    model = Regressor(Mixed(shape=Negation()), random_state=0).fit(*narma)
+    assert_array_equal(model.refit(*narma).refit(*narma).fit(*narma).coef_, model.coef_)
+
+
+def test_a_sample_has_at_most_the_rows_that_are_asked_for(narma):
+    layer = Drawn(lambda draft, sources: draft.add(stages.distance(draft.sample(sources, 7)), sources))
+    assert Regressor(layer).fit_transform(*narma).shape[1] == 7
+
+
 def test_a_search_finds_its_parameter_and_a_journal_tells_its_arrays_apart(narma, tmp_path):
     u = np.ravel(narma[0])[:600]
     tuned = rcsim.tune(Regressor(Mixed()), u, u * np.roll(u, 3), space={"layer__lag": [1, 2, 3, 4]}, verbose=False)
@@ -135,7 +156,17 @@ class Forgetful(Layer):
         (Drawn(lambda draft, sources: stages.dense([1, 2])), r"weights must be a matrix.*\(2,\)"),
         (Drawn(lambda draft, sources: stages.dense([[1]], [1, 2])), "bias has the shape"),
         (Drawn(lambda draft, sources: stages.product(2, [0.5], [1])), "whole numbers"),
+        (Drawn(lambda draft, sources: stages.product(2, [0], [1, 1])), "equally many"),
+        (Drawn(lambda draft, sources: stages.dense([[1]], "tanh")), "bias='tanh' is not allowed"),
+        (Drawn(lambda draft, sources: stages.recurrent([[1], [1]], LINKS)), r"\(2, 1\).*\(units, units\)"),
+        (Drawn(lambda draft, sources: draft.width(sources[0])), "was given 0, and no signals"),
+        (Drawn(lambda draft, sources: draft.sample((7,))), r"was given \(7,\), and no signals"),
+        (Drawn(lambda draft, sources: draft.sample(sources, None)), "most=None is not allowed"),
+        (Drawn(lambda draft, sources: draft.drawn(ESN, sources)), "takes a layer such as"),
+        (Drawn(lambda draft, sources: draft.drawn(stages.dense([[1]]), sources)), "given a Dense.*use draft.add"),
+        (Drawn(None, has_state=lambda: False), "has_state is a method"),
         (Forgetful(), "attribute of that name, but has no lag"),
+        (Drawn(Forgetful()), "attribute of that name, but has no lag"),
     ],
 )
 def test_a_mistake_in_a_layer_is_named(layer, message):
