@@ -25,7 +25,7 @@ from rcsim.fixed import Fixed
 from rcsim.layers import Layer
 from rcsim.layers.layer import OwnLayer
 from rcsim.network import AnyNetwork, Array, DelayLoop, Device, Format, IntegerNetwork, Signature, names
-from rcsim.network.rows import taken
+from rcsim.network.rows import blocks, taken
 from rcsim.readouts import Readout
 from rcsim.trained import files
 from rcsim.trained.codes import Trace, decode, encode, trace
@@ -381,5 +381,9 @@ def holding(model: Model, result: Trained | Training) -> Model:
 
 def _weights(given: Any, inputs: Sequences, task: Task) -> Array:
     if task.pool:
-        return checks.array("sample_weight", given, sequences=len(inputs))[:, None]
-    return as_targets(given, inputs).values
+        weights = checks.array("sample_weight", given, sequences=len(inputs))[:, None]
+    else:
+        weights = as_targets(given, inputs).values
+    if any((block < 0).any() for (block,) in blocks(weights)):
+        raise ValueError("sample_weight cannot be negative.")
+    return weights

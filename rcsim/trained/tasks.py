@@ -441,8 +441,6 @@ def _errors(truth: Array, answers: Array, *weights: Array) -> tuple[Array, Array
     """Each output's NMSE, which is NaN for a constant truth, and its RMSE. A truth that is NaN does not count."""
     total: tuple[Moments, Moments] | None = None
     for wanted, given, *shares in blocks(truth, answers, *weights):
-        if shares and (shares[0] < 0).any():
-            raise ValueError("sample_weight cannot be negative.")
         used = ~np.isnan(wanted) * (shares[0][:, :1] if shares else 1.0)
         own = Moments.of(wanted, used), Moments.of(given - wanted, used)
         total = own if total is None else (total[0] + own[0], total[1] + own[1])

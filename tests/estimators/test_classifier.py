@@ -100,3 +100,10 @@ def test_sorted_classes_do_as_well_as_shuffled_ones(tones):
 def test_bad_input_names_the_cause(pool, X, y, message):
     with pytest.raises(ValueError, match=message):
         Classifier(ESN(5), pool=pool).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [rcsim.Classifier, rcsim.Regressor])
+def test_a_negative_weight_is_refused(kind):
+    X, y = np.arange(20.0), np.arange(20) % 2
+    with pytest.raises(ValueError, match="sample_weight cannot be negative"):
+        kind(rcsim.Identity()).fit(X, y).score(X, y, sample_weight=X - 1)

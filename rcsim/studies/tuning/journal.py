@@ -115,7 +115,15 @@ JOURNAL = Kind("the journal of a search", _is_journal)
 
 def keys_of(plan: Plan, space: Space, objective: str, goals: Goals) -> list[str]:
     """A digest of all that a trial's error depends on; then those that the first revision gave the same search."""
-    own, choices = plan.parameters(), encoded({name: each for name, each in space.items() if isinstance(each, list)})
+    try:
+        own, choices = (
+            plan.parameters(),
+            encoded({name: each for name, each in space.items() if isinstance(each, list)}),
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"A journal knows a search by its settings, as a model file would hold them. {error}"
+        ) from None
     limits = {name: choices.values.get(name, repr(each)) for name, each in space.items()}
     text = json.dumps([plan.task.name, own.values, limits, objective])
     arrays = [*(own.arrays | choices.arrays).values()]
