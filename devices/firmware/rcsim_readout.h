@@ -111,6 +111,11 @@ static void step_with(const rcsim_readout *readout, RCSIM_MODEL(state) *state, c
             sum += readout_term(readout, term, weights, values, count);
         }
         output[row] = readout_result(readout, sum);
+#ifdef RCSIM_LIMITS
+        static const float limits[] = RCSIM_LIMITS;
+        if (output[row] < limits[row]) output[row] = limits[row];
+        if (output[row] > limits[RCSIM_OUTPUTS + row]) output[row] = limits[RCSIM_OUTPUTS + row];
+#endif
 #ifdef RCSIM_FED_BACK
         state->values[RCSIM_FED_BACK + row] = (RCSIM_MODEL(signal))output[row];
 #endif

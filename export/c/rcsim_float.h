@@ -66,6 +66,12 @@ RC_INLINE float rc_clip(float x, float lowest, float highest)
     return x < lowest ? lowest : x > highest ? highest : x;
 }
 
+/* The limits are the lowest of each value, and then the highest. */
+RC_INLINE void rc_hold(float *values, const float *limits, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; ++i) values[i] = rc_clip(values[i], limits[i], limits[count + i]);
+}
+
 /* For |x| < 2^30. NaN gives 0. */
 RC_INLINE int32_t rc_nearest(float x)
 {

@@ -44,11 +44,9 @@ def simulated(model: Any) -> AnyNetwork:
 
 
 def dynamical(model: Any) -> Network:
-    """The network, without its pooling and the bench around a delay line, if it has a state of real numbers."""
+    """The network, without its pooling and the bench around a delay line, if it computes in real numbers."""
     network = without_bench(simulated(model))
     network = network.without_pool() if isinstance(network, Network) else network
-    if not network.state_size:
-        raise NotApplicable("The model has no state: each output depends on its own input alone.")
     if not isinstance(network, Network):
         raise NotApplicable(
             "The model is in fixed point, where rounding can keep two runs apart for ever. Analyse the float model."
@@ -67,9 +65,13 @@ def forgetting_time(model: Any, X: Any = None, *, threshold: float = 1e-3) -> in
 
     It has caught up once their distance stays below `threshold` times what it was. This is the longest of four such
     starts in the first fifth of `X`, by default generated inputs, and None if one has not caught up by the end.
+    It is 0 for a model without a state.
     """
     network, threshold = dynamical(model), checks.number("threshold", threshold, 1e-12, 0.9)
-    inputs = _enough(drive(model, X), 0)
+    inputs = drive(model, X)
+    if not network.state_size:
+        return 0
+    _enough(inputs, 0)
     pair, times = _Pair(network, inputs), []
     for start in np.linspace(len(inputs) // 10, len(inputs) // 5, _COLD_STARTS, dtype=int).tolist():
         pair.restart(start)
@@ -95,6 +97,8 @@ def lyapunov_exponent(model: Any, X: Any = None, *, washout: int | str = "auto")
     network = dynamical(model)
     _require_smooth(network)
     inputs = drive(model, X)
+    if not any(stage.state_size and not isinstance(stage, Taps) for stage in network.stages):
+        return -math.inf
     _enough(inputs, first := first_row(washout, len(inputs)))
     pair, random, exponents = _Pair(network, inputs), np.random.default_rng(0), [-math.inf]
     for parts in _independent_parts(network):

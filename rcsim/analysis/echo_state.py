@@ -41,12 +41,12 @@ class SchurTest:
 
 def spectral_radius(model: Any, *, stage: int | None = None) -> float:
     """The largest modulus of an eigenvalue of W: in the reservoir `network_.stages[stage]`, or in any."""
-    return max(_radius(each.weights) for each in _reservoirs(model, stage))
+    return max((_radius(each.weights) for each in _reservoirs(model, stage)), default=0.0)
 
 
 def largest_singular_value(model: Any, *, stage: int | None = None) -> float:
     """The most by which W stretches a state: in the reservoir `network_.stages[stage]`, or in any."""
-    return max(_norm(each.weights) for each in _reservoirs(model, stage))
+    return max((_norm(each.weights) for each in _reservoirs(model, stage)), default=0.0)
 
 
 def schur_test(model: Any, *, stage: int | None = None) -> SchurTest:
@@ -63,7 +63,8 @@ def schur_test(model: Any, *, stage: int | None = None) -> SchurTest:
             raise NotApplicable(
                 f"The Schur test does not cover stage {index}, a {type(other).__name__}. Give a reservoir as stage."
             )
-    return max(map(_tested, reservoirs), key=lambda test: (not test.passed, test.contraction))
+    tests = [*map(_tested, reservoirs)] or [SchurTest(0.0, passed=True, is_exact=True)]
+    return max(tests, key=lambda test: (not test.passed, test.contraction))
 
 
 def _tested(stage: Recurrent) -> SchurTest:
@@ -81,7 +82,10 @@ def _tested(stage: Recurrent) -> SchurTest:
 
 
 def _reservoirs(model: Any, stage: int | None) -> list[Recurrent]:
+    """None where nothing is fed back at all, as in taps or a layer for tables."""
     stages = dynamical(model).stages
+    if stage is None and all(isinstance(each, Taps) or not each.state_size for each in stages):
+        return []
     # One linear unit without a weight is only a filter, such as a delay line's high-pass.
     found = {
         index: each

@@ -34,7 +34,7 @@ def demo(
     _require_own(table, u[0], force)
     save_csv(table, [("u", u), ("y", y)], force)
     data = collect(read_tables([table]), ["u"], ["y"])
-    contest = Contest.of_arrays(rcsim.Regressor(random_state=0).plan(), data, None, 0.2, None)
+    contest = Contest.of_arrays(rcsim.Regressor(rcsim.ESN(), random_state=0).plan(), data, None, 0.2, None)
 
     scores, checks = {}, []
     made: dict[str, Any] = {}

@@ -27,7 +27,6 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
     """Show what a model file holds, and how stable the model is."""
     from rcsim.component import one_line
     from rcsim.fixed import bytes_by_part
-    from rcsim.layers import ESN
     from rcsim.network import FEEDBACK, INPUT, IntegerNetwork
     from rcsim.network.names import named_formats
     from rcsim.trained.files import load
@@ -64,6 +63,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
                 "formats": {name: asdict(held_in) for name, held_in in formats.items()},
                 "analysis": _as_json(found, any(signature.horizons)),
                 "parameters": model.parameters.values,
+                "choice": terminal.choice_as_json(model.choice),
             }
         )
         return
@@ -73,7 +73,8 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
         ["Model", f"{model.task.name}, pool {signature.pool}" if signature.pool else model.task.name],
         ["Inputs", terminal.listing(inputs)],
         [model.task.title, terminal.listing(outputs)],
-        ["Layer", terminal.described(given["layer"] or ESN())],
+        ["Layer", terminal.described(given["layer"])],
+        *([["Chosen", str(model.choice)]] if model.choice and model.choice.rivals else []),
         ["Readout", terminal.readout_of(model)],
         ["Washout", f"{signature.washout} steps"],
         ["State", f"{network.state_size:,} value{'s' * (network.state_size != 1)} of {one_line(given['precision'])}"],
@@ -86,6 +87,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
     for index, (stage, read) in enumerate(zip(stages, reads, strict=True)):
         rows.append([f"Stage {index}", f"{stage['kind']} of width {stage['width']}, reads {', '.join(read)}"])
     terminal.say_table(rows + _as_rows(found, len(model.probe)))
+    terminal.say_rivals(model.choice)
     if formats:
         rows = [["Format of", "word", "fraction", "signed", "rounding", "overflow"]]
         for name, each in formats.items():
@@ -99,9 +101,7 @@ def _analysed(model: "Trained", analyse: bool | None, size: int) -> "Overview":
     from rcsim.analysis.overview import MEASURES, Overview, overview
 
     stages = sum(bool(stage.state_size) for stage in model.network.per_step)
-    if not model.network.state_size and not analyse:
-        reason = "The model has no state."
-    elif analyse is None and (size > _QUICK_BYTES or stages > _QUICK_STAGES):
+    if analyse is None and (size > _QUICK_BYTES or stages > _QUICK_STAGES):
         reason = "Left out, since the model is large. Give --analyse."
     elif analyse is False:
         reason = "Left out by --no-analyse."
@@ -151,6 +151,8 @@ def _in_words(name: str, value: Any, steps: int) -> str:
             return f"{value.contraction:.4g}: the echo state property {verdict}"
         case "forgetting_time":
             return f"not within the {steps:,} generated steps" if value is None else f"{value:,} steps"
+        case "lyapunov_exponent" if value == -math.inf:
+            return "minus infinity: a difference is gone entirely after some steps"
         case "lyapunov_exponent":
             return f"{value:.3g} a step: {'unstable' if value > 0 else 'stable'} under generated inputs. {_DRIVEN}"
         case "state_entropy":

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from rcsim import checks
@@ -16,6 +18,7 @@ from rcsim.data.stored import Address
 from rcsim.files import Kind, replacing_all
 from rcsim.splits.units import across_files
 from rcsim.studies.evaluation.contest import Contest
+from rcsim.studies.tuning.dispatch import Means
 from rcsim.studies.tuning.journal import JOURNAL
 from rcsim.tables.sources import loaded, with_target_arrays
 from rcsim.trained.files import save
@@ -27,7 +30,7 @@ def require_outputs(request: Request, outputs: Mapping[str, tuple[Path | None, K
     """Each option's file may be written. --force does not let two of them be one."""
     owners: dict[Path, str] = {}
     arrays = (Path(name) for name in request.target or () if Address.of(name))
-    given = [Path(request.model), *request.data, *arrays]
+    given = [Path(request.model) if request.model else None, *request.data, *arrays]
     for option, (path, kind) in {**outputs, "--journal": (request.journal, JOURNAL)}.items():
         if path is not None:
             if (other := owners.setdefault(path.resolve(), option)) != option:
@@ -38,8 +41,10 @@ def require_outputs(request: Request, outputs: Mapping[str, tuple[Path | None, K
 def contest_of(request: Request, reading: Reading, test: float, bits: int | None, loaded_for: str | None) -> Contest:
     """`test` is the share to hold out. Arrays stay on disk unless `loaded_for` something."""
     kind, own = request.task()
-    given = specs.parameters_of(request.model, request.units, bits, request.settings or [])
+    given = specs.parameters_of(request.model, request.units, bits, request.settings or [], request.space or [])
     plan = Plan.for_task(kind, **given | own | {"random_state": request.seed})
+    if request.journal:
+        plan = Means.checked(None, None, request.journal, request.force).resuming(plan)
     if request.hop and not request.window:
         raise ValueError("--hop is the distance between windows, so it needs --window.")
     cut = (request.window, request.hop or request.window) if request.window else None
@@ -70,10 +75,11 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
         terminal.note(f"Left out for being shorter than a window: {terminal.listing(short.tolist())}.")
     if sequence is not None and len(tables) > 1:
         recordings = across_files(recordings, [str(table.path) for table in tables])
-    parts = splitter.split(recordings, test)
-    if splitter.needs_stretches(parts) and checks.is_auto(plan.settings.get("readout__shuffle")):
-        plan = plan.changed(readout__shuffle=False)
-    return Contest(plan, parts, splitter)
+    with working("Choosing") if plan.is_open else nullcontext():
+        contest = Contest.of(plan, recordings, splitter, test)
+    if contest.splitter.needs_stretches(contest.parts) and checks.is_auto(plan.settings.get("readout__shuffle")):
+        return replace(contest, plan=contest.plan.changed(readout__shuffle=False))
+    return contest
 
 
 def write_together(contents: Mapping[Path, bytes], model: Trained | None, model_file: Path | None) -> None:

@@ -33,14 +33,16 @@ class Request:
     window: Annotated[int | None, Option(metavar="N", min=1, help="Cut recordings into sequences of N steps.")] = None
     hop: Annotated[int | None, Option(metavar="N", min=1, help="Steps between windows. By default, no overlap.")] = None
     model: Annotated[
-        str,
+        str | None,
         Option(
             metavar="NAME",
             help="esn, delay, nvar, liquid, rvfl, elm, rbf, fourier, fastfood, maclaurin, chi2, nystroem, kernel, "
-            "projection, conv, autoencoder, taps, linear, or a TOML file.",
+            "projection, conv, autoencoder, taps, linear, or a TOML file. By default, one is chosen on held-out rows.",
         ),
-    ] = "esn"
-    units: Annotated[int | None, Option(metavar="N", help="The size of the layer.")] = None
+    ] = None
+    units: Annotated[
+        int | None, Option(metavar="N", help="The size of the layer, which is an ESN without --model.")
+    ] = None
     settings: Annotated[
         list[str] | None,
         Option(

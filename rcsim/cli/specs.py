@@ -15,7 +15,7 @@ from rcsim.files import read_toml
 from rcsim.fixed import Fixed
 from rcsim.fixed.settings import changed, require_fixed
 from rcsim.network import Format
-from rcsim.training.plan import DEFAULTS, Plan
+from rcsim.training.plan import DEFAULTS, Plan, is_of_layer
 
 # The models that --model knows by name.
 MODELS: dict[str, Callable[[], dict[str, Any]]] = {
@@ -46,8 +46,19 @@ _SIZES = ("units", "nodes", "features", "filters", "delays")
 _OWN_SETTINGS = ("washout", "direct", "scale", "precision")
 
 
-def parameters_of(model: str, units: int | None, bits: int | None, settings: Sequence[str]) -> dict[str, Any]:
-    """The estimator's layer, readout and own settings."""
+def parameters_of(
+    model: str | None, units: int | None, bits: int | None, settings: Sequence[str], ranges: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The estimator's layer, readout and own settings. Without a `model`, an ESN's setting or range means one."""
+    if model is None:
+        found = parameters_of("esn", units, bits, settings)
+        names = {"readout": "readout"} | _setting_names(found)
+        named = texts_by_name("--set", settings, names, "this model") | texts_by_name(
+            "--space", ranges, names, "this model"
+        )
+        return (
+            found if units is not None or any(is_of_layer(names[name]) for name in named) else found | {"layer": None}
+        )
     if model.lower().endswith(".toml"):
         given = SimpleNamespace(**{**DEFAULTS, **_read_spec(Path(model))})
     else:

@@ -42,8 +42,8 @@ def study(
     from rcsim.cluster import connected
     from rcsim.component import one_line
     from rcsim.fixed import bytes_by_part
+    from rcsim.progress import quietly
     from rcsim.store.container import MODEL
-    from rcsim.studies.evaluation.fits import quietly
     from rcsim.studies.precision.results import TABLE, kind_of
     from rcsim.studies.precision.word_lengths import run_study
     from rcsim.studies.tuning.dispatch import Means

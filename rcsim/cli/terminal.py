@@ -13,6 +13,7 @@ from typing import Any
 import typer
 
 CHECK_FAILED, BAD_INPUT = 1, 2
+_RIVALS = 5
 
 
 def say(text: str = "", *, aside: bool = False) -> None:
@@ -54,6 +55,25 @@ def say_scores(title: str, scores: Mapping[str, Mapping[str, float | None]]) -> 
 
     header = [metric if metric == "accuracy" else metric.upper() for metric in next(iter(scores.values()))]
     say_table([[title, *header], *([f"  {name}", *map(cell, row, row.values())] for name, row in scores.items())])
+
+
+def say_rivals(choice: Any) -> None:
+    """The winner of a `Choice`, and the recipes that came nearest to it."""
+    if choice is None or not choice.rivals:
+        return
+    shown, has_loop = choice.rivals[:_RIVALS], choice.rivals[0].valid_steps is not None
+    rows = [["Recipe", "held-out NMSE", "steps of a valid forecast"]]
+    for place, each in enumerate(shown):
+        steps = "" if each.valid_steps is None else f"{each.valid_steps:.0f}"
+        rows.append([f"{'  ' if place else '* '}{each.layer}", f"{each.error:.3g}", steps])
+    if others := choice.rivals[_RIVALS:]:
+        rows.append([f"  {len(others)} more", f"{others[0].error:.3g} or more", ""])
+    say()
+    say_table([row if has_loop else row[:2] for row in rows])
+
+
+def choice_as_json(choice: Any) -> dict[str, Any] | None:
+    return None if choice is None else {"rows": choice.rows, "rivals": [vars(each) for each in choice.rivals]}
 
 
 def listing(names: Sequence[object], most: int = 16) -> str:

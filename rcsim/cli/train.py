@@ -60,9 +60,13 @@ def train(
     account = Account(model, plan, contest, outcome, trials)
     if account.verdict:
         terminal.note(account.verdict)
-    if isinstance(plan.precision, Fixed) and word_of(plan.precision, "states") < _SHORT_WORD and not tune:
+    if (
+        isinstance(plan.precision, Fixed)
+        and word_of(plan.precision, "states") < _SHORT_WORD
+        and not (tune or plan.choice)
+    ):
         terminal.note(
-            "Short words want other settings than floats, above all a larger input gain. --tune 50 finds them."
+            "Short words want a larger input gain than floats. Leave the layer to be chosen, or give --tune 50."
         )
     pages = {}
     if report is not None:

@@ -60,10 +60,11 @@ class Account:
         found |= {f"test_{name}": outcome.scores[name] if outcome else None for name in self.model.task.score_names}
         if outcome is not None:
             found |= {"scored": outcome.scored, "by_output": outcome.by_output, "baselines": outcome.baselines}
-        return found | {"search": self._search()}
+        return found | {"choice": terminal.choice_as_json(self.contest.plan.choice), "search": self._search()}
 
     def show(self) -> None:
         terminal.say_table(list(self._facts().items()))
+        terminal.say_rivals(self.contest.plan.choice)
         if self.outcome is not None:
             terminal.say()
             terminal.say_scores("Test", _contenders(self.outcome))
@@ -86,6 +87,7 @@ class Account:
                 facts | {"Seed": str(self.plan.random_state), "Saved as": output.name},
                 _contenders(scored),
                 scored.by_output,
+                self.contest.plan.choice,
                 self.trials,
                 is_series=is_series,
                 is_shuffled=split.kind == "random" and split.unit == "rows",
@@ -112,6 +114,8 @@ class Account:
             "Readout": terminal.readout_of(self.model),
             "Precision": one_line(self.plan.precision),
         }
+        if choice := self.contest.plan.choice:
+            facts["Chosen"] = f"{choice}, as the start of the search" if self.trials is not None else str(choice)
         if search := self._search():
             count, failed = search["trials"], f", {search['failed']:,} of which failed" if search["failed"] else ""
             facts["Search"] = f"{count:,} trial{'s' if count > 1 else ''}{failed}, judged by the {search['objective']}"

@@ -46,6 +46,8 @@ class Sequences:
     given_bounds: Array | None = None
     # The values that were filled in before the first known one of their sequence.
     leading_gaps: Array | None = None
+    # Whether the rows came with time stamps.
+    has_time: bool = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"units": {}} | state)  # Those of a study in a pickle of version 1 have none.
@@ -409,6 +411,7 @@ def _in_time(inputs: Sequences, data: Any, name: str) -> Sequences:
     stamps = [frames.times_of(part) for part in parts]
     if all(times is None for times in stamps) or not inputs.lengths.all():
         return inputs
+    inputs = replace(inputs, has_time=True)
     for index, (times, (start, stop)) in enumerate(zip(stamps, pairwise(inputs.bounds), strict=True)):
         label = name if inputs.form == "one" else f"Sequence {index} of {name}"
         own = [np.arange(stop - start)] if times is None else timeline.runs(times)

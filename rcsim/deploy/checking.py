@@ -44,6 +44,7 @@ class Job:
     device: str
     settings: dict[str, Any]
     tolerance: float
+    is_tolerance_given: bool
     # The rows that alone are judged, where the export is fitted on the others.
     is_held: Array | None = None
 
@@ -67,6 +68,7 @@ class Outcome:
     missing: tuple[str, ...]
     scores: Scores = field(default_factory=dict)
     simulated: Scores = field(default_factory=dict)
+    constant: Scores = field(default_factory=dict)
 
     @property
     def figures(self) -> dict[str, Any]:
@@ -81,9 +83,11 @@ def outcome_of(job: Job, tries: Mapping[str, Artifact | None]) -> Outcome:
     for name, artifact in tries.items():
         try:
             with opened(name, artifact, job.model) as device:
-                check = compare(device, job.model, job.inputs, job.tolerance, job.is_held)
+                check = compare(
+                    device, job.model, job.inputs, job.tolerance if job.is_tolerance_given else None, job.is_held
+                )
                 title = f"{device.info['title']} {device.info['version']}"
-                return Outcome(check, title, missing, _scores(job, device), simulator_scores(job))
+                return Outcome(check, title, missing, _scores(job, device), simulator_scores(job), _scores(job, None))
         except MissingToolchain as error:
             missing += (str(error),)
     return Outcome(_UNCHECKED, None, missing)
@@ -105,18 +109,19 @@ def simulator_scores(job: Job) -> Scores:
         return _scores(job, simulator)
 
 
-def _scores(job: Job, device: Driver) -> Scores:
-    """The task's main score, on the rows that `score` counts or the held ones among them.
+def _scores(job: Job, device: Driver | None) -> Scores:
+    """The main score of a device, or else of a constant, on the rows that `score` counts or the held ones among them.
 
     Errors are measured against the spread of all those rows, held or not.
     """
     if job.goals is None:
         return {}
-    inputs, signature, task, parts = job.goals.inputs, job.model.signature, job.model.task, []
-    for sequence in inputs.parts():
+    inputs, targets, signature, task = job.goals.inputs, job.goals.targets, job.model.signature, job.model.task
+    outputs = np.tile(np.ma.masked_invalid(targets).mean(axis=0).filled(0), (len(inputs.values), 1))
+    for start, sequence in zip(inputs.bounds, inputs.parts() if device else (), strict=False):
+        assert device is not None
         device.reset()
-        parts.append(device.run(sequence))
-    outputs, targets = np.vstack(parts), job.goals.targets
+        outputs[start : start + len(sequence)] = device.run(sequence)
     if signature.pool:
         outputs, rows = job.model.decisions(inputs, outputs), inputs.bounds[:-1]
     else:
@@ -215,5 +220,6 @@ def int8_advice(job: Job) -> str:
             f"give more with {checks.option('data')}."
         )
     return (
-        "A larger input gain usually helps: tune in 8-bit fixed point, and train the float model with those settings."
+        "A larger input gain usually helps: fit in 8-bit fixed point without a layer, and train the float model with "
+        "the layer that is chosen."
     )

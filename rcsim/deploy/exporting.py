@@ -10,7 +10,7 @@ import numpy as np
 
 from rcsim import checks, files, progress
 from rcsim.data.examples import Examples, Goals
-from rcsim.data.sequences import Sequences
+from rcsim.data.sequences import Sequences, bounds_of
 from rcsim.deploy import checking, int8
 from rcsim.deploy.checking import Job
 from rcsim.deploy.report import ExportError, ExportReport
@@ -20,8 +20,11 @@ from rcsim.export import renewal, sources
 from rcsim.export.int8.stages import require_int8
 from rcsim.network import Network, has_bench, require_supported, without_bench
 from rcsim.trained.files import HOLDS_ROWS
+from rcsim.trained.ranges import is_generator
 from rcsim.trained.record import Trained
 from rcsim.training.quantizing import bench_note
+
+_GENERATED_STEPS = 50
 
 
 def target_of(to: str) -> Target:
@@ -41,7 +44,7 @@ def export(
     target, force = target_of(to), checks.flag("force", force)
     settings = _completed(to, settings, path)
     device = checks.choice("runtime", settings["runtime"], target.runtimes) if target.runtimes else target.device
-    tolerance = allowed_error(model, tolerance, target.is_int8)
+    allowed = allowed_error(model, tolerance, target.is_int8), tolerance is not None
     _require_place(path, to, force)
     if target.back_end:
         require_supported(without_bench(model.network), target.back_end)
@@ -49,7 +52,7 @@ def export(
         require_int8(without_bench(model.network))
     inputs, goals = _data(model, data, target)
     notes: tuple[str, ...] = (bench_note(model, inputs),) if has_bench(model.network) else ()
-    job = Job(model.without_bench(), model.signature, inputs, goals, data is not None, device, settings, tolerance)
+    job = Job(model.without_bench(), model.signature, inputs, goals, data is not None, device, settings, *allowed)
     job = _prepared(job, target)
     finish = target.finisher and target.finisher(**settings)
 
@@ -59,9 +62,10 @@ def export(
     stand_ins = target.stand_ins + (target.float_stand_ins if isinstance(model.network, Network) else ())
     tries = {device: artifact, target.device: artifact} | dict.fromkeys(stand_ins)
     outcome = checking.outcome_of(job, tries)
-    if not (check := outcome.check).passed:
-        cause = checking.cause(job, outcome)
-        failure = ExportError(f"{path} was not written: in {outcome.title} it {check.verdict}. {cause}")
+    check = outcome.check
+    fault = f"{check.verdict}. {checking.cause(job, outcome)}" if not check.passed else None
+    if fault := fault or (int8.why_of_no_use(job, outcome) if target.is_int8 else None):
+        failure = ExportError(f"{path} was not written: in {outcome.title} it {fault}")
         failure.verification = check
         raise failure
     notes += (*artifact.notes, *outcome.missing, *checking.overflow_notes(job))
@@ -142,6 +146,10 @@ def _prepared(job: Job, target: Target) -> Job:
     """With data that the target can be checked on."""
     if target.is_int8:
         job = int8.prepared(job)
+    elif isinstance(job.model.network, Network) and is_generator(job.model.network, job.inputs.values):
+        # Nothing draws two runs of a generator together again, so rounding parts them in the end.
+        first = job.first[:_GENERATED_STEPS]
+        job = replace(job, inputs=job.inputs.rearranged(first, bounds_of([len(first)])), goals=None)
     if target.has_float32_ends and isinstance(job.model.network, Network):
         is_generated = not (job.is_given or target.is_int8)
         checking.require_resolution(job, min(job.tolerance, 0.01) if target.is_int8 else job.tolerance, is_generated)

@@ -28,6 +28,7 @@ from rcsim.network.rows import ages, bounds_of
 from rcsim.readouts.ridge import DIRECT_SOLVERS
 from rcsim.splits import Splitter
 from rcsim.trained.record import Trained
+from rcsim.training import worth
 from rcsim.training.fitting import Training
 
 Opener = Callable[[Int8Step], AbstractContextManager[Driver]]
@@ -72,6 +73,20 @@ def refitted(job: Job, writer: Callable[[Int8Step, Network, Signature], Artifact
         return writer(step, require_int8(job.model.network), job.signature)
 
     return write(_step(job, lambda step: checking.opened(job.device, write(step), None)))
+
+
+def why_of_no_use(job: Job, outcome: Outcome) -> str | None:
+    """Whatever the tolerance, and however near its scores lie to the simulator's."""
+    if not outcome.scores:
+        return None
+    task = job.model.task
+    loss, exact, chance = (task.loss(each) or 0 for each in (outcome.scores, outcome.simulated, outcome.constant))
+    if not worth.is_none(loss, exact, chance):
+        return None
+    return (
+        f"is worse than a constant, or hardly better: its {task.error_name} on held-out data is {loss:.3g}, where a "
+        f"constant's is {chance:.3g} and the simulator's {exact:.3g}. {checking.int8_advice(job)}"
+    )
 
 
 def notes(job: Job, outcome: Outcome) -> tuple[str, ...]:
@@ -232,6 +247,10 @@ class _Int8Training(Training):
             progress.report(rows.stop, len(values))
             yield rows, [np.vstack(parts)]
 
-    def _run_free(self, readout: Dense, inputs: Array) -> Array:
+    def _run_free(self, readout: Dense, runs: list[Array]) -> list[Array]:
+        outputs = []
         with self.opened(self.layers.step(readout)) as device:
-            return device.run(inputs)
+            for inputs in runs:
+                device.reset()
+                outputs.append(device.run(inputs))
+        return outputs

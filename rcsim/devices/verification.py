@@ -21,8 +21,10 @@ from rcsim.trained.record import Trained
 _BLOCK = 4096
 # The steps whose inner signals are held at a time.
 _TRACED = 1024
-# Half of the target's variance is lost.
+# As a share of the spread of the simulator's outputs: half of what they explain is lost.
 _INT8_TOLERANCE = 0.7
+# In the target's standard deviations. Eight bits cannot be asked to follow less.
+_LEAST_SWING = 0.1
 _TIMES = ("instructions", "cycles")
 
 
@@ -108,7 +110,8 @@ def verify(device: Device, model: Any, X: Any, *, tolerance: float | None = None
 
     An output may differ by `tolerance` times the standard deviation of its training target. The default is
     5% of the model's own NRMSE, within 0.002 and 0.01; in fixed point it is 0. An int8 device has a readout of its
-    own, so it is judged by the RMS after the washout, or of the pooled scores; the default is 0.7.
+    own, so it is judged by the RMS after the washout, or of the pooled scores. The default is then 0.7 of the RMS error
+    that a constant would have, and at most 0.7.
     """
     network = (model := require_fitted(model)).network
     inputs = as_inputs(X, network.inputs, model.signature, before=network.input_scaling.offset)
@@ -120,7 +123,7 @@ def compare(
 ) -> Verification:
     """As `verify`. An int8 device is judged only by the rows that `is_held` marks, if it is given."""
     is_rms = info_of(device).get("precision") == "int8"
-    tolerance = allowed_error(model, tolerance, is_rms)
+    is_default, tolerance = tolerance is None, allowed_error(model, tolerance, is_rms)
     if has_bench(model.network) and not (isinstance(device, Simulator) and has_bench(device._network)):
         progress.warn(RuntimeWarning(BENCH_NOTE))
         model = model.without_bench()
@@ -145,11 +148,15 @@ def compare(
         washout, pool = min(signature.washout, int(inputs.lengths.min()) - 1), signature.pool
         counts = np.ones(len(error), bool) if is_held is None else is_held
         is_whole = counts[inputs.bounds[:-1]]
+        exact = simulate.outputs(network, inputs.values, inputs.bounds, network.start_state())
         if pool and (is_whole.repeat(inputs.lengths) == counts).all():
-            error = model.decisions(inputs, error)[is_whole]
+            error, exact, counts = model.decisions(inputs, error), model.decisions(inputs, exact), is_whole
         else:
-            rows = inputs.inner_rows(washout)
-            error, pool = error[rows[counts[rows]]], None
+            rows, pool = inputs.inner_rows(washout), None
+            error, exact, counts = error[rows], exact[rows], counts[rows]
+        error, swing = error[counts], (exact - exact.mean(axis=0))[counts] / signature.spread
+        if is_default:
+            tolerance *= float(np.clip(np.sqrt(np.mean(np.square(swing))), _LEAST_SWING, 1))
         facts |= {"washout": washout, "pool": pool, "held_out": 0 if is_held is None else len(error)}
     scaled = error / signature.spread
     relative = float(np.sqrt(np.mean(np.square(scaled))) if is_rms else np.abs(scaled).max())

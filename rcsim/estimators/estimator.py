@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy, deepcopy
+from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
@@ -13,7 +14,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, TransformerTags
 
-from rcsim import checks
+from rcsim import checks, progress
 from rcsim.component import Component, clone, one_line
 from rcsim.data.examples import Examples
 from rcsim.data.results import delivered
@@ -30,13 +31,13 @@ from rcsim.readouts import Readout
 from rcsim.trained import files
 from rcsim.trained.codes import Trace, decode, encode, trace
 from rcsim.trained.exams import Exam
-from rcsim.trained.record import Trained
+from rcsim.trained.record import Rival, Trained
 from rcsim.trained.tasks import Task
-from rcsim.training import pieces, quantizing
-from rcsim.training.drawing import train
+from rcsim.training import pieces, quantizing, worth
 from rcsim.training.fitting import Training
 from rcsim.training.parameters import decoded, encoded
 from rcsim.training.plan import DEFAULTS, Plan, with_defaults
+from rcsim.training.whole import train
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,8 +65,6 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
     _OWN_PARAMETERS: ClassVar[tuple[str, ...]]
 
     trained_: Trained
-    # Of a model from `tune`, a row for each trial. Files do not keep it.
-    search_: pd.DataFrame
     # What `partial_fit` goes on from, and what it may start again from.
     _training: Training | None = None
     _early_rows: pieces.EarlyRows | None = None
@@ -87,7 +86,7 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
     # Training.
 
     def fit(self, X: Any, y: Any, *, client: Any = None) -> Self:
-        """Draws the layer and trains the readout. The workers of a Dask `client` share the rows."""
+        """Chooses a layer unless one is given, and trains the readout. A Dask `client`'s workers share the rows."""
         return self._adopt(train(self.plan(), X, y, client=client))
 
     def fit_transform(self, X: Any, y: Any = None, **settings: Any) -> Any:
@@ -101,14 +100,24 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         return self._with_readout(partial(quantizing.refitted, self._record), X, y)
 
     def quantize(self, fixed: Fixed, X: Any, y: Any = None) -> Self:
-        """A new estimator with the same weights in integers, in formats that fit the signals on `X`.
+        """A new estimator in integers, in formats that fit the signals on `X`, with a readout for the integer states.
 
-        With `y`, the readout is fitted again on the integer states, which short words need. Alpha is then chosen
-        again too, and one that the readout was given is the least that it may be.
+        That is fitted to `y`, or else to this model's own outputs. With `y`, a layer that `fit` chose is chosen again
+        for this arithmetic, and an alpha that the readout was given is the least that it may be. A result that is
+        hardly better than a constant is refused.
         """
         if y is None:
-            return holding(self, quantizing.rounded(self._record, fixed, self._record.inputs(X, in_blocks=on_disk(X))))
-        return self._with_readout(partial(quantizing.quantized, self._record, fixed), X, y)
+            inputs = self._record.inputs(X, in_blocks=on_disk(X))
+            return holding(self, quantizing.distilled(self._record, fixed, inputs))
+        return self._with_readout(partial(quantizing.suited, self._record, fixed), X, y)
+
+    def rounded(self, fixed: Fixed, X: Any) -> Self:
+        """As `quantize`, but with the readout's weights merely rounded. It is for studies of what that costs."""
+        inputs = self._record.inputs(X, in_blocks=on_disk(X))
+        result = quantizing.rounded(self._record, fixed, inputs)
+        if message := worth.why_unlike(result, self._record.without_bench(), inputs):
+            progress.warn(RuntimeWarning(message))
+        return holding(self, result)
 
     def _with_readout(self, trained: Callable[[Plan, Examples], Training], X: Any, y: Any) -> Self:
         """A new estimator with the readout that the parameters name, trained on the layer that is fitted."""
@@ -140,6 +149,8 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         """Nothing before this changes the estimator."""
         if training.solution is not None:
             self.trained_ = training.trained
+            if training.model.choice:
+                self.__dict__.pop("search_", None)
         self._training, self._early_rows = training, early_rows
         return self
 
@@ -255,6 +266,29 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         return self._record.network
 
     @property
+    def layer_(self) -> Layer:
+        """The layer that was trained: the one that was given, or else the one that was chosen."""
+        fitted = self._record.parameters.only("layer")
+        is_own = self.layer is not None and encoded({"layer": self.layer}).values == fitted.values
+        return self.layer if is_own and self.layer is not None else decoded(fitted)["layer"]
+
+    @property
+    def search_(self) -> pd.DataFrame:
+        """A row for each recipe that `fit` tried, the winner first; or for each trial of `tune`, which no file has."""
+        if "search_" in vars(self):
+            return vars(self)["search_"]
+        if (choice := self._record.choice) is None:
+            raise AttributeError("This model was given its layer, and is not from tune, so nothing was searched.")
+        import pandas as pd
+
+        table = pd.DataFrame(map(vars, choice.rivals), columns=[field.name for field in fields(Rival)])
+        return table.astype(dict.fromkeys(table.columns[1:], float))
+
+    @search_.setter
+    def search_(self, trials: pd.DataFrame) -> None:
+        self.__dict__["search_"] = trials
+
+    @property
     def signature_(self) -> Signature:
         return self._record.signature
 
@@ -367,7 +401,7 @@ def holding(model: Model, result: Trained | Training) -> Model:
     Those of `model` stay wherever they are the same, since they may be objects that plain data only describes.
     """
     new, trained = clone(model), result if isinstance(result, Trained) else result.trained
-    own, fitted = encoded(model._given()).values, trained.parameters
+    own, fitted = encoded(model._given()).values, trained.given
     if changes := decoded(fitted.only(*(name for name in own if own[name] != fitted.values[name]))):
         given = new.get_params()
         new.__dict__.update(changes)

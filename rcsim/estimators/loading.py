@@ -12,7 +12,7 @@ from rcsim.files import PathLike
 from rcsim.store.container import refusing
 from rcsim.trained import files
 from rcsim.training.averaging import averaged
-from rcsim.training.parameters import built
+from rcsim.training.parameters import built, decoded
 
 Model = TypeVar("Model", Regressor, Classifier)
 
@@ -21,7 +21,8 @@ def load(path: PathLike) -> Regressor | Classifier:
     """The saved estimator, with the same parameters and identical predictions. Loading runs no code."""
     trained = files.load(path)
     with refusing(f"{path} has settings that this rcsim cannot use"):
-        model = built({"Regressor": Regressor, "Classifier": Classifier}[trained.task.name], trained.parameters)
+        model = built({"Regressor": Regressor, "Classifier": Classifier}[trained.task.name], trained.given)
+        decoded(trained.parameters)  # A layer that was chosen is checked too.
     model.trained_ = trained
     return model
 
@@ -40,5 +41,7 @@ def average(models: Iterable[Model]) -> Model:
         if not isinstance(model, Regressor | Classifier):
             raise ValueError(f"average takes rcsim's Regressors or Classifiers, but model {index} is {model!r}.")
     members = [holding(model, model._record) for model in members]
-    trained, changes = averaged([model.trained_ for model in members], [model.plan() for model in members])
+    trained, changes = averaged(
+        [model.trained_ for model in members], [model.plan().changed(layer=model.layer_) for model in members]
+    )
     return holding(members[0].set_params(**changes), trained)

@@ -21,9 +21,9 @@ from rcsim.network.statistics import Seen
 from rcsim.readouts import readout, sums
 from rcsim.splits import Folds
 from rcsim.store.container import Contents
-from rcsim.store.migrations import FORMAT_VERSION, components_in, signature_of_5
+from rcsim.store.migrations import FORMAT_VERSION, choice_of_5, components_in, signature_of_5
 from rcsim.trained import files
-from rcsim.trained.record import Trained
+from rcsim.trained.record import Choice, Trained
 from rcsim.trained.tasks import Classification, Regression
 from rcsim.training.bases import Bases
 from rcsim.training.fitting import LateStart, Training
@@ -99,6 +99,7 @@ def _from_version_1(state: dict[str, Any], parameters: Sequence[str]) -> dict[st
     if training and training.fixed:
         given["precision"] = training.fixed
     stored = encoded(given)
+    choice = Choice(**found) if (found := choice_of_5(stored.values)) else None
     holds_rows = signature_of_5({}, list(components_in(stored.values)))["holds_rows"]
     task = Regression(signature.horizons)
     if signature.classes:
@@ -109,7 +110,7 @@ def _from_version_1(state: dict[str, Any], parameters: Sequence[str]) -> dict[st
 
     def record(network: Any, signature: Any, direct: bool) -> Trained:
         network = with_pool(network, signature.pool, signature.washout)
-        return Trained(network, replace(signature, holds_rows=holds_rows), task, stored, direct, seen)
+        return Trained(network, replace(signature, holds_rows=holds_rows), task, stored, direct, seen, choice=choice)
 
     solution = training and training.solution
     if training:

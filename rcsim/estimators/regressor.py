@@ -27,7 +27,7 @@ class Regressor(RegressorMixin, Estimator):
 
     Parameters
     ----------
-    layer : by default ESN().
+    layer : by default, `fit` chooses one on held-out rows. `layer_` then has it, and `search_` its rivals.
     readout : by default Ridge(). Or another of docs/readouts.md, or a linear model of scikit-learn.
     horizon : row t of the prediction is for y[t + horizon]. A list gives each target a column for each.
     washout : steps at the start of each sequence that are not trained on, nor scored without a warm-up.

@@ -70,6 +70,8 @@ def describe(network: AnyNetwork, signature: Signature) -> dict[str, Any]:
         "washout": signature.washout,
     }
     description |= {name: value for name in ("categories", "units", "fill") if (value := getattr(signature, name))}
+    if 1 in signature.horizons and any(signature.limits or ()):
+        description["forecast_limits"] = signature.limits
     if isinstance(network, IntegerNetwork):
         ends = (network.input_format, network.input_coding), (network.readout.result, network.output_coding)
         description |= describe_codes(network, signature, *ends)

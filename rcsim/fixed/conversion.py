@@ -14,7 +14,7 @@ from rcsim import network as net
 from rcsim import readouts
 from rcsim.fixed import signals, sums
 from rcsim.fixed.ranges import Ranges, Span
-from rcsim.fixed.settings import SHORT_WORD, Fixed, asked_for, room_in, word_of
+from rcsim.fixed.settings import SHORT_WORD, Fixed, asked_for, changed, room_in, word_of
 from rcsim.fixed.tables import STEEP, Activation, finer_format, table_for
 from rcsim.network import FEEDBACK, INPUT, LOG_FLOOR, Array, Coding, Format, IntegerNetwork, Network, require_supported
 from rcsim.network.formats import MAX_SUM, MAX_WORD, fraction_for
@@ -37,7 +37,11 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
         fixed, "inputs", ranges.whole[INPUT], network.input_scaling, keeps_zero=is_tapped or is_steep
     )
     coded = partial(signals.for_scores, fixed) if are_scores else partial(signals.affine, fixed, "outputs")
-    output_format, output_coding = coded(outputs, network.output_scaling, keeps_zero=network.has_feedback)
+    if network.limits is not None and np.abs(network.limits).max() < 2**MAX_WORD:
+        # A generator's outputs saturate where the float network holds them.
+        coded, outputs = partial(signals.affine, changed(fixed, headroom=0), "outputs"), Span.of(network.limits)
+    keeps_zero = network.has_feedback and (network.limits is None or network.start is None)
+    output_format, output_coding = coded(outputs, network.output_scaling, keeps_zero=keeps_zero)
     codings = {
         INPUT: Coding.of_end(input_format, input_coding, network.input_scaling),
         FEEDBACK: Coding.of_end(output_format, output_coding, network.output_scaling),

@@ -216,7 +216,8 @@ def run_codes(
         _record(recorder, work, row)
         for output in range(result.count):
             code = work[result.target + output]
-            outputs[row, output] = code * machine.output_map[1, output] + machine.output_map[0, output]
+            raw = code * machine.output_map[1, output] + machine.output_map[0, output]
+            outputs[row, output] = min(max(raw, machine.output_map[2, output]), machine.output_map[3, output])
             if machine.fed_back:
                 work[len(machine.start) - machine.fed_back + output] = teacher[row, output] if len(teacher) else code
         if row + 1 < len(inputs):

@@ -229,15 +229,17 @@ def run_network(
 ) -> int:
     """Raw inputs to raw outputs, up to the first step whose output is not finite.
 
-    `doubles` holds the readout's weights and bias, then the offset and the scale of the outputs and of the
-    inputs. The readout's `output` is the place of the input signal, and its state is the fed-back output.
-    Where `features` has rows, it gets what the readout reads. Each row (input, output) of `loop` copies that
-    output into the next row of `inputs`.
+    `doubles` holds the readout's weights and bias, the offset and the scale of the outputs and of the inputs, and the
+    scaled outputs' lower and upper limits. The readout's `output` is the place of the input signal, and its state is
+    the fed-back output. Where `features` has rows, it gets what the readout reads. Each row (input, output) of `loop`
+    copies that output into the next row of `inputs`.
     """
     readout = operations[-1]
     steps, channels = inputs.shape
     bias = readout.width * readout.inputs
     output_map, input_map = bias + readout.width, bias + 3 * readout.width
+    lowest = input_map + 2 * channels
+    highest = lowest + readout.width
     for row in range(steps):
         for channel in range(channels):
             at = input_map + channel
@@ -250,6 +252,10 @@ def run_network(
         for output in range(readout.width):
             value = doubles[bias + output]
             value += dot(doubles, output * readout.inputs, work, readout.joined, readout.inputs)
+            if value < doubles[lowest + output]:
+                value = doubles[lowest + output]
+            elif value > doubles[highest + output]:
+                value = doubles[highest + output]
             if readout.state_size:
                 work[readout.state + output] = value
             at = output_map + output

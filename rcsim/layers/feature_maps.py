@@ -72,7 +72,7 @@ class RandomFourier(Layer):
         elif sampling == "orthogonal":
             weights = math.sqrt(2 * gamma) * _orthogonal(count, inputs, random)
         else:
-            weights = math.sqrt(2 * gamma) * scipy.stats.norm.ppf(quantiles[:, :-1])
+            weights = math.sqrt(2 * gamma) * scipy.special.ndtri(quantiles[:, :-1])
         if kind == "matern":  # Its spectrum is Student's distribution.
             weights *= np.sqrt(2 * nu / scipy.stats.chi2.ppf(quantiles[:, -1:], 2 * nu))
         phases = np.repeat([math.pi / 2, 0], count)

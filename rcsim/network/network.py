@@ -249,9 +249,14 @@ class Wired(ABC, Generic[Kind]):
 
 @dataclass(frozen=True, eq=False)
 class Network(Wired[Stage]):
-    """A network of float stages."""
+    """A network of float stages.
+
+    With output feedback it may have `limits`: a row of the lowest scaled outputs and one of the highest. An output that
+    would pass them is held there, and is fed back so.
+    """
 
     precision: str
+    limits: Array | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         checks.choice("precision", self.precision, PRECISIONS)
@@ -263,6 +268,10 @@ class Network(Wired[Stage]):
         super().__post_init__()
         if self.start is not None:
             require_array("start", self.start, self.state_size)
+        if self.limits is not None:
+            require_array("limits", self.limits, 2, self.outputs)
+            if not self.has_feedback or (self.limits[0] > self.limits[1]).any():
+                raise ValueError("Only outputs that are fed back have limits, of which the lower come first.")
 
     def start_state(self) -> Array:
         """A new array, in the precision of the states."""

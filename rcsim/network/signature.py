@@ -11,6 +11,7 @@ from rcsim.network.arrays import Array
 Label = str | int | float | bool
 # For each column of text, its values. Each has an input channel of 0 or 1, which is named column=value.
 Categories = dict[str, list[str]]
+Limits = tuple[tuple[float, float] | None, ...]
 
 
 def channels_of(columns: Sequence[str], categories: Categories) -> list[str]:
@@ -58,6 +59,8 @@ class Signature:
     twins: tuple[int, ...] | None = None
     # Whether the network's constants are rows of the training data, as an exact kernel's are.
     holds_rows: bool = False
+    # For each target, the range that a forecast is held within, or None if the target is free to leave its range.
+    limits: Limits | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"units": {}} | state)  # A pickle of version 1 has none.

@@ -58,15 +58,15 @@ class Ridge(Readout):
         alpha, solver = _settings(self, problem.rows, problem.width)
         if solver == "cg":
             return conjugate_gradients.solve(problem, alpha)
-        _require_room(problem, problem.rows, solver, alpha is None)
-        sums = problem.summed((Grams if solver == "primal" else Factors)(alpha is None, {}))
+        _require_room(problem, problem.rows, solver, by_fold := alpha is None or problem.is_trial)
+        sums = problem.summed((Grams if solver == "primal" else Factors)(by_fold, {}))
         found = _solve(sums, alpha, solver, problem.precision, problem.terms)
         if found is None:
-            _require_room(problem, problem.rows, solver := "qr", alpha is None)
-            sums = sums if isinstance(sums, Factors) else problem.summed(Factors(alpha is None, {}))
+            _require_room(problem, problem.rows, solver := "qr", by_fold)
+            sums = sums if isinstance(sums, Factors) else problem.summed(Factors(by_fold, {}))
             found = _solve(sums, alpha, solver, problem.precision, problem.terms)
         assert found is not None
-        return _solution(sums.merged(), solver, *found)
+        return _solution(sums if problem.is_trial else sums.merged(), solver, *found)
 
     def update(self, before: Solution | None, problem: Problem) -> Solution | None:
         """These rows cannot be run again, so they are always kept as factors.
@@ -106,6 +106,28 @@ def stiffer(solution: Solution, precision: Precision, first: float = 10) -> Iter
     while (alpha := 10 * alpha) < squares:
         if (found := _solve(sums, alpha, solution.solver, precision)) is not None:
             yield _solution(solution.sums, solution.solver, *found)
+
+
+def forward_errors(solution: Solution, precision: Precision) -> list[float]:
+    """Of a trial: the NMSE on each of the last three folds, of weights that were fitted on the folds before it.
+
+    Unlike folds with rows on both sides, they show what a model makes of a series that drifts.
+    """
+    if (sums := solution.sums) is None or not sums.by_fold or solution.solver not in DIRECT_SOLVERS:
+        return []
+    groups, errors = sums.by_output(), []
+    for fold in range(FOLDS - 3, FOLDS):
+        if not all(min(own.parts) < fold and fold in own.parts for _, own in groups):
+            continue
+        found = _solve(sums.before(fold), solution.alpha, solution.solver, precision)
+        if found is None:
+            errors.append(np.inf)
+            continue
+        shares = (
+            own.squares(fold, found[1][None][..., at]) / own.target_scatter() * len(own.parts) for at, own in groups
+        )
+        errors.append(float(np.hstack(list(shares)).mean()))
+    return errors
 
 
 def _settings(ridge: Ridge, rows: int, width: int) -> tuple[float | None, str]:

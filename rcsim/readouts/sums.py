@@ -111,6 +111,10 @@ class Sums(ABC):
         require_target(has_target)
         return groups
 
+    def before(self, fold: int) -> Self:
+        groups = tuple((outputs, own.before(fold)) for outputs, own in self.groups)
+        return replace(self, parts={at: part for at, part in self.parts.items() if at < fold}, groups=groups)
+
     def merged(self) -> Self:
         groups = tuple((outputs, own.merged()) for outputs, own in self.groups)
         return replace(self, by_fold=False, parts={0: self._merged()} if self.parts else {}, groups=groups)

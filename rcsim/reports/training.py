@@ -21,7 +21,7 @@ from rcsim.data.sequences import Sequences
 from rcsim.network import Array, Signature
 from rcsim.reports.pages import COLOURS, error_axis, evenly, histogram, new_axes, new_panels, render, short, traces
 from rcsim.trained.exams import Exam
-from rcsim.trained.record import Trained
+from rcsim.trained.record import Choice, Trained
 from rcsim.trained.tasks import Scores
 
 _DRAWN_OUTPUTS, _LISTED_OUTPUTS = 4, 200
@@ -43,6 +43,7 @@ def page(
     facts: Mapping[str, str],
     scores: Mapping[str, Scores],
     by_output: Mapping[str, Scores],
+    choice: Choice | None,
     trials: pd.DataFrame | None,
     *,
     is_series: bool,
@@ -69,6 +70,7 @@ def page(
             regression=None if model.task.has_labels else _regression_section(exam, steps, by_output),
             classes=_classification_section(exam, steps) if model.task.has_labels else None,
             states=_states_section(model, train, is_series),
+            rivals=choice.rivals if choice else (),
             search=None if trials is None else _search_section(trials),
         )
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rcsim.network import Array, External
 from rcsim.network.device import acquiring_as, answer_of, judged_by
-from rcsim.simulate.stepper import OPEN_LOOP
+from rcsim.simulate.stepper import OPEN_LOOP, no_limits
 
 # A level of more spreads than this would cost float32 the digits that matter.
 _HIGH_LEVEL = 100
@@ -67,6 +67,10 @@ class BlockStepper:
     def __init__(self, inputs: int, width: int, state: Array, outputs: Callable[[Array, Array, Array], Array]) -> None:
         self.state, self._outputs = state, outputs
         self.input, self.output = np.empty((1, inputs)), np.empty((1, width))
+        self._limits = no_limits(width)
+
+    def hold(self, limits: Array) -> None:
+        self._limits = limits
 
     def step(self, number: int) -> bool:
         is_finite = bool(np.isfinite(self.input).all())
@@ -80,5 +84,6 @@ class BlockStepper:
         for start in range(0, len(inputs), size):
             if start:
                 inputs[start, loop[:, 0]] = outputs[start - 1, loop[:, 1]]
-            outputs[start : start + size] = self._outputs(inputs[start : start + size], np.array([0, size]), self.state)
+            given = self._outputs(inputs[start : start + size], np.array([0, size]), self.state)
+            outputs[start : start + size] = given.clip(*self._limits)
         return outputs

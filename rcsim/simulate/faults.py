@@ -32,7 +32,7 @@ def diverged(network: Network, where: str, *, closed_loop: bool = False) -> Valu
             )
     if closed_loop or network.has_feedback:
         subject = "The closed loop ran away"
-        advice.append("A larger alpha or direct=False makes a closed loop more stable.")
+        advice.append("A larger alpha makes a closed loop more stable.")
     else:
         subject = "The simulation left the finite numbers"
     return ValueError(f"{subject} at {where}. {' '.join(advice) or 'Check the data for extreme values.'}")

@@ -14,7 +14,7 @@ from rcsim.network import FEEDBACK, AnyNetwork, Array, Coding, IntegerNetwork, n
 from rcsim.network.formats import codes_of
 from rcsim.network.rows import restarts, slices
 from rcsim.simulate.integer_programs import integer_program
-from rcsim.simulate.stepper import OPEN_LOOP
+from rcsim.simulate.stepper import OPEN_LOOP, no_limits
 
 # The most steps, and the most values, in a block of features.
 _BURST = 8192
@@ -62,7 +62,9 @@ class IntegerStepper:
             shorts=aligned_zeros((2 * program.work_size,), np.int16),
             work=work,
             input_map=np.array([network.input_coding.offset, network.input_coding.scale]),
-            output_map=np.array([network.output_coding.offset, network.output_coding.scale]),
+            output_map=np.array(
+                [network.output_coding.offset, network.output_coding.scale, *no_limits(network.outputs)]
+            ),
             tally=self.tally.array,
             start=network.start_state(),
             fed_back=network.outputs if network.has_feedback else 0,
@@ -74,6 +76,10 @@ class IntegerStepper:
 
     def __setstate__(self, saved: tuple[Array]) -> None:
         self.state[:] = saved[0]
+
+    def hold(self, limits: Array) -> None:
+        """The decoded outputs are held, which are what a `loop` feeds back."""
+        self._machine.output_map[2:] = limits
 
     def step(self, number: int) -> bool:
         """From `input` to `output`. False, with the state untouched, if the input is not finite."""

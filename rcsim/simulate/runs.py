@@ -72,7 +72,7 @@ def outputs(
     for rows, parts in features(network, inputs, bounds, state, teacher):
         _add_readout(network, parts, result[rows])
     with np.errstate(over="ignore"):
-        result = network.output_scaling.invert(result)
+        result = network.output_scaling.invert(result if network.limits is None else result.clip(*network.limits))
     if (row := faults.first_bad_row(result)) is not None:
         raise faults.diverged(network, faults.place(row, bounds))
     return result

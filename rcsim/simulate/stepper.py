@@ -15,6 +15,10 @@ from rcsim.simulate.programs import network_program
 OPEN_LOOP = np.empty((0, 2), np.int64)
 
 
+def no_limits(outputs: int) -> Array:
+    return np.full((2, outputs), [[-np.inf], [np.inf]])
+
+
 class Stepper:
     """A network and one state, which `state` shows and through which it can be set."""
 
@@ -26,7 +30,9 @@ class Stepper:
         self.state[:] = network.start_state()
         maps = (network.output_scaling, network.input_scaling)
         parts = [network.readout.weights.ravel(), network.readout.bias]
-        doubles = np.concatenate(parts + [part for m in maps for part in (m.offset, m.scale)])
+        parts += [part for m in maps for part in (m.offset, m.scale)]
+        doubles = np.concatenate([*parts, *(no_limits(network.outputs) if network.limits is None else network.limits)])
+        self._limits = doubles[-2 * network.outputs :].reshape(2, -1)
         self._machine = (program.operations, program.integers, program.reals, doubles, work)
         self._effort = program.effort
         self._no_features = np.empty((0, 0), network.precision)
@@ -40,6 +46,10 @@ class Stepper:
 
     def __setstate__(self, saved: tuple[Array]) -> None:
         self.state[:] = saved[0]
+
+    def hold(self, limits: Array) -> None:
+        """From now on the outputs stay within these: a row of the lowest raw values, and one of the highest."""
+        self._limits[:] = self.network.output_scaling.apply(limits)
 
     def step(self, number: int) -> bool:
         """From `input` to `features` and `output`. False, with the state untouched, if the input is not finite."""

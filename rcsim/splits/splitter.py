@@ -15,7 +15,7 @@ from rcsim.data.sequences import Sequences, automatic_washout
 from rcsim.network import Array
 from rcsim.network.rows import ages, bounds_of, made, mapped, spans, spread, taken, within
 from rcsim.readouts import FOLDS, LEFT_OUT
-from rcsim.splits import holding, order
+from rcsim.splits import holding, order, sampling
 from rcsim.splits.folds import Folds, from_the_end, windows_in_folds
 from rcsim.splits.holding import Split
 from rcsim.splits.units import Recordings
@@ -59,6 +59,31 @@ class Splitter:
     def _is_table(self) -> bool:
         """Whether no example's features or targets depend on the one before it."""
         return bool(self.task.pool) or not self.why_order_matters
+
+    def as_table(self) -> Splitter:
+        return replace(self, memory=None)
+
+    def is_sorted_table(self, data: Examples) -> bool:
+        """Whether the rows are in the order of their targets, of which a memory would learn nothing but that order.
+
+        A series may drift, so one whose neighbours resemble each other counts only with a single run of each class.
+        """
+        if len(data) > 1 or data.inputs.has_time or self.task.pool or any(self.task.horizons) or self.window:
+            return False
+        if data.classes is None:
+            return order.is_sorted(data.targets) and not order.is_serial(data.inputs)
+        labels = mapped(lambda some: np.where(some == UNKNOWN, np.nan, some), data.targets)
+        return order.is_sorted(labels) and (
+            order.is_sorted(labels, runs=1) or not order.is_serial(data.inputs, data.targets)
+        )
+
+    def sample(self, data: Examples, rows: int) -> Examples:
+        """In memory, and all of the data unless that has far more rows."""
+        if self.task.pool:
+            return sampling.sequences(data, rows)
+        if self._is_table:
+            return sampling.table_rows(data, rows)
+        return sampling.stretches(data, rows, self.washout + max(self.task.horizons))
 
     # The test part.
 

@@ -54,20 +54,42 @@ _SIGNATURE: dict[str, Any] = {
     "fill": None,
     "width": None,
     "twins": None,
+    "limits": None,
+}
+# What a model without a layer had.
+_ESN: dict[str, Any] = {
+    "activation": "tanh",
+    "bias": None,
+    "bias_scaling": 0.5,
+    "density": "auto",
+    "feedback_scaling": 0.0,
+    "feedback_weights": None,
+    "input_density": 1.0,
+    "input_scaling": 0.05,
+    "input_weights": None,
+    "jump": 7,
+    "jump_weight": 0.5,
+    "leak": 1.0,
+    "rewiring": 0.1,
+    "spectral_radius": 0.9,
+    "topology": "random",
+    "units": 200,
+    "weights": None,
+    **_PARAMETERS["ESN"],
 }
 # These layers took rows of the training data as they were, unless the parameter named another way.
 _ROW_HOLDERS = {"Kernel": "", "Nystroem": "landmarks", "RadialBasis": "centres"}
 
 
 def _to_6(contents: Contents, settings: dict[str, Any]) -> None:
-    """Version 6 has every field, a Pool stage, and statistics in the place of training rows."""
+    """Version 6 has every field, a Pool stage, the default layer written out, and statistics in the place of rows."""
     for key, held in list(contents.attributes.items()):
         for name, value in _STAGE_FIELDS.get(plain(held), {}).items() if key.endswith("@kind") else ():
             contents.attributes.setdefault(key.removesuffix("kind") + name, scalar(value))
     components = list(components_in(settings["parameters"]))
     for kind, parameters in components:
         parameters |= _PARAMETERS.get(kind, {}) | parameters
-    settings["fitted"]["held_out"] = None
+    settings["fitted"] |= {"held_out": None, "choice": choice_of_5(settings["parameters"])}
     settings["signature"] = signature_of_5(settings["signature"], components)
     if pool := settings["signature"]["pool"]:
         washout = settings["signature"]["washout"] if pool == "mean" else 0
@@ -80,6 +102,14 @@ def _to_6(contents: Contents, settings: dict[str, Any]) -> None:
             require_array(old, rows, None, None)
             fields = vars(Statistics.of(rows)) | {"first_rows": rows}
             contents.datasets |= {f"arrays/{new}.{name}": array for name, array in fields.items()}
+
+
+def choice_of_5(parameters: dict[str, Any]) -> dict[str, Any] | None:
+    """Gives a model without a layer the one that it was trained with, as a choice that had no rivals."""
+    if parameters["layer"] is not None:
+        return None
+    parameters["layer"] = {"class": "ESN", "parameters": dict(_ESN)}
+    return {"open": {"layer": None}}
 
 
 def signature_of_5(fields: dict[str, Any], components: list[tuple[str, dict[str, Any]]]) -> dict[str, Any]:

@@ -47,6 +47,8 @@ def contents_of(network: AnyNetwork, settings: dict[str, Any], arrays: dict[str,
         _put(contents, f"network/{name}", getattr(network, name))
     if network.start is not None:
         contents.datasets["network/start"] = network.start
+    if isinstance(network, Network) and network.limits is not None:
+        contents.datasets["network/limits"] = network.limits
     groups = [*(f"network/stages/{index}" for index in range(len(network.hidden))), "network/readout", _POOL]
     for group, stage, reads in zip(groups, network.stages, network.wiring, strict=False):
         contents.datasets[f"{group}/reads"] = np.array(reads, np.int64)
@@ -71,7 +73,7 @@ def parts_of(contents: Contents, version: int, path: PathLike) -> tuple[AnyNetwo
             codings = {name: _get_record(contents, f"network/{name}") for name in _CODINGS}
             network = IntegerNetwork(**parts, **declared(IntegerNetwork, codings))
         else:
-            network = Network(**parts, precision=precision)
+            network = Network(**parts, precision=precision, limits=contents.datasets.get("network/limits"))
     arrays = {
         name.removeprefix("arrays/"): array for name, array in contents.datasets.items() if name.startswith("arrays/")
     }

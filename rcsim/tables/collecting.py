@@ -106,8 +106,9 @@ def collect(
     if order_matters and answers is not None and not are_labels and not are_lazy(answers):
         _settle_after_pauses(parts, answers, horizon, note)
     places, found = labels.coded(answers) if answers is not None and are_labels else (answers, None)
+    has_time = bool(tables[0].time_column)
     data = Examples.of(
-        Sequences(values, bounds, "list", names, is_flat=False, categories=categories, units=units),
+        Sequences(values, bounds, "list", names, False, categories, units, has_time=has_time),
         places,
         keys=np.array([key for part in parts for key in part.keys]),
         rows=rows,

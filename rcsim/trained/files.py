@@ -16,7 +16,7 @@ from rcsim.network.statistics import Seen, Statistics
 from rcsim.readouts.learner import Learner
 from rcsim.store import container, model_file
 from rcsim.store.migrations import FORMAT_VERSION
-from rcsim.trained.record import Parameters, Trained
+from rcsim.trained.record import Choice, Parameters, Trained
 from rcsim.trained.tasks import TASKS
 
 HOLDS_ROWS = (
@@ -48,6 +48,7 @@ def contents_of(model: Trained) -> container.Contents:
         "direct": model.direct,
         "alpha": model.alpha,
         "solver": model.solver,
+        "choice": model.choice and asdict(model.choice),
         "held_out": model.held_out if math.isfinite(model.held_out) else None,
     }
     if model.task.classes is not None:
@@ -88,7 +89,15 @@ def record_in(contents: container.Contents, version: int, name: PathLike) -> Tra
             alpha=None if fitted["alpha"] is None else checks.number("alpha", fitted["alpha"], 0),
             held_out=math.inf if fitted["held_out"] is None else checks.number("held_out", fitted["held_out"]),
             learner=_learner(_named("learner", arrays), network),
+            choice=_choice(fitted["choice"], parameters),
         )
+
+
+def _choice(given: Any, parameters: dict[str, Any]) -> Choice | None:
+    choice = None if given is None else Choice(**container.declared(Choice, given))
+    if choice and not choice.open.keys() <= parameters.keys():
+        raise ValueError("it chose parameters that it does not have.")
+    return choice
 
 
 def _signature(given: dict[str, Any], network: AnyNetwork) -> Signature:
@@ -110,6 +119,8 @@ def _signature(given: dict[str, Any], network: AnyNetwork) -> Signature:
     if (
         (signature.is_flat and network.outputs > 1)
         or (signature.twins is not None and len(signature.twins) != len(signature.target_names()))
+        or (signature.limits is not None and len(signature.limits) != len(signature.target_names()))
+        or any(not each[0] < each[1] for each in signature.limits or () if each)
         or len(signature.input_names(network.inputs)) != network.inputs
         or not len(signature.spread) == len(signature.output_names()) == network.outputs
     ):

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rcsim import checks, limits, progress, simulate
+from rcsim.data.examples import Goals
 from rcsim.data.sequences import Sequences, as_inputs, bounds_of
 from rcsim.network import AnyNetwork, Array, Signature
 from rcsim.network.signature import columns_of
+from rcsim.trained import ranges
 from rcsim.trained.record import Trained
 from rcsim.trained.running import warn_of
 
 # A forecast this many standard deviations from where it started has left anything that was learnt.
 _RUNAWAY = 1000
+# Inputs that are not predicted can drive a sound model far beyond its training range, but hardly so far.
+_DRIVEN_RUNAWAY = 100
+# The share of its steps that a forecast may spend at its limits before that shows a loop that does not hold.
+_MOSTLY_HELD = 0.25
+_COMPARED_ROWS = 2000
 
 
 def forecast(model: Trained, inputs: Sequences, steps: int, future: Any) -> Any:
@@ -27,22 +36,67 @@ def forecast(model: Trained, inputs: Sequences, steps: int, future: Any) -> Any:
     given = np.setdiff1d(np.arange(network.inputs), loop[:, 0])
     futures = _futures(future, signature, network, given, steps, len(inputs))
     tally = simulate.Tally(network, signature.washout)
-    stepper = simulate.stepper_for(network, tally)
     results = []
     for index, (past, known) in enumerate(zip(inputs.parts(), futures, strict=True)):
-        stepper.state[:] = network.start_state()
-        tally.start_sequence()
-        first = simulate.outputs(network, past, bounds_of([len(past)]), stepper.state, tally=tally)[-1]
         rows = np.zeros((steps - 1, network.inputs))
-        rows[:, given], rows[:1, loop[:, 0]] = known, first[loop[:, 1]]
-        name = " of the forecast" + (f" for sequence {index}" if len(inputs) > 1 else "")
-        result = np.vstack([first, stepper.run(rows, loop=loop, first=1, name=name)])
-        for step in np.flatnonzero((np.abs(result - first) > _RUNAWAY * np.array(signature.spread)).any(axis=1))[:1]:
-            advice = "A larger alpha or direct=False makes it more stable."
-            progress.warn(RuntimeWarning(f"The closed loop runs away at step {step}{name}. {advice}"))
+        rows[:, given], name = known, " of the forecast" + (f" for sequence {index}" if len(inputs) > 1 else "")
+        run, held = partial(_run, network, tally, past, rows, loop, name), output_limits(signature, loop, past)
+        result = None
+        if len(given) and np.isfinite(held).any() and not network.externals:
+            with suppress(ValueError):  # It left the finite numbers.
+                result = run(simulate.no_limits(network.outputs))
+        if result is None or len(_steps_beyond(result, _DRIVEN_RUNAWAY, signature)):
+            result = run(held)
+        _warn_of_runaway(result, held, signature, name)
         results.append(signature.shaped(result))
     warn_of(network, tally.counts)
     return {"one": results[0], "stack": np.stack(results), "list": results}[inputs.form]
+
+
+def output_limits(signature: Signature, loop: Array, past: Array) -> Array:
+    """A row of the lowest raw outputs and one of the highest, for a closed loop that goes on from these inputs."""
+    count, horizons = len(signature.target_names()), len(signature.horizons)
+    series = np.full((len(past), count), np.nan)
+    series[:, loop[:, 1] // horizons] = past[:, loop[:, 0]]
+    found = ranges.widened(signature.limits, series, bounds_of([len(past)])) if len(loop) else None
+    return ranges.as_rows(found or (None,) * count).repeat(horizons, axis=1)
+
+
+def _run(
+    network: AnyNetwork, tally: simulate.Tally, past: Array, rows: Array, loop: Array, name: str, held: Array
+) -> Array:
+    stepper = simulate.stepper_for(network, tally)
+    if np.isfinite(held).any():
+        stepper.hold(held)
+    tally.start_sequence()
+    first = simulate.outputs(network, past, bounds_of([len(past)]), stepper.state, tally=tally)[-1].clip(*held)
+    rows[:1, loop[:, 0]] = first[loop[:, 1]]
+    return np.vstack([first, stepper.run(rows, loop=loop, first=1, name=name)])
+
+
+def _steps_beyond(result: Array, deviations: float, signature: Signature) -> Array:
+    return np.flatnonzero((np.abs(result - result[0]) > deviations * np.array(signature.spread)).any(axis=1))
+
+
+def _warn_of_runaway(result: Array, held: Array, signature: Signature, name: str) -> None:
+    advice = "A larger alpha may make it more stable, and so may a layer that fit chooses."
+    close = 1e-6 * np.array(signature.spread)
+    at_limits = np.flatnonzero((np.minimum(*np.abs(result - held[:, None])) < close).any(axis=1))
+    if len(at_limits) > max(_MOSTLY_HELD * len(result), 10):
+        message = (
+            f"The closed loop reaches the end of the series' range at step {at_limits[0]}{name}, and is held there"
+        )
+        progress.warn(RuntimeWarning(f"{message} for {len(at_limits):,} steps. {advice}"))
+    for step in _steps_beyond(result, _RUNAWAY, signature)[:1]:
+        progress.warn(RuntimeWarning(f"The closed loop runs away at step {step}{name}. {advice}"))
+
+
+def feeds_back(model: Trained, goals: Goals) -> Array | None:
+    """The `closed_loop`, if in these goals each output that it feeds back is the next value of its input."""
+    loop, inputs = closed_loop(model), goals.inputs
+    rows = inputs.inner_rows(0, 1)[:_COMPARED_ROWS]
+    wanted, given = goals.targets[rows][:, loop[:, 1]], inputs.values[rows + 1][:, loop[:, 0]]
+    return loop if (np.isclose(wanted, given, rtol=1e-5, atol=0) | np.isnan(wanted)).all() else None
 
 
 def closed_loop(model: Trained) -> Array:

@@ -41,11 +41,39 @@ class Parameters:
         return Parameters({name: self.values[name] for name in names}, arrays)
 
 
+@dataclass(frozen=True)
+class Rival:
+    """How a recipe did: its NMSE on held-out rows and, if it ran a closed loop, how long that stayed near the data."""
+
+    layer: str
+    error: float
+    alpha: float | None = None
+    valid_steps: float | None = None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The parameters that the user left `open`, with the values that they then have, and the recipes that were tried.
+
+    The first of the `rivals` won, on so many `rows`. There are none where the rows were too few to judge by.
+    """
+
+    open: dict[str, Any]
+    rivals: tuple[Rival, ...] = ()
+    rows: int = 0
+
+    def __str__(self) -> str:
+        if not self.rivals:
+            return "by default, with no rivals"
+        return f"among {len(self.rivals)} recipes, on held-out parts of {self.rows:,} training rows or sequences"
+
+
 @dataclass(frozen=True, eq=False)
 class Trained:
     """Whatever works on a model takes this record, and whatever changes one returns a new record.
 
-    `parameters` are those that it was trained with, and `direct` says that its readout reads the inputs too.
+    `parameters` are those that it was trained with, a `choice` of theirs included. `direct` says that its readout
+    reads the inputs too.
     """
 
     network: AnyNetwork
@@ -61,6 +89,12 @@ class Trained:
     alpha: float | None = None
     held_out: float = math.inf
     learner: Learner | None = None
+    choice: Choice | None = None
+
+    @property
+    def given(self) -> Parameters:
+        """The parameters as the user gave them."""
+        return self.parameters | Parameters(self.choice.open) if self.choice else self.parameters
 
     @property
     def probe(self) -> Array:

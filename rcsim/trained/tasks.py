@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +23,7 @@ from rcsim.network.moments import Moments
 from rcsim.network.network import require_ends
 from rcsim.network.pooling import KINDS
 from rcsim.network.rows import are_lazy, block_length, blocks, bounds_of, made, mapped, spread, taken, tiled
+from rcsim.trained.ranges import limits_of
 
 # None where a score is not defined.
 Scores = dict[str, float | None]
@@ -132,6 +134,10 @@ class Task(ABC):
         """Less is better."""
 
     @abstractmethod
+    def chance(self, truth: Array) -> float:
+        """The `loss` of the best constant answer."""
+
+    @abstractmethod
     def usual(self, examples: Examples) -> tuple[str, Array]:
         """The best constant target as one row, and its name."""
 
@@ -176,6 +182,7 @@ class Regression(Task):
 
     def signature(self, examples: Examples) -> Signature:
         inputs, targets = examples.inputs, examples.targets
+        may_close = 1 in self.horizons or (self.horizons == (0,) and targets.shape[1] <= inputs.channels)
         return _signature(
             examples,
             targets.shape[1] * len(self.horizons),
@@ -183,6 +190,7 @@ class Regression(Task):
             horizons=self.horizons,
             twins=_twins(inputs.values, targets, self.horizons),
             is_flat=examples.is_flat and not self.is_listed,
+            limits=limits_of(targets, inputs.bounds) if may_close else None,
         )
 
     def output_scaling(self, examples: Examples, may_lack: bool) -> Scaling:
@@ -241,6 +249,9 @@ class Regression(Task):
 
     def loss(self, scores: Scores) -> float | None:
         return scores["nmse"]
+
+    def chance(self, truth: Array) -> float:
+        return 1.0
 
     def usual(self, examples: Examples) -> tuple[str, Array]:
         return "mean", known_moments(examples.targets).mean[None]
@@ -400,6 +411,12 @@ class Classification(Task):
 
     def loss(self, scores: Scores) -> float | None:
         return 1 - (scores["accuracy"] or 0)
+
+    def chance(self, truth: Array) -> float:
+        counts: Counter[int] = Counter()
+        for (block,) in blocks(truth):
+            counts.update(dict(enumerate(np.bincount(block).tolist())))
+        return 1 - max(counts.values()) / len(truth)
 
     def usual(self, examples: Examples) -> tuple[str, Array]:
         if self.pool:

@@ -1,15 +1,13 @@
-"""A new model: its scaling, washout and layer are settled on the examples, and then its readout is trained."""
+"""A new model: its scaling, washout and layer are settled on the examples."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rcsim import checks, progress, simulate
-from rcsim.cluster import require_client
+from rcsim import checks, simulate
 from rcsim.component import clone
 from rcsim.data.examples import Examples
 from rcsim.fixed.settings import Fixed, require_fixed
@@ -27,26 +25,16 @@ from rcsim.network import (
     with_pool,
 )
 from rcsim.network.statistics import Seen
+from rcsim.trained.ranges import held, is_generator, limits_of
 from rcsim.trained.record import Trained
-from rcsim.training import spreading
 from rcsim.training.bases import Bases
 from rcsim.training.fitting import LateStart, Training
 from rcsim.training.plan import Plan
 
 
-def train(plan: Plan, X: Any, y: Any = None, *, client: Any = None, is_trial: bool = False) -> Training:
-    """`X` may be `Examples`. The workers of a Dask `client` share the rows, and a trial always has a held-out error."""
-    client = require_client(client)
-    with spreading.computing_on(client):
-        examples = plan.examples(X, y, in_blocks=plan.reads_in_blocks(X, y))
-        summer = None if client is None else partial(spreading.summer, client)
-        training = replace(drawn(plan, examples), summer=summer, is_trial=is_trial).fitted(plan.readout, examples)
-    _warn_of_constants(training.model)
-    return training
-
-
 def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training:
     """The training before its first row. With `may_lack`, a column's first target may be yet to come."""
+    assert not plan.is_open
     # Hardware is driven in the user's own volts, and is judged by what it computes itself.
     is_simulated = not plan.hardware
     direct, scale = (
@@ -79,8 +67,10 @@ def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training
         require_no_noise(network)
     signature = replace(signature, washout=plan.washout_for(inputs.lengths), holds_rows=draft.holds_rows)
     network, late = _started(network, draft, signature, usual, is_raw=not scale, is_fixed=bool(fixed))
+    if is_generator(network, inputs.values) and not task.has_scores:
+        network = held(network, limits_of(examples.targets, inputs.bounds), len(task.horizons))
     network = with_pool(network, task.pool, signature.washout)
-    model = Trained(network, signature, task, plan.parameters(), direct, Seen.of(inputs.values))
+    model = Trained(network, signature, task, plan.parameters(), direct, Seen.of(inputs.values), choice=plan.choice)
     bases = Bases() if fixed else Bases.of(draft, network, plan.readout)
     return replace(Training.of(model, plan.readout, for_folds, fixed), late=late, bases=bases)
 
@@ -110,12 +100,3 @@ def _started(
         return network, LateStart(given)
     fed_back = outputs.offset if network.has_feedback else None
     return simulate.with_start(network, Scaling.standardising(draft.inputs).offset, fed_back, given), None
-
-
-def _warn_of_constants(model: Trained) -> None:
-    is_muted = model.network.input_scaling.is_muted
-    # A generator runs on its own outputs, and a constant is how it is given no input.
-    if is_muted.any() and not (is_muted.all() and model.network.has_feedback):
-        names = np.array(model.signature.input_names(len(is_muted)))[is_muted].tolist()
-        listed = ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
-        progress.warn(UserWarning(f"The model ignores the inputs that never change in the training data: {listed}."))

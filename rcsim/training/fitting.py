@@ -22,7 +22,7 @@ from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Netw
 from rcsim.network.rows import ages, blocks, cut, mapped, slices
 from rcsim.network.statistics import ROWS, Seen
 from rcsim.splits import Folds, Splitter
-from rcsim.trained import running
+from rcsim.trained import ranges, running
 from rcsim.trained.record import Trained
 from rcsim.training.bases import Bases
 
@@ -30,8 +30,12 @@ from rcsim.training.bases import Bases
 _MOST_VALUES = 2**22
 # The range of class scores until there is a readout to measure them with. Fed back, they keep it.
 _USUAL_SCORES = Span(np.array([-0.5]), np.array([1.5]))
-# The steps on which output feedback is tried. A generator that is merely out of phase with its target has an NMSE of 2.
+# The steps on which output feedback is tried. A loop that is merely out of phase with its target has an NMSE of 2.
 _TRIAL_STEPS, _UNSTABLE = 3000, 3.0
+# Further cold starts, and the steps after the washout for which each runs.
+_COLD_STARTS, _COLD_STEPS = 6, 100
+# The NMSE of a run that lies far outside the targets' range.
+_LATCHED = 25.0
 
 
 @dataclass(frozen=True)
@@ -144,7 +148,9 @@ class Training:
         readouts.require_target(np.array([problem.rows > 0]))
         solution = readout.solve(problem)
         self._check_readout_format(solution)
-        if self.network.has_feedback:
+        if self.fixed and not (readout.forgets or readout.only_classifies):
+            self._require_worth(solution)
+        if self.network.has_feedback and not ranges.is_generator(self.network, goals.inputs.values):
             others = readouts.stiffer(solution, self.precision()) if readout.is_auto else ()
             solution = after._steadied(solution, others, goals)
         return replace(after, solution=solution, scores=self._scores(goals, solution), summer=None, features=None)
@@ -274,16 +280,23 @@ class Training:
         """
         inputs, washout = goals.inputs, self.model.signature.washout
         start = inputs.bounds[np.argmax(inputs.lengths)]
-        rows = slice(start, start + min(inputs.lengths.max(), washout + _TRIAL_STEPS))
+        length = int(inputs.lengths.max())
+        runs = [slice(start, start + min(length, washout + _TRIAL_STEPS))]
+        if (room := length - washout - _COLD_STEPS) > 0:
+            firsts = start + np.linspace(0, room, _COLD_STARTS + 1).astype(int)[1:]
+            runs += [slice(first, first + washout + _COLD_STEPS) for first in firsts.tolist()]
         spread = np.where(solution.spread > 0, solution.spread * self.network.output_scaling.scale, 1)
 
         def free_error(candidate: readouts.Solution) -> float:
             try:
-                outputs = self._run_free(candidate.readout, inputs.values[rows])
+                outputs = self._run_free(candidate.readout, [inputs.values[rows] for rows in runs])
             except ValueError:  # It ran away.
                 return np.inf
             with np.errstate(over="ignore"):
-                return float(np.square((outputs - goals.targets[rows])[washout:] / spread).mean())
+                misses = ((given - goals.targets[rows])[washout:] for given, rows in zip(outputs, runs, strict=True))
+                whole, *others = (float(np.square(each / spread).mean()) for each in misses)
+            # A short run counts only if it latches, since its error is otherwise that of its start.
+            return max([whole, *(error for error in others if error > _LATCHED)])
 
         error, candidates = free_error(solution), list(stiffer)
         errors = [free_error(candidate) for candidate in candidates]
@@ -295,18 +308,22 @@ class Training:
         # The folds saw only the teacher, so this is the error that a search must judge the loop by.
         return replace(solution, held_out=max(error, solution.held_out or 0))
 
-    def _run_free(self, readout: Dense, inputs: Array) -> Array:
-        """From zero, which is a jolt. A loop that only just holds from its settled start runs away on new data."""
-        return simulate.stepper_for(replace(self.with_readout(readout), start=None)).run(inputs)
+    def _run_free(self, readout: Dense, runs: list[Array]) -> list[Array]:
+        """The first is from zero, which is a jolt. A loop that only just holds otherwise runs away on new data."""
+        stepper, outputs = simulate.stepper_for(network := self.with_readout(readout)), list[Array]()
+        for inputs in runs:
+            stepper.state[:] = network.start_state() if outputs else 0
+            outputs.append(stepper.run(inputs))
+        return outputs
 
     # Fixed point.
 
     def _in_integers(self, network: Network, fixed: Fixed, goals: Goals) -> Training:
         inputs, targets = goals.inputs, mapped(network.output_scaling.apply, goals.targets)
-        ranges = fixed_point.measure(network, inputs.values, inputs.bounds, targets, self.washout_left)
+        measured = fixed_point.measure(network, inputs.values, inputs.bounds, targets, self.washout_left)
         are_scores = self.model.task.has_scores
-        outputs = _USUAL_SCORES if are_scores else Span.of(_extremes(targets))
-        integers = fixed_point.integer_network(network, fixed, ranges, outputs, are_scores)
+        outputs = _USUAL_SCORES if are_scores else Span.of(np.nan_to_num(ranges.extremes(targets)))
+        integers = fixed_point.integer_network(network, fixed, measured, outputs, are_scores)
         return replace(self, model=replace(self.model, network=integers), state=integers.start_state())
 
     def _check_readout_format(self, solution: readouts.Solution | None) -> None:
@@ -328,6 +345,14 @@ class Training:
         if solution.residual > 2 * max(free, 1e-12):
             progress.warn(RuntimeWarning(message))
 
+    def _require_worth(self, solution: readouts.Solution) -> None:
+        """No least-squares fit is worse than a constant on its own rows, until its weights are rounded."""
+        if solution.residual > 1.01 and (solution.unrounded or 0) < 1:
+            raise ValueError(
+                f"In {self.fixed} this readout is worse than a constant: its training NMSE is {solution.residual:.3g}. "
+                'Use more bits, or Ridge() with alpha="auto", which allows for the rounding.'
+            )
+
     def _scores(self, goals: Goals, solution: readouts.Solution | None) -> Span | None:
         """Scores that are pooled can swing far beyond 0 and 1 from step to step, so they are measured."""
         network, inputs, task = self.network, goals.inputs, self.model.task
@@ -339,9 +364,3 @@ class Training:
         weights, bias, step = solution.readout.weights, solution.readout.bias, 1 + _MOST_VALUES // network.outputs
         scores = (values[part] @ weights.T + bias for values in settled for part in slices(len(values), step))
         return reduce(lambda span, some: Span.of(some) | span, scores, self.scores)
-
-
-def _extremes(targets: Array) -> Array:
-    """A row with the least known value of each column, and one with the greatest. Without any, both are 0."""
-    lows, highs = zip(*((np.fmin.reduce(block), np.fmax.reduce(block)) for (block,) in blocks(targets)), strict=True)
-    return np.nan_to_num([np.fmin.reduce(lows), np.fmax.reduce(highs)])

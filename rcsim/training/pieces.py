@@ -1,12 +1,13 @@
 """Training piece by piece, for `partial_fit`.
 
-The washout, the scaling, landmarks, fixed-point ranges and the alpha of `RLS` all come from the rows that a training
-starts on, and a small first piece must settle nothing for good. So the early rows are held, and the training starts
-afresh on all of them each time that they have grown.
+A chosen layer, the washout, the scaling, landmarks, fixed-point ranges and the alpha of `RLS` all come from the rows
+that a training starts on, and a small first piece must settle nothing for good. So the early rows are held, and the
+training starts afresh on all of them each time that they have grown.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,7 +20,10 @@ from rcsim.network import AnyNetwork, IntegerNetwork, Scaling
 from rcsim.network.rows import bounds_of
 from rcsim.readouts import Readout
 from rcsim.trained import running
+from rcsim.trained.ranges import widened
 from rcsim.trained.tasks import Task
+from rcsim.training import loops
+from rcsim.training.choosing import chosen
 from rcsim.training.drawing import drawn
 from rcsim.training.fitting import Training
 from rcsim.training.plan import Plan
@@ -29,6 +33,8 @@ _MOST_VALUES = 2**22
 # An exact kernel has a column for each row that it starts on, and its cost grows with their cube.
 _MOST_KERNEL_ROWS = 1000
 _GROWTH = 1.25
+# A layer that was chosen on fewer is chosen again once they have doubled.
+_ROWS_TO_CHOOSE, _SEQUENCES_TO_CHOOSE = 300, 50
 # How often an overflow may bring a fresh start forward.
 _SPARE_STARTS = 50
 
@@ -46,6 +52,9 @@ class EarlyRows:
     # The rows on which the training last started.
     started: int = 0
     spare_starts: int = _SPARE_STARTS
+    # Of a plan without a layer: the same with one, and the rows at which that is to be chosen again, if ever.
+    chosen: Plan | None = None
+    chooses_at: float = 0
 
     def plus(self, piece: Examples) -> Self:
         count = len(piece) if self.plan.task.pool else len(piece.targets)
@@ -61,8 +70,21 @@ class EarlyRows:
     def restarted(self) -> tuple[Training, EarlyRows | None]:
         plan, (whole, *later) = self.plan, self.pieces
         whole = whole.followed_by(later, as_one=not plan.task.pool) if later else whole
-        kept = None if self.is_full else replace(self, pieces=(whole,), started=self.rows)
-        return _advanced(drawn(plan, whole, may_lack=True), plan.readout, whole, may_wait=bool(kept)), kept
+        kept = replace(self, pieces=(whole,), started=self.rows)
+        if plan.is_open and (self.rows >= self.chooses_at or (self.is_full and self.chooses_at < math.inf)):
+            found = chosen(plan, whole)
+            kept = replace(kept, chosen=found, chooses_at=math.inf if _is_sound(found, whole) else 2 * self.rows)
+        plan = kept.chosen or plan
+        training = _advanced(drawn(plan, whole, may_lack=True), plan.readout, whole, may_wait=not self.is_full)
+        return loops.started(loops.steadied(training, plan.readout, whole), whole), None if self.is_full else kept
+
+
+def _is_sound(plan: Plan, seen: Examples) -> bool:
+    """Whether a choice rests on enough rows, and on every class."""
+    assert plan.choice is not None
+    enough = _SEQUENCES_TO_CHOOSE if plan.task.pool else _ROWS_TO_CHOOSE
+    classes = 0 if plan.task.classes is None else len(plan.task.classes)
+    return bool(plan.choice.rivals) and plan.choice.rows >= enough and len(set(seen.label_counts.indices)) >= classes
 
 
 def begun(plan: Plan, piece: Examples) -> tuple[Training, EarlyRows | None]:
@@ -85,6 +107,7 @@ def continued(
     model = replace(
         model,
         network=_woken(model.network, piece),
+        signature=replace(model.signature, limits=widened(model.signature.limits, piece.targets, piece.inputs.bounds)),
         seen=model.seen.extended(piece.inputs.values),
         parameters=model.parameters | plan.parameters("readout"),
     )

@@ -18,7 +18,7 @@ from rcsim.layers import ESN, Hardware, Layer, require_layer
 from rcsim.network import Array
 from rcsim.readouts import Readout, Ridge, require_readout
 from rcsim.splits import Splitter
-from rcsim.trained.record import Parameters
+from rcsim.trained.record import Choice, Parameters
 from rcsim.trained.tasks import Task
 from rcsim.training.parameters import encoded
 
@@ -36,7 +36,10 @@ DEFAULTS: Mapping[str, Any] = {
 
 @dataclass(frozen=True)
 class Plan:
-    """The layer and the readout have their defaults filled in. `given` has all the parameters as they were."""
+    """The layer and the readout have their defaults filled in. `given` has all the parameters as they were.
+
+    While the plan `is_open`, an ESN stands in for the layer that is yet to be chosen, since that may have a memory too.
+    """
 
     task: Task
     layer: Layer
@@ -47,6 +50,11 @@ class Plan:
     precision: Any
     random_state: Any
     given: Mapping[str, Any]
+    choice: Choice | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.given["layer"] is None
 
     @classmethod
     def of(cls, task: Task, given: Mapping[str, Any]) -> Plan:
@@ -63,10 +71,19 @@ class Plan:
         return cls.of(kind.of(**{name: given[name] for name in kind.defaults}), given)
 
     def changed(self, **settings: Any) -> Plan:
-        """A copy with other `settings`, which shares no object with this plan or with them."""
+        """A copy with other `settings`, which shares no object with this plan or with them.
+
+        A setting of the layer is the user's own, so it ends the plan's `choice`.
+        """
         given = SimpleNamespace(**{name: clone(each) for name, each in self.given.items()})
         assign(given, with_defaults(self.given, {name: clone(each) for name, each in settings.items()}))
-        return self.for_task(type(self.task), **vars(given))
+        choice = None if any(map(is_of_layer, settings)) else self.choice
+        return replace(self.for_task(type(self.task), **vars(given)), choice=choice)
+
+    def varying(self, names: Any) -> Plan:
+        """For a search over these settings. One such as `layer__leak` means an ESN where no layer is given."""
+        is_decided = self.is_open and isinstance(names, Mapping) and any(map(is_of_layer, names))
+        return self.changed(layer=self.layer) if is_decided else self
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -112,6 +129,8 @@ class Plan:
     def splitter(self, **asked: Any) -> Splitter:
         """`asked` are its further fields."""
         memory = type(self.layer).__name__ if self.layer.has_state else None
+        if self.is_open:  # Rows that may be shuffled are a table.
+            memory = None if asked.get("kind") == "random" else "a model of a series"
         return Splitter(self.task, memory, self.washout if isinstance(self.washout, int) else 0, self.seed(), **asked)
 
     def seed(self, size: int = 8) -> int:
@@ -119,6 +138,10 @@ class Plan:
         if isinstance(seed := self.random_state, np.random.Generator | np.random.RandomState | None):
             return int.from_bytes((seed or np.random.default_rng()).bytes(size))
         return checks.integer("random_state", seed, 0, also="None, or a NumPy generator")
+
+
+def is_of_layer(name: Any) -> bool:
+    return str(name).partition("__")[0] == "layer"
 
 
 def with_defaults(given: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:

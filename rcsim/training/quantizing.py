@@ -10,16 +10,24 @@ import numpy as np
 from rcsim import checks, progress, simulate
 from rcsim import fixed as fixed_point
 from rcsim.component import clone
-from rcsim.data.examples import Examples
+from rcsim.data.examples import Examples, Goals
 from rcsim.data.sequences import Sequences, require_rows
 from rcsim.fixed import Fixed, Span
 from rcsim.fixed.settings import SHORT_WORD, changed, require_fixed, room_in, word_of
 from rcsim.network import BENCH_NOTE, Dense, IntegerNetwork, Network, has_bench, require_supported, without_bench
 from rcsim.network.moments import Moments
-from rcsim.network.rows import ages, mapped, taken
+from rcsim.network.rows import ages, are_lazy, made, mapped, taken
 from rcsim.network.statistics import Seen
-from rcsim.trained import running
+from rcsim.progress import attempt
+from rcsim.readouts import Ridge
+from rcsim.readouts.ridge import DIRECT_SOLVERS
+from rcsim.trained import ranges, running
+from rcsim.trained.exams import Exam
 from rcsim.trained.record import Trained
+from rcsim.trained.tasks import Regression
+from rcsim.training import loops, worth
+from rcsim.training.choosing import chosen
+from rcsim.training.drawing import drawn
 from rcsim.training.fitting import Training
 from rcsim.training.parameters import decoded, encoded
 from rcsim.training.plan import Plan
@@ -55,6 +63,77 @@ def quantized(model: Trained, fixed: Fixed, plan: Plan, examples: Examples) -> T
     return _again(model, plan, examples, fixed)
 
 
+def suited(model: Trained, fixed: Fixed, plan: Plan, examples: Examples) -> Training:
+    """As `quantized`, but a layer that was chosen may give way to one that suits the integers better."""
+    exact, (model, fixed) = model, _prepared(model, fixed, examples.inputs)
+    training = _chosen_again(model, plan, examples) or _again(model, plan, examples, fixed)
+    if message := worth.why_none(training.trained, Exam.of(exact, examples)):
+        raise ValueError(message)
+    return training
+
+
+def _chosen_again(model: Trained, plan: Plan, examples: Examples) -> Training | None:
+    """None if the layer stays."""
+    if model.choice is None or not model.choice.rivals:
+        return None
+    given = decoded(model.given) | {name: plan.given[name] for name in ("readout", "random_state")}
+    own = Plan.of(plan.task, given)
+    if own.readout.chooses_alpha:
+        own = replace(own, readout=clone(own.readout, alpha="auto"))
+    is_table = not (model.network.state_size or any(model.task.horizons) or model.task.pool)
+    best = chosen(own, examples, own.splitter().as_table() if is_table else None)
+    if (
+        not (best.choice and best.choice.rivals)
+        or best.parameters("layer").values == model.parameters.only("layer").values
+    ):
+        return None
+    other = drawn(best, examples).model
+    # The names and the layout of the data are the model's, and the network is yet to become integers.
+    other = replace(other, signature=replace(model.signature, washout=other.signature.washout))
+    return _again(other, plan, examples, best.given["precision"])
+
+
+def distilled(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
+    """With a readout that is fitted to the float model's own outputs, unless merely rounding it comes closer.
+
+    Rounding wins where the inputs are too few to fit on, and a sparse readout keeps its zeros if it can.
+    """
+    with progress.withholding(running.OverflowWarning):
+        result = rounded(model, fixed, inputs)
+    with progress.withholding():
+        model, fixed = _prepared(model, fixed, inputs)
+        if not isinstance(fitted := attempt(_imitating, model, fixed, inputs), str):
+            result = _closer(model, result, fitted, inputs)
+    if message := worth.why_unlike(result, model, inputs):
+        raise ValueError(message)
+    running.warn_of(result.network, running.overflows(result.network, model.signature.washout, inputs))
+    return result
+
+
+def _imitating(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
+    outputs = model.outputs(inputs)
+    goals = Goals(
+        inputs, outputs, made(len(outputs), lambda rows: np.zeros(rows.stop - rows.start, np.int8), are_lazy(outputs))
+    )
+    start = Training.of(model, Ridge(), np.random.default_rng(0), fixed)
+    return start.solved(Ridge(), goals).trained
+
+
+def _closer(model: Trained, plain: Trained, fitted: Trained, inputs: Sequences) -> Trained:
+    """The fitted readout has seen these inputs, so its error on held-out folds counts too."""
+    rows = worth.scored_rows(model, inputs)
+    wanted = taken(model.outputs(inputs), rows)
+    lost, own = (
+        Regression().scores(wanted, taken(each.outputs(inputs), rows))[0]["nmse"] or 0 for each in (plain, fitted)
+    )
+    is_sparse = not model.network.float_readout().weights.all() and model.solver not in DIRECT_SOLVERS
+    if ranges.is_generator(model.network, inputs.values):  # Two of them drift apart, however close they are.
+        own, lost = 0, 1
+    if lost <= max(own, fitted.held_out, is_sparse * _NOTICEABLE):
+        return plain
+    return replace(plain, network=fitted.network, alpha=fitted.alpha)
+
+
 def rounded(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
     """The same weights in integers, in formats that fit what the float model does on these inputs.
 
@@ -66,11 +145,11 @@ def rounded(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
     require_rows(inputs, signature.washout, 0, "measure the ranges on", "Give more steps")
     values, bounds, washout = inputs.values, inputs.bounds, signature.washout
     outputs = mapped(network.output_scaling.apply, running.outputs(network, inputs, washout))
-    ranges = fixed_point.measure(network, values, bounds, outputs, washout)
+    measured = fixed_point.measure(network, values, bounds, outputs, washout)
     span, are_scores = Span.of(taken(outputs, inputs.inner_rows(washout))), model.task.has_scores
 
-    def attempt(settings: Fixed) -> tuple[float, IntegerNetwork]:
-        layers = fixed_point.integer_network(network, settings, ranges, span, are_scores)
+    def converted(settings: Fixed) -> tuple[float, IntegerNetwork]:
+        layers = fixed_point.integer_network(network, settings, measured, span, are_scores)
         readout = fixed_point.with_readout(layers, settings, network.readout).float_readout()
         blocks = simulate.features(layers, values, bounds, layers.start_state(), outputs)
         parts = ((outputs[rows] - read @ readout.weights.T)[ages(bounds, rows) >= washout] for rows, (read,) in blocks)
@@ -78,16 +157,16 @@ def rounded(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
         corrected = Dense(readout.weights, misses.mean)
         return np.square(misses.spread).sum(), fixed_point.with_readout(layers, settings, corrected)
 
-    error, result = attempt(fixed)
+    error, result = converted(fixed)
     if checks.is_auto(fixed.centre) and any(
         coding.offset.any() for signal, coding in result.codings.items() if signal > 0
     ):
         # Centred states start elsewhere, which this readout was not trained on and a short washout does not hide.
-        error, result = min((error, result), attempt(changed(fixed, centre=False)), key=lambda tried: tried[0])
+        error, result = min((error, result), converted(changed(fixed, centre=False)), key=lambda tried: tried[0])
     is_roomy = room_in(fixed, word_of(fixed, "states")) > room_in(fixed, SHORT_WORD)
     if is_roomy and error > _NOTICEABLE * np.square(span.reach).sum():
         # A readout that is not fitted again can amplify the last bits of the states beyond what headroom is worth.
-        tighter, other = attempt(changed(fixed, headroom=room_in(fixed, SHORT_WORD) - 1))
+        tighter, other = converted(changed(fixed, headroom=room_in(fixed, SHORT_WORD) - 1))
         result = other if tighter < error / 2 else result
     running.warn_of(result, running.overflows(result, washout, inputs))
     return replace(model, network=result, signature=replace(signature, tolerance=0.0), learner=None)
@@ -123,9 +202,16 @@ def _again(model: Trained, plan: Plan, examples: Examples, fixed: Fixed | None) 
     model, readout = replace(model, task=replace(model.task, unlabelled=plan.task.unlabelled)), plan.readout
     examples = model.usable(examples)
     parameters = model.parameters | plan.parameters("readout", "random_state")
-    model = replace(model, parameters=parameters, seen=Seen.of(examples.inputs.values))
+    limits = model.signature.limits and ranges.limits_of(examples.targets, examples.inputs.bounds)
+    model = replace(
+        model,
+        network=ranges.holding_too(model.network, examples.targets, len(model.task.horizons)),
+        signature=replace(model.signature, limits=limits),
+        parameters=parameters,
+        seen=Seen.of(examples.inputs.values),
+    )
     training = Training.of(model, readout, np.random.default_rng(plan.seed()).spawn(2)[1], fixed)
     if fixed and readout.chooses_alpha and not readout.is_auto:
         training = replace(training, least_alpha=float(readout.get_params()["alpha"]))
         readout = clone(readout, alpha="auto")
-    return training.fitted(readout, examples)
+    return loops.steadied(training.fitted(readout, examples), readout, examples)

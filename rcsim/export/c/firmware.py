@@ -32,6 +32,7 @@ def firmware(network: AnyNetwork, signature: Signature, name: str, sequence: Arr
         name,
         fixed=isinstance(network, IntegerNetwork),
         feedback=network.has_feedback,
+        limits=[text.literal(limit) for limit in _limits(network)],
         fills=signature.fill is not None,
         reads=network.readout_reads,
         features=network.readout.inputs,
@@ -55,6 +56,8 @@ def identity(network: AnyNetwork, signature: Signature) -> dict[str, Any]:
     start = start_of(network, signature)
     if start.any() or signature.fill:
         layers += (start, signature.fill)
+    if len(limits := _limits(network)):
+        layers += (limits,)
     return describe(network, signature) | {
         "state": len(start),
         **({"start": start.tolist()} if start.any() else {}),
@@ -62,6 +65,11 @@ def identity(network: AnyNetwork, signature: Signature) -> dict[str, Any]:
         "layers_hash": _hash(layers),
         "readout_hash": _hash((network.readout, last)),
     }
+
+
+def _limits(network: AnyNetwork) -> Array:
+    limits = network.limits if isinstance(network, Network) else None
+    return np.empty(0) if limits is None else limits.ravel().astype(np.float32)
 
 
 def readout_image(network: AnyNetwork, weight_bytes: int, value_bytes: int) -> bytes:

@@ -51,6 +51,9 @@ class Program(ABC, Generic[Kind]):
             places[index + 1] = self._stage(stage, [places[signal] for signal in reads], state)
         self.places = [places[signal] for signal in range(len(network.per_step))]
         self._prefix, self.result = "rc_", places[len(network.per_step)]
+        if isinstance(network, net.Network) and network.limits is not None:
+            limits = self.constant("limits", text.narrowed(network.limits.ravel(), "the limits"))
+            self._call("hold", pointer(self.result), limits, network.outputs)
         if network.has_feedback:
             self._call("copy", pointer(places[FEEDBACK]), pointer(self.result), network.outputs, 1)
 

@@ -106,6 +106,9 @@ def _add_stages(graph: Graph, network: AnyNetwork, value: str, shown: str) -> tu
         next_states.append(next_state)
 
     graph.scope, output = "scaling/", signals[network.readout_index + 1]
+    if isinstance(network, Network) and network.limits is not None:
+        lowest, highest = (graph.floats(row, "limit") for row in network.limits)
+        output = graph.node("Min", graph.node("Max", output, lowest), highest)
     if not size:
         return output, ""
     next_state = graph.joined([*filter(None, next_states), *([output] if network.has_feedback else [])])

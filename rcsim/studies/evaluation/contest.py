@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from rcsim import checks, metrics
 from rcsim.component import clone
 from rcsim.data.examples import Examples
@@ -19,13 +17,13 @@ from rcsim.trained import running
 from rcsim.trained.exams import Exam, Metric
 from rcsim.trained.record import Trained
 from rcsim.trained.tasks import Scores
-from rcsim.training.drawing import train
+from rcsim.training.choosing import chosen
 from rcsim.training.plan import Plan
+from rcsim.training.recipes import most_taps
+from rcsim.training.whole import train
 
 # Of the training part, for choices that need real predictions.
 _VALIDATION_SHARE = 0.25
-# The most that the linear baseline sees.
-_LINEAR_TAPS, _LINEAR_COLUMNS = 40, 1000
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,24 @@ class Contest:
         X, y = in_memory(X, "X", "A study"), in_memory(y, "y", "A study")
         # Rows that are marked as unlabelled are split like a class.
         examples = replace(plan, task=replace(plan.task, unlabelled=None)).examples(X, y)
-        return cls(plan, plan.splitter().split(examples, test), plan.splitter(), metric)
+        return replace(cls.of(plan, examples, plan.splitter(), test), metric=metric)
+
+    @classmethod
+    def of(cls, plan: Plan, data: Examples, splitter: Splitter, test: float) -> Contest:
+        """A plan without a layer gets one, once for all its fits, and on the training part alone.
+
+        Rows that may be a series are split as one. If they then prove to be a table, they are split and judged anew.
+        """
+        if plan.is_open and splitter.is_sorted_table(data):
+            splitter = splitter.as_table()
+        parts = splitter.split(data, test)
+        best = chosen(plan, splitter.windowed(parts).train, splitter)
+        if plan.is_open and splitter.memory and not best.layer.has_state:
+            first, splitter = parts, splitter.as_table()
+            parts = splitter.split(data, test)
+            if (parts.kind, parts.by_class) != (first.kind, first.by_class):
+                best = chosen(plan, splitter.windowed(parts).train, splitter)
+        return cls(best, parts, splitter)
 
     @property
     def metric_name(self) -> str:
@@ -117,8 +132,7 @@ class Contest:
         exam, inputs, own, is_series = self.exam(model), self.examples.inputs, plan.readout, self.splitter.is_series
         scores, by_output = exam.results(exam.answers())
         name, naive = exam.naive(self.examples, is_series)
-        taps = min(_LINEAR_TAPS, int(np.median(inputs.lengths)) // 10, _LINEAR_COLUMNS // inputs.channels)
-        taps = max(taps, 1) if is_series and not model.task.pool else 1
+        taps = most_taps(inputs) if is_series and not model.task.pool else 1
         linear = {
             "layer": Taps(taps) if taps > 1 else Identity(),
             "readout": clone(own, smoothing=0) if own.uses_unlabelled else Ridge(shuffle=own.shuffle),

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from rcsim import checks, cluster, limits, progress
+from rcsim import checks, cluster, limits
 from rcsim.component import Component, clone
+from rcsim.progress import quietly
 from rcsim.training.plan import Plan
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def seeded(model: Estimator, fallback: int | None = None) -> Plan:
         raise ValueError(f"The model must be a Regressor or a Classifier, but it is {model!r}.")
     plan = model.plan()
     seed = fallback if plan.random_state is None and fallback is not None else plan.seed(4)
-    return plan.changed(random_state=seed, layer=plan.layer)
+    return plan.changed(random_state=seed)
 
 
 def estimator_for(plan: Plan, model: Model) -> Model:
@@ -48,22 +48,6 @@ def seed_list(seeds: Any, first: int) -> list[int]:
 def require_few(fits: int, work: str, advice: str) -> None:
     if fits > limits.FITS:
         raise ValueError(f"This {work} would fit {fits:,} models, over the limit of {limits.FITS:,}. {advice}.")
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Bad trials overflow and run away, and nobody needs to hear of it."""
-    with progress.withholding(), np.errstate(all="ignore"), progress.listening(None):
-        yield
-
-
-def attempt(work: Callable[..., Result], *arguments: Any) -> Result | str:
-    """The result, or why these settings give none. A fault of a device or of the machine is still raised."""
-    try:
-        with quietly():  # The caller's does not reach a cluster's workers.
-            return work(*arguments)
-    except (ValueError, ArithmeticError) as refusal:
-        return str(refusal) or type(refusal).__name__
 
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

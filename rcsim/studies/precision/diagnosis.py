@@ -15,9 +15,10 @@ from rcsim.data.sequences import Sequences, bounds_of
 from rcsim.fixed import Fixed, bytes_by_part
 from rcsim.fixed.settings import SIGNALS, asked_for, changed, word_of
 from rcsim.network import Array, IntegerNetwork, names
+from rcsim.progress import quietly
 from rcsim.reports.records import Details, Rest, SignalRange
 from rcsim.studies.evaluation.contest import Contest
-from rcsim.studies.evaluation.fits import choosing_alpha, quietly, side_by_side
+from rcsim.studies.evaluation.fits import choosing_alpha, side_by_side
 from rcsim.trained.record import Trained
 from rcsim.training.plan import Plan
 

@@ -19,10 +19,12 @@ from rcsim.data.examples import Examples
 from rcsim.data.results import write_csv
 from rcsim.files import Kind, PathLike, install, require_replaceable
 from rcsim.fixed import Fixed, bytes_by_part
+from rcsim.layers import ESN
+from rcsim.progress import quietly
 from rcsim.reports.records import PAGE
 from rcsim.splits import Split
 from rcsim.studies.evaluation.contest import Contest
-from rcsim.studies.evaluation.fits import estimator_for, quietly
+from rcsim.studies.evaluation.fits import estimator_for
 from rcsim.studies.precision import diagnosis, smallest
 from rcsim.trained.record import Trained, record_of
 from rcsim.training.plan import Plan
@@ -109,6 +111,7 @@ class Findings:
         model = self.runs[0].model
         return {
             "Model": one_line(self.contest.plan.layer),
+            **({"Chosen": str(choice)} if (choice := self.contest.plan.choice) else {}),
             "Inputs": ", ".join(model.signature.input_names(model.network.inputs)),
             "Outputs": ", ".join(model.signature.output_names()),
             "Split": str(self.contest.parts),
@@ -193,11 +196,22 @@ def _findings_of_version_1(state: dict[str, Any]) -> Findings:
             targets = labels.places_of(targets, classes)
         return Examples(part.inputs, targets, part.keys, part.rows, classes, part.target_names or None, part.is_flat)
 
-    plan, train, test = old.model.plan(), examples(old.parts.train), examples(old.parts.test)
+    plan, train, test = (
+        old.model.plan().changed(layer=old.model.layer or ESN()),
+        examples(old.parts.train),
+        examples(old.parts.test),
+    )
     parts = Split(train, test, old.parts.kind, old.parts.unit, train if old.parts.continues else None)
     contest = Contest(plan, parts, plan.splitter(kind=old.holdout.kind, has_time=old.holdout.is_series), old.metric)
     runs = [
-        Run(run.method, run.fixed, run.model.plan(), run.model.trained_, run.error, run.overflows)
+        Run(
+            run.method,
+            run.fixed,
+            run.model.plan().changed(layer=run.model.layer_),
+            run.model.trained_,
+            run.error,
+            run.overflows,
+        )
         for run in state["_runs"]
     ]
     return Findings(contest, runs, state["_trials"])

@@ -9,8 +9,9 @@ from rcsim import checks, progress
 from rcsim.fixed import Fixed, bytes_by_part
 from rcsim.fixed.settings import asked_for, changed, word_of
 from rcsim.network import Format
+from rcsim.progress import quietly
 from rcsim.studies.evaluation.contest import Contest
-from rcsim.studies.evaluation.fits import choosing_alpha, quietly, side_by_side
+from rcsim.studies.evaluation.fits import choosing_alpha, side_by_side
 from rcsim.trained.record import Trained
 from rcsim.training.plan import Plan
 

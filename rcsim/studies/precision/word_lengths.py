@@ -15,8 +15,9 @@ from rcsim.files import PathLike
 from rcsim.fixed import Fixed
 from rcsim.fixed.settings import changed, require_fixed
 from rcsim.network import Scope, has_bench, support
+from rcsim.progress import quietly
 from rcsim.studies.evaluation.contest import Contest
-from rcsim.studies.evaluation.fits import quietly, require_few, seed_list, seeded
+from rcsim.studies.evaluation.fits import require_few, seed_list, seeded
 from rcsim.studies.precision.results import Findings, Run, WordLengthStudy
 from rcsim.studies.tuning.dispatch import Means, run_searches
 from rcsim.studies.tuning.progression import Search
@@ -66,7 +67,7 @@ def word_length_study(
     verbose : whether to show progress on standard error.
     """
     means = Means.checked(client, time_limit, journal, force)
-    contest = Contest.of_arrays(seeded(model, means.seed), X, y, test, metric)
+    contest = Contest.of_arrays(means.resuming(seeded(model, means.seed).varying(space)), X, y, test, metric)
     with progress.shown("Word-length study", "models") if verbose else nullcontext():
         return WordLengthStudy(run_study(contest, bits, seeds, trials, space, means), clone(model))
 

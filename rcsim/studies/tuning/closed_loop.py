@@ -17,7 +17,7 @@ from rcsim.data.examples import Goals
 from rcsim.data.sequences import bounds_of
 from rcsim.network import AnyNetwork, Array
 from rcsim.splits import Folds, Splitter
-from rcsim.trained.forecasting import closed_loop
+from rcsim.trained.forecasting import closed_loop, feeds_back
 from rcsim.trained.record import Trained
 from rcsim.training.fitting import Training
 
@@ -37,11 +37,8 @@ class _Block:
 
 
 def require_loop(model: Trained, goals: Goals, steps: int) -> None:
-    network, signature, inputs = model.network, model.signature, goals.inputs
-    loop, rows = closed_loop(model), inputs.inner_rows(0, 1)
-    wanted, given = goals.targets[rows][:, loop[:, 1]], inputs.values[rows + 1][:, loop[:, 0]]
-    is_next = (np.isclose(wanted, given, rtol=1e-5) | np.isnan(wanted)).all()
-    if not (is_next and (len(loop) or network.has_feedback)):
+    signature, loop = model.signature, feeds_back(model, goals)
+    if loop is None or not (len(loop) or model.network.has_feedback):
         raise ValueError(
             "A closed loop feeds each output back as the input of the same name or place, but these targets are not "
             "the next values of such inputs. Predict the inputs themselves, with a horizon of 1."

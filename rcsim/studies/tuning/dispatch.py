@@ -17,7 +17,7 @@ from typing import Any
 from rcsim import checks, cluster, simulate
 from rcsim.files import PathLike
 from rcsim.network import Network
-from rcsim.studies.evaluation.fits import quietly
+from rcsim.progress import quietly
 from rcsim.studies.tuning import closed_loop
 from rcsim.studies.tuning.journal import Journal, keys_of
 from rcsim.studies.tuning.progression import Search
@@ -51,6 +51,10 @@ class Means:
     @property
     def seed(self) -> int | None:
         return self.journal.seed if self.journal else None
+
+    def resuming(self, plan: Plan) -> Plan:
+        """In a journal of the first revision, a search without a layer was one of an ESN."""
+        return plan.changed(layer=plan.layer) if self.journal and self.journal.has_first_revision else plan
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,10 @@ class Journal:
         known = earlier | self._entries.get((keys[0], True), {})
         return [known[number] for number in takewhile(known.__contains__, count())]
 
+    @property
+    def has_first_revision(self) -> bool:
+        return not all(is_current for _, is_current in self._entries)
+
     def warn_unless_it_knows(self, searches: Iterable[Sequence[str]]) -> None:
         if self._entries and not any(map(self.trials, searches)):
             message = (

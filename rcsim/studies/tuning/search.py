@@ -17,6 +17,7 @@ from rcsim.studies.evaluation.fits import estimator_for, seeded
 from rcsim.studies.tuning.dispatch import Means, run_searches
 from rcsim.studies.tuning.progression import Search
 from rcsim.studies.tuning.trials import Judge
+from rcsim.training.choosing import chosen
 from rcsim.training.plan import Plan
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def tune(
 ) -> Model:
     """A new estimator, fitted on all the data with the best settings that the search found. `search_` lists the trials.
 
+    A model without a layer first chooses one, as `fit` does, and the search goes on from that.
+
     A trial is judged by its squared error on the five folds on which it chooses its alpha: contiguous blocks of a
     series, and shuffled rows of a table. docs/readouts.md says how for readouts other than a ridge. A fixed-point
     model is tuned in fixed point. All trials share one draw of the weights.
@@ -55,10 +58,10 @@ def tune(
     verbose : whether to show progress on standard error.
     """
     means = Means.checked(client, time_limit, journal, force)
-    plan = seeded(model, means.seed)
+    plan = means.resuming(seeded(model, means.seed).varying(space))
     examples = plan.examples(in_memory(X, "X", "A search"), in_memory(y, "y", "A search"))
     with progress.shown("Tuning", "trials") if verbose else nullcontext():
-        plan, table = searched(plan, examples, trials, space, closed_loop, means)
+        plan, table = searched(chosen(plan, examples), examples, trials, space, closed_loop, means)
     with progress.listening(None):
         best = estimator_for(plan, model).fit(X, y)
     best.search_ = table

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from rcsim import cluster, limits, progress
+from rcsim.progress import attempt, quietly
 from rcsim.studies.evaluation.contest import Contest
-from rcsim.studies.evaluation.fits import attempt, quietly, require_few, seed_list, seeded
+from rcsim.studies.evaluation.fits import require_few, seed_list, seeded
 from rcsim.studies.tuning.spaces import require_parameters
 from rcsim.studies.tuning.trials import Verdict
 from rcsim.trained.exams import Metric
@@ -51,7 +52,7 @@ def sweep(
         sequences.
     verbose : whether to show progress on standard error.
     """
-    plan, client = seeded(model), cluster.require_client(client)
+    plan, client = seeded(model).varying(grid), cluster.require_client(client)
     axes, seeds = _axes(plan, grid), seed_list(seeds, plan.random_state)
     require_few(len(seeds) * math.prod(map(len, axes.values())), "sweep", "Give fewer values or seeds")
     settings = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
@@ -59,6 +60,7 @@ def sweep(
     layers = [plan.changed(layer=layer) for layer in axes.get("layer", ())] or [plan]
     variants = layers + [plan.changed(horizon=horizon) for horizon in axes.get("horizon", ())]
     contest = Contest.of_arrays(max(variants, key=lambda each: each.splitter().is_series), X, y, test, metric)
+    plan = plan.changed(layer=contest.plan.layer) if plan.is_open else plan
     has_device = any(each.hardware for each in layers)
     if has_device and client is not None:
         raise ValueError("A device is connected to this process, so a Hardware model cannot be swept on a cluster.")

@@ -1,0 +1,84 @@
+"""A bounded part of large data, in memory, on which recipes can be compared."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from rcsim.data.examples import Examples
+from rcsim.data.labels import UNKNOWN
+from rcsim.network import Array
+from rcsim.network.rows import bounds_of, spans
+
+_STRETCHES, _MOST_STRETCHES, _TABLE_STRETCHES = 4, 40, 64
+# A pooled sequence costs only its run, so many more of its steps can be had.
+_POOLED_STEPS, _SEQUENCES_A_CLASS = 12, 10
+# The rows whose labels are looked at.
+_CANDIDATES = 2**16
+
+
+def stretches(data: Examples, rows: int, lead: int) -> Examples:
+    """About so many rows of a series, around steps of each class. Each stretch has `lead` more, to be washed out."""
+    count = min(max(_STRETCHES, 2 * _classes(data)), _MOST_STRETCHES)
+    length = min(rows // count + lead, int(np.median(data.inputs.lengths)))
+    count = max(count, rows // max(length - lead, 1))
+    if len(data.targets) <= max(count * length, rows + rows // 4):
+        return _loaded(data, np.arange(len(data)), data.inputs.bounds[:-1], data.inputs.lengths)
+    anchors, bounds = _anchors(data, count), data.inputs.bounds
+    owners = np.searchsorted(bounds, anchors, side="right") - 1
+    starts = np.maximum(np.minimum(anchors - (length + lead) // 2, bounds[owners + 1] - length), bounds[owners])
+    stops = np.minimum(starts + length, bounds[owners + 1])
+    # Stretches that overlap become one, so that no row is on both sides of a fold.
+    firsts = np.flatnonzero(np.append(True, (starts[1:] >= stops[:-1])))
+    return _loaded(data, owners[firsts], starts[firsts], np.maximum.reduceat(stops, firsts) - starts[firsts])
+
+
+def table_rows(data: Examples, rows: int) -> Examples:
+    """In their order, from all over the table and from each class. They come in runs, which read fast."""
+    numbers = np.arange(min(total := len(data.targets), rows + rows // 4 + 1))
+    if len(numbers) < total:
+        count = min(max(_TABLE_STRETCHES, 2 * _classes(data)), rows)
+        numbers = np.unique((_anchors(data, count)[:, None] + np.arange(rows // count)).clip(max=total - 1))
+    owners, lengths = np.unique(np.searchsorted(data.inputs.bounds, numbers, side="right") - 1, return_counts=True)
+    return _taken(data, numbers, owners, lengths if len(data) > 1 else [len(numbers)])
+
+
+def sequences(data: Examples, rows: int) -> Examples:
+    """Whole sequences of each class, for a model that pools. Of very long ones it takes the end."""
+    lengths, steps = data.inputs.lengths, _POOLED_STEPS * rows
+    count = max(min(steps // int(lengths.mean()), rows), min(_SEQUENCES_A_CLASS * _classes(data), rows))
+    owners = np.arange(len(data)) if count >= len(data) else _spread_over(data.sequence_labels(), count)
+    kept = np.minimum(lengths[owners], max(4 * steps // len(owners), 1))
+    return _loaded(data, owners, data.inputs.bounds[owners + 1] - kept, kept)
+
+
+def _classes(data: Examples) -> int:
+    return 1 if data.classes is None else len(data.classes)
+
+
+def _anchors(data: Examples, count: int) -> Array:
+    """Rows that have a target."""
+    candidates = np.linspace(0, len(data.targets) - 1, min(len(data.targets), _CANDIDATES)).astype(int)
+    some = data.taken(candidates, [len(candidates)], data.keys[:1])
+    return candidates[_spread_over(some.labels[:], count)]
+
+
+def _spread_over(labels: Array, count: int) -> Array:
+    """About so many places, in their order: evenly over the labels that are known, and some of each class."""
+    known = np.flatnonzero(labels != UNKNOWN) if (labels != UNKNOWN).any() else np.arange(len(labels))
+    order = known[np.argsort(labels[known], kind="stable")]
+    _, firsts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
+    shares = np.maximum(np.round(count * sizes / len(order)), 1).astype(int)
+    ranks = (spans(np.zeros_like(shares), shares, is_lazy=False) + 0.5) * (sizes / shares).repeat(shares)
+    return np.unique(order[firsts.repeat(shares) + ranks.astype(int)])
+
+
+def _loaded(data: Examples, owners: Array, starts: Array, lengths: Array) -> Examples:
+    return _taken(data, spans(starts, lengths, is_lazy=False), owners, lengths)
+
+
+def _taken(data: Examples, rows: Array, owners: Array, lengths: Array | list[int]) -> Examples:
+    inputs = data.inputs.rearranged(data.inputs.values[rows], bounds_of(lengths))
+    folds = None if data.folds is None else data.folds[owners]
+    return replace(data, inputs=inputs, targets=data.targets[rows], keys=data.keys[owners], rows=rows, folds=folds)

@@ -1,0 +1,110 @@
+"""Whether a series keeps to a range, and the limits within which a closed loop on it is then held."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from rcsim.network import AnyNetwork, Array, Network
+from rcsim.network.rows import blocks, cut
+from rcsim.network.signature import Limits
+
+# As shares of the range: the room on either side, and the rise of an extreme that shows a trend.
+_MARGIN, _RISE = 0.05, 0.1
+_PARTS, _SAMPLED_ROWS = 8, 500
+# How straight the parts' extremes must lie against time to show a slighter trend.
+_STRAIGHT = 0.9
+# A series wanders if the levels of its parts make up this share of its variance.
+_WANDERS = 0.5
+# A limit that is none, and that float32 holds.
+_ENDLESS = 2.0**120
+
+
+def limits_of(series: Array, bounds: Array) -> Limits:
+    """For each column of these sequences. One that has a trend, grows or wanders in the longest of them has none."""
+    longest = int(np.argmax(np.diff(bounds)))
+    start, stop = bounds[longest : longest + 2].tolist()
+    edges = np.linspace(start, stop, _PARTS + 1).astype(int).tolist()
+    lows, highs = np.stack(
+        [extremes(cut(series, *ends)) for ends in zip([0, *edges], [*edges, len(series)], strict=True)], 1
+    )
+    is_free = np.zeros(series.shape[1], bool)
+    if stop - start >= _PARTS:
+        sample = series[np.linspace(start, stop - 1, min(stop - start, _SAMPLED_ROWS)).astype(int)]
+        with np.errstate(all="ignore"):
+            span = np.fmax.reduce(highs[1:-1]) - np.fmin.reduce(lows[1:-1])
+            is_free = _rises(highs[1:-1] / span) | _rises(-lows[1:-1] / span) | _wanders(sample / span)
+    ends = zip(np.fmin.reduce(lows).tolist(), np.fmax.reduce(highs).tolist(), is_free, strict=True)
+    return tuple(None if free or not 0 < high - low < math.inf else _around(low, high) for low, high, free in ends)
+
+
+def widened(limits: Limits | None, series: Array, bounds: Array) -> Limits | None:
+    """For more of the same series. Where a column passes its limits, it is judged anew."""
+    if limits is None or not any(limits):
+        return limits
+    (lows, highs), (lowest, highest) = extremes(series), as_rows(limits)
+    if not (has_passed := (lows < lowest) | (highs > highest)).any():
+        return limits
+    return tuple(
+        (old and new and (min(old[0], new[0]), max(old[1], new[1]))) if passed else old
+        for old, new, passed in zip(limits, limits_of(series, bounds), has_passed, strict=True)
+    )
+
+
+def is_generator(network: AnyNetwork, inputs: Array) -> bool:
+    """Whether it runs on its own outputs alone."""
+    return network.has_feedback and all((block == inputs[:1]).all() for (block,) in blocks(inputs))
+
+
+def held(network: Network, limits: Limits, horizons: int) -> Network:
+    """A generator whose outputs stay within these limits of its targets."""
+    scaled = network.output_scaling.apply(as_rows(limits).repeat(horizons, axis=1))
+    return replace(network, limits=scaled.clip(-_ENDLESS, _ENDLESS) if any(limits) else None)
+
+
+def holding_too(network: AnyNetwork, targets: Array, horizons: int) -> AnyNetwork:
+    """A generator whose limits leave room for other targets. They stay where they can, since a board holds them."""
+    if not isinstance(network, Network) or network.limits is None:
+        return network
+    lows, highs = network.output_scaling.apply(extremes(targets).repeat(horizons, axis=1))
+    if (lows >= network.limits[0]).all() and (highs <= network.limits[1]).all():
+        return network
+    return held(network, limits_of(targets, np.array([0, len(targets)])), horizons)
+
+
+def as_rows(limits: Limits) -> Array:
+    """A row of the lowest values and one of the highest, which are infinite for a column that is free."""
+    return np.array([each or (-math.inf, math.inf) for each in limits]).T
+
+
+def extremes(series: Array) -> Array:
+    """A row with the least known value of each column, and one with the greatest. Without any, both are NaN."""
+    found = np.full((2, series.shape[1]), np.nan)
+    for (block,) in blocks(series):
+        found = np.array([np.fmin(found[0], np.fmin.reduce(block)), np.fmax(found[1], np.fmax.reduce(block))])
+    return found
+
+
+def _around(low: float, high: float) -> tuple[float, float]:
+    """Rounded outwards to a coarse grid, since the extremes themselves are values of the user's."""
+    margin = _MARGIN * (high - low)
+    step = 2.0 ** math.floor(math.log2(margin / 2 or high - low))
+    return math.floor((low - margin) / step) * step, math.ceil((high + margin) / step) * step
+
+
+def _rises(peaks: Array) -> Array:
+    """From each part's peak, as a share of the range."""
+    first, *_, last = quarters = np.fmax(peaks[::2], peaks[1::2])
+    is_record = (last - first > _RISE) & (last >= np.fmax.reduce(quarters))
+    time, centred = np.arange(_PARTS) - (_PARTS - 1) / 2, peaks - peaks.mean(axis=0)
+    is_straight = time @ centred > _STRAIGHT * np.linalg.norm(time) * np.linalg.norm(centred, axis=0)
+    # Sampling alone moves the peaks of a steady wave a little.
+    return np.asarray(is_record | (is_straight & (last - first > _RISE / 20)))
+
+
+def _wanders(rows: Array) -> Array:
+    known = np.ma.masked_invalid(rows)
+    within = np.ma.mean([quarter.var(axis=0) for quarter in np.array_split(known, 4)], axis=0)
+    return np.ma.filled(within < (1 - _WANDERS) * known.var(axis=0), False)

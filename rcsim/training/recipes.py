@@ -1,0 +1,71 @@
+"""The recipes among which a model without a layer chooses. Every target that takes an ESN must take each of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rcsim.data.sequences import Sequences
+from rcsim.layers import ESN, Identity, Layer, RandomFourier, RandomLayer, Taps
+
+_MOST_TAPS, _MOST_TAPPED = 40, 1000
+# The weights from more inputs to a thousand features would be too many to try.
+_WIDEST_TABLE = 2000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One that comes `after` others is tried only if one of those came near the best so far, which saves time.
+
+    A `larger` layer is slow to try, so only that of the best recipe is.
+    """
+
+    name: str
+    layer: Layer
+    after: tuple[str, ...] = ()
+    larger: Layer | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"layer": self.layer}
+
+
+def most_taps(inputs: Sequences) -> int:
+    """Of a linear filter on these sequences."""
+    return max(1, min(_MOST_TAPS, int(np.median(inputs.lengths)) // 10, _MOST_TAPPED // inputs.channels))
+
+
+def without_memory(inputs: Sequences) -> list[Recipe]:
+    """From the simplest on, as in the other lists."""
+    recipes = [Recipe("linear", Identity()), Recipe("sigmoids", RandomLayer())]
+    for name, factor in (("smooth", 1 / 6), ("plain", 1), ("sharp", 5)) if inputs.channels <= _WIDEST_TABLE else ():
+        gamma = "auto" if factor == 1 else float(f"{factor / inputs.channels:.2g}")
+        recipes.append(Recipe(f"{name} waves", RandomFourier(gamma=gamma), larger=RandomFourier(1000, gamma=gamma)))
+    return recipes
+
+
+def with_memory(inputs: Sequences) -> list[Recipe]:
+    taps = most_taps(inputs)
+    filters = [Recipe(f"{count} taps", Taps(count)) for count in sorted({min(8, taps), taps} - {1})]
+    return [
+        *filters,
+        Recipe("nearly linear", ESN()),
+        Recipe("nonlinear", ESN(spectral_radius=0.8, input_scaling=0.25)),
+        Recipe("short", ESN(spectral_radius=0.4, input_scaling=0.3, bias_scaling=1.0)),
+        Recipe("shortest", ESN(spectral_radius=0.1, input_scaling=0.5, bias_scaling=1.0), ("short",)),
+        Recipe("sharp", ESN(spectral_radius=0.4, input_scaling=1.2, bias_scaling=1.2), ("nonlinear", "short")),
+        Recipe("slow", ESN(leak=0.25, input_scaling=0.3)),
+        Recipe("slower", ESN(leak=0.07, input_scaling=0.4), ("slow",)),
+        Recipe("slowest", ESN(leak=0.02, input_scaling=0.3), ("slower",)),
+    ]
+
+
+def generators(inputs: Sequences) -> list[Recipe]:
+    """For inputs that never change: the reservoirs, with their own outputs in the place of those inputs."""
+    return [
+        Recipe(each.name, each.layer.set_params(feedback_scaling=each.layer.input_scaling), each.after)
+        for each in with_memory(inputs)
+        if isinstance(each.layer, ESN)
+    ]

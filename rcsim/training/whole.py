@@ -1,0 +1,40 @@
+"""Training on all the examples at once, for `fit`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rcsim import progress
+from rcsim.cluster import require_client
+from rcsim.trained.record import Trained
+from rcsim.training import loops, spreading
+from rcsim.training.choosing import chosen
+from rcsim.training.drawing import drawn
+from rcsim.training.fitting import Training
+from rcsim.training.plan import Plan
+
+
+def train(plan: Plan, X: Any, y: Any = None, *, client: Any = None, is_trial: bool = False) -> Training:
+    """`X` may be `Examples`. The workers of a Dask `client` share the rows, and a trial always has a held-out error."""
+    client = require_client(client)
+    with spreading.computing_on(client):
+        examples = plan.examples(X, y, in_blocks=plan.reads_in_blocks(X, y))
+        plan = chosen(plan, examples)
+        summer = None if client is None else partial(spreading.summer, client)
+        training = replace(drawn(plan, examples), summer=summer, is_trial=is_trial).fitted(plan.readout, examples)
+        training = loops.started(loops.steadied(training, plan.readout, examples), examples)
+    _warn_of_constants(training.model)
+    return training
+
+
+def _warn_of_constants(model: Trained) -> None:
+    is_muted = model.network.input_scaling.is_muted
+    # A generator runs on its own outputs, and a constant is how it is given no input.
+    if is_muted.any() and not (is_muted.all() and model.network.has_feedback):
+        names = np.array(model.signature.input_names(len(is_muted)))[is_muted].tolist()
+        listed = ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+        progress.warn(UserWarning(f"The model ignores the inputs that never change in the training data: {listed}."))
