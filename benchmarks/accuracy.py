@@ -1,4 +1,4 @@
-"""Prints the first table of docs/accuracy.md: the default models beside a linear filter."""
+"""Prints the first table of docs/accuracy.md: the default and two plain models beside a linear filter."""
 
 import argparse
 from pathlib import Path
@@ -51,7 +51,7 @@ def error(model, X, y, train):
 def defaults(X, y, horizon, seed):
     train = len(y) * 4 // 5
     linear = Regressor(Taps(min(40, train // 10)), direct=False, precision="float64")
-    models = (Regressor(ESN()), Regressor(DelayLine()), linear)
+    models = (Regressor(), Regressor(ESN()), Regressor(DelayLine()), linear)
     return [error(model.set_params(horizon=horizon, random_state=seed), X, y, train) for model in models]
 
 
@@ -64,7 +64,7 @@ def main():
     real = measured(folder) if folder else {}
     runs = [{name: defaults(*task, seed) for name, task in (generated(seed) | real).items()} for seed in SEEDS]
     rows = [[name, *(f"{e:.3g}" for e in np.median([run[name] for run in runs], axis=0))] for name in runs[0]]
-    table(["Test NMSE", "`ESN()`", "`DelayLine()`", "Linear filter"], rows)
+    table(["Test NMSE", "No layer", "`ESN()`", "`DelayLine()`", "Linear filter"], rows)
 
 
 if __name__ == "__main__":

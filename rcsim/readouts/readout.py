@@ -38,6 +38,8 @@ class Problem:
     terms: Array | float = 0.0
     # Fills empty sums with the rows of `batches` by other means: on a cluster.
     summer: Callable[[Sums], Sums] | None = None
+    # Whether to do without the alphas that only QR could solve for.
+    is_rough: bool = False
 
     def summed(self, empty: Sums) -> Sums:
         return self.summer(empty) if self.summer else empty.added(self.batches())

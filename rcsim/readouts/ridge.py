@@ -60,7 +60,7 @@ class Ridge(Readout):
             return conjugate_gradients.solve(problem, alpha)
         _require_room(problem, problem.rows, solver, by_fold := alpha is None or problem.is_trial)
         sums = problem.summed((Grams if solver == "primal" else Factors)(by_fold, {}))
-        found = _solve(sums, alpha, solver, problem.precision, problem.terms)
+        found = _solve(sums, alpha, solver, problem.precision, problem.terms, problem.is_rough)
         if found is None:
             _require_room(problem, problem.rows, solver := "qr", by_fold)
             sums = sums if isinstance(sums, Factors) else problem.summed(Factors(by_fold, {}))
@@ -155,7 +155,12 @@ def _require_room(problem: Problem, rows: int, solver: str, by_fold: bool) -> No
 
 
 def _solve(
-    sums: Sums, alpha: float | None, solver: str, precision: Precision, terms: Array | float = 0.0
+    sums: Sums,
+    alpha: float | None,
+    solver: str,
+    precision: Precision,
+    terms: Array | float = 0.0,
+    is_rough: bool = False,
 ) -> tuple[Choice, Array] | None:
     """Alpha and the solver's vectors, or None if it takes QR to find them."""
     groups = sums.by_output()
@@ -168,7 +173,7 @@ def _solve(
         choice = choose_rounded(grams, choose_alpha([own for _, own in groups], solver, "float64"), precision)
     else:
         choice = choose_alpha([own for _, own in groups], solver, precision, terms)
-    if choice.wants_digits:
+    if choice.wants_digits and not is_rough:
         return None
     vectors = np.empty((sums.width + 1, sums.outputs))
     for outputs, own in groups:

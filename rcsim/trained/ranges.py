@@ -11,33 +11,34 @@ from rcsim.network import AnyNetwork, Array, Network
 from rcsim.network.rows import blocks, cut
 from rcsim.network.signature import Limits
 
-# As shares of the range: the room on either side, and the rise of an extreme that shows a trend.
-_MARGIN, _RISE = 0.05, 0.1
+# As shares of the range: the least and the most room on either side, and the rise of an extreme that shows a trend.
+_LEAST_ROOM, _MOST_ROOM, _RISE = 0.005, 0.1, 0.1
 _PARTS, _SAMPLED_ROWS = 8, 500
 # How straight the parts' extremes must lie against time to show a slighter trend.
 _STRAIGHT = 0.9
-# A series wanders if the levels of its parts make up this share of its variance.
+# A series wanders if the levels of its quarters make up this share of its variance. Its room is then its whole range.
 _WANDERS = 0.5
 # A limit that is none, and that float32 holds.
 _ENDLESS = 2.0**120
 
 
 def limits_of(series: Array, bounds: Array) -> Limits:
-    """For each column of these sequences. One that has a trend, grows or wanders in the longest of them has none."""
+    """For each column of these sequences. One that rises or falls in the longest of them has none."""
     longest = int(np.argmax(np.diff(bounds)))
     start, stop = bounds[longest : longest + 2].tolist()
     edges = np.linspace(start, stop, _PARTS + 1).astype(int).tolist()
     lows, highs = np.stack(
         [extremes(cut(series, *ends)) for ends in zip([0, *edges], [*edges, len(series)], strict=True)], 1
     )
-    is_free = np.zeros(series.shape[1], bool)
+    is_free = wanders = np.zeros(series.shape[1], bool)
     if stop - start >= _PARTS:
         sample = series[np.linspace(start, stop - 1, min(stop - start, _SAMPLED_ROWS)).astype(int)]
         with np.errstate(all="ignore"):
             span = np.fmax.reduce(highs[1:-1]) - np.fmin.reduce(lows[1:-1])
-            is_free = _rises(highs[1:-1] / span) | _rises(-lows[1:-1] / span) | _wanders(sample / span)
-    ends = zip(np.fmin.reduce(lows).tolist(), np.fmax.reduce(highs).tolist(), is_free, strict=True)
-    return tuple(None if free or not 0 < high - low < math.inf else _around(low, high) for low, high, free in ends)
+            is_free = _rises(highs[1:-1] / span) | _rises(-lows[1:-1] / span)
+            wanders = _wanders(sample / span)
+    columns = zip(np.stack([lows, highs]).T, wanders, is_free, strict=True)
+    return tuple(None if free else _around(parts, roams) for parts, roams, free in columns)
 
 
 def widened(limits: Limits | None, series: Array, bounds: Array) -> Limits | None:
@@ -87,21 +88,30 @@ def extremes(series: Array) -> Array:
     return found
 
 
-def _around(low: float, high: float) -> tuple[float, float]:
-    """Rounded outwards to a coarse grid, since the extremes themselves are values of the user's."""
-    margin = _MARGIN * (high - low)
-    step = 2.0 ** math.floor(math.log2(margin / 2 or high - low))
-    return math.floor((low - margin) / step) * step, math.ceil((high + margin) / step) * step
+def _around(parts: Array, wanders: bool) -> tuple[float, float] | None:
+    """From a row with the extremes of each part. Where those differ, the series may well pass them, and gets more room.
+
+    They are rounded outwards to a coarse grid, since the extremes themselves are values of the user's.
+    """
+    if not len(parts := parts[~np.isnan(parts[:, 0])]):
+        return None
+    low, high, (usual_low, usual_high) = float(parts.min()), float(parts.max()), np.median(parts / 2, axis=0) * 2
+    if not 1e-300 < (span := high - low) < 1e300:
+        return None
+    below, above = np.clip([usual_low - low, high - usual_high], _LEAST_ROOM * span, _MOST_ROOM * span).tolist()
+    below, above = (span, span) if wanders else (below, above)
+    step = 2.0 ** math.floor(math.log2(_LEAST_ROOM * span))
+    return math.floor((low - below) / step) * step, math.ceil((high + above) / step) * step
 
 
 def _rises(peaks: Array) -> Array:
     """From each part's peak, as a share of the range."""
-    first, *_, last = quarters = np.fmax(peaks[::2], peaks[1::2])
-    is_record = (last - first > _RISE) & (last >= np.fmax.reduce(quarters))
+    first, second, third, last = np.fmax(peaks[::2], peaks[1::2])
+    is_record = (last - first > _RISE) & (last - np.fmax(first, second) > _RISE / 2) & (last >= third)
     time, centred = np.arange(_PARTS) - (_PARTS - 1) / 2, peaks - peaks.mean(axis=0)
     is_straight = time @ centred > _STRAIGHT * np.linalg.norm(time) * np.linalg.norm(centred, axis=0)
     # Sampling alone moves the peaks of a steady wave a little.
-    return np.asarray(is_record | (is_straight & (last - first > _RISE / 20)))
+    return np.asarray(is_record | (is_straight & (last - second > _RISE / 30)))
 
 
 def _wanders(rows: Array) -> Array:

@@ -16,6 +16,7 @@ from rcsim.network.rows import blocks
 from rcsim.progress import attempt, quietly
 from rcsim.splits import Splitter
 from rcsim.trained.record import Choice, Rival
+from rcsim.trained.tasks import Task
 from rcsim.training import loops, recipes
 from rcsim.training.drawing import drawn
 from rcsim.training.fitting import Training
@@ -29,6 +30,8 @@ _HORIZONS = 4
 _NEAR = 1.5
 # Memory must lower the error by this share, beyond chance, for the rows to count as a series.
 _CLEAR_GAIN = 0.05
+# A gain is slight if it leaves this share of the error, and the rival explains this share of what is explained.
+_SLIGHT = 0.6
 # Errors below this are all rounding.
 _EXACT = 1e-10
 
@@ -73,7 +76,7 @@ def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None) -> 
     with quietly():
         trials = _tried(base, sample, splitter)
         winner, steps = (
-            _by_forecasts(_winner(trials, rows, task.horizons), trials, base, sample) if trials else (None, {})
+            _by_forecasts(_winner(trials, rows, task, sample), trials, base, sample) if trials else (None, {})
         )
     ranked = sorted(trials, key=lambda trial: (trial is not winner, trial.error))
     rivals = tuple(
@@ -103,6 +106,9 @@ def _tried(plan: Plan, sample: Examples, splitter: Splitter) -> list[_Trial]:
     for recipe in suited:
         if not recipe.after or any(map(is_near, recipe.after)):
             run(recipe)
+    leader = min(trials.values(), key=lambda each: each.error, default=None)
+    if leader and not any(plan.task.horizons) and (twin := recipes.forgetful(leader.recipe)):
+        run(twin)
     if growing := [trial for trial in trials.values() if trial.recipe.larger]:
         best = min(growing, key=lambda trial: trial.error).recipe
         if best.larger and (is_near(best.name) or not min(trials.values(), key=lambda each: each.error).remembers):
@@ -113,7 +119,7 @@ def _tried(plan: Plan, sample: Examples, splitter: Splitter) -> list[_Trial]:
 def _trial(plan: Plan, recipe: Recipe, sample: Examples) -> _Trial | None:
     """None where the rows are too few to hold any out."""
     own = replace(plan, given={**plan.given, **recipe.settings}, **recipe.settings)
-    training = replace(drawn(own, sample), is_trial=True).fitted(plan.readout, sample)
+    training = replace(drawn(own, sample), is_trial=True, is_rough=True).fitted(plan.readout, sample)
     solution = training.solution
     assert solution is not None
     errors = [*([] if solution.held_out is None else [solution.held_out])]
@@ -123,7 +129,7 @@ def _trial(plan: Plan, recipe: Recipe, sample: Examples) -> _Trial | None:
     return _Trial(recipe, training, np.log(np.maximum(errors, _EXACT)))
 
 
-def _winner(trials: Sequence[_Trial], rows: int, horizons: Sequence[int]) -> _Trial:
+def _winner(trials: Sequence[_Trial], rows: int, task: Task, sample: Examples) -> _Trial:
     """The simplest that is within chance of the best. A memory of independent rows would only learn their order."""
 
     def is_level(trial: _Trial, best: _Trial, allowance: float = 0.0) -> bool:
@@ -132,9 +138,12 @@ def _winner(trials: Sequence[_Trial], rows: int, horizons: Sequence[int]) -> _Tr
         return bool(gaps.mean() <= chance + allowance)
 
     best = min(trials, key=lambda trial: trial.error)
-    if (plain := [trial for trial in trials if not trial.remembers]) and not any(horizons):
+    if (plain := [trial for trial in trials if not trial.remembers]) and not any(task.horizons):
         rival = min(plain, key=lambda trial: trial.error)
-        if is_level(rival, best, _CLEAR_GAIN):
+        # Labels often come in runs in a table too, from which a memory gains a little.
+        is_slight = best.error > _SLIGHT * rival.error and 1 - rival.error > _SLIGHT * (1 - best.error)
+        is_table = is_slight and task.has_labels and not task.pool and Splitter.may_be_table(sample)
+        if is_table or is_level(rival, best, _CLEAR_GAIN + 1.5 / math.sqrt(rows)):
             trials, best = plain, rival
         else:
             trials = [trial for trial in trials if trial.remembers]

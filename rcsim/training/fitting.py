@@ -92,6 +92,8 @@ class Training:
     features: list[Array] | None = field(default=None, metadata={"is_stored": False})
     # Gives `Problem.summer`, where a cluster is to sum the rows in `fitted`.
     summer: Callable[..., Any] | None = field(default=None, metadata={"is_stored": False})
+    # Whether the digits of a Gram matrix will do for alpha, since the result is only compared with others.
+    is_rough: bool = field(default=False, metadata={"is_stored": False})
     # Counts the overflows, for a caller that reports them itself.
     tally: simulate.Tally | None = field(default=None, metadata={"is_stored": False})
 
@@ -247,7 +249,8 @@ class Training:
             source = partial(readouts.shuffled, source, rows * (shape[1] + shape[2]), self.seed)
         summer = self.summer and self.summer(self, readout, goals, folds, after.state)
         terms, precision = self.bases.terms(network), self.precision()
-        return after, readouts.Problem(source, *shape, precision, classes, self.seed, self.is_trial, terms, summer)
+        problem = readouts.Problem(source, *shape, precision, classes, self.seed, self.is_trial, terms, summer)
+        return after, replace(problem, is_rough=self.is_rough)
 
     def _reach_every_output(self, goals: Goals) -> bool:
         first = 0 if self.model.task.pool else self.washout_left

@@ -20,12 +20,14 @@ from rcsim.trained.forecasting import feeds_back
 from rcsim.trained.record import Trained
 from rcsim.training.fitting import Training
 
-_ORIGINS, _FEWEST_STEPS, _STEPS, _WARMUP = 8, 20, 500, 300
+_ORIGINS, _FEWEST_STEPS, _STEPS, _WARMUP = 6, 20, 800, 300
 # A forecast is valid until its RMS error passes so many standard deviations.
 _VALID = 0.4
 # What is left of a run's worth if it leaves the series' range, or comes to rest at under this share of its swing.
 _FAILED, _RESTING = 0.25, 0.1
-# The one-step NMSE that a steadier loop may cost: as a share of it and, for a series that keeps to a range, on top.
+# The share of its steps for which a sound run may touch the limits.
+_HELD = 0.01
+# The one-step NMSE that a steadier loop may cost: as a share of it and, for a series that is clean or bounded, on top.
 _SHARE, _ON_TOP = 0.05, 1e-4
 # A generator starts where so many steps of its own have taken it, by when chaos has wiped out the training rows.
 _FORGETTING = 2000
@@ -64,7 +66,8 @@ class Forecasts:
 
     def affords(self, error: float, least: float) -> bool:
         """Whether a steadier loop would be worth this one-step error."""
-        return bool(error <= (1 + _SHARE) * least + _ON_TOP * np.isfinite(self.limits).all())
+        may_give = np.isfinite(self.limits).all() or least < _ON_TOP / 10
+        return bool(error <= (1 + _SHARE) * least + _ON_TOP * may_give)
 
     def valid_steps(self, network: AnyNetwork) -> float:
         """The mean over the starts, in which a run that fails later counts for less."""
@@ -80,7 +83,7 @@ class Forecasts:
             with np.errstate(all="ignore"):
                 errors = np.square(np.nan_to_num(outputs - targets) / spread).mean(axis=1)
             valid, late = float(np.argmax(np.append(errors, np.inf) > _VALID**2)), slice(len(errors) // 2, None)
-            if (np.minimum(*np.abs(outputs - self.limits[:, None])) < 1e-6 * spread).any():
+            if (np.minimum(*np.abs(outputs - self.limits[:, None])) < 1e-6 * spread).any(axis=1).mean() > _HELD:
                 valid *= _FAILED
             elif (np.ptp(outputs[late], axis=0) < _RESTING * np.ptp(np.nan_to_num(targets[late]), axis=0)).all():
                 # The best forecast of a noisy series does come to rest, but is valid only for some steps.
@@ -93,14 +96,15 @@ class Forecasts:
         first = best = training.solution
         assert first is not None and best is not None
         most, error = self.valid_steps(training.trained.network), first.held_out or first.residual
+        misses = 0
         for other in readouts.stiffer(first, training.precision()) if readout.is_auto else ():
             own = error + max(other.residual - first.residual, 0)
             if not (self.affords(own, error) and is_longer(len(self.starts[0][1]), most)):
                 break
             steps = self.valid_steps(training.with_readout(other.readout))
             if is_longer(steps, most):
-                best, most = replace(other, held_out=own), steps
-            elif is_longer(most, 2 * steps):
+                best, most, misses = replace(other, held_out=own), steps, 0
+            elif (misses := misses + (most > 2 * _FEWEST_STEPS)) > 1 or is_longer(most, 2 * steps):
                 break
         if best is not first and best.sums:  # Without its folds, a further piece keeps this alpha.
             best = replace(best, sums=best.sums.merged())

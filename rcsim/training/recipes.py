@@ -62,6 +62,14 @@ def with_memory(inputs: Sequences) -> list[Recipe]:
     ]
 
 
+def forgetful(recipe: Recipe) -> Recipe | None:
+    """A reservoir's units without their links, which show whether it gains by its memory or only by its features."""
+    if not isinstance(layer := recipe.layer, ESN) or layer.feedback_scaling:
+        return None
+    units = RandomLayer(layer.units, activation=layer.activation, bias_scaling=layer.bias_scaling)
+    return Recipe(f"{recipe.name}, without memory", units.set_params(scaling=layer.input_scaling))
+
+
 def generators(inputs: Sequences) -> list[Recipe]:
     """For inputs that never change: the reservoirs, with their own outputs in the place of those inputs."""
     return [
