@@ -12,7 +12,7 @@ from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -101,15 +101,6 @@ def quietly() -> Iterator[None]:
     """Bad trials overflow and run away, and nobody needs to hear of it."""
     with withholding(), np.errstate(all="ignore"), listening(None):
         yield
-
-
-def attempt(work: Callable[..., Result], *arguments: Any) -> Result | str:
-    """The result, or why these settings give none. A fault of a device or of the machine is still raised."""
-    try:
-        with quietly():  # The caller's does not reach a cluster's workers.
-            return work(*arguments)
-    except (ValueError, ArithmeticError) as refusal:
-        return str(refusal) or type(refusal).__name__
 
 
 @contextmanager

@@ -18,6 +18,8 @@ _FEWEST = 20
 _STRIDES = (1, 2, 3, 4)
 # A first-order series with a correlation of 0.6 from row to row has about this much.
 _LEAST_SMOOTHNESS = 0.35
+# The mean square of a step, over the variance, at a correlation of 0.75 from row to row.
+_ROUGH = 0.5
 
 
 def is_serial(inputs: Sequences, targets: Array | None = None, *, per_sequence: bool = False) -> bool:
@@ -48,6 +50,13 @@ def _wanders(values: Array, targets: Array | None, labels: Array, stride: int) -
     if smoothness > least or targets is None or has_sweep:
         return smoothness > least
     return _smoothness(targets, places, rows)[0] > least
+
+
+def is_smooth(rows: Array) -> bool:
+    """Whether most of each row is known from the one before, as a rule. In a table that comes in batches it is not."""
+    rows = rows[:, :: -(-rows.shape[1] // _COLUMNS)]
+    rows = (rows - rows[0])[:, (spans := np.ptp(rows, axis=0)) > 0] / spans[spans > 0]
+    return not rows.size or bool(np.median(np.square(np.diff(rows, axis=0)).mean(axis=0) / rows.var(axis=0)) < _ROUGH)
 
 
 def is_sorted(targets: Array, runs: int = 5) -> bool:

@@ -63,12 +63,6 @@ class Splitter:
     def as_table(self) -> Splitter:
         return replace(self, memory=None)
 
-    @staticmethod
-    def may_be_table(data: Examples) -> bool:
-        """Whether these are rows without a time, whose inputs are unlike their neighbours' in the same class."""
-        labels = None if data.classes is None else data.targets
-        return len(data) == 1 and not data.inputs.has_time and not order.is_serial(data.inputs, labels)
-
     def is_sorted_table(self, data: Examples) -> bool:
         """Whether the rows are in the order of their targets, of which a memory would learn nothing but that order.
 
@@ -77,9 +71,11 @@ class Splitter:
         if len(data) > 1 or data.inputs.has_time or self.task.pool or any(self.task.horizons) or self.window:
             return False
         if data.classes is None:
-            return order.is_sorted(data.targets) and self.may_be_table(data)
+            return order.is_sorted(data.targets) and not order.is_serial(data.inputs)
         labels = mapped(lambda some: np.where(some == UNKNOWN, np.nan, some), data.targets)
-        return order.is_sorted(labels) and (order.is_sorted(labels, runs=1) or self.may_be_table(data))
+        return order.is_sorted(labels) and (
+            order.is_sorted(labels, runs=1) or not order.is_serial(data.inputs, data.targets)
+        )
 
     def sample(self, data: Examples, rows: int) -> Examples:
         """In memory, and all of the data unless that has far more rows."""

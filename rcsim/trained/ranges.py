@@ -115,6 +115,8 @@ def _rises(peaks: Array) -> Array:
 
 
 def _wanders(rows: Array) -> Array:
-    known = np.ma.masked_invalid(rows)
-    within = np.ma.mean([quarter.var(axis=0) for quarter in np.array_split(known, 4)], axis=0)
-    return np.ma.filled(within < (1 - _WANDERS) * known.var(axis=0), False)
+    def variance(some: Array) -> Array:
+        count = np.count_nonzero(~np.isnan(some), axis=0)
+        return np.nansum(np.square(some - np.nansum(some, axis=0) / count), axis=0) / count
+
+    return np.mean(list(map(variance, np.array_split(rows, 4))), axis=0) < (1 - _WANDERS) * variance(rows)

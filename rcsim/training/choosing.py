@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rcsim import readouts
+from rcsim import checks, cluster, readouts
 from rcsim.component import one_line
 from rcsim.data.examples import Examples
 from rcsim.network import Array
-from rcsim.network.rows import blocks
-from rcsim.progress import attempt, quietly
+from rcsim.progress import quietly
 from rcsim.splits import Splitter
+from rcsim.splits.order import is_smooth
 from rcsim.trained.record import Choice, Rival
-from rcsim.trained.tasks import Task
 from rcsim.training import loops, recipes
 from rcsim.training.drawing import drawn
 from rcsim.training.fitting import Training
@@ -30,6 +30,8 @@ _HORIZONS = 4
 _NEAR = 1.5
 # Memory must lower the error by this share, beyond chance, for the rows to count as a series.
 _CLEAR_GAIN = 0.05
+# Over the root of the rows, how far chance alone moves the logarithm of an error between two kinds of folds.
+_CHANCE = 2
 # A gain is slight if it leaves this share of the error, and the rival explains this share of what is explained.
 _SLIGHT = 0.6
 # Errors below this are all rounding.
@@ -57,109 +59,139 @@ def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None) -> 
     """The plan with a layer. A `splitter` without memory says that the rows are a table."""
     if not plan.is_open:
         return plan
-    task = plan.task.settled(examples)
-    splitter = replace(splitter or plan.splitter(), task=task)
+    splitter = replace(splitter or plan.splitter(), task=plan.task.settled(examples))
     if splitter.is_sorted_table(examples):
         splitter = splitter.as_table()
-    washout = plan.washout_for(examples.inputs.lengths) if splitter.memory or plan.washout != "auto" else 0
-    # A few horizons tell as much as all, and a readout that needs all its rows at once would take too long.
-    horizons = tuple(
-        task.horizons[at] for at in np.unique(np.linspace(0, len(task.horizons) - 1, _HORIZONS).astype(int))
-    )
-    readout = plan.readout if plan.readout.trains_in_pieces else readouts.Ridge()
     seed = plan.seed()
-    base = replace(plan, task=replace(task, horizons=horizons), readout=readout, washout=washout, random_state=seed)
-    width = examples.inputs.channels + (examples.targets.shape[1:] or (0,))[0] * len(horizons)
-    sample = replace(splitter, washout=washout).sample(examples, max(min(_ROWS, _VALUES // width), _FEWEST_ROWS))
-    rows = len(sample) if task.pool else len(sample.targets)
-
     with quietly():
-        trials = _tried(base, sample, splitter)
-        winner, steps = (
-            _by_forecasts(_winner(trials, rows, task, sample), trials, base, sample) if trials else (None, {})
-        )
-    ranked = sorted(trials, key=lambda trial: (trial is not winner, trial.error))
+        judge = _Judge.of(replace(plan, random_state=seed), examples, splitter)
+        trials, steps = judge.ranked()
     rivals = tuple(
         Rival(one_line(each.recipe.layer), each.error, each.training.trained.alpha, steps.get(each.recipe.name))
-        for each in ranked
+        for each in trials
     )
-    settings = (winner.recipe if winner else recipes.without_memory(sample.inputs)[0]).settings
-    choice = Choice({name: DEFAULTS[name] for name in settings}, rivals, rows)
+    settings = (trials[0].recipe if trials else judge.suited[0]).settings
+    choice = Choice({name: DEFAULTS[name] for name in settings}, rivals, judge.rows)
     return replace(plan.changed(**settings), task=plan.task, random_state=seed, choice=choice)
 
 
-def _tried(plan: Plan, sample: Examples, splitter: Splitter) -> list[_Trial]:
-    """From the simplest recipe on."""
-    inputs, trials = sample.inputs, dict[str, _Trial]()
-    is_constant = all((block == inputs.values[:1]).all() for (block,) in blocks(inputs.values))
-    suited = recipes.without_memory(inputs)[: 1 if any(plan.task.horizons) or is_constant else None]
-    if splitter.memory:
-        suited += (recipes.generators if is_constant and not plan.task.has_scores else recipes.with_memory)(inputs)
+@dataclass(frozen=True)
+class _Judge:
+    """Every recipe is fitted by the same `plan`, with one seed and washout. Those `suited` start with the simplest."""
 
-    def is_near(name: str) -> bool:
-        return name in trials and trials[name].error <= _NEAR * min(each.error for each in trials.values())
+    plan: Plan
+    sample: Examples
+    suited: Sequence[Recipe]
 
-    def run(recipe: Recipe) -> None:
-        if isinstance(trial := attempt(_trial, plan, recipe, sample), _Trial):
-            trials[recipe.name] = trial
+    @classmethod
+    def of(cls, plan: Plan, examples: Examples, splitter: Splitter) -> _Judge:
+        task, lengths = splitter.task, examples.inputs.lengths
+        washout = plan.washout_for(lengths) if splitter.memory or not checks.is_auto(plan.washout) else 0
+        # A few horizons tell as much as all, and a readout that needs all its rows at once would take too long.
+        places = np.unique(np.linspace(0, len(task.horizons) - 1, _HORIZONS).astype(int))
+        task = replace(task, horizons=tuple(task.horizons[place] for place in places))
+        readout = plan.readout if plan.readout.trains_in_pieces else readouts.Ridge()
+        width = examples.inputs.channels + math.prod(examples.targets.shape[1:]) * len(places)
+        sample = replace(splitter, washout=washout).sample(examples, max(min(_ROWS, _VALUES // width), _FEWEST_ROWS))
 
-    for recipe in suited:
-        if not recipe.after or any(map(is_near, recipe.after)):
-            run(recipe)
-    leader = min(trials.values(), key=lambda each: each.error, default=None)
-    if leader and not any(plan.task.horizons) and (twin := recipes.forgetful(leader.recipe)):
-        run(twin)
-    if growing := [trial for trial in trials.values() if trial.recipe.larger]:
-        best = min(growing, key=lambda trial: trial.error).recipe
-        if best.larger and (is_near(best.name) or not min(trials.values(), key=lambda each: each.error).remembers):
-            run(Recipe(f"more {best.name}", best.larger))
-    return list(trials.values())
+        inputs = sample.inputs
+        is_constant = not np.ptp(inputs.values, axis=0).any()
+        suited = recipes.without_memory(inputs)[: 1 if any(task.horizons) or is_constant else None]
+        if splitter.memory:
+            suited += (recipes.generators if is_constant and not task.has_scores else recipes.with_memory)(inputs)
+        return cls(replace(plan, task=task, readout=readout, washout=washout), sample, suited)
 
+    @property
+    def rows(self) -> int:
+        return len(self.sample) if self.plan.task.pool else len(self.sample.targets)
 
-def _trial(plan: Plan, recipe: Recipe, sample: Examples) -> _Trial | None:
-    """None where the rows are too few to hold any out."""
-    own = replace(plan, given={**plan.given, **recipe.settings}, **recipe.settings)
-    training = replace(drawn(own, sample), is_trial=True, is_rough=True).fitted(plan.readout, sample)
-    solution = training.solution
-    assert solution is not None
-    errors = [*([] if solution.held_out is None else [solution.held_out])]
-    errors += readouts.forward_errors(solution, training.precision())
-    if not errors or not np.isfinite(errors).all():
+    def ranked(self) -> tuple[list[_Trial], dict[str, float]]:
+        """The trials with the winner first, and by recipe the valid steps of those that ran a closed loop."""
+        with cluster.workers(None, self) as spread:
+            if not (trials := self._tried(spread)):
+                return [], {}
+            winner = self._winner(trials)
+            steps = self._valid_steps(winner, trials, spread)
+        longest = max(trials, key=lambda trial: steps.get(trial.recipe.name, -1))
+        if steps and loops.is_longer(steps[longest.recipe.name], steps[winner.recipe.name]):
+            winner = longest
+        return sorted(trials, key=lambda trial: (trial is not winner, trial.error)), steps
+
+    def _tried(self, spread: cluster.Map[_Judge]) -> list[_Trial]:
+        trials: dict[str, _Trial] = {}
+
+        def run(some: list[Recipe]) -> None:
+            trials.update((trial.recipe.name, trial) for trial in spread(_Judge._trial, some) if trial)
+
+        def is_near(name: str) -> bool:
+            return name in trials and trials[name].error <= _NEAR * _best(trials.values()).error
+
+        left = list(self.suited)
+        while due := [recipe for recipe in left if not recipe.after or any(map(is_near, recipe.after))]:
+            run(due)
+            left = [recipe for recipe in left if recipe not in due]
+        trials = {recipe.name: trials[recipe.name] for recipe in self.suited if recipe.name in trials}
+        if growing := [trial for trial in trials.values() if trial.recipe.larger]:
+            leader, best = _best(trials.values()), _best(growing).recipe
+            further = [recipes.forgetful(leader.recipe)]
+            if best.larger and (is_near(best.name) or not leader.remembers):
+                further.append(Recipe(f"more {best.name}", best.larger))
+            run([recipe for recipe in further if recipe])
+        return list(trials.values())
+
+    @quietly()
+    def _trial(self, recipe: Recipe) -> _Trial | None:
+        """None where the rows are too few to hold any out, or the recipe cannot be fitted."""
+        plan, sample = replace(self.plan, given={**self.plan.given, **recipe.settings}, **recipe.settings), self.sample
+        with suppress(ValueError, ArithmeticError):
+            training = replace(drawn(plan, sample), is_trial=True, is_rough=True).fitted(plan.readout, sample)
+            solution = training.solution
+            assert solution is not None
+            errors = [] if solution.held_out is None else [solution.held_out]
+            errors += readouts.forward_errors(solution, training.precision())
+            if errors and np.isfinite(errors).all():
+                return _Trial(recipe, training, np.log(np.maximum(errors, _EXACT)))
         return None
-    return _Trial(recipe, training, np.log(np.maximum(errors, _EXACT)))
 
+    def _winner(self, trials: Sequence[_Trial]) -> _Trial:
+        """The simplest that is level with the best. Without a horizon, memory must gain clearly."""
+        best, plain = _best(trials), [trial for trial in trials if not trial.remembers]
+        chance = _CHANCE / math.sqrt(self.rows)
+        if plain and not any(self.plan.task.horizons):
+            rival = _best(plain)
+            is_table = _is_level(rival, best, _CLEAR_GAIN + chance) or self._gains_by_batches(best, rival)
+            trials = plain if is_table else [trial for trial in trials if trial.remembers]
+        return next(trial for trial in trials if _is_level(trial, _best(trials), chance / 4))
 
-def _winner(trials: Sequence[_Trial], rows: int, task: Task, sample: Examples) -> _Trial:
-    """The simplest that is within chance of the best. A memory of independent rows would only learn their order."""
-
-    def is_level(trial: _Trial, best: _Trial, allowance: float = 0.0) -> bool:
-        gaps = trial.logs - best.logs if len(trial.logs) == len(best.logs) else np.log([trial.error / best.error])
-        chance = 0.5 / math.sqrt(rows) + (0.5 * gaps.std(ddof=1) / math.sqrt(len(gaps)) if len(gaps) > 1 else 0)
-        return bool(gaps.mean() <= chance + allowance)
-
-    best = min(trials, key=lambda trial: trial.error)
-    if (plain := [trial for trial in trials if not trial.remembers]) and not any(task.horizons):
-        rival = min(plain, key=lambda trial: trial.error)
-        # Labels often come in runs in a table too, from which a memory gains a little.
+    def _gains_by_batches(self, best: _Trial, rival: _Trial) -> bool:
+        """A memory gains a little from a table's batches of rows. Unlike in a system, it does so backwards too."""
+        sample, inputs = self.sample, self.sample.inputs
         is_slight = best.error > _SLIGHT * rival.error and 1 - rival.error > _SLIGHT * (1 - best.error)
-        is_table = is_slight and task.has_labels and not task.pool and Splitter.may_be_table(sample)
-        if is_table or is_level(rival, best, _CLEAR_GAIN + 1.5 / math.sqrt(rows)):
-            trials, best = plain, rival
-        else:
-            trials = [trial for trial in trials if trial.remembers]
-    return next(trial for trial in trials if is_level(trial, best))
+        if not is_slight or self.plan.task.pool or inputs.has_time or is_smooth(inputs.values):
+            return False
+        backwards = sample.taken(np.arange(len(sample.targets))[::-1], inputs.lengths[::-1], sample.keys[::-1])
+        trial = replace(self, sample=backwards)._trial(best.recipe)
+        # The first error is that of folds with rows on both sides, which are the same in both directions.
+        return trial is not None and bool(trial.logs[0] < (best.logs[0] + rival.logs[0]) / 2)
+
+    def _valid_steps(self, winner: _Trial, trials: Sequence[_Trial], spread: cluster.Map[_Judge]) -> dict[str, float]:
+        """Of those that are nearly as good for one step as the winner, if the model can close its loop."""
+        if (forecasts := loops.Forecasts.of(winner.training.trained, self.sample)) is None:
+            return {}
+        near = [trial for trial in trials if forecasts.affords(trial.error, winner.error)]
+        return dict(zip((trial.recipe.name for trial in near), spread(_Judge._longest_run, near), strict=True))
+
+    @quietly()
+    def _longest_run(self, trial: _Trial) -> float:
+        forecasts = loops.Forecasts.of(trial.training.trained, self.sample)
+        return 0.0 if forecasts is None else forecasts.steadiest(trial.training, self.plan.readout)[1]
 
 
-def _by_forecasts(
-    winner: _Trial, trials: Sequence[_Trial], plan: Plan, sample: Examples
-) -> tuple[_Trial, dict[str, float]]:
-    """Where the model can close its loop, one that is nearly as good for a step wins if it stays valid longer."""
-    if (first := loops.Forecasts.of(winner.training.trained, sample)) is None:
-        return winner, {}
-    steps = {winner.recipe.name: first.steadiest(winner.training, plan.readout)[1]}
-    others = [trial for trial in trials if trial is not winner and first.affords(trial.error, winner.error)]
-    for trial in others:
-        if forecasts := loops.Forecasts.of(trial.training.trained, sample):
-            steps[trial.recipe.name] = forecasts.steadiest(trial.training, plan.readout)[1]
-    longest = max([winner, *others], key=lambda trial: steps.get(trial.recipe.name, 0))
-    return longest if loops.is_longer(steps[longest.recipe.name], steps[winner.recipe.name]) else winner, steps
+def _best(trials: Iterable[_Trial]) -> _Trial:
+    return min(trials, key=lambda trial: trial.error)
+
+
+def _is_level(trial: _Trial, best: _Trial, allowance: float) -> bool:
+    """Within the `allowance`, and half a standard error of their difference."""
+    gaps = trial.logs - best.logs if len(trial.logs) == len(best.logs) else np.log([trial.error / best.error])
+    return bool(gaps.mean() <= allowance + (gaps.std(ddof=1) / math.sqrt(len(gaps)) / 2 if len(gaps) > 1 else 0))

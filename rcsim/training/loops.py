@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rcsim import progress, readouts, simulate
 from rcsim.data.examples import Examples, Goals
@@ -31,6 +32,7 @@ _HELD = 0.01
 _SHARE, _ON_TOP = 0.05, 1e-4
 # A generator starts where so many steps of its own have taken it, by when chaos has wiped out the training rows.
 _FORGETTING = 2000
+_WIDE = 1000
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,11 @@ def steadied(training: Training, readout: readouts.Readout, examples: Examples) 
         return training
     with progress.listening(None):
         forecasts = Forecasts.of(training.trained, examples)
-        return training if forecasts is None else forecasts.steadiest(training, readout)[0]
+        if forecasts is None:
+            return training
+        # BLAS's threads only get in each other's way on small matrices.
+        with threadpool_limits(1 if training.solution.sums.width < _WIDE else None, "blas"):
+            return forecasts.steadiest(training, readout)[0]
 
 
 def started(training: Training, examples: Examples) -> Training:

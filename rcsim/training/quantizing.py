@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
@@ -18,7 +19,6 @@ from rcsim.network import BENCH_NOTE, Dense, IntegerNetwork, Network, has_bench,
 from rcsim.network.moments import Moments
 from rcsim.network.rows import ages, are_lazy, made, mapped, taken
 from rcsim.network.statistics import Seen
-from rcsim.progress import attempt
 from rcsim.readouts import Ridge
 from rcsim.readouts.ridge import DIRECT_SOLVERS
 from rcsim.trained import ranges, running
@@ -102,8 +102,8 @@ def distilled(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
         result = rounded(model, fixed, inputs)
     with progress.withholding():
         model, fixed = _prepared(model, fixed, inputs)
-        if not isinstance(fitted := attempt(_imitating, model, fixed, inputs), str):
-            result = _closer(model, result, fitted, inputs)
+        with suppress(ValueError):  # Such as for a single sequence to pool.
+            result = _closer(model, result, _imitating(model, fixed, inputs), inputs)
     if message := worth.why_unlike(result, model, inputs):
         raise ValueError(message)
     running.warn_of(result.network, running.overflows(result.network, model.signature.washout, inputs))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rcsim.data.sequences import Sequences
-from rcsim.layers import ESN, Identity, Layer, RandomFourier, RandomLayer, Taps
+from rcsim.layers import ESN, Identity, Layer, RandomLayer, Taps
 
 _MOST_TAPS, _MOST_TAPPED = 40, 1000
 # The weights from more inputs to a thousand features would be too many to try.
@@ -40,9 +40,15 @@ def most_taps(inputs: Sequences) -> int:
 def without_memory(inputs: Sequences) -> list[Recipe]:
     """From the simplest on, as in the other lists."""
     recipes = [Recipe("linear", Identity()), Recipe("sigmoids", RandomLayer())]
-    for name, factor in (("smooth", 1 / 6), ("plain", 1), ("sharp", 5)) if inputs.channels <= _WIDEST_TABLE else ():
-        gamma = "auto" if factor == 1 else float(f"{factor / inputs.channels:.2g}")
-        recipes.append(Recipe(f"{name} waves", RandomFourier(gamma=gamma), larger=RandomFourier(1000, gamma=gamma)))
+    # Random Fourier features, for a Gaussian kernel of this gamma times the inputs. Those of RandomFourier are so
+    # faint that the direct links would drown them.
+    for name, gamma in (("smooth", 1 / 6), ("plain", 1), ("sharp", 5)) if inputs.channels <= _WIDEST_TABLE else ():
+        waves: dict[str, Any] = {
+            "activation": "sine",
+            "scaling": float(f"{(6 * gamma / inputs.channels) ** 0.5:.2g}"),
+            "bias_scaling": 3.14,
+        }
+        recipes.append(Recipe(f"{name} waves", RandomLayer(**waves), larger=RandomLayer(1000, **waves)))
     return recipes
 
 

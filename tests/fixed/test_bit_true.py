@@ -124,7 +124,10 @@ def assert_exact_or_refused(models, fixed, which, is_refitted):
     try:
         model = models[which].quantize(fixed, U, Y if is_refitted else None)
     except ValueError as error:
-        assert any(advice in str(error) for advice in ("Give ", " can", "Shorten", "to one code")), error
+        assert any(
+            advice in str(error)
+            for advice in ("Give ", " can", "Shorten", "to one code", "too coarse", "than a constant")
+        ), error
         reject()
     u = with_extremes(U[:24])
     assert_equals_apytypes(model, u)

@@ -50,6 +50,15 @@ def require_few(fits: int, work: str, advice: str) -> None:
         raise ValueError(f"This {work} would fit {fits:,} models, over the limit of {limits.FITS:,}. {advice}.")
 
 
+def attempt(work: Callable[..., Result], *arguments: Any) -> Result | str:
+    """The result, or why these settings give none. A fault of a device or of the machine is still raised."""
+    try:
+        with quietly():  # The caller's does not reach a cluster's workers.
+            return work(*arguments)
+    except (ValueError, ArithmeticError) as refusal:
+        return str(refusal) or type(refusal).__name__
+
+
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """A thread for each item, which is faster than sharing each small fit among the threads."""
     with cluster.workers(None, work) as spread:

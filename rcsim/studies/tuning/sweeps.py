@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from rcsim import cluster, limits, progress
-from rcsim.progress import attempt, quietly
+from rcsim.progress import quietly
 from rcsim.studies.evaluation.contest import Contest
-from rcsim.studies.evaluation.fits import require_few, seed_list, seeded
+from rcsim.studies.evaluation.fits import attempt, require_few, seed_list, seeded
 from rcsim.studies.tuning.spaces import require_parameters
 from rcsim.studies.tuning.trials import Verdict
 from rcsim.trained.exams import Metric

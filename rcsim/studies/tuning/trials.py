@@ -11,7 +11,7 @@ from typing import Any
 from rcsim import simulate
 from rcsim.data.examples import Examples
 from rcsim.network import Network
-from rcsim.progress import attempt
+from rcsim.studies.evaluation.fits import attempt
 from rcsim.studies.tuning import closed_loop
 from rcsim.training.drawing import drawn
 from rcsim.training.fitting import Training
