@@ -84,7 +84,7 @@ def run_python(folder, line, **variables):
 
 
 def commands():
-    """On a default model and 1,000 rows. A first round compiles what is needed."""
+    """On an ESN and 1,000 rows. A first round compiles what is needed."""
     lines = {
         "predict": "predict m.h5 data.csv -o out.csv",
         "info": "info m.h5",
@@ -94,7 +94,7 @@ def commands():
     }
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(Path(folder, "data.csv"), np.column_stack(narma(1000)), delimiter=",", header="u,y", comments="")
-        run_python(folder, "-m rcsim train data.csv --target y -o m.h5")
+        run_python(folder, "-m rcsim train data.csv --target y --model esn -o m.h5")
         cases = {name: partial(run_python, folder, f"-m rcsim {line}") for name, line in lines.items()}
         cases["imports"] = partial(run_python, folder, "-c 'import numba, h5py, pandas'")
         for work in cases.values():
@@ -120,7 +120,7 @@ def start_up():
 
 
 def first_call():
-    (u, y), model = narma(5000), rcsim.Regressor()
+    (u, y), model = narma(5000), rcsim.Regressor(rcsim.ESN())
     start = time.perf_counter()
     model.fit(u, y).predict(u)
     return time.perf_counter() - start

@@ -95,6 +95,7 @@ def forecasts(model, x):
 
 
 def flows(folder):
+    """Needs dysts, which is in no extra because it holds pandas back."""
     import dysts.flows
 
     rows, medians, runs = [], [], []

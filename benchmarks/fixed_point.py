@@ -87,7 +87,16 @@ def products():
         ("Linear, refit", Taps(2), y),
     ):
         exact = Regressor(layer).fit(u, y)
-        rows.append([name, *(error(exact.quantize(Fixed(bits), u, targets)) for bits in (8, 12, 16)), error(exact)])
+        rows.append(
+            [
+                name,
+                *(
+                    error(exact.rounded(Fixed(bits), u) if targets is None else exact.quantize(Fixed(bits), u, targets))
+                    for bits in (8, 12, 16)
+                ),
+                error(exact),
+            ]
+        )
     table(["Test NMSE", "8 bits", "12 bits", "16 bits", "float32"], rows)
 
 

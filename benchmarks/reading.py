@@ -22,8 +22,8 @@ from rcsim.tables.sources import read_tables
 
 FILES, CLASSES, CHANNELS, LONG_ROWS = 3000, 3, ["a", "b", "c", "d"], 300_000
 SEQUENCES, STEPS = 2000, 50
-POOLED = ["--classify", "--pool", "mean"]
-FITTING = "import sys, numpy, rcsim; rcsim.{}.fit(*map(numpy.load, sys.argv[1:]))"
+POOLED = ["--model", "esn", "--classify", "--pool", "mean"]
+FITTING = "import sys, numpy; from rcsim import ESN, Classifier, Regressor; {}.fit(*map(numpy.load, sys.argv[1:]))"
 
 
 def write_recordings(folder):
@@ -75,8 +75,20 @@ def against_fit():
     labels, products = np.array(["walk", "run", "sit"])[classes], (np.roll(X[..., 0], 1, axis=1) * X[..., 1]).round(5)
     frame = pd.DataFrame(X.reshape(-1, len(CHANNELS)), columns=CHANNELS).assign(id=np.arange(SEQUENCES).repeat(STEPS))
     for title, model, y, column, options in (
-        ("a label for each", rcsim.Classifier(pool="mean", random_state=0), labels, labels.repeat(STEPS), POOLED),
-        ("a number for each step", rcsim.Regressor(random_state=0), products, products.ravel(), []),
+        (
+            "a label for each",
+            rcsim.Classifier(rcsim.ESN(), pool="mean", random_state=0),
+            labels,
+            labels.repeat(STEPS),
+            POOLED,
+        ),
+        (
+            "a number for each step",
+            rcsim.Regressor(rcsim.ESN(), random_state=0),
+            products,
+            products.ravel(),
+            POOLED[:2],
+        ),
     ):
         with tempfile.TemporaryDirectory() as folder:
             data, saved, *arrays = (Path(folder, name) for name in ("data.csv", "model.h5", "X.npy", "y.npy"))

@@ -89,7 +89,7 @@ def tanks(path):
     with tempfile.TemporaryDirectory() as folder:
         errors, model = [], f"{folder}/tanks.h5"
         for seed in range(10):
-            options = f"--input uEst --target yEst --test 0 --tune {TRIALS} --seed {seed}"
+            options = f"--input uEst --target yEst --model esn --test 0 --tune {TRIALS} --seed {seed}"
             command("train", path, *options.split(), "-o", model)
             errors.append(command("score", model, path, "--input", "uVal", "--target", "yVal")["rmse"])
     print(f"Tanks: RMSE {np.median(errors):.3f}, the median of", ", ".join(f"{error:.2f}" for error in errors))

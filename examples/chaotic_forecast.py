@@ -11,12 +11,11 @@ past, future = series[:5000], series[5000:]
 print("The truth's standard deviations:", future.std(axis=0).round(1))
 
 models = {
-    # The alpha that is best one step ahead is too small to keep a polynomial's closed loop stable.
-    "NVAR": (rcsim.NVAR(2, order=3), rcsim.Ridge(1e-6)),
-    "ESN": (rcsim.ESN(200, spectral_radius=0.4, input_scaling=0.3, bias_scaling=1), rcsim.Ridge()),
+    "NVAR": rcsim.NVAR(2, order=3),
+    "ESN": rcsim.ESN(200, spectral_radius=0.4, input_scaling=0.3, bias_scaling=1),
 }
-for name, (layer, readout) in models.items():
-    model = rcsim.Regressor(layer, readout, horizon=1, precision="float64", random_state=0).fit(past, past)
+for name, layer in models.items():
+    model = rcsim.Regressor(layer, horizon=1, precision="float64", random_state=0).fit(past, past)
     forecast = model.forecast(past, len(future))
     distance = np.sqrt(np.mean(((forecast - future) / past.std(axis=0)) ** 2, axis=1))
     valid, error = np.cumprod(distance <= 0.4).sum() / LYAPUNOV_TIME, distance[: 5 * LYAPUNOV_TIME].max()

@@ -232,8 +232,6 @@ def test_a_delay_lines_bench_is_no_part_of_its_dynamics(measure):
 @pytest.mark.parametrize(
     ("layer", "measure", "message"),
     [
-        (RandomLayer(5), analysis.lyapunov_exponent, "no state"),
-        (RandomLayer(5), analysis.forgetting_time, "no state"),
         (DelayLine(5), analysis.spectral_radius, "no ESN layer"),
         (ESN(5, activation="sign"), analysis.lyapunov_exponent, "stage 0 jump"),
         (DelayLine(5, high_pass=0.01), analysis.spectral_radius, "no ESN layer"),
@@ -270,3 +268,11 @@ def test_what_does_not_apply_says_why(layer, measure, message):
 def test_bad_arguments_are_named(fitted, call, message):
     with pytest.raises(ValueError, match=message):
         call(fitted)
+
+
+@pytest.mark.parametrize(("layer", "memory"), [(RandomLayer(5), 0), (rcsim.Identity(), 0), (rcsim.Taps(6), 5)])
+def test_a_model_without_recurrence_has_its_true_values(layer, memory):
+    model = fit(layer, np.random.default_rng(0).normal(size=200))
+    assert analysis.spectral_radius(model) == analysis.largest_singular_value(model) == 0
+    assert analysis.schur_test(model) == analysis.SchurTest(0, passed=True, is_exact=True)
+    assert (analysis.forgetting_time(model), analysis.lyapunov_exponent(model)) == (memory, -np.inf)

@@ -57,6 +57,9 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
     targets = [table.find(name) for name in asked]
     sequence = None if request.sequence is None else table.find(request.sequence)
     splitter = plan.splitter(kind=request.split, has_time=bool(table.time_column), window=cut)
+    if plan.is_open and request.split == "random" and len(tables) == 1 and not (sequence or cut or plan.task.pool):
+        splitter = splitter.as_table()
+        terminal.note("--split random takes the rows for a table, so no layer with a memory is tried.")
     names = input_names(tables, request.inputs, targets, sequence, max(plan.task.horizons), splitter.is_series)
     recordings = gather(
         tables,

@@ -83,11 +83,12 @@ def outcome_of(job: Job, tries: Mapping[str, Artifact | None]) -> Outcome:
     for name, artifact in tries.items():
         try:
             with opened(name, artifact, job.model) as device:
-                check = compare(
-                    device, job.model, job.inputs, job.tolerance if job.is_tolerance_given else None, job.is_held
-                )
-                title = f"{device.info['title']} {device.info['version']}"
-                return Outcome(check, title, missing, _scores(job, device), simulator_scores(job), _scores(job, None))
+                scores = _scores(job, device), simulator_scores(job), _scores(job, None)
+                loss, exact, chance = (job.model.task.loss(each) or 0 if each else math.nan for each in scores)
+                # An int8 readout that is fitted to the targets can stray from the simulator's, and be no worse for it.
+                tolerance = job.tolerance if job.is_tolerance_given or loss <= (exact + chance) / 2 else None
+                check = compare(device, job.model, job.inputs, tolerance, job.is_held)
+                return Outcome(check, f"{device.info['title']} {device.info['version']}", missing, *scores)
         except MissingToolchain as error:
             missing += (str(error),)
     return Outcome(_UNCHECKED, None, missing)
@@ -181,7 +182,7 @@ def cause(job: Job, outcome: Outcome) -> str:
     model, network, check = job.model, job.model.network, outcome.check
     if isinstance(network, IntegerNetwork):
         return "Fixed point must be exact, so this is a fault of rcsim or of this version of the toolchain."
-    if check.is_rms and (simulator_nmse := outcome.simulated.get("nmse") or 0) > 0.5:
+    if check.is_rms and (simulator_nmse := outcome.simulated.get("nmse") or 0) > 0.9:
         return (
             f"The readout is fitted to the targets, on which the model itself has an NMSE of {simulator_nmse:.2g}. "
             "Check that they are those of fit, not shifted by the horizon."

@@ -16,8 +16,8 @@ _LEAST_ROOM, _MOST_ROOM, _RISE = 0.005, 0.1, 0.1
 _PARTS, _SAMPLED_ROWS = 8, 500
 # How straight the parts' extremes must lie against time to show a slighter trend.
 _STRAIGHT = 0.9
-# A series wanders if the levels of its quarters make up this share of its variance. Its room is then its whole range.
-_WANDERS = 0.5
+# A usual high lies so many standard deviations above the mean.
+_SWING = 1.5
 # A limit that is none, and that float32 holds.
 _ENDLESS = 2.0**120
 
@@ -35,8 +35,10 @@ def limits_of(series: Array, bounds: Array) -> Limits:
         sample = series[np.linspace(start, stop - 1, min(stop - start, _SAMPLED_ROWS)).astype(int)]
         with np.errstate(all="ignore"):
             span = np.fmax.reduce(highs[1:-1]) - np.fmin.reduce(lows[1:-1])
-            is_free = _rises(highs[1:-1] / span) | _rises(-lows[1:-1] / span)
-            wanders = _wanders(sample / span)
+            means, variances = np.stack([_moments(quarter / span) for quarter in np.array_split(sample, 4)], axis=1)
+            swings = _SWING * np.sqrt(variances)
+            is_free = _rises(highs[1:-1] / span, means + swings) | _rises(-lows[1:-1] / span, swings - means)
+            wanders = means.var(axis=0) > variances.mean(axis=0)
     columns = zip(np.stack([lows, highs]).T, wanders, is_free, strict=True)
     return tuple(None if free else _around(parts, roams) for parts, roams, free in columns)
 
@@ -90,6 +92,7 @@ def extremes(series: Array) -> Array:
 
 def _around(parts: Array, wanders: bool) -> tuple[float, float] | None:
     """From a row with the extremes of each part. Where those differ, the series may well pass them, and gets more room.
+    One that `wanders`, so that its quarters differ more than the values within them, gets its whole range on each side.
 
     They are rounded outwards to a coarse grid, since the extremes themselves are values of the user's.
     """
@@ -104,19 +107,21 @@ def _around(parts: Array, wanders: bool) -> tuple[float, float] | None:
     return math.floor((low - below) / step) * step, math.ceil((high + above) / step) * step
 
 
-def _rises(peaks: Array) -> Array:
-    """From each part's peak, as a share of the range."""
-    first, second, third, last = np.fmax(peaks[::2], peaks[1::2])
+def _rises(peaks: Array, levels: Array) -> Array:
+    """Whether the parts' peaks climb, either very evenly or far. The latter may be chance, unless the quarters' usual
+    highs climb too. Both are shares of the range.
+    """
+    first, second, third, last = quarters = np.fmax(peaks[::2], peaks[1::2])
     is_record = (last - first > _RISE) & (last - np.fmax(first, second) > _RISE / 2) & (last >= third)
+    is_steady = (np.diff(quarters, axis=0).min(axis=0) > -_RISE / 3) & (levels[-1] - levels[0] > _RISE / 2)
     time, centred = np.arange(_PARTS) - (_PARTS - 1) / 2, peaks - peaks.mean(axis=0)
     is_straight = time @ centred > _STRAIGHT * np.linalg.norm(time) * np.linalg.norm(centred, axis=0)
     # Sampling alone moves the peaks of a steady wave a little.
-    return np.asarray(is_record | (is_straight & (last - second > _RISE / 30)))
+    return np.asarray((is_record & is_steady) | (is_straight & (last - second > _RISE / 30)))
 
 
-def _wanders(rows: Array) -> Array:
-    def variance(some: Array) -> Array:
-        count = np.count_nonzero(~np.isnan(some), axis=0)
-        return np.nansum(np.square(some - np.nansum(some, axis=0) / count), axis=0) / count
-
-    return np.mean(list(map(variance, np.array_split(rows, 4))), axis=0) < (1 - _WANDERS) * variance(rows)
+def _moments(rows: Array) -> Array:
+    """The mean and the variance of the known values."""
+    count = np.count_nonzero(~np.isnan(rows), axis=0)
+    mean = np.nansum(rows, axis=0) / count
+    return np.array([mean, np.nansum(np.square(rows - mean), axis=0) / count])

@@ -129,8 +129,7 @@ class Plan:
     def splitter(self, **asked: Any) -> Splitter:
         """`asked` are its further fields."""
         memory = type(self.layer).__name__ if self.layer.has_state else None
-        if self.is_open:  # Rows that may be shuffled are a table.
-            memory = None if asked.get("kind") == "random" else "a model of a series"
+        memory = "the layer that is chosen" if self.is_open else memory
         return Splitter(self.task, memory, self.washout if isinstance(self.washout, int) else 0, self.seed(), **asked)
 
     def seed(self, size: int = 8) -> int:

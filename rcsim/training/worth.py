@@ -19,8 +19,10 @@ _LEFT = 0.1
 
 
 def is_none(loss: float, exact: float, chance: float) -> bool:
-    """From the losses in few bits, in floats and of a constant. A float model without a gain has none to lose."""
-    return exact < (1 - _LEFT) * chance and chance - loss < _LEFT * (chance - exact)
+    """From the losses in few bits, in floats and of a constant. Where floats gain nothing, it must be far worse."""
+    if exact < (1 - _LEFT) * chance:
+        return chance - loss < _LEFT * (chance - exact)
+    return loss > (1 + _LEFT) * max(exact, chance) > 0
 
 
 def why_none(result: Trained, exam: Exam, *, has_targets: bool = True) -> str | None:

@@ -105,7 +105,7 @@ def test_a_failed_check_has_status_1(rcsim_):
             "train series.csv --target y --horizon 200 -o old.h5",
             "horizon=200 leaves nothing to score: the test part has 200",
         ),
-        ("train series.csv --target y --split random -o old.h5", "would shuffle"),
+        ("train series.csv --target y --model esn --split random -o old.h5", "would shuffle"),
         ("train series.csv --target y --test 20 -o old.h5", "--test"),
         ("train series.csv --target y --pool mean -o old.h5", "--classify"),
         ("train series.csv --target y --classify -o old.h5", "regression"),

@@ -50,9 +50,11 @@ def test_every_null_has_its_note(rcsim_, saved):
     assert {name for name, value in found.items() if value is None} == set(found["notes"])
     assert found["forgetting_time"] == 4
     assert found["notes"]["lyapunov_exponent"].startswith("Minus infinity")
+    saved(rcsim.DelayLine(5))
     assert "Spectral radius, Largest singular value, Schur test: The model has no ESN" in rcsim_("info m.h5").stdout
     saved(rcsim.RandomLayer(5))
-    assert "The model has no state." in rcsim_("info m.h5").stdout
+    found = rcsim_.json("info m.h5")["analysis"]
+    assert (found["spectral_radius"], found["forgetting_time"], found["schur_test"]["passed"]) == (0, 0, True)
 
 
 def test_a_large_model_is_analysed_only_on_request(rcsim_, saved):

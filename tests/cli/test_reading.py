@@ -195,7 +195,7 @@ def test_rows_that_files_share_are_used_once(rcsim_, parts):
     for number, (start, stop) in enumerate(parts):
         noise[start:stop].to_csv(f"{number}.csv", index=False, float_format="%.6g" if number else None)
     files = " ".join(f"{number}.csv" for number in range(len(parts)))
-    assert rcsim_.json(f"train {files} --target y --set alpha=1e-6 -o m.h5")["test_nmse"] > 1
+    assert rcsim_.json(f"train {files} --target y --model esn --set alpha=1e-6 -o m.h5")["test_nmse"] > 1
 
 
 def test_recordings_of_one_periodic_signal_are_no_copies(rcsim_):

@@ -32,12 +32,12 @@ def test_the_vowels_and_the_tables(rcsim_, real_data):
     assert seeds["test_accuracy"] > 0.9
     abalone = rcsim_(f"train {real_data}/tables/abalone.csv --target 8 --model elm -o m.h5")
     assert "0=F, 0=I, 0=M, 1, 2" in abalone.stdout
-    sonar = rcsim_(f"train {real_data}/tables/sonar.csv --target 60 --classify -o m.h5")
+    sonar = rcsim_(f"train {real_data}/tables/sonar.csv --target 60 --classify --model esn -o m.h5")
     assert "class by class" in sonar.stdout
 
 
 def test_no_training_target_lies_in_the_test_part(rcsim_):
-    frame = pd.read_csv("series.csv")
+    frame = rcsim.read_table("series.csv")
     frame.loc[800:, ["u", "y"]] += 100
     frame.to_csv("changed.csv", index=False)
     for name in ("series", "changed"):

@@ -114,5 +114,5 @@ def test_a_stream_of_a_model_that_fills_repeats_the_last_value(precision):
 def test_headroom_gives_way_where_it_would_ruin_a_rounded_readout():
     u, y = rcsim.datasets.narma(2000, random_state=0)
     model = Regressor(ESN(50, input_scaling=0.003), Ridge(1e-11), precision="float64", random_state=0).fit(u, y)
-    auto, tight, wide = (1 - model.quantize(Fixed(16, headroom=room), u).score(u, y) for room in ("auto", 0.25, 4))
+    auto, tight, wide = (1 - model.rounded(Fixed(16, headroom=room), u).score(u, y) for room in ("auto", 0.25, 4))
     assert auto == tight < wide / 1.2

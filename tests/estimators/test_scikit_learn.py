@@ -10,7 +10,7 @@ from rcsim import ESN, Classifier, DelayLine, RandomLayer, Regressor, Stack
 
 def cannot_hold(estimator):
     reasons = {"check_fit1d": "A 1-D X is a sequence of one channel, not a mistake."}
-    if estimator.layer is None or estimator.layer.has_state:
+    if estimator.layer is not None and estimator.layer.has_state:
         reasons["check_methods_sample_order_invariance"] = "The rows are steps in time, so their order is the signal."
         reasons["check_methods_subset_invariance"] = "A row's prediction depends on the rows before it."
     return reasons

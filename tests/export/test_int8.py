@@ -125,3 +125,24 @@ def test_a_profile_of_ones_own(small, tmp_path):
     profile.write_text(lines)
     with pytest.raises(ValueError, match=r"mine\.toml.*needs.*system_config"):
         small[0].export(tmp_path / "m.tflite", "ethos-u", profile=profile)
+
+
+@pytest.mark.parametrize("has_targets", [True, False])
+def test_an_export_that_loses_most_of_a_weak_model_is_refused(has_targets, tmp_path):
+    """Its outputs swing by less than 0.7 standard deviations, so even a constant would lie within that."""
+    u, y = rcsim.datasets.parity(3000, 3, random_state=0)
+    y = y + 1.5 * np.random.default_rng(1).normal(size=len(y))
+    model = rcsim.Regressor(rcsim.ESN(100, input_scaling=0.02), precision="float64", random_state=0).fit(u, y)
+    assert model.score(u, y) > 0.2
+    with pytest.raises(rcsim.ExportError, match="strays from the simulator"):
+        model.export(tmp_path / "m.onnx", "onnx-int8", (u, y) if has_targets else u)
+
+
+def test_no_tolerance_lets_an_export_pass_that_is_no_better_than_a_constant(tmp_path):
+    u, y = rcsim.datasets.parity(3000, 5, random_state=0)
+    layer = rcsim.ESN(150, input_scaling=0.03, spectral_radius=0.3)  # The answer lies in its last digits.
+    model = rcsim.Regressor(layer, rcsim.Ridge(0), precision="float64", random_state=0).fit(u, y)
+    assert model.score(u, y) > 0.9
+    with pytest.raises(rcsim.ExportError, match="worse than a constant"):
+        model.export(tmp_path / "m.onnx", "onnx-int8", (u, y), tolerance=5)
+    assert not (tmp_path / "m.onnx").exists()

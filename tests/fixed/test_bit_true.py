@@ -1,5 +1,7 @@
 """Whole runs against APyTypes and ONNX, in every mode and in odd formats, on inputs that reach the extremes."""
 
+import warnings
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -58,7 +60,8 @@ def narrow_model(model, rounding, overflow):
     """In formats so narrow that the signals overflow, and so coarse that ties are common."""
     narrow = {"states": Format(6, 6), "preactivation": Format(7, 6), "outputs": Format(6, 4)}
     fixed = Fixed(6, inputs=Format(6, 3, overflow=overflow), rounding=rounding, overflow=overflow, **narrow)
-    return model.quantize(fixed, U)
+    with warnings.catch_warnings(action="ignore"):
+        return model.rounded(fixed, U)
 
 
 @st.composite
@@ -122,7 +125,7 @@ def test_any_formats_are_exact_or_refused_with_a_way_out(models, examples):
 
 def assert_exact_or_refused(models, fixed, which, is_refitted):
     try:
-        model = models[which].quantize(fixed, U, Y if is_refitted else None)
+        model = models[which].quantize(fixed, U, Y) if is_refitted else models[which].rounded(fixed, U)
     except ValueError as error:
         assert any(
             advice in str(error)

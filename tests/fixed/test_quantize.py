@@ -33,14 +33,16 @@ def test_sixteen_bits_are_enough_and_eight_need_a_refit(exact, narma):
     before = exact.predict(u)
     assert error(exact.quantize(Fixed(16), u), narma) < 1.02 * error(exact, narma)
     refitted = error(exact.quantize(Fixed(8), u, y), narma)
-    assert refitted < 0.25 and error(exact.quantize(Fixed(8), u), narma) > 5 * refitted
+    assert refitted < 0.25 and error(exact.quantize(Fixed(8), u), narma) < 1.05 * refitted
+    with pytest.warns(RuntimeWarning, match="worse than a constant"):
+        assert error(exact.rounded(Fixed(8), u), narma) > 5 * refitted
     assert_array_equal(exact.predict(u), before)
     assert exact.precision == "float32"
 
 
 def test_rounding_keeps_the_weights_and_the_mean(exact, narma):
     u = narma[0][:4000]
-    model = exact.quantize(Fixed(14), u)
+    model = exact.rounded(Fixed(14), u)
     assert_allclose(model.coef_, exact.coef_, atol=np.abs(exact.coef_).max() / 2**12)
     assert_allclose(model.transform(u), exact.transform(u), atol=2e-3)
     difference = (model.predict(u) - exact.predict(u))[200:]
@@ -55,14 +57,14 @@ def test_a_refit_changes_only_the_readout_and_equals_training_in_fixed_point(exa
     assert_array_equal(clone(refitted).fit(u, y).predict(u), refitted.predict(u))
 
 
-@quiet
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_compensation_beats_rounding_each_weight_alone(narma):
     u, y = (values[:4000] for values in narma)
     exact = Regressor(ESN(100, input_scaling=0.3), Ridge(0.01), random_state=0).fit(u, y)
     fixed = Fixed(20, readout=6)
     compensated = clone(exact).set_params(precision=fixed).fit(u, y)
     assert compensated.alpha_ == 0.01
-    loss, plain_loss = (error(model, narma) - error(exact, narma) for model in (compensated, exact.quantize(fixed, u)))
+    loss, plain_loss = (error(model, narma) - error(exact, narma) for model in (compensated, exact.rounded(fixed, u)))
     assert 0 < loss < plain_loss / 5
 
 
@@ -90,13 +92,13 @@ def test_an_offset_costs_no_bits(narma, scale):
     )
 
 
-@pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("gain", [0.502, 0.75, 1.003, 1.01, 1.1])
 def test_every_word_length_takes_a_gain_just_above_a_power_of_two(narma, gain):
     u, y = narma[0][:500], narma[1][:500]
     model = Regressor(DelayLine(10, feedback_gain=gain, input_gain=0.3), random_state=0).fit(u, y)
     for bits in range(2, 13):
-        table = model.quantize(Fixed(bits), u).network_.stages[0].table
+        table = model.rounded(Fixed(bits), u).network_.stages[0].table
         assert np.abs(table.entries).max() * table.format.step == pytest.approx(gain, abs=0.1 + 2.0 ** (2 - bits))
 
 
@@ -280,3 +282,36 @@ def test_memory_counts_each_code_at_its_word(narma):
     fixed = Fixed(8, accumulator=32, table=16, table_size=32)
     model = Regressor(ESN(10, density=1, input_scaling=1), precision=fixed, random_state=0).fit(*narma)
     assert bytes_by_part(model.network_) == {"weights": 100 + 10 + 40, "readout": 11 + 4, "tables": 66, "state": 10}
+
+
+@quiet
+def test_a_result_that_is_no_better_than_a_constant_is_refused(narma):
+    u, y = rcsim.datasets.parity(2000, 3, random_state=0)
+    exact = Regressor(ESN(100), random_state=0).fit(u, y)
+    assert exact.score(u, y) > 0.3
+    for targets in (None, y):
+        with pytest.raises(ValueError, match=r"Fixed\(3\) this model is worse than a constant"):
+            exact.quantize(Fixed(3), u, targets)
+    with pytest.raises(ValueError, match="worse than a constant"):
+        Classifier(ESN(100), random_state=0).fit(u, y).quantize(Fixed(3), u)
+    with pytest.raises(ValueError, match="readout is worse than a constant"):
+        Regressor(ESN(100), Ridge(1e-9), precision=Fixed(16, readout=2), random_state=0).fit(*narma)
+    noise = np.random.default_rng(0).normal(size=len(u))  # The float model has nothing to lose.
+    assert abs(clone(exact).fit(u, noise).quantize(Fixed(4), u, noise).score(u, noise)) < 0.1
+
+
+def test_on_too_few_inputs_to_fit_a_readout_the_weights_are_rounded(exact, narma):
+    few = narma[0][:260]
+    assert_array_equal(exact.quantize(Fixed(24), few).coef_, exact.rounded(Fixed(24), few).coef_)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("pool", ["mean", "max"])
+def test_without_labels_a_pooled_classifier_follows_the_float_one(pool, tones):
+    exact = Classifier(ESN(30), pool=pool, random_state=0).fit(*tones)
+    scores = exact.decision_function(tones[0])
+    fitted, plain = (
+        np.square(way(Fixed(6), tones[0]).decision_function(tones[0]) - scores).mean()
+        for way in (exact.quantize, exact.rounded)
+    )
+    assert fitted < plain / 2

@@ -44,7 +44,9 @@ def test_a_row_is_what_one_gets_by_hand():
     runs = run(seeds=[3], trials=0, bits=[Fixed(10, rounding="floor")]).runs
     train, test = SERIES[:1200], SERIES[1200:]
     exact = Regressor(ESN(30), horizon=3, random_state=3).fit(train, train)
-    models = [exact, *(exact.quantize(Fixed(10, rounding="floor"), *data) for data in ([train], [train, train]))]
+    fixed = Fixed(10, rounding="floor")
+    with pytest.warns(RuntimeWarning, match="worse than a constant"):
+        models = [exact, exact.rounded(fixed, train), exact.quantize(fixed, train, train)]
     assert runs["error"].tolist() == pytest.approx([1 - model.score(test, test, warmup=train) for model in models])
 
 
