@@ -73,7 +73,11 @@ def say_rivals(choice: Any) -> None:
 
 
 def choice_as_json(choice: Any) -> dict[str, Any] | None:
-    return None if choice is None else {"rows": choice.rows, "rivals": [vars(each) for each in choice.rivals]}
+    return (
+        None
+        if choice is None
+        else {"rows": choice.rows, "reason": choice.reason, "rivals": [vars(each) for each in choice.rivals]}
+    )
 
 
 def listing(names: Sequence[object], most: int = 16) -> str:

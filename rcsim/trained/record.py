@@ -55,17 +55,20 @@ class Rival:
 class Choice:
     """The parameters that the user left `open`, with the values that they then have, and the recipes that were tried.
 
-    The first of the `rivals` won, on so many `rows`. There are none where the rows were too few to judge by.
+    The first of the `rivals` won for that `reason`, on so many `rows`. There are none where the rows were too few.
     """
 
     open: dict[str, Any]
     rivals: tuple[Rival, ...] = ()
     rows: int = 0
+    reason: str = ""
 
     def __str__(self) -> str:
-        if not self.rivals:
-            return "by default, with no rivals"
-        return f"among {len(self.rivals)} recipes, on held-out parts of {self.rows:,} training rows or sequences"
+        return (
+            f"among {len(self.rivals)} recipes, {self.reason}"
+            if self.rivals
+            else "since the rows are too few to try others"
+        )
 
 
 @dataclass(frozen=True, eq=False)

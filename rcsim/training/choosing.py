@@ -16,6 +16,7 @@ from rcsim.network import Array
 from rcsim.progress import quietly
 from rcsim.splits import Splitter
 from rcsim.splits.order import is_smooth
+from rcsim.trained.ranges import limits_of
 from rcsim.trained.record import Choice, Rival
 from rcsim.training import loops, recipes
 from rcsim.training.drawing import drawn
@@ -38,7 +39,7 @@ _SLIGHT = 0.6
 _EXACT = 1e-10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Trial:
     """`logs` has the logarithm of the error for each way in which rows were held out."""
 
@@ -65,13 +66,13 @@ def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None) -> 
     seed = plan.seed()
     with quietly():
         judge = _Judge.of(replace(plan, random_state=seed), examples, splitter)
-        trials, steps = judge.ranked()
+        trials, steps, reason = judge.ranked()
     rivals = tuple(
         Rival(one_line(each.recipe.layer), each.error, each.training.trained.alpha, steps.get(each.recipe.name))
         for each in trials
     )
     settings = (trials[0].recipe if trials else judge.suited[0]).settings
-    choice = Choice({name: DEFAULTS[name] for name in settings}, rivals, judge.rows)
+    choice = Choice({name: DEFAULTS[name] for name in settings}, rivals, judge.rows, reason)
     return replace(plan.changed(**settings), task=plan.task, random_state=seed, choice=choice)
 
 
@@ -105,17 +106,17 @@ class _Judge:
     def rows(self) -> int:
         return len(self.sample) if self.plan.task.pool else len(self.sample.targets)
 
-    def ranked(self) -> tuple[list[_Trial], dict[str, float]]:
-        """The trials with the winner first, and by recipe the valid steps of those that ran a closed loop."""
+    def ranked(self) -> tuple[list[_Trial], dict[str, float], str]:
+        """The trials with the winner first; by recipe, the valid steps of any closed loop; and why the winner won."""
         with cluster.workers(None, self) as spread:
             if not (trials := self._tried(spread)):
-                return [], {}
-            winner = self._winner(trials)
+                return [], {}, ""
+            winner, reason = self._winner(trials)
             steps = self._valid_steps(winner, trials, spread)
         longest = max(trials, key=lambda trial: steps.get(trial.recipe.name, -1))
-        if steps and loops.is_longer(steps[longest.recipe.name], steps[winner.recipe.name]):
-            winner = longest
-        return sorted(trials, key=lambda trial: (trial is not winner, trial.error)), steps
+        if steps and loops.is_longer(steps[longest.recipe.name], steps[winner.recipe.name], winner.error):
+            winner, reason = longest, "as the one whose closed loop stays valid longest"
+        return sorted(trials, key=lambda trial: (trial is not winner, trial.error)), steps, reason
 
     def _tried(self, spread: cluster.Map[_Judge]) -> list[_Trial]:
         trials: dict[str, _Trial] = {}
@@ -131,7 +132,7 @@ class _Judge:
             run(due)
             left = [recipe for recipe in left if recipe not in due]
         trials = {recipe.name: trials[recipe.name] for recipe in self.suited if recipe.name in trials}
-        if growing := [trial for trial in trials.values() if trial.recipe.larger]:
+        if (growing := [trial for trial in trials.values() if trial.recipe.larger]) and not self.plan.task.pool:
             leader, best = _best(trials.values()), _best(growing).recipe
             further = [recipes.forgetful(leader.recipe)]
             if best.larger and (is_near(best.name) or not leader.remembers):
@@ -153,21 +154,29 @@ class _Judge:
                 return _Trial(recipe, training, np.log(np.maximum(errors, _EXACT)))
         return None
 
-    def _winner(self, trials: Sequence[_Trial]) -> _Trial:
-        """The simplest that is level with the best. Without a horizon, memory must gain clearly."""
+    def _winner(self, trials: Sequence[_Trial]) -> tuple[_Trial, str]:
+        """The simplest that is level with the best. In rows that may be a table, memory must gain clearly."""
         best, plain = _best(trials), [trial for trial in trials if not trial.remembers]
         chance = _CHANCE / math.sqrt(self.rows)
-        if plain and not any(self.plan.task.horizons):
+        if plain and not (any(self.plan.task.horizons) or self.plan.task.pool):
             rival = _best(plain)
             is_table = _is_level(rival, best, _CLEAR_GAIN + chance) or self._gains_by_batches(best, rival)
             trials = plain if is_table else [trial for trial in trials if trial.remembers]
-        return next(trial for trial in trials if _is_level(trial, _best(trials), chance / 4))
+        # A trend will take a forecaster beyond all the folds, where the simpler one is the safer.
+        has_trend = any(self.plan.task.horizons) and None in limits_of(self.sample.targets, self.sample.inputs.bounds)
+        winner = next(trial for trial in trials if _is_level(trial, _best(trials), chance if has_trend else chance / 4))
+        if best not in trials:
+            return winner, "for a table, since a memory gains too little"
+        return (
+            winner,
+            "for the least held-out error" if winner is best else "as the simplest that is level with the best",
+        )
 
     def _gains_by_batches(self, best: _Trial, rival: _Trial) -> bool:
         """A memory gains a little from a table's batches of rows. Unlike in a system, it does so backwards too."""
         sample, inputs = self.sample, self.sample.inputs
         is_slight = best.error > _SLIGHT * rival.error and 1 - rival.error > _SLIGHT * (1 - best.error)
-        if not is_slight or self.plan.task.pool or inputs.has_time or is_smooth(inputs.values):
+        if not is_slight or inputs.has_time or is_smooth(inputs.values):
             return False
         backwards = sample.taken(np.arange(len(sample.targets))[::-1], inputs.lengths[::-1], sample.keys[::-1])
         trial = replace(self, sample=backwards)._trial(best.recipe)

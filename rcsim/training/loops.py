@@ -30,6 +30,7 @@ _FAILED, _RESTING = 0.25, 0.1
 _HELD = 0.01
 # The one-step NMSE that a steadier loop may cost: as a share of it and, for a series that is clean or bounded, on top.
 _SHARE, _ON_TOP = 0.05, 1e-4
+_NOISY = 1e-3
 # A generator starts where so many steps of its own have taken it, by when chaos has wiped out the training rows.
 _FORGETTING = 2000
 _WIDE = 1000
@@ -104,7 +105,7 @@ class Forecasts:
             if not (self.affords(own, error) and is_longer(len(self.starts[0][1]), most)):
                 break
             steps = self.valid_steps(training.with_readout(other.readout))
-            if is_longer(steps, most):
+            if is_longer(steps, most, error):
                 best, most, misses = replace(other, held_out=own), steps, 0
             elif (misses := misses + (most > 2 * _FEWEST_STEPS)) > 1 or is_longer(most, 2 * steps):
                 break
@@ -113,9 +114,9 @@ class Forecasts:
         return replace(training, solution=best), most
 
 
-def is_longer(steps: float, others: float) -> bool:
-    """By more than chance."""
-    return steps > 1.1 * others + 5
+def is_longer(steps: float, others: float, error: float = 0.0) -> bool:
+    """By more than chance, which plays a far larger part where the one-step `error` is that of noise."""
+    return steps > (1.1 if error < _NOISY else 2.5) * others + 5
 
 
 def steadied(training: Training, readout: readouts.Readout, examples: Examples) -> Training:

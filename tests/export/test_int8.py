@@ -139,9 +139,10 @@ def test_an_export_that_loses_most_of_a_weak_model_is_refused(has_targets, tmp_p
 
 
 def test_no_tolerance_lets_an_export_pass_that_is_no_better_than_a_constant(tmp_path):
-    u, y = rcsim.datasets.parity(3000, 5, random_state=0)
-    layer = rcsim.ESN(150, input_scaling=0.03, spectral_radius=0.3)  # The answer lies in its last digits.
-    model = rcsim.Regressor(layer, rcsim.Ridge(0), precision="float64", random_state=0).fit(u, y)
+    u = np.random.default_rng(0).uniform(-1, 1, 3000)
+    y = 2 * u
+    u[5], y[5] = 1e4, np.nan  # One spike takes all the codes of the input.
+    model = rcsim.Regressor(rcsim.Identity(), random_state=0).fit(u, y)
     assert model.score(u, y) > 0.9
     with pytest.raises(rcsim.ExportError, match="worse than a constant"):
         model.export(tmp_path / "m.onnx", "onnx-int8", (u, y), tolerance=5)
