@@ -24,7 +24,8 @@ from rcsim.trained.ranges import is_generator
 from rcsim.trained.record import Trained
 from rcsim.training.quantizing import bench_note
 
-_GENERATED_STEPS = 50
+# Of a generator, those that are compared.
+_GENERATED_STEPS, _INT8_STEPS = 50, 20
 
 
 def target_of(to: str) -> Target:
@@ -56,12 +57,12 @@ def export(
     job = _prepared(job, target)
     finish = target.finisher and target.finisher(**settings)
 
-    artifact = target.write(job)
+    artifact = target.write(job if target.is_int8 else _comparable(job))
     if not target.file:
         renewal.planned(path, settings["name"], artifact.files, force)
     stand_ins = target.stand_ins + (target.float_stand_ins if isinstance(model.network, Network) else ())
     tries = {device: artifact, target.device: artifact} | dict.fromkeys(stand_ins)
-    outcome = checking.outcome_of(job, tries)
+    outcome = checking.outcome_of(_comparable(job), tries)
     check = outcome.check
     fault = f"{check.verdict}. {checking.cause(job, outcome)}" if not check.passed else None
     if fault := fault or (int8.why_of_no_use(job, outcome) if target.is_int8 else None):
@@ -142,14 +143,20 @@ def _are_sequences(model: Trained, first: Any, second: Any) -> bool:
     return bool(is_wider and not np.array_equal(inputs.values, others.values))
 
 
+def _comparable(job: Job) -> Job:
+    """Nothing draws two runs of a generator together again, so in floats or int8 only their start can be compared."""
+    if not (isinstance(job.model.network, Network) and is_generator(job.model.network, job.inputs.values)):
+        return job
+    first, model = job.first[: _INT8_STEPS if job.is_held is not None else _GENERATED_STEPS], job.model
+    model = replace(model, signature=replace(model.signature, washout=0))
+    inputs = job.inputs.rearranged(first, bounds_of([len(first)]))
+    return replace(job, model=model, inputs=inputs, goals=None, is_held=None)
+
+
 def _prepared(job: Job, target: Target) -> Job:
     """With data that the target can be checked on."""
     if target.is_int8:
         job = int8.prepared(job)
-    elif isinstance(job.model.network, Network) and is_generator(job.model.network, job.inputs.values):
-        # Nothing draws two runs of a generator together again, so rounding parts them in the end.
-        first = job.first[:_GENERATED_STEPS]
-        job = replace(job, inputs=job.inputs.rearranged(first, bounds_of([len(first)])), goals=None)
     if target.has_float32_ends and isinstance(job.model.network, Network):
         is_generated = not (job.is_given or target.is_int8)
         checking.require_resolution(job, min(job.tolerance, 0.01) if target.is_int8 else job.tolerance, is_generated)

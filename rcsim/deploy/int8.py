@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from rcsim.network import Array, Dense, Network, Scaling, Signature
 from rcsim.network.rows import ages, bounds_of
 from rcsim.readouts.ridge import DIRECT_SOLVERS
 from rcsim.splits import Splitter
+from rcsim.trained.ranges import is_generator
 from rcsim.trained.record import Trained
 from rcsim.training import worth
 from rcsim.training.fitting import Training
@@ -40,6 +42,7 @@ _HOPELESS_NMSE = 2.0
 # In the target's standard deviations. Eight bits resolve no less.
 _FORGOTTEN = 0.01
 _BLOCK_VALUES = 2**20
+_GENERATED_STEPS = 2000
 
 
 def first_rows(model: Trained) -> Array:
@@ -58,7 +61,8 @@ def prepared(job: Job) -> Job:
     """With the rows that are kept back, once it is clear that the data will do."""
     if job.goals:
         job = replace(job, inputs=job.goals.inputs)
-        if (nmse := checking.simulator_scores(job).get("nmse") or 0) > _HOPELESS_NMSE:
+        nmse = checking.simulator_scores(job).get("nmse") or 0
+        if nmse > _HOPELESS_NMSE and not is_generator(job.model.network, job.inputs.values):
             raise ValueError(
                 f"The model itself has an NMSE of {nmse:.3g} on this data, so that is not what it was trained "
                 "for. Check the units and the columns; the targets are those of fit, not shifted by the horizon."
@@ -90,8 +94,10 @@ def why_of_no_use(job: Job, outcome: Outcome) -> str | None:
 
 
 def notes(job: Job, outcome: Outcome) -> tuple[str, ...]:
-    if not outcome.scores:
+    if not job.goals:
         return ("Without targets, the readout was fitted to the simulator's outputs. It does better with them.",)
+    if not outcome.scores:
+        return ()
     task = job.model.task
     loss, exact = task.loss(outcome.scores) or 0, task.loss(outcome.simulated) or 0
     if loss > exact + 0.05 or (task.is_least_squares and loss > max(3 * exact, 0.02)):
@@ -206,6 +212,8 @@ def _step(job: Job, opened: Opener) -> Int8Step:
         strata = np.where(is_left_out, goals.blank, goals.strata.astype(np.int64))
         solution = training.solved(readouts.Ridge(), replace(goals, strata=strata)).solution
         assert solution is not None
+        if is_generator(network, inputs.values):
+            return layers.step(training.generating(solution, goals))
         if model.task.has_scores and not network.has_feedback:
             return layers.step(solution.readout, training.score_coding(solution.readout, inputs, rows))
     return layers.step(solution.readout)
@@ -225,6 +233,16 @@ class _Int8Training(Training):
         scores = np.vstack([values @ readout.weights.T + readout.bias for _, (values,) in blocks])
         coding = filling(Span.of(scores[rows]).whole())
         return Scaling(coding.offset.repeat(readout.width), coding.scale.repeat(readout.width))
+
+    def generating(self, solution: readouts.Solution, goals: Goals) -> Dense:
+        """The readout of the least alpha with which the device swings as the targets do."""
+        inputs = np.repeat(goals.inputs.values[:1], _GENERATED_STEPS, axis=0)
+        for each in chain([solution], readouts.stiffer(solution, self.precision())):
+            if worth.swing_miss(self._run_free(each.readout, [inputs])[0], goals.targets) < worth.SWING / 2:
+                return each.readout
+        raise ValueError(
+            "In eight bits this model does not generate. Export it in floats, or quantize it to more bits."
+        )
 
     def precision(self) -> readouts.Grid:
         return self.layers.grid()

@@ -9,13 +9,13 @@ import numpy as np
 from rcsim.data.examples import Examples
 from rcsim.data.labels import UNKNOWN
 from rcsim.network import Array
-from rcsim.network.rows import bounds_of, spans
+from rcsim.network.rows import bounds_of, mapped, spans
 
 _STRETCHES, _MOST_STRETCHES, _TABLE_STRETCHES = 4, 40, 64
 # A pooled sequence costs only its run, so many more of its steps can be had.
 _POOLED_STEPS, _SEQUENCES_A_CLASS = 12, 10
-# The rows whose labels are looked at.
-_CANDIDATES = 2**16
+# The rows and columns of the targets that are looked at.
+_CANDIDATES, _COLUMNS = 2**16, 8
 
 
 def stretches(data: Examples, rows: int, lead: int) -> Examples:
@@ -58,10 +58,17 @@ def _classes(data: Examples) -> int:
 
 
 def _anchors(data: Examples, count: int) -> Array:
-    """Rows that have a target."""
+    """Rows that have a target. Unusual numbers get half of the weight, since a log may be idle for most of its time."""
     candidates = np.linspace(0, len(data.targets) - 1, min(len(data.targets), _CANDIDATES)).astype(int)
-    some = data.taken(candidates, [len(candidates)], data.keys[:1])
-    return candidates[_spread_over(some.labels[:], count)]
+    if data.classes is not None:
+        return candidates[_spread_over(data.targets[candidates], count)]
+    step = -(-data.targets.shape[1] // _COLUMNS)
+    values = np.ma.masked_invalid(mapped(lambda some: some[:, ::step], data.targets)[candidates])
+    distances = np.ma.abs(values - np.ma.median(values, axis=0))
+    weights = (
+        (1 + (distances / distances.mean(axis=0)).filled(0)).sum(axis=1, where=~np.ma.getmaskarray(values)).cumsum()
+    )
+    return np.unique(candidates[np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1])])
 
 
 def _spread_over(labels: Array, count: int) -> Array:

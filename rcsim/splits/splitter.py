@@ -38,6 +38,8 @@ class Splitter:
     kind: str | None = None
     has_time: bool = False
     window: tuple[int, int] | None = None
+    # Whether the rows seemed a sorted table before they were split.
+    is_sorted: bool = False
 
     @classmethod
     def of(cls, model: Trained) -> Splitter:

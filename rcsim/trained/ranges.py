@@ -22,15 +22,18 @@ _SWING = 1.5
 _ENDLESS = 2.0**120
 
 
-def limits_of(series: Array, bounds: Array) -> Limits:
-    """For each column of these sequences. One that rises or falls in the longest of them has none."""
+def limits_of(series: Array, bounds: Array, *, trusts_few: bool = False) -> Limits:
+    """For each column of these sequences. One that rises or falls in the longest of them has none.
+
+    Nor has any, if that is too short to tell, unless it `trusts_few`.
+    """
     longest = int(np.argmax(np.diff(bounds)))
     start, stop = bounds[longest : longest + 2].tolist()
     edges = np.linspace(start, stop, _PARTS + 1).astype(int).tolist()
     lows, highs = np.stack(
         [extremes(cut(series, *ends)) for ends in zip([0, *edges], [*edges, len(series)], strict=True)], 1
     )
-    is_free = wanders = np.zeros(series.shape[1], bool)
+    is_free, wanders = np.full(series.shape[1], not trusts_few), np.zeros(series.shape[1], bool)
     if stop - start >= _PARTS:
         sample = series[np.linspace(start, stop - 1, min(stop - start, _SAMPLED_ROWS)).astype(int)]
         with np.errstate(all="ignore"):
@@ -39,6 +42,7 @@ def limits_of(series: Array, bounds: Array) -> Limits:
             swings = _SWING * np.sqrt(variances)
             is_free = _rises(highs[1:-1] / span, means + swings) | _rises(-lows[1:-1] / span, swings - means)
             wanders = means.var(axis=0) > variances.mean(axis=0)
+            is_free |= wanders & (np.abs(np.sign(np.diff(means, axis=0)).sum(axis=0)) == 3)
     columns = zip(np.stack([lows, highs]).T, wanders, is_free, strict=True)
     return tuple(None if free else _around(parts, roams) for parts, roams, free in columns)
 
@@ -52,7 +56,7 @@ def widened(limits: Limits | None, series: Array, bounds: Array) -> Limits | Non
         return limits
     return tuple(
         (old and new and (min(old[0], new[0]), max(old[1], new[1]))) if passed else old
-        for old, new, passed in zip(limits, limits_of(series, bounds), has_passed, strict=True)
+        for old, new, passed in zip(limits, limits_of(series, bounds, trusts_few=True), has_passed, strict=True)
     )
 
 

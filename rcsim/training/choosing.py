@@ -25,7 +25,7 @@ from rcsim.training.plan import DEFAULTS, Plan
 from rcsim.training.recipes import Recipe
 
 # The sample has so many rows, or fewer if those would have more values than this.
-_ROWS, _FEWEST_ROWS, _VALUES = 8000, 500, 2_400_000
+_ROWS, _FEWEST_ROWS, _VALUES = 8000, 500, 800_000
 _HORIZONS = 4
 # Within this factor of the least error, a recipe is near enough for those that come after it to be tried.
 _NEAR = 1.5
@@ -35,6 +35,10 @@ _CLEAR_GAIN = 0.05
 _CHANCE = 2
 # A gain is slight if it leaves this share of the error, and the rival explains this share of what is explained.
 _SLIGHT = 0.6
+# Sorted rows are a table unless that leaves this much error, and their exact order lowers it by this factor.
+_WEAK = 0.5
+# The rows of a number's run, which are shuffled among each other to show that.
+_RUN = 50
 # Errors below this are all rounding.
 _EXACT = 1e-10
 
@@ -61,19 +65,22 @@ def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None) -> 
     if not plan.is_open:
         return plan
     splitter = replace(splitter or plan.splitter(), task=plan.task.settled(examples))
-    if splitter.is_sorted_table(examples):
-        splitter = splitter.as_table()
-    seed = plan.seed()
+    is_sorted = bool(splitter.memory) and (splitter.is_sorted or splitter.is_sorted_table(examples))
+    seeded = replace(plan, random_state=plan.seed())
     with quietly():
-        judge = _Judge.of(replace(plan, random_state=seed), examples, splitter)
+        judge = _Judge.of(seeded, examples, splitter.as_table() if is_sorted else splitter)
         trials, steps, reason = judge.ranked()
+        if is_sorted and trials and trials[0].error > _WEAK:  # It may be a signal after all.
+            other = _Judge.of(seeded, examples, splitter)
+            if (found := other.ranked())[0] and other.needs_order(found[0][0], trials[0]):
+                judge, (trials, steps, reason) = other, found
     rivals = tuple(
         Rival(one_line(each.recipe.layer), each.error, each.training.trained.alpha, steps.get(each.recipe.name))
         for each in trials
     )
     settings = (trials[0].recipe if trials else judge.suited[0]).settings
     choice = Choice({name: DEFAULTS[name] for name in settings}, rivals, judge.rows, reason)
-    return replace(plan.changed(**settings), task=plan.task, random_state=seed, choice=choice)
+    return replace(plan.changed(**settings), task=plan.task, random_state=seeded.random_state, choice=choice)
 
 
 @dataclass(frozen=True)
@@ -99,7 +106,7 @@ class _Judge:
         is_constant = not np.ptp(inputs.values, axis=0).any()
         suited = recipes.without_memory(inputs)[: 1 if any(task.horizons) or is_constant else None]
         if splitter.memory:
-            suited += (recipes.generators if is_constant and not task.has_scores else recipes.with_memory)(inputs)
+            suited += recipes.generators(inputs) if is_constant and not task.has_scores else recipes.with_memory(inputs)
         return cls(replace(plan, task=task, readout=readout, washout=washout), sample, suited)
 
     @property
@@ -182,6 +189,18 @@ class _Judge:
         trial = replace(self, sample=backwards)._trial(best.recipe)
         # The first error is that of folds with rows on both sides, which are the same in both directions.
         return trial is not None and bool(trial.logs[0] < (best.logs[0] + rival.logs[0]) / 2)
+
+    def needs_order(self, best: _Trial, plain: _Trial) -> bool:
+        """Whether a memory gains by more than that the rows are sorted, which they still are after a local shuffle."""
+        sample, rows = self.sample, np.arange(len(self.sample.targets))
+        if not best.remembers or best.error > _WEAK * plain.error:
+            return False
+        is_new = rows % _RUN == 0 if sample.classes is None else np.diff(sample.targets, prepend=-2) != 0
+        order = np.lexsort(
+            (np.random.default_rng(0).random(len(rows)), np.cumsum(is_new | np.isin(rows, sample.inputs.bounds)))
+        )
+        trial = replace(self, sample=sample.taken(order, sample.inputs.lengths, sample.keys))._trial(best.recipe)
+        return trial is not None and best.error < _WEAK * trial.error
 
     def _valid_steps(self, winner: _Trial, trials: Sequence[_Trial], spread: cluster.Map[_Judge]) -> dict[str, float]:
         """Of those that are nearly as good for one step as the winner, if the model can close its loop."""

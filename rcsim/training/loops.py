@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from threadpoolctl import threadpool_limits
 
 from rcsim import progress, readouts, simulate
@@ -146,8 +147,16 @@ def started(training: Training, examples: Examples) -> Training:
         if not np.isfinite(forecasts.limits).all():  # A trend has no orbit.
             return training
         stepper, (state, inputs, _) = simulate.stepper_for(model.network), forecasts.starts[0]
+        stepper.state[:], rows = state, np.repeat(inputs[:1], _FORGETTING, axis=0)
+        stepper.run(rows)
+        # Of the orbit's points, the one from which it runs most as the targets begin. A wave is then in their phase.
+        state, wanted = (
+            stepper.state.copy(),
+            model.goals(examples).targets[: min(_WARMUP, examples.inputs.lengths[0] - 1)],
+        )
+        runs = sliding_window_view(stepper.run(rows)[:, 0], len(wanted))
         stepper.state[:] = state
-        stepper.run(np.repeat(inputs[:1], _FORGETTING, axis=0))
+        stepper.run(rows[: np.square(runs - wanted[:, 0]).sum(axis=1).argmin()])
     start = stepper.state.astype(np.float64 if isinstance(model.network, Network) else np.int64)
     return replace(training, model=replace(training.model, network=replace(training.network, start=start)), late=None)
 

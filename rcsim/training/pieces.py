@@ -13,7 +13,7 @@ from typing import Self
 
 from rcsim import simulate
 from rcsim.component import clone
-from rcsim.data.examples import Examples, are_known
+from rcsim.data.examples import Examples, are_known, known_moments
 from rcsim.data.sequences import require_rows
 from rcsim.layers import Kernel
 from rcsim.network import AnyNetwork, IntegerNetwork, Scaling
@@ -21,6 +21,7 @@ from rcsim.network.rows import bounds_of
 from rcsim.readouts import Readout
 from rcsim.trained import running
 from rcsim.trained.ranges import widened
+from rcsim.trained.record import Choice
 from rcsim.trained.tasks import Task
 from rcsim.training import loops
 from rcsim.training.choosing import chosen
@@ -35,6 +36,8 @@ _MOST_KERNEL_ROWS = 1000
 _GROWTH = 1.25
 # A layer that was chosen on fewer is chosen again once they have doubled.
 _ROWS_TO_CHOOSE, _SEQUENCES_TO_CHOOSE = 300, 50
+# With fewer rows, or a larger held-out error, an ESN stands in until then.
+_FEWEST_ROWS, _CHANCE = 100, 0.9
 # How often an overflow may bring a fresh start forward.
 _SPARE_STARTS = 50
 
@@ -72,8 +75,13 @@ class EarlyRows:
         whole = whole.followed_by(later, as_one=not plan.task.pool) if later else whole
         kept = replace(self, pieces=(whole,), started=self.rows)
         if plan.is_open and (self.rows >= self.chooses_at or (self.is_full and self.chooses_at < math.inf)):
-            found = chosen(plan, whole)
-            kept = replace(kept, chosen=found, chooses_at=math.inf if _is_sound(found, whole) else 2 * self.rows)
+            found, at = chosen(plan, whole), 2.0 * self.rows
+            if _says_nothing(found, whole) and not self.is_full:
+                # A pickle keeps the layer of the moment, so that must be one that can still learn most things.
+                found = replace(plan, given={**plan.given, "layer": plan.layer}, choice=Choice({"layer": None}))
+            elif _is_sound(found, whole):
+                at = math.inf
+            kept = replace(kept, chosen=found, chooses_at=at)
         plan = kept.chosen or plan
         training = _advanced(drawn(plan, whole, may_lack=True), plan.readout, whole, may_wait=not self.is_full)
         return loops.started(loops.steadied(training, plan.readout, whole), whole), None if self.is_full else kept
@@ -84,7 +92,15 @@ def _is_sound(plan: Plan, seen: Examples) -> bool:
     assert plan.choice is not None
     enough = _SEQUENCES_TO_CHOOSE if plan.task.pool else _ROWS_TO_CHOOSE
     classes = 0 if plan.task.classes is None else len(plan.task.classes)
-    return bool(plan.choice.rivals) and plan.choice.rows >= enough and len(set(seen.label_counts.indices)) >= classes
+    return plan.choice.rows >= enough and len(set(seen.label_counts.indices)) >= classes
+
+
+def _says_nothing(plan: Plan, seen: Examples) -> bool:
+    """Whether the rows that it was chosen on were a handful, or idle, or beyond every recipe."""
+    assert plan.choice is not None
+    is_idle = seen.classes is None and not known_moments(seen.targets).spread.any()
+    is_few = len(seen.targets) < _FEWEST_ROWS
+    return is_idle or is_few or not plan.choice.rivals or plan.choice.rivals[0].error > _CHANCE
 
 
 def begun(plan: Plan, piece: Examples) -> tuple[Training, EarlyRows | None]:

@@ -66,7 +66,7 @@ def quantized(model: Trained, fixed: Fixed, plan: Plan, examples: Examples) -> T
 def suited(model: Trained, fixed: Fixed, plan: Plan, examples: Examples) -> Training:
     """As `quantized`, but a layer that was chosen may give way to one that suits the integers better."""
     exact, (model, fixed) = model, _prepared(model, fixed, examples.inputs)
-    training = _chosen_again(model, plan, examples) or _again(model, plan, examples, fixed)
+    training = loops.started(_chosen_again(model, plan, examples) or _again(model, plan, examples, fixed), examples)
     if message := worth.why_none(training.trained, Exam.of(exact, examples)):
         raise ValueError(message)
     return training
@@ -115,8 +115,10 @@ def _imitating(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
     goals = Goals(
         inputs, outputs, made(len(outputs), lambda rows: np.zeros(rows.stop - rows.start, np.int8), are_lazy(outputs))
     )
-    start = Training.of(model, Ridge(), np.random.default_rng(0), fixed)
-    return start.solved(Ridge(), goals).trained
+    training = Training.of(model, Ridge(), np.random.default_rng(0), fixed).solved(Ridge(), goals)
+    if ranges.is_generator(model.network, inputs.values) and model.task.horizons == (0,):
+        training = loops.steadied(training, Ridge(), Examples.of(inputs, outputs))
+    return training.trained
 
 
 def _closer(model: Trained, plain: Trained, fitted: Trained, inputs: Sequences) -> Trained:
@@ -127,8 +129,8 @@ def _closer(model: Trained, plain: Trained, fitted: Trained, inputs: Sequences) 
         Regression().scores(wanted, taken(each.outputs(inputs), rows))[0]["nmse"] or 0 for each in (plain, fitted)
     )
     is_sparse = not model.network.float_readout().weights.all() and model.solver not in DIRECT_SOLVERS
-    if ranges.is_generator(model.network, inputs.values):  # Two of them drift apart, however close they are.
-        own, lost = 0, 1
+    if ranges.is_generator(model.network, inputs.values):
+        lost, own = (worth.swing_miss(each.outputs(inputs), wanted) for each in (plain, fitted))
     if lost <= max(own, fitted.held_out, is_sparse * _NOTICEABLE):
         return plain
     return replace(plain, network=fitted.network, alpha=fitted.alpha)

@@ -9,8 +9,11 @@ import numpy as np
 
 from rcsim.data.sequences import Sequences
 from rcsim.layers import ESN, Identity, Layer, RandomLayer, Taps
+from rcsim.splits.order import is_smooth
 
 _MOST_TAPS, _MOST_TAPPED = 40, 1000
+# Rows that are unlike their neighbours are as a rule a table, which is not worth a wide filter.
+_TAPPED_IF_ROUGH = 400
 # The weights from more inputs to a thousand features would be too many to try.
 _WIDEST_TABLE = 2000
 
@@ -53,7 +56,8 @@ def without_memory(inputs: Sequences) -> list[Recipe]:
 
 
 def with_memory(inputs: Sequences) -> list[Recipe]:
-    taps = most_taps(inputs)
+    taps = min(most_taps(inputs), max(_TAPPED_IF_ROUGH // inputs.channels, 2))
+    taps = most_taps(inputs) if is_smooth(inputs.values) else taps
     filters = [Recipe(f"{count} taps", Taps(count)) for count in sorted({min(8, taps), taps} - {1})]
     return [
         *filters,

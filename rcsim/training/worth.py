@@ -16,6 +16,8 @@ from rcsim.training.parameters import decoded
 
 # Of what the float model gains over a constant, at least this share must be left.
 _LEFT = 0.1
+# The most that a generator's swing may be off.
+SWING = 0.5
 
 
 def is_none(loss: float, exact: float, chance: float) -> bool:
@@ -25,11 +27,25 @@ def is_none(loss: float, exact: float, chance: float) -> bool:
     return loss > (1 + _LEFT) * max(exact, chance) > 0
 
 
+def swing_miss(outputs: Array, wanted: Array) -> float:
+    """By what share a generator's swing is off in the end. Two runs drift apart, so steps cannot be compared."""
+    own, theirs = (np.nanstd(each[len(each) // 2 :], axis=0) for each in (outputs, wanted))
+    return float(np.abs(own[theirs > 0] / theirs[theirs > 0] - 1).max(initial=0))
+
+
 def why_none(result: Trained, exam: Exam, *, has_targets: bool = True) -> str | None:
-    """The `exam` is the float model's. Two generators drift apart however alike they are, so those are not judged."""
+    """The `exam` is the float model's."""
     task, chance = exam.model.task, exam.model.task.chance(exam.truth)
-    if is_generator(exam.model.network, exam.data.inputs.values):
-        return None
+    subject = f"In {decoded(result.parameters.only('precision'))['precision']} this model"
+    advice = "Use more bits, or fit in this precision without a layer, so that one is chosen for it."
+    if is_generator(exam.model.network, exam.data.inputs.values) and not task.has_scores:
+        with progress.withholding():
+            is_lost = swing_miss(exam.answers(result), exam.truth) > SWING > swing_miss(exam.answers(), exam.truth)
+        return (
+            f"{subject} no longer generates: it swings far less than the float model, or far more. {advice}"
+            if is_lost
+            else None
+        )
 
     def loss_of(answers: Array) -> float:
         return task.loss(task.scores(exam.truth, answers)[0]) or 0
@@ -39,11 +55,9 @@ def why_none(result: Trained, exam: Exam, *, has_targets: bool = True) -> str | 
             return None
         if not is_none(loss, exact := loss_of(exam.answers()) if has_targets else 0, chance):
             return None
-    fixed = decoded(result.parameters.only("precision"))["precision"]
     against = f"where the float model's is {exact:.3g}" if has_targets else "against the float model's answers"
     return (
-        f"In {fixed} this model is worse than a constant, or hardly better: its {task.error_name} is {loss:.3g} "
-        f"{against}. Use more bits, or fit in this precision without a layer, so that one is chosen for it."
+        f"{subject} is worse than a constant, or hardly better: its {task.error_name} is {loss:.3g} {against}. {advice}"
     )
 
 

@@ -138,12 +138,12 @@ def test_a_table_of_numbers_gets_no_memory_from_its_order(order):
     assert not model.network_.state_size and model.score(X, y) > 0.75
 
 
-def test_one_run_of_each_class_is_a_series_only_with_a_time():
-    wave = np.sin(np.cumsum(np.repeat([0.3, 0.9], 400))) + 0.05 * NOISE[0, :800]
-    frame, labels = pd.DataFrame({"u": wave}), np.repeat(["low", "high"], 400)
+def test_one_run_of_each_class_is_a_series_if_it_has_a_time():
+    labels = np.repeat(["low", "high"], 400)
+    frame = pd.DataFrame({"u": NOISE[0, :800] + 2 * (labels == "high")})
     assert not Classifier(random_state=0).fit(frame, labels).network_.state_size
     frame.index = pd.date_range("2024-01-01", periods=800, freq="s")
-    assert Classifier(random_state=0).fit(frame, labels).score(frame, labels) > 0.95
+    assert Classifier(random_state=0).fit(frame, labels).score(frame, labels) > 0.97
 
 
 def test_a_classifier_that_pools(tones):
@@ -209,3 +209,34 @@ def test_every_recipe_can_do_what_an_esn_can(layer, to, tmp_path):
     assert model.quantize(Fixed(12), u).score(u, y) > 0.9
     assert_allclose(model.stream().run(u), model.predict(u), atol=1e-3)
     assert len(model.transform(u)) == len(u) and 0 <= analysis.spectral_radius(model) < 1
+
+
+def test_the_sample_of_a_log_that_mostly_idles_has_its_activity():
+    u, y = 0.01 * np.random.default_rng(0).normal(size=(2, 40_000))
+    for start in (0, 19_000, 39_000):
+        u[start : start + 1000], y[start : start + 1000] = (each[:1000] for each in PARITY)
+    assert Regressor(random_state=0).fit(u, y).score(*PARITY) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["classes", "numbers"])
+def test_sorted_targets_of_a_signal_get_a_memory_if_only_its_order_tells_them(kind):
+    pitch = np.where(STEPS < 750, 0.3, 0.6) if kind == "classes" else 0.6 + 1.8 * STEPS / 1500
+    first, second = (np.sin(np.cumsum(pitch) + phase) + 0.1 * NOISE[phase] for phase in (0, 1))
+    model = (Classifier if kind == "classes" else Regressor)(random_state=0)
+    assert model.fit(first, pitch > 0.5 if kind == "classes" else pitch).network_.state_size
+    assert model.score(second, pitch > 0.5 if kind == "classes" else pitch) > 0.9
+
+
+def test_a_sorted_table_that_says_little_still_gets_no_memory():
+    labels = STEPS[:600] >= 300
+    assert not Classifier(random_state=0).fit(NOISE[:, :600].T + 0.4 * labels[:, None], labels).network_.state_size
+
+
+@pytest.mark.parametrize("start", ["idle", "pickled"])
+def test_first_pieces_that_say_nothing_settle_no_useless_layer(start):
+    (u, y), model = rcsim.datasets.narma(1500, random_state=7), Regressor(random_state=0)
+    if start == "idle":
+        model.partial_fit(np.full(400, 0.25), np.full(400, 0.37))
+    else:
+        model = pickle.loads(pickle.dumps(model.partial_fit(u[-20:], y[-20:])))
+    assert model.partial_fit(u, y).score(u, y) > 0.9

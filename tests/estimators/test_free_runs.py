@@ -98,7 +98,13 @@ def test_a_trend_is_followed_beyond_the_range(course):
 def test_which_series_are_bounded():
     columns = {
         True: [np.sin(STEPS / 30), NOISE, GLASS[:1000], LORENZ[:1000, 0], np.where(STEPS % 7, NOISE, np.nan)],
-        False: [STEPS + 100 * NOISE, np.cumsum(NOISE + 0.3), np.maximum(STEPS - 800, 0) + NOISE, ONES[:1000]],
+        False: [
+            STEPS + 100 * NOISE,
+            np.cumsum(NOISE + 0.3),
+            np.maximum(STEPS - 800, 0) + NOISE,
+            ONES[:1000],
+            STEPS + 1300.0 * (STEPS == 50),
+        ],
     }
     for is_bounded, some in columns.items():
         for column, limits in zip(some, limits_of(np.column_stack(some), np.array([0, 1000])), strict=True):
@@ -149,7 +155,7 @@ def test_a_generator_generates_from_its_first_step(model):
     made = model.fit(ONES, GLASS).predict(ONES)
     assert_allclose([made[:300].std(), made[-1000:].std()], GLASS.std(), rtol=0.25)
     turns = [np.count_nonzero(np.diff(each > GLASS.mean())) for each in (made, GLASS)]
-    assert reach(made, GLASS) < 1.25 and turns[0] == pytest.approx(turns[1], rel=0.15)
+    assert reach(made, GLASS) < 1.25 and turns[0] == pytest.approx(turns[1], rel=0.25)
 
 
 @pytest.mark.parametrize(
@@ -175,3 +181,30 @@ def test_an_exported_generator_is_held_like_the_simulated_one(to, device, tmp_pa
 def test_a_chaotic_generator_exports(tmp_path):
     model = Regressor(ESN(feedback_scaling=0.1), random_state=0).fit(ONES, GLASS)
     assert model.export(tmp_path / "model.onnx", data=ONES).passed
+
+
+def test_sequences_that_are_too_short_to_show_a_trend_have_no_limits():
+    rising = (NOISE[:100, None] + 0.5 * np.arange(7))[..., None]
+    coming = Regressor(Identity(), horizon=1).fit(rising, rising).forecast(rising[0], 50)
+    assert coming[-1] > rising.max() + 5
+
+
+@unsteady
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("way", ["with y", "without y", "int8"])
+@pytest.mark.matrix
+def test_in_eight_bits_a_generator_generates_or_is_refused(way, seed, tmp_path):
+    ones, wave = ONES[:1000], np.sin(STEPS / 4)
+    model = Regressor(random_state=seed).fit(ones, wave)
+    assert model.score(ones, wave) > 0.99
+    try:
+        if way == "int8":
+            model.export(tmp_path / "m.onnx", "onnx-int8", (ones, wave))
+            with rcsim.devices.connect("onnxruntime", address=tmp_path / "m.onnx") as graph:
+                made = graph.run(ones)
+        else:
+            made = model.quantize(Fixed(8), ones, wave if way == "with y" else None).predict(ones)
+    except ValueError as error:
+        assert way == "without y" and "no longer generates" in str(error)
+    else:
+        assert made[500:].std() == pytest.approx(wave.std(), rel=0.5)

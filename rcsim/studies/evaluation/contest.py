@@ -65,8 +65,7 @@ class Contest:
 
         Rows that may be a series are split as one. If they then prove to be a table, they are split and judged anew.
         """
-        if plan.is_open and splitter.is_sorted_table(data):
-            splitter = splitter.as_table()
+        splitter = replace(splitter, is_sorted=plan.is_open and splitter.is_sorted_table(data))
         parts = splitter.split(data, test)
         best = chosen(plan, splitter.windowed(parts).train, splitter)
         if plan.is_open and splitter.memory and not best.layer.has_state:
