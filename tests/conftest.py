@@ -49,6 +49,14 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _same_examples():
+    """Hypothesis also draws the literals of whichever modules are imported by then, which no seed repeats."""
+    from hypothesis.internal.conjecture import providers
+
+    providers.is_local_module_file = lambda path: False
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _one_blas_thread():
     """Side by side, the tests fill every core, and BLAS's threads would spin while they wait for one."""
     import scipy.linalg  # noqa: F401  It brings a BLAS of its own.

@@ -219,7 +219,7 @@ def test_every_layer_gets_a_number_or_is_told_why_not(layer):
             values[name] = measure(model)
         except NotApplicable:
             continue
-    assert ("forgetting_time" in values) == bool(model.network_.state_size)
+    assert (values["forgetting_time"] == 0) == (not model.network_.state_size)
     if values.get("forgetting_time"):
         assert values.get("lyapunov_exponent", -1) < 0
 

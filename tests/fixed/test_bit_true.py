@@ -123,6 +123,12 @@ def test_any_formats_are_exact_or_refused_with_a_way_out(models, examples):
     settings(SEEDED, max_examples=examples)(drawn(assert_exact_or_refused))(models)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_sum_that_wraps_away_entirely(models):
+    fixed = Fixed(2, inputs=15, outputs=Format(2, -1, overflow="wrap"), rounding="floor", headroom=0, centre=False)
+    assert_exact_or_refused(models, fixed, 5, is_refitted=False)
+
+
 def assert_exact_or_refused(models, fixed, which, is_refitted):
     try:
         model = models[which].quantize(fixed, U, Y) if is_refitted else models[which].rounded(fixed, U)

@@ -168,6 +168,9 @@ class Arithmetic:
         target, shift = cast.format, cast.shift
         rounding = target.rounding if shift else "floor"
         half = 1 << shift >> 1 if str(rounding).startswith("ties") else 0
+        if target.overflow == "wrap" and parts and min(at for _, at in parts) >= shift + target.word:
+            # All of it wraps away. Zeros keep the result in its shape.
+            parts = [(self.remainder(parts[0][0], 0), 0), *parts]
         digits = self._digits(parts + self.constant_parts(np.asarray(constants, object) + half), shift)
         below = [digit for digit, at in digits if at < shift]
         above = [(digit, at - shift) for digit, at in digits if at >= shift]
