@@ -100,6 +100,7 @@ def test_the_c_and_the_test_bench_in_the_manual(tmp_path):
 
 
 @pytest.mark.needs("gcc")
+@pytest.mark.slow
 def test_the_port_in_the_manual(tmp_path, fitted, narma):
     port = re.search(r"```c\n(.*?)```", (ROOT / "docs" / "firmware.md").read_text(), re.DOTALL)[1]
     Path("my_uart.h").write_text("""#include <stdlib.h>

@@ -70,6 +70,7 @@ def test_most_lorenz_forecasts_are_valid_for_eight_lyapunov_times(layer, alpha, 
     assert np.median(np.sqrt(np.mean(errors**2, axis=2)).max(axis=1)) <= 0.4
 
 
+@pytest.mark.slow
 def test_the_default_classifier_knows_the_japanese_speakers(vowels):
     train, test = vowels
     assert min(Classifier(pool="mean", random_state=seed).fit(*train).score(*test) for seed in range(3)) >= 0.975

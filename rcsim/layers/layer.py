@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from inspect import getattr_static
 from typing import Any
 
 from rcsim import checks
@@ -59,6 +60,7 @@ def require_weights(units: int, inputs: int) -> None:
 def require_layer(name: str, value: Any) -> Layer:
     if not isinstance(value, Layer):
         raise ValueError(f"{name}={value!r} is not a layer. Give one such as ESN(200) or DelayLine(200).")
-    if callable(value.has_state):
+    # Not by its value, which a Stack would work out again at each level.
+    if callable(getattr_static(value, "has_state")):
         raise ValueError(f"{type(value).__name__}.has_state is a method. Make it True, False or a property.")
     return value

@@ -18,6 +18,7 @@ def table(result):
     return pd.read_csv(io.StringIO(result.stdout), converters={"y": float})  # Older pandas drops the last digits.
 
 
+@pytest.mark.slow
 def test_the_demo_and_what_it_says_to_try_next(rcsim_, blank_figures):
     result = rcsim_("demo -o 'my demo'")
     made = {path.name for path in Path("my demo").iterdir()}

@@ -36,6 +36,7 @@ def rcsim_(rcsim_, model_file):
         case("fixed.h5 --to verilog --set multipliers=4", "verilator"),
     ],
 )
+@pytest.mark.slow
 def test_each_target(options, rcsim_):
     report = rcsim_.json(f"export {options} --data series.csv -o out")
     assert (report["passed"], report["checked"], report["steps"]) == (True, True, 1000)

@@ -218,6 +218,7 @@ def test_missing_labels_are_not_scored(rcsim_, options):
     assert report["outputs"] == ["off", "on"] and report["test_accuracy"] > 0.95 and report["scored"] < 80
 
 
+@pytest.mark.slow
 def test_a_study_and_a_sweep_score_no_gaps(rcsim_):
     y = with_gaps(MOSTLY)
     options = "--units 10 --horizon 1 --fill previous --bits 8 --seeds 1 --tune 2 --smallest s.h5"

@@ -14,6 +14,7 @@ U = np.random.default_rng(0).uniform(-1, 1, 1000)
 
 
 @pytest.mark.needs("arm-none-eabi-gcc", "qemu-system-arm")
+@pytest.mark.slow
 def test_verify_on_the_cortex_m4(rcsim_):
     rcsim_("train series.csv --target y --units 20 --bits 16 -o m.h5")
     assert "instructions" in rcsim_("export m.h5 --to firmware -o board").stdout

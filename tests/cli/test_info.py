@@ -57,6 +57,7 @@ def test_every_null_has_its_note(rcsim_, saved):
     assert (found["spectral_radius"], found["forgetting_time"], found["schur_test"]["passed"]) == (0, 0, True)
 
 
+@pytest.mark.slow
 def test_a_large_model_is_analysed_only_on_request(rcsim_, saved):
     saved(rcsim.ESN(25_000, topology="ring"), steps=30)
     assert "Give --analyse" in rcsim_("info m.h5").stdout

@@ -128,6 +128,7 @@ def test_a_class_that_was_never_trained_on_has_its_row(rcsim_, blank_figures):
         "tones.csv --target pitch --sequence take --classify --pool last --window 20 --hop 10",
     ],
 )
+@pytest.mark.slow
 def test_every_kind_of_training_has_its_page_and_prints_the_same(rcsim_, line):
     report, page = rcsim_.json(f"{TRAIN} {line}"), Page()
     assert rcsim_.json(f"train --units 20 -o m.h5 {line}") == report | {"report": None}
@@ -225,6 +226,7 @@ def test_the_search_shows_its_best_trials_and_its_failures(rcsim_, monkeypatch, 
 
 
 @pytest.mark.parametrize(("error", "failed"), [(0.0, "none"), (np.inf, "1")])
+@pytest.mark.slow
 def test_a_search_of_one_trial_without_settings(rcsim_, monkeypatch, error, failed):
     searched(monkeypatch, error=[error], failure="", layer__input_scaling=np.nan)
     rcsim_(f"{TRAIN} series.csv --target y --tune 1")

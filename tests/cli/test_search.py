@@ -45,6 +45,7 @@ def test_the_same_command_goes_on_from_its_journal(rcsim_, line, searches):
 
 
 @pytest.mark.parametrize("line", [TRAIN, STUDY])
+@pytest.mark.slow
 def test_a_cluster_finds_what_one_process_does(rcsim_, client, line):
     def error(report):
         return report.get("test_nmse") or [row["error"] for row in report["table"]]

@@ -58,6 +58,7 @@ def test_other_files_are_coded_as_the_training_file_was(rcsim_, frame):
 
 
 @pytest.mark.parametrize("target", ["y", "gear --classify", "code --classify"])
+@pytest.mark.slow
 def test_empty_targets_are_unlabelled_rows_for_the_manifold_readout(target, rcsim_, frame):
     name = target.split()[0]
     frame = frame.assign(code=1 * frame["on"], v=frame["y"])

@@ -38,6 +38,7 @@ def simulated(u, mask, **node):
 
 
 @pytest.mark.parametrize("settings", [{}, *slow(CLEAN, CLEAN | {"spacing": 1.0})], ids=["noisy", "clean", "slow"])
+@pytest.mark.slow
 def test_latency_and_clock_error_cost_less_than_a_tenth(settings, narma):
     with devices.connect("virtual-bench", **settings | PERFECT) as perfect:
         best = error_on(perfect, *narma)
@@ -326,6 +327,7 @@ def test_a_drive_out_of_range_plays_nothing_and_closing_switches_off(instruments
     assert (before["OUTP"], generator.values["OUTP"]) == ("ON", "OFF")
 
 
+@pytest.mark.slow
 def test_a_late_reply_is_not_taken_for_the_next(instruments):
     _, scope, connect = instruments
     device, answer, asked = connect(timeout=3, block=100), scope.answer, []

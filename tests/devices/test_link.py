@@ -40,6 +40,7 @@ def after(count, event):
 
 
 @pytest.mark.parametrize("seed", [0, *slow(1, 2)])
+@pytest.mark.slow
 def test_a_noisy_link_changes_nothing(seed, model, program, narma):
     other = model.refit(narma[0], np.roll(narma[1], 1))
     with (
@@ -59,6 +60,7 @@ def test_a_noisy_link_changes_nothing(seed, model, program, narma):
     ],
     ids=["silent", "unplugged", "rebooted"],
 )
+@pytest.mark.slow
 def test_a_lost_board_is_an_error_and_the_recorded_steps_are_kept(event, message, model, program, narma, tmp_path):
     u, expected = narma[0], model.predict(narma[0])
     with Board(program, cable := after(40, event)) as cable.board:

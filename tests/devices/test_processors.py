@@ -35,7 +35,7 @@ def trained(layer, narma, precision=None):
 
 @pytest.mark.parametrize("profile", PROCESSORS)
 @pytest.mark.parametrize("layer", [ESN(50), DelayLine(30, spacing=0.5, substeps=2), RandomLayer(50)], ids=repr)
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_5000_steps_are_exact(layer, profile, narma):
     model = trained(layer, narma)
     with devices.connect(profile, model) as device:
@@ -165,6 +165,7 @@ def test_the_serial_profile_reaches_qemu_too(narma, tmp_path):
 
 
 @NEEDS_M4
+@pytest.mark.slow
 def test_firmware_that_hangs_or_does_not_compile_says_so(narma, tmp_path):
     model = trained(ESN(10), narma)
     source = (written(model, tmp_path) / "m.c").read_text()

@@ -114,6 +114,7 @@ def test_any_write_of_an_append_may_fail(fault, path, monkeypatch):
     assert set(outcomes) == {(fault, True, 120), (fault, True, 160)}
 
 
+@pytest.mark.slow
 def test_a_power_cut_may_keep_any_sectors_that_were_not_synced(path, monkeypatch):
     record(path, 640)
     images, sync, done = [(path.read_bytes(), 640)], os.fsync, 640

@@ -155,6 +155,7 @@ def test_a_classifier_that_pools(tones):
 
 
 @pytest.mark.parametrize("kind", ["series", "table", "rare class", "pooled"])
+@pytest.mark.slow
 def test_large_data_is_judged_by_a_sample_of_all_its_classes(kind, choices, monkeypatch, tmp_path):
     monkeypatch.setattr(choosing, "_ROWS", 600)
     u, y = rcsim.datasets.parity(20_000, 3, random_state=0)

@@ -192,7 +192,7 @@ def test_sequences_that_are_too_short_to_show_a_trend_have_no_limits():
 @unsteady
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("way", ["with y", "without y", "int8"])
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_in_eight_bits_a_generator_generates_or_is_refused(way, seed, tmp_path):
     ones, wave = ONES[:1000], np.sin(STEPS / 4)
     model = Regressor(random_state=seed).fit(ones, wave)

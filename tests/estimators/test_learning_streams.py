@@ -153,6 +153,7 @@ def test_a_stream_that_cannot_learn_says_why(series, tones):
 
 
 @pytest.mark.filterwarnings("ignore::rcsim.bench.BenchWarning")
+@pytest.mark.slow
 def test_forgetting_tracks_a_bench_whose_gain_drifts(narma):
     u, y = narma[0][:2500], narma[1][:2500]
 

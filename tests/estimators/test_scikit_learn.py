@@ -17,7 +17,7 @@ def cannot_hold(estimator):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@parametrize_with_checks([Regressor(), Classifier(RandomLayer())], expected_failed_checks=cannot_hold)
+@parametrize_with_checks([Regressor(ESN()), Classifier(RandomLayer())], expected_failed_checks=cannot_hold)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -25,7 +25,7 @@ def test_scikit_learns_own_checks(estimator, check):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @parametrize_with_checks(
-    [Classifier(), Regressor(DelayLine(20)), Regressor(RandomLayer())], expected_failed_checks=cannot_hold
+    [Regressor(), Classifier(), Regressor(DelayLine(20)), Regressor(RandomLayer())], expected_failed_checks=cannot_hold
 )
 def test_scikit_learns_own_checks_with_other_layers(estimator, check):
     check(estimator)

@@ -175,6 +175,7 @@ def test_the_class_of_a_sequence_even_where_scores_tie(precision, pool, washout,
 
 
 @pytest.mark.parametrize("precision", [Fixed(16), *slow("float32")], ids=str)
+@pytest.mark.slow
 def test_every_japanese_vowel_gets_the_simulators_label_from_c_and_onnx(precision, vowels, tmp_path):
     (X, y), (test, truth) = vowels
     model = rcsim.Classifier(ESN(100, leak=0.3), pool="mean", precision=precision, random_state=0).fit(X, y)

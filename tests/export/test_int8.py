@@ -17,6 +17,7 @@ def small():
 
 
 @pytest.mark.parametrize("seed", [0, *slow(1, 2)])
+@pytest.mark.slow
 def test_the_laser_in_onnx_runtime(seed, laser, tmp_path):
     train = laser[:8074]
     model = rcsim.Regressor(ESN(200), horizon=1, random_state=seed).fit(train, train)

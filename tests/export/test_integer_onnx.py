@@ -15,7 +15,7 @@ from rcsim.fixed.settings import changed
 
 @pytest.mark.parametrize("to", ["onnx", "onnx-sequence"])
 @pytest.mark.parametrize("bits", [8, 12, 16, 20])
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_the_export_is_exact_over_ten_thousand_steps(bits, to, tmp_path):
     u, y = rcsim.datasets.narma(10_000, random_state=0)
     model = Regressor(ESN(50, input_scaling=0.3, leak=0.7), precision=Fixed(bits), random_state=0).fit(u + 1e6, y)

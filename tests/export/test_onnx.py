@@ -43,6 +43,7 @@ def test_the_signature_and_metadata(to, rows, narma, tmp_path):
 
 
 @pytest.mark.parametrize("layer", [ESN(), DelayLine(), *slow(ESN(500))], ids=repr)
+@pytest.mark.slow
 def test_a_default_model_does_not_drift_over_10000_raw_steps(layer, tmp_path):
     u, y = rcsim.datasets.narma(10_000, random_state=1)
     u, y = 300 + 100 * u, 5 * y - 40

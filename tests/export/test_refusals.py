@@ -117,6 +117,7 @@ def test_only_an_earlier_graph_is_replaced_without_force(to, fitted, narma, tmp_
 
 
 @pytest.mark.needs("openvino")
+@pytest.mark.slow
 def test_openvino_is_opened_without_its_telemetry(python):
     code = """
         import sys, rcsim

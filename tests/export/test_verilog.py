@@ -53,6 +53,7 @@ def test_it_synthesizes_without_latches_and_the_weights_survive(layer, bits, mul
 
 
 @pytest.mark.needs("yosys", "iverilog")
+@pytest.mark.slow
 def test_the_synthesized_netlist_passes_the_test_bench(narma, tmp_path):
     trained(ESN(6, leak=0.5), narma, 8).export(tmp_path / "m", "verilog", narma[0][:20])
     script = "read_verilog m_*.v; synth -flatten -noalumacc -top m_core -run :fine; write_verilog -noattr ../netlist.v"

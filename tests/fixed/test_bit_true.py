@@ -117,6 +117,7 @@ def test_c_and_verilog_in_every_mode(models, rounding, overflow):
         assert_sources_are_exact(narrow_model(models[which], rounding, overflow), with_extremes(U[:100]))
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("examples", [30, pytest.param(120, marks=pytest.mark.slow)])
 def test_any_formats_are_exact_or_refused_with_a_way_out(models, examples):
     drawn = given(fixed=ARITHMETIC, which=st.integers(0, len(LAYERS) - 1), is_refitted=st.booleans())

@@ -53,6 +53,7 @@ def test_the_kernels_are_right_without_wide_vectors_or_fused_multiply_add(python
     assert int(python(WORK, PYTHONPATH=PATH, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))) > 0
 
 
+@pytest.mark.slow
 def test_a_change_in_another_file_renews_the_cache(python, copy):
     cache = {"NUMBA_CACHE_DIR": str(copy / "cache")}
     assert [python(ONE_KERNEL, copy, **cache).split() for _ in range(2)] == [["128.0", "0"], ["128.0", "1"]]

@@ -95,6 +95,7 @@ def test_a_save_that_fails_leaves_the_old_file(path, narma, monkeypatch):
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
 
 
+@pytest.mark.slow
 def test_a_save_that_is_killed_halfway_leaves_the_old_file(path):
     before = path.read_bytes()
     code = (
@@ -122,6 +123,7 @@ def test_a_truncated_file(path, size):
         rcsim.load(path)
 
 
+@pytest.mark.slow
 def test_a_flipped_byte_is_refused_or_changes_nothing(path, fitted, narma):
     sound, u, refused = path.read_bytes(), narma[0][:20], 0
     heap = max(sound.find(b"GCOL"), 0)

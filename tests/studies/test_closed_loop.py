@@ -39,6 +39,7 @@ def test_the_objective_is_that_of_forecasts_by_a_ridge_that_never_saw_the_block(
     )
 
 
+@pytest.mark.slow
 def test_on_a_noisy_series_it_forecasts_better_than_a_search_for_one_step():
     noisy = SERIES + np.random.default_rng(0).normal(0, 0.002, len(SERIES))
     model, train = Regressor(ESN(40), horizon=1, random_state=0), noisy[:2000]
@@ -68,12 +69,12 @@ def test_other_models_with_several_sequences_and_an_input_that_is_given(model):
 @pytest.mark.parametrize(
     ("model", "y", "steps", "message"),
     [
-        (Regressor(horizon=1), SERIES**2, 10, "not the next values"),
-        (Regressor(), SERIES, 10, "not the next values"),
-        (Regressor(horizon=2), SERIES, 10, "horizon 1"),
-        (Regressor(horizon=1), SERIES, 600, "too long"),
-        (Regressor(horizon=1), SERIES, True, "closed_loop=True"),
-        (Classifier(), SERIES > 1, 10, "for a Regressor"),
+        (Regressor(ESN(10), horizon=1), SERIES**2, 10, "not the next values"),
+        (Regressor(ESN(10)), SERIES, 10, "not the next values"),
+        (Regressor(ESN(10), horizon=2), SERIES, 10, "horizon 1"),
+        (Regressor(ESN(10), horizon=1), SERIES, 600, "too long"),
+        (Regressor(ESN(10), horizon=1), SERIES, True, "closed_loop=True"),
+        (Classifier(ESN(10)), SERIES > 1, 10, "for a Regressor"),
     ],
 )
 def test_what_has_no_such_loop_is_refused(model, y, steps, message):

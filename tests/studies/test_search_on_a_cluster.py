@@ -12,6 +12,7 @@ DATA = rcsim.datasets.narma(1000, random_state=0)
 MODEL = Regressor(ESN(15), random_state=0)
 
 
+@pytest.mark.slow
 def test_a_search_ends_with_every_trial_when_a_worker_is_killed_halfway(client, monkeypatch):
     here = rcsim.tune(MODEL, *DATA, trials=32).search_
     monkeypatch.setattr(Judge, "_judged", None)  # No trial can run in this process now.

@@ -15,6 +15,7 @@ NODES = [
 
 
 @pytest.mark.parametrize("hidden", [NODES[0], *slow(*NODES[1:])], ids=lambda node: str(node["spacing"]))
+@pytest.mark.slow
 def test_the_twin_finds_the_virtual_benchs_hidden_node(hidden, tmp_path):
     with devices.record(devices.connect("virtual-bench", nodes=30, **hidden), tmp_path / "run.h5") as device:
         device.run(U)

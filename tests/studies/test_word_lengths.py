@@ -61,6 +61,7 @@ def test_no_choice_depends_on_the_test_part_or_the_threads(study):
 
 
 @pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning", "ignore:The smallest model")
+@pytest.mark.slow
 def test_the_smallest_model_keeps_the_error_with_less_than_any_uniform_word(study):
     sizes = []
     for limit in (0.015, 0.1):
@@ -118,6 +119,7 @@ def test_the_textbook_limit_cycle(weight, rounding, period, swing):
 
 
 @pytest.mark.filterwarnings("ignore:The smallest model keeps within")
+@pytest.mark.slow
 def test_sequences_and_tables_are_classified(tones, blank_figures, tmp_path):
     X = np.random.default_rng(0).normal(size=(300, 2))
     for model, data in (
