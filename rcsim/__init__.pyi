@@ -17,6 +17,7 @@ from .layers import (
     ESN as ESN,
     NVAR as NVAR,
     AdditiveChi2 as AdditiveChi2,
+    Bands as Bands,
     DelayLine as DelayLine,
     Fastfood as Fastfood,
     Hardware as Hardware,
@@ -33,8 +34,10 @@ from .layers import (
     RandomLayer as RandomLayer,
     RandomMaclaurin as RandomMaclaurin,
     RandomProjection as RandomProjection,
+    Resonators as Resonators,
     Stack as Stack,
     Taps as Taps,
+    Thresholds as Thresholds,
 )
 from .network import Format as Format
 from .readouts import (

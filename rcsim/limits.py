@@ -8,6 +8,10 @@ CHANNELS = 1_000_000
 OUTPUTS = 50_000
 HORIZONS = 10_000
 STEPS = 1_000_000_000
+# A float32 state counts the steps of a decision exactly up to here, and its clock those of four windows.
+POOLED = 2**24 - 1
+WINDOW = 2**21
+FRAME = 2**16
 
 STAGES = 2_000
 NESTING = 20

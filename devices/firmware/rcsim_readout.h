@@ -70,6 +70,8 @@ static RCSIM_MODEL(value) readout_result(const rcsim_readout *readout, rcsim_sum
     return (RCSIM_MODEL(value))rc_apply(&cast, rc_clip((int64_t)sum, -LARGEST_SUM, LARGEST_SUM));
 }
 
+#define in_units(readout, row, code) (code)
+
 #else
 
 typedef struct {
@@ -92,6 +94,11 @@ static float readout_term(const rcsim_readout *readout, uint32_t term, const flo
 
 static float readout_result(const rcsim_readout *readout, float sum) { return (void)readout, sum; }
 
+static float in_units(const rcsim_readout *readout, uint32_t row, float scaled)
+{
+    return scaled * readout->scale[row] + readout->offset[row];
+}
+
 #endif
 
 /* The model's step, with this readout. */
@@ -105,6 +112,12 @@ static void step_with(const rcsim_readout *readout, RCSIM_MODEL(state) *state, c
         return;
     }
     for (uint32_t row = 0; row < RCSIM_OUTPUTS; ++row) {
+#ifdef RCSIM_HOLDS
+        if (!RCSIM_MODEL(ready)(state)) {
+            output[row] = in_units(readout, row, state->values[RCSIM_FED_BACK + row]);
+            continue;
+        }
+#endif
         rcsim_sum sum = (rcsim_sum)readout->bias[row];
         for (uint32_t term = 0, count; term < RCSIM_TERMS; ++term, weights += count) {
             const RCSIM_MODEL(signal) *const values = RCSIM_MODEL(latest)(state, reads[term], &count);
@@ -119,9 +132,7 @@ static void step_with(const rcsim_readout *readout, RCSIM_MODEL(state) *state, c
 #ifdef RCSIM_FED_BACK
         state->values[RCSIM_FED_BACK + row] = (RCSIM_MODEL(signal))output[row];
 #endif
-#if !RCSIM_FIXED
-        output[row] = output[row] * readout->scale[row] + readout->offset[row];
-#endif
+        output[row] = in_units(readout, row, output[row]);
     }
 }
 

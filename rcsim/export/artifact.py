@@ -70,6 +70,10 @@ def describe(network: AnyNetwork, signature: Signature) -> dict[str, Any]:
         "washout": signature.washout,
     }
     description |= {name: value for name in ("categories", "units", "fill") if (value := getattr(signature, name))}
+    if (pace := network.pace()).window and network.holds_outputs:
+        description |= {"window": pace.window, "hop": pace.hop}
+    if network.levels:
+        description["frame"] = network.levels.frame
     if 1 in signature.horizons and any(signature.limits or ()):
         description["forecast_limits"] = signature.limits
     if isinstance(network, IntegerNetwork):

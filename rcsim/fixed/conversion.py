@@ -12,7 +12,7 @@ import numpy as np
 
 from rcsim import network as net
 from rcsim import readouts
-from rcsim.fixed import signals, sums
+from rcsim.fixed import clocked, signals, sums
 from rcsim.fixed.ranges import Ranges, Span
 from rcsim.fixed.settings import SHORT_WORD, Fixed, asked_for, changed, room_in, word_of
 from rcsim.fixed.tables import STEEP, Activation, finer_format, table_for
@@ -31,7 +31,7 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
     require_supported(network, "fixed")
     wired = list(zip(network.stages, network.wiring, strict=True))
     readers = [stage for stage, reads in wired if INPUT in reads]
-    is_tapped = any(isinstance(stage, net.Taps) and stage.state_size for stage in readers)
+    is_tapped = any(isinstance(stage, net.Taps | net.Levels) and stage.state_size for stage in readers)
     is_steep = any(isinstance(stage, net.Dense) and stage.activation in STEEP for stage in readers)
     input_format, input_coding = signals.affine(
         fixed, "inputs", ranges.whole[INPUT], network.input_scaling, keeps_zero=is_tapped or is_steep
@@ -49,8 +49,12 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
     stages: list[net.IntegerStage] = []
     for signal, (stage, reads) in enumerate(wired[: network.readout_index], 1):
         sources = [codings[source] for source in reads]
-        if isinstance(stage, net.Taps | net.Pool):
+        if isinstance(stage, net.Taps):
             stages.append(stage)
+        elif isinstance(stage, net.Pool):
+            stages.append(clocked.integer_pool(stage, sources))
+        elif isinstance(stage, net.Levels):
+            stages.append(clocked.integer_levels(fixed, stage, sources))
         elif isinstance(stage, net.Product):
             stages.append(integer_product(fixed, stage, sources, ranges.whole[signal], ranges.settled[signal]))
         else:
@@ -63,8 +67,8 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
                 f"Give {MAX_WORD - 1} bits."
             )
     stages.append(_blank_readout([codings[signal] for signal in network.readout_reads], network.outputs, output_format))
-    if network.pool and not network.pools_states:
-        stages.append(network.pool)
+    if network.score_pool:
+        stages.append(network.score_pool)
     ends = network.input_scaling, network.output_scaling, input_format, input_coding, output_coding
     return IntegerNetwork(tuple(stages), network.wiring, *ends, start=_start_codes(network, codings))
 

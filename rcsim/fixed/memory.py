@@ -7,7 +7,18 @@ from dataclasses import fields
 import numpy as np
 from scipy.sparse import csr_array
 
-from rcsim.network import AnyNetwork, Array, IntegerDelayLoop, IntegerNetwork, IntegerProduct, Network, Sum, Units
+from rcsim.network import (
+    AnyNetwork,
+    Array,
+    IntegerDelayLoop,
+    IntegerLevels,
+    IntegerNetwork,
+    IntegerPool,
+    IntegerProduct,
+    Network,
+    Sum,
+    Units,
+)
 
 PARTS = ("weights", "readout", "tables", "state")
 
@@ -39,6 +50,11 @@ def _integer_bits(network: IntegerNetwork) -> dict[str, int]:
             bits["weights"] += 2 * stage.width * (stage.inputs - 1).bit_length()
             bits["weights"] += sum(_vector_bits(factor.zero, factor.word) for factor in stage.factors)
             bits["weights"] += _vector_bits(stage.bias, stage.accumulator.word)
+        elif isinstance(stage, IntegerLevels):
+            bits["weights"] += 32 * (stage.poles.size + stage.floors.size)
+            bits["tables"] += 32 * stage.octave.size
+        elif isinstance(stage, IntegerPool):
+            bits["weights"] += _vector_bits(stage.zeros, stage.format.word)
         elif isinstance(stage, Units):
             # A delay loop's last term is two constants.
             bits["weights"] += _sum_bits(stage.sum, len(stage.sum.terms) - isinstance(stage, IntegerDelayLoop))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from rcsim import simulate
-from rcsim.network import INPUT, Array, DelayLoop, Dense, Network, Recurrent, Stage
+from rcsim.network import INPUT, Array, DelayLoop, Dense, Network, Pool, Recurrent, Stage
 from rcsim.network.rows import ages, are_lazy, blocks, mapped
 from rcsim.simulate.blocks import side_by_side
 
@@ -70,11 +70,16 @@ def measure(network: Network, inputs: Array, bounds: Array, teacher: Array | Non
     starts = dict(enumerate(np.split(network.start_state(), network.state_offsets[1:]), 1))
     ranges = Ranges(may_centre={signal for signal, start in starts.items() if washout or start.any()})
     latest: dict[int, Array] = {}
-    for block, signals in simulate.run_blocks(network, inputs, bounds, network.start_state(), teacher):
-        age = ages(bounds, block)
-        for signal, (stage, reads) in enumerate(zip(network.hidden, network.wiring, strict=False), 1):
-            values, drive = signals[signal], side_by_side([signals[source] for source in reads])
-            is_settled = (age >= washout) | starts[signal].any()
+    beats = {signal: network.pace(signal).over(bounds) for signal in range(1, len(network.per_step))}
+    # The codes of a Pool follow from those that it reads.
+    wanted = [signal for signal in beats if not isinstance(network.stages[signal - 1], Pool)]
+    run = simulate.run_blocks(network, inputs, bounds, network.start_state(), teacher, wanted=[INPUT, *wanted])
+    for block, signals in run:
+        for signal in (each for each in wanted if len(signals[each])):
+            stage, own = network.stages[signal - 1], beats[signal]
+            values, drive = signals[signal], side_by_side([signals[source] for source in network.wiring[signal - 1]])
+            age = ages(own.bounds, own.ending_in(block))
+            is_settled = (age * own.pace.hop >= washout * (signal <= network.pool_index)) | starts[signal].any()
             for spans, rows in ((ranges.settled, is_settled), (ranges.whole, ~is_settled)):
                 if rows.any():
                     spans[signal] = Span.of(values if rows.all() else values[rows]) | spans.get(signal)
@@ -93,6 +98,8 @@ def _sums(stage: Stage, drive: Array, values: Array, before: Array, resets: Arra
     """The range of what goes into the activation, if the stage has one."""
     kind = values.dtype
     match stage:
+        case Dense(activation="identity", gain=1, sparse=sparse.csr_array()):
+            return Span.of(values)
         case Dense():
             span = Span.of(drive @ stage.weights.T.astype(kind))
             return Span(span.low + stage.bias, span.high + stage.bias)

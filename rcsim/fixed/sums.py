@@ -11,7 +11,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rcsim.fixed.settings import Asked
-from rcsim.network import Array, Coding, Format, IntegerProduct, IntegerStage, Pool, Sum, Taps, Term, Units
+from rcsim.network import (
+    Array,
+    Coding,
+    Format,
+    IntegerLevels,
+    IntegerProduct,
+    IntegerStage,
+    Pool,
+    Sum,
+    Taps,
+    Term,
+    Units,
+)
 from rcsim.network.formats import MAX_SUM, fitting, fraction_for, rounded
 from rcsim.network.integer_stages import needed_word
 
@@ -119,7 +131,7 @@ def in_accumulator(stages: Sequence[IntegerStage], asked: Asked) -> tuple[Intege
     """All the stages of a network, in the accumulator that the user has."""
 
     def moved(stage: Any) -> Any:
-        if isinstance(stage, Taps | Pool):
+        if isinstance(stage, Taps | Pool | IntegerLevels):
             return stage
         if isinstance(stage, Units):
             return replace(stage, sum=moved(stage.sum))

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rcsim.kernels import levels, pooling
 from rcsim.kernels.compiling import kernel
 from rcsim.kernels.integer_products import add_entries, add_pairs, add_rows
 from rcsim.kernels.vector import copy
 from rcsim.network import Array
 
-CONSTANT, COPY, PAIRS, ROWS, ENTRIES, LINE, CAST, NEAREST, INTERPOLATE, MIX, FILTER, PICK, MULTIPLY, LARGEST = range(14)
+CONSTANT, COPY, PAIRS, ROWS, ENTRIES, LINE, CAST, NEAREST, INTERPOLATE, MIX, FILTER, PICK, MULTIPLY = range(13)
+LEVELS, POOL = MULTIPLY + 1, MULTIPLY + 2
 
 # An instruction makes `count` codes at `target` from `length` codes at `source`. `table` and `indices` are where
 # its constants start, and the meaning of `first` and `second` is its own.
@@ -45,17 +47,21 @@ class Machine(NamedTuple):
     tally: Array
     # The state in which a sequence begins.
     start: Array
-    # The outputs that are fed back, at the end of the state.
+    # The outputs that are fed back or held, at the end of the state.
     fed_back: int
 
 
 class Recorder(NamedTuple):
-    """The codes at `places`, rows of (start, count), go to whichever has rows: `codes`, or `values` by `map`."""
+    """The codes at `places`, rows of (start, count), go to whichever has rows: `codes`, or `values` by `map`.
+
+    Where `is_kept` has an entry for each step, only those steps are recorded, and only they need a decision.
+    """
 
     places: Array
     map: Array
     values: Array
     codes: Array
+    is_kept: Array
 
 
 @kernel
@@ -124,9 +130,12 @@ def _multiply(op: Any, target: Array, work: Array, places: Array, table: Array) 
 
 
 @kernel
-def _walk(machine: Machine) -> None:
-    work, tally = machine.work, machine.tally
+def _walk(machine: Machine, wanted: int) -> bool:
+    """Returns whether there are new outputs. `wanted` is as in `pooling.step_codes`."""
+    work, tally, is_due = machine.work, machine.tally, True
     for op in machine.instructions:
+        if not is_due and op.kind != POOL:
+            continue
         kind, first, second = op.kind, op.first, op.second
         target, source = work[op.target : op.target + op.count], work[op.source : op.source + op.length]
         table = machine.constants[op.table :]
@@ -160,13 +169,13 @@ def _walk(machine: Machine) -> None:
                 target[at] = source[places[at]]
         elif kind == MULTIPLY:
             _multiply(op, target, work, machine.indices[op.indices :], table)
-        elif kind == LARGEST:  # Before the target lies a count of the steps, of which the `first` are left out.
-            done = work[op.target - 1]
-            for at in range(len(target)):
-                target[at] = max(target[at], source[at]) if done > first else source[at]
-            work[op.target - 1] = min(done, first) + 1
+        elif kind == LEVELS:  # The `first` is the place of the state.
+            is_due = levels.step_codes(table, work[first:], source, target)
+        elif kind == POOL:
+            is_due = pooling.step_codes(table, machine.constants[second:], work[first:], source, target, is_due, wanted)
         else:
             _look_up(op, target, source, table, work[op.indices :])
+    return is_due
 
 
 @kernel
@@ -194,8 +203,12 @@ def run_codes(
     of the outputs. Each row (input, output) of `loop` copies that output into the next row of `inputs`.
     """
     work, tally = machine.work, machine.tally
-    entry, result = machine.instructions[0], machine.instructions[-1]
+    entry, result, recorded = machine.instructions[0], machine.instructions[-1], 0
     for row in range(len(inputs)):
+        if len(resets) and resets[row]:
+            for at in range(len(work)):
+                work[at] = machine.start[at] if at < len(machine.start) else 0
+            tally[-2] = 0
         for channel in range(entry.count):
             if not math.isfinite(inputs[row, channel]):
                 return row
@@ -204,16 +217,16 @@ def run_codes(
             below = np.floor(steps)
             quarters = 1 + int(steps >= below + 0.5) + int(steps > below + 0.5) if steps > below else 0
             work[entry.source + channel] = (np.int64(below) << INPUT_BITS) + quarters
-        if len(resets) and resets[row]:
-            for at in range(len(machine.start)):
-                work[at] = machine.start[at]
-            tally[-2] = 0
         counted = tally[result.counter]
-        _walk(machine)
+        is_kept = not len(recorder.is_kept) or recorder.is_kept[row]
+        if not _walk(machine, int(is_kept) if len(recorder.is_kept) else -1):
+            copy(work, result.target, work, len(machine.start) - machine.fed_back, machine.fed_back)
         if tally[-2] < tally[-1]:
             tally[result.counter] = counted
         tally[-2] += 1
-        _record(recorder, work, row)
+        if is_kept:
+            _record(recorder, work, recorded)
+            recorded += 1
         for output in range(result.count):
             code = work[result.target + output]
             raw = code * machine.output_map[1, output] + machine.output_map[0, output]

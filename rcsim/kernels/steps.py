@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from rcsim.kernels import bench, curves, maps, spiking
+from rcsim.kernels import bench, curves, levels, maps, pooling, spiking
 from rcsim.kernels.activations import IDENTITY, activate
 from rcsim.kernels.compiling import kernel
 from rcsim.kernels.dense import dot
@@ -20,6 +20,7 @@ from rcsim.kernels.vector import add, copy, gather, gather_near, lane_count, loa
 from rcsim.network import Array
 
 DENSE, RECURRENT, DELAY_LOOP, TAPS, PRODUCT, DISTANCE, HADAMARD, CONV, SCOPE, SPIKING, READOUT = range(11)
+SPARSE, LEVELS, POOL = range(READOUT + 1, READOUT + 4)
 
 _COUNTS = ("kind", "activation", "inputs", "width", "state_size", "stride", "substeps", "dense_columns")
 # Into `work`; `joined` is where the signals that an operation reads are put side by side.
@@ -29,7 +30,7 @@ _TABLES = ("reads", "reads_end", "slices", "panels", "values")
 _CONSTANTS = ("leak", "blend", "exponent", "gain")
 _FIELDS = [(name, np.int64) for name in _COUNTS + _PLACES + _TABLES] + [(name, np.float64) for name in _CONSTANTS]
 # A table with one of these kinds has a type of its own, so that the others do not wait for them to be compiled.
-RARE = (PRODUCT, DISTANCE, HADAMARD, CONV, SCOPE, SPIKING)
+RARE = (PRODUCT, DISTANCE, HADAMARD, CONV, SCOPE, SPIKING, SPARSE, LEVELS, POOL)
 # Each has a field that the other lacks, or Numba would take one for a subtype, and warn.
 OPERATION, RARE_OPERATION = (np.dtype([*_FIELDS, (marker, np.int64)]) for marker in ("is_plain", "has_rare"))
 
@@ -151,8 +152,30 @@ def _taps(op: Any, work: Array) -> None:
         copy(work, end - op.inputs, work, op.joined, op.inputs)
 
 
-def _rare(op: Any, integers: Array, reals: Array, work: Array) -> None:
-    if op.kind == PRODUCT:
+@kernel
+def _sparse(op: Any, integers: Array, reals: Array, work: Array) -> None:
+    """At `slices` lie the ends of the rows and then the columns, and at `values` the bias and then the entries."""
+    columns, entries, entry = integers[op.slices + op.width :], reals[op.values + op.width :], 0
+    for unit in range(op.width):
+        value = reals[op.values + unit]
+        while entry < integers[op.slices + unit]:
+            value, entry = multiply_add(entries[entry], work[op.joined + columns[entry]], value), entry + 1
+        work[op.output + unit] = value
+    activate(op.activation, 0.0, work, op.output, op.width)
+    if op.gain != 1:
+        maps.scale(op.gain, work, op.output, op.width)
+
+
+def _rare(op: Any, integers: Array, reals: Array, work: Array, is_due: bool) -> bool:
+    """Whether the later stages are due."""
+    state, values, output = work[op.state :], work[op.joined : op.joined + op.inputs], work[op.output :]
+    if op.kind == LEVELS:
+        return bool(levels.step(reals[op.values :], op.width // op.inputs, op.stride, state, values, output))
+    if op.kind == POOL:
+        return bool(pooling.step(integers[op.slices :], state, values, output, is_due))
+    if op.kind == SPARSE:
+        _sparse(op, integers, reals, work)
+    elif op.kind == PRODUCT:
         maps.product(op, integers, work)
     elif op.kind == DISTANCE:
         maps.distance(op, reals, work)
@@ -165,22 +188,28 @@ def _rare(op: Any, integers: Array, reals: Array, work: Array) -> None:
     elif op.kind == SPIKING:
         _affine(op, reals, work, op.scratch, op.width)
         spiking.step(op, integers, reals, work)
+    return True
 
 
 @overload(_rare, jit_options={"_nrt": False})
-def _rare_if_needed(op: Any, integers: Array, reals: Array, work: Array) -> Any:
+def _rare_if_needed(op: Any, integers: Array, reals: Array, work: Array, is_due: bool) -> Any:
     return _rare if "has_rare" in op.fields else _nothing
 
 
-def _nothing(op: Any, integers: Array, reals: Array, work: Array) -> None:
+def _nothing(op: Any, integers: Array, reals: Array, work: Array, is_due: bool) -> bool:
     """A plain table has no other operation."""
+    return True
 
 
 @kernel
-def _walk(operations: Array, integers: Array, reals: Array, work: Array) -> None:
-    """One step. Of the readout, only the joining is done here."""
+def _walk(operations: Array, integers: Array, reals: Array, work: Array) -> bool:
+    """One step, and whether the readout is due. Of that, only the joining is done here."""
+    is_due = True
     for op in operations:
-        _join(op, integers, work)
+        if is_due:
+            _join(op, integers, work)
+        elif op.kind != POOL:
+            continue
         if op.kind == DENSE:
             _dense(op, reals, work)
         elif op.kind == RECURRENT:
@@ -190,7 +219,8 @@ def _walk(operations: Array, integers: Array, reals: Array, work: Array) -> None
         elif op.kind == TAPS:
             _taps(op, work)
         else:
-            _rare(op, integers, reals, work)
+            is_due = _rare(op, integers, reals, work, is_due)
+    return is_due
 
 
 @kernel
@@ -231,7 +261,7 @@ def run_network(
 
     `doubles` holds the readout's weights and bias, the offset and the scale of the outputs and of the inputs, and the
     scaled outputs' lower and upper limits. The readout's `output` is the place of the input signal, and its state is
-    the fed-back output. Where `features` has rows, it gets what the readout reads. Each row (input, output) of `loop`
+    the last output. Where `features` has rows, it gets what the readout reads. Each row (input, output) of `loop`
     copies that output into the next row of `inputs`.
     """
     readout = operations[-1]
@@ -246,12 +276,15 @@ def run_network(
             work[readout.output + channel] = (inputs[row, channel] - doubles[at]) / doubles[at + channels]
             if not math.isfinite(work[readout.output + channel]):
                 return row if row else BAD_INPUT
-        _walk(operations, integers, reals, work)
+        is_due = _walk(operations, integers, reals, work)
         if len(features):
             copy(features, row * readout.inputs, work, readout.joined, readout.inputs)
         for output in range(readout.width):
-            value = doubles[bias + output]
-            value += dot(doubles, output * readout.inputs, work, readout.joined, readout.inputs)
+            if is_due:
+                value = doubles[bias + output]
+                value += dot(doubles, output * readout.inputs, work, readout.joined, readout.inputs)
+            else:
+                value = work[readout.state + output]
             if value < doubles[lowest + output]:
                 value = doubles[lowest + output]
             elif value > doubles[highest + output]:

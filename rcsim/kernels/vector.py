@@ -222,11 +222,19 @@ def subtract(_: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum over the lanes."""
+    return _reduced(vector, lambda builder, low, high: builder.fadd(low, high))
 
+
+@intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    return _reduced(vector, lambda builder, low, high: builder.select(builder.fcmp_ordered(">", low, high), low, high))
+
+
+def _reduced(vector: Any, joined: Callable[..., Any]) -> Any:
     def emit(out: Emitter, value: Any) -> Any:
         while (count := value.type.count) > 1:
             low, high = (out.shuffle(value, value, list(range(at, at + count // 2))) for at in (0, count // 2))
-            value = out.builder.fadd(low, high)
+            value = joined(out.builder, low, high)
         return out.builder.extract_element(value, INT32(0))
 
     return lowered(vector.dtype, (vector,), emit)

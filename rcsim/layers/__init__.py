@@ -1,5 +1,6 @@
 """Layers: recipes that hold hyperparameters and draw stages. They know no back end."""
 
+from rcsim.layers.bands import Bands
 from rcsim.layers.composite import Parallel, Stack
 from rcsim.layers.delay_line import DelayLine
 from rcsim.layers.draft import Draft
@@ -10,12 +11,16 @@ from rcsim.layers.hardware import Hardware
 from rcsim.layers.landmarks import Kernel, Nystroem, RadialBasis
 from rcsim.layers.layer import Layer, require_layer
 from rcsim.layers.liquid import Liquid
+from rcsim.layers.resonators import Resonators, Thresholds
 
 # Those that parameters alone describe.
 LAYERS: tuple[type[Layer], ...] = (
     ESN,
     DelayLine,
     Liquid,
+    Resonators,
+    Thresholds,
+    Bands,
     RandomLayer,
     AdditiveChi2,
     Fastfood,

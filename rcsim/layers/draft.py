@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,27 +10,40 @@ import numpy as np
 
 from rcsim import checks, progress, simulate
 from rcsim import network as net
-from rcsim.network import FEEDBACK, INPUT, Array, Network, Recurrent, Scaling, Spiking, effort_of
+from rcsim.network import FEEDBACK, INPUT, Array, Levels, Network, Pace, Recurrent, Scaling, Spiking, effort_of
 from rcsim.network.network import require_ends, require_size, step_values
-from rcsim.network.rows import ages
+from rcsim.network.rows import ages, bounds_of, spans
 
 Signals = tuple[int, ...]
 
 # For each unit and row, in nanoseconds. It also keeps a piece of drives at a million values.
 _LEARNING_EFFORT = 100
+# A glimpse runs about so many steps, in stretches of so many at most, and keeps so many rows.
+_GLIMPSED_STEPS, _STRETCH, _GLIMPSED_ROWS = 40_000, 2500, 4000
 
 
 class Draft:
     """The stages drawn so far. Signals are numbered as in a `Network`.
 
-    `inputs` are the raw training inputs, in which sequence i has the rows from bounds[i] up to bounds[i + 1].
+    `inputs` are the raw training inputs, in which sequence i has the rows from bounds[i] up to bounds[i + 1]. A
+    decision of the model pools about `span` of those rows, if it pools.
     """
 
     def __init__(
-        self, inputs: Array, bounds: Array, scaling: Scaling, outputs: int, precision: str, random: np.random.Generator
+        self,
+        inputs: Array,
+        bounds: Array,
+        scaling: Scaling,
+        outputs: int,
+        precision: str,
+        random: np.random.Generator,
+        span: int | None = None,
     ) -> None:
         self.inputs, self.bounds, self.scaling = inputs, bounds, scaling
         self.outputs, self.precision, self.random = outputs, precision, random
+        self.span = span
+        # A signal of one value, if only the rows in which that is above zero are to be pooled.
+        self.gate: Signals = ()
         # For a signal that the readout is to be solved on in other coordinates, the matrix that leads to them.
         self.bases: dict[int, Array] = {}
         # For a signal whose columns, in those coordinates, are sums that cancel: the mean square of each one's terms.
@@ -48,6 +62,20 @@ class Draft:
     def devices(self) -> list[Any]:
         return [stage.device for stage in self._stages if isinstance(stage, net.External)]
 
+    @property
+    def frame(self) -> int:
+        """The inputs' rows for each row of the latest signal."""
+        return next((stage.frame for stage in self._stages if isinstance(stage, Levels)), 1)
+
+    @property
+    def rows(self) -> int:
+        """Of the latest signal on the training inputs."""
+        return int(self._bounds_in_frames[-1])
+
+    @property
+    def _bounds_in_frames(self) -> Array:
+        return Pace(self.frame, self.frame).over(self.bounds).bounds
+
     def width(self, signals: Signals) -> int:
         if isinstance(signals, tuple) and not signals:
             return 0
@@ -61,6 +89,8 @@ class Draft:
             )
         if stage.inputs != (width := self.width(sources)):
             raise ValueError(f"This {type(stage).__name__} takes {stage.inputs} values, but its signals have {width}.")
+        if any(isinstance(each, Levels) for each in self._stages[max(min(sources), 0) :]):
+            raise ValueError("Bands has a row for each frame, so it must come first in a Stack, and not in a Parallel.")
         self.given.update([len(self._stages)] if is_given else [])
         self._values += step_values(stage)
         require_size(len(self._stages) + 2, self._values)
@@ -94,7 +124,7 @@ class Draft:
         """In short pieces, the stage's input weights times the signals, and whether each row starts a sequence."""
         effort = max(_LEARNING_EFFORT * stage.width, 2 * effort_of(stage))
         for rows, values in self.blocks(signals, reader):
-            resets = ages(self.bounds, rows) == 0
+            resets = ages(self._bounds_in_frames, rows) == 0
             for piece in progress.pieces(len(values), effort):
                 yield values[piece] @ stage.input_weights.T, resets[piece]
 
@@ -102,7 +132,7 @@ class Draft:
         self, signals: Signals, most: int = 10_000, reader: str = "A layer", random: np.random.Generator | None = None
     ) -> Array:
         """All rows of `blocks`, or `most` of them at random, in their order."""
-        total = len(self.inputs)
+        total = self.rows
         count, width = min(checks.integer("most", most), total), self.width(signals)
         what = f"The {count:,} rows of {width:,} values that {reader} looks at"
         checks.require_memory(24 * count * width, what, "Put a narrower layer before it.")
@@ -113,9 +143,37 @@ class Draft:
             parts.append(values[chosen[slice(*np.searchsorted(chosen, [rows.start, rows.stop]))] - rows.start])
         return np.vstack(parts)
 
+    def glimpse(self, signals: Signals, reader: str, through: net.Stage | None = None) -> Array:
+        """Some rows that would be pooled, from a bounded part of the data: of the signals, or of a stage on them."""
+        network = self._leading_to(signals, reader, through)
+        inputs, bounds = self._stretches
+        total = len(network.pace().over(bounds))
+        chosen, parts = np.arange(0, total, 1 + total // _GLIMPSED_ROWS), []
+        with progress.listening(None):
+            for rows, own in simulate.features(network, inputs, bounds, network.start_state(), None):
+                places = chosen[slice(*np.searchsorted(chosen, [rows.start, rows.stop]))] - rows.start
+                parts.append(np.hstack([signal[places] for signal in own], dtype=np.float64))
+        if signals == self.gate or not self.gate or not (is_loud := self.glimpse(self.gate, reader)[:, 0] > 0).any():
+            return np.vstack(parts)
+        return np.vstack(parts)[is_loud]
+
+    @property
+    def _stretches(self) -> tuple[Array, Array]:
+        """The inputs and their bounds. Each stretch lies within one sequence, and none is shorter than a frame."""
+        lengths, frames = np.diff(self.bounds), self._bounds_in_frames
+        length = min(int(np.median(lengths[lengths >= self.frame])), _STRETCH * self.frame)
+        count = max(_GLIMPSED_STEPS * math.isqrt(self.frame) // length, 16)
+        if count * length >= len(self.inputs):
+            return self.inputs[:], self.bounds
+        anchors = (np.arange(count) + 0.5) * frames[-1] // count
+        owners = np.searchsorted(frames, anchors, side="right") - 1
+        counts = np.minimum(lengths[owners], length)
+        offsets = np.minimum((anchors - frames[owners]) * self.frame // length * length, lengths[owners] - counts)
+        return self.inputs[spans(self.bounds[owners] + offsets.astype(int), counts, False)], bounds_of(counts)
+
     def finish(self, features: Signals, outputs: Scaling) -> Network:
         """The network, with a readout of zeros on `features`."""
-        stages = (*self._stages, self._blank(features, len(outputs)))
+        stages = (*self._stages, self._blank(self.width(features), len(outputs)))
         return Network(stages, (*self._wiring, features), self.scaling, outputs, self.precision)
 
     def _checked(self, signals: Any, source: str) -> Signals:
@@ -125,8 +183,8 @@ class Draft:
             f"{source} {_named(signals)}, and no signals. Those are `sources`, what draft.add returns, and their sums."
         )
 
-    def _leading_to(self, signals: Signals, reader: str) -> Network:
-        """Only the stages that the signals depend on."""
+    def _leading_to(self, signals: Signals, reader: str, through: net.Stage | None = None) -> Network:
+        """Only the stages that the signals depend on, and perhaps one more `through` which they go."""
         needed = set(signals)
         for signal in range(len(self._stages), 0, -1):
             if signal in needed:
@@ -137,13 +195,16 @@ class Draft:
             )
         number = {old: new for new, old in enumerate(sorted(needed | {INPUT}))}
         kept = [signal - 1 for signal in number if signal != INPUT]
-        stages = (*(self._stages[index] for index in kept), self._blank(signals, 1))
-        wiring = [*(self._wiring[index] for index in kept), signals]
-        renumbered = tuple(tuple(number[signal] for signal in reads) for reads in wiring)
-        return Network(stages, renumbered, self.scaling, Scaling.identity(1), self.precision)
+        stages, wiring = [self._stages[index] for index in kept], [*(self._wiring[index] for index in kept), signals]
+        wiring = [tuple(number[signal] for signal in reads) for reads in wiring]
+        if through:
+            stages, wiring = [*stages, through], [*wiring, (len(stages) + 1,)]
+        blank = self._blank(through.width if through else self.width(signals), 1)
+        network = Network((*stages, blank), tuple(wiring), self.scaling, Scaling.identity(1), self.precision)
+        # What follows band levels starts as in silence, which is far from zero.
+        return simulate.with_start(network, self.scaling.offset) if network.levels else network
 
-    def _blank(self, features: Signals, outputs: int) -> net.Dense:
-        width = self.width(features)
+    def _blank(self, width: int, outputs: int) -> net.Dense:
         what = f"A readout from {width:,} states to {outputs:,} outputs"
         checks.require_memory(32 * outputs * width, what, "Use a narrower layer, or fewer targets or horizons.")
         return net.Dense(np.zeros((outputs, width)), np.zeros(outputs))

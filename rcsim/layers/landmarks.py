@@ -100,7 +100,7 @@ class Kernel(Layer):
     coef0: float = 1.0
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
-        count = len(draft.inputs)
+        count = draft.rows
         advice = "Nystroem(2000) or RandomFourier(2000) approaches it in memory that does not grow with the rows."
         checks.require_memory(8 * _FOR_EXACT_FIT * count**2, f"An exact Kernel on {count:,} rows", advice)
         kernel, rows = _Function.of(self, draft, sources), draft.sample(sources, count, "Kernel", draft.random)
@@ -169,7 +169,7 @@ def _points(layer: Layer, name: str, count: int, draft: Draft, sources: Signals)
         count = checks.integer(f"the number of {name}", (*checks.shape_of(name, asked), 1)[0], 1, limits.UNITS)
         return checks.array(name, asked, points=count, inputs=draft.width(sources))
     checks.choice(name, asked, ("data", "k-means", "random"), also="an array of points")
-    require_weights(count if asked == "random" else min(count, len(draft.inputs)), draft.width(sources))
+    require_weights(count if asked == "random" else min(count, draft.rows), draft.width(sources))
     rows = draft.sample(sources, max(_CANDIDATES, 10 * count), type(layer).__name__, random)
     if asked == "random":
         return random.uniform(rows.min(axis=0), rows.max(axis=0), (count, rows.shape[1]))

@@ -17,8 +17,10 @@ from rcsim.network.integer_stages import (
     Term,
     Units,
 )
+from rcsim.network.levels import IntegerLevels, Levels
 from rcsim.network.network import FEEDBACK, INPUT, PRECISIONS, SCALING_RULES, Network, Scaling
-from rcsim.network.pooling import Pool
+from rcsim.network.pace import Beats, Pace
+from rcsim.network.pooling import IntegerPool, Pool
 from rcsim.network.signature import Signature
 from rcsim.network.stages import (
     ACTIVATIONS,

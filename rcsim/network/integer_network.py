@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +13,9 @@ import numpy as np
 from rcsim.network.arrays import Array, require_array
 from rcsim.network.formats import Cast, Format, word_holding
 from rcsim.network.integer_stages import IntegerProduct, IntegerStage, Sum, Term, Units
+from rcsim.network.levels import LOG_FRACTION, LOG_WORD, IntegerLevels
 from rcsim.network.network import FEEDBACK, INPUT, Network, Scaling, Wired
-from rcsim.network.pooling import Pool
+from rcsim.network.pooling import IntegerPool, Pool
 from rcsim.network.stages import Dense, Taps
 
 
@@ -41,7 +43,16 @@ class Coding:
             left, right = (np.ldexp(scale[factor.columns], factor.shift) for factor in stage.factors)
             unit = np.ldexp(left * right, -stage.lift)
             return cls(stage.result, -stage.bias * unit, np.ldexp(unit, stage.cast.shift))
-        # Taps only copy codes, and so does a maximum.
+        if isinstance(stage, IntegerLevels):
+            octaves = 2.0 ** (LOG_WORD - LOG_FRACTION - stage.result.word)
+            # A shift floors, so what is left of a logarithm stands for the middle of those that share it.
+            middle = np.log(stage.units) + math.log(2) * octaves * (0.5 - stage.result.lowest)
+            return cls(stage.result, middle, np.full(stage.width, math.log(2) * octaves))
+        if isinstance(stage, IntegerPool):
+            offset, scale = offset[: stage.columns], scale[: stage.columns]
+            own = {"std": (0 * offset, scale), "positive": (0 * offset, np.full(len(scale), 1 / stage.format.highest))}
+            return cls(stage.format, *np.hstack([own.get(kind, (offset, scale)) for kind in stage.kinds]))
+        # Taps only copy codes.
         common = cls.holding(sources, np.arange(stage.inputs))
         return cls(common, np.resize(offset, stage.width), np.resize(scale, stage.width))
 
@@ -76,11 +87,9 @@ class IntegerNetwork(Wired[IntegerStage]):
     def __post_init__(self) -> None:
         *hidden, last = self.per_step or [None]
         if not isinstance(last, Sum) or not all(
-            isinstance(each, Units | IntegerProduct | Taps | Pool) for each in hidden
+            isinstance(each, Units | IntegerProduct | Taps | IntegerPool | IntegerLevels) for each in hidden
         ):
             raise ValueError("A fixed-point network has integer stages, of which the readout and no other is a Sum.")
-        if any(isinstance(stage, Pool) and stage.kinds != ("max",) for stage in hidden):
-            raise ValueError("Before a fixed-point readout, a Pool can only take the maximum.")
         super().__post_init__()
         if (len(self.input_coding), len(self.output_coding)) != (self.inputs, self.outputs):
             raise ValueError("The codings must have a channel for each input and each output.")
@@ -88,11 +97,14 @@ class IntegerNetwork(Wired[IntegerStage]):
         for index, (stage, signals) in enumerate(zip(self.per_step, self.wiring, strict=False)):
             wired = [(self.codings[signal].format, self.width(signal)) for signal in signals]
             taken = [(term.operand, term.codes.shape[1]) for term in self.reads(index)]
+            sources = [self.codings[signal] for signal in signals]
+            if isinstance(stage, IntegerPool | IntegerLevels):
+                taken = [(stage.format if isinstance(stage, IntegerPool) else stage.operand, stage.inputs)]
+                wired = [(Coding.holding(sources, np.arange(stage.inputs)), stage.inputs)]
             if isinstance(stage, IntegerProduct):
-                sources = [self.codings[signal] for signal in signals]
                 taken = [(factor.operand, stage.width) for factor in stage.factors]
                 wired = [(Coding.holding(sources, factor.columns), stage.width) for factor in stage.factors]
-            if not isinstance(stage, Taps | Pool) and taken != wired:
+            if not isinstance(stage, Taps) and taken != wired:
                 raise ValueError(f"Stage {index} takes {taken}, but is wired to {wired}.")
         if self.start is not None:
             require_array("start", self.start, self.state_size, dtype=np.int64)
@@ -130,8 +142,9 @@ class IntegerNetwork(Wired[IntegerStage]):
         formats = [self.codings[signal].format for signal in (*range(1, self.readout_index + 1), FEEDBACK)]
         low, high = np.repeat([[each.lowest, each.highest] for each in formats], sizes, axis=0).T
         for stage, offset in zip(self.hidden, self.state_offsets, strict=False):
-            if isinstance(stage, Pool):  # Its state starts with a count of the steps.
-                low[offset], high[offset] = 0, stage.washout + 1
+            if isinstance(stage, IntegerPool | IntegerLevels):
+                own = slice(offset, offset + stage.state_size)
+                low[own], high[own] = stage.state_limits()
         return low, high
 
     def checked_state(self, value: Any) -> Array:
@@ -155,13 +168,8 @@ _Network = TypeVar("_Network", Network, IntegerNetwork)
 
 
 def with_pool(network: _Network, kind: str | None, washout: int) -> _Network:
-    """A network that has no `Pool`, with one over each sequence: behind the readout if it is linear, or else before."""
+    """A network that has no `Pool`, with a linear one over each sequence's scores."""
     if kind is None:
         return network
     pool = Pool(network.outputs, (kind,), washout=0 if kind == "last" else washout)
-    wiring = (*network.wiring, (network.readout_index + 1,))
-    if pool.is_linear:
-        return replace(network, stages=(*network.stages, pool), wiring=wiring)
-    pool = replace(pool, inputs=network.readout.inputs)
-    start = None if network.start is None else np.pad(network.start, (0, pool.state_size))
-    return replace(network, stages=(*network.hidden, pool, network.readout), wiring=wiring, start=start)
+    return replace(network, stages=(*network.stages, pool), wiring=(*network.wiring, (network.readout_index + 1,)))

@@ -15,7 +15,8 @@ from scipy.sparse import csr_array
 from rcsim import checks
 from rcsim.network.arrays import Array, entries_of, require_array, require_indices, require_state_fits
 from rcsim.network.formats import MAX_FRACTION, MAX_SUM, MAX_WORD, Cast, Format, require_codes, word_for
-from rcsim.network.pooling import Pool
+from rcsim.network.levels import IntegerLevels
+from rcsim.network.pooling import IntegerPool, Pool
 from rcsim.network.stages import Taps
 
 # Holds the code that stands for zero, which can lie far outside a signal's own format.
@@ -345,4 +346,14 @@ class IntegerProduct:
         return len(self.bias)
 
 
-IntegerStage = IntegerDense | IntegerProduct | IntegerRecurrent | IntegerDelayLoop | Taps | Pool | Sum
+IntegerStage = (
+    IntegerDense
+    | IntegerProduct
+    | IntegerRecurrent
+    | IntegerDelayLoop
+    | IntegerLevels
+    | IntegerPool
+    | Taps
+    | Pool
+    | Sum
+)

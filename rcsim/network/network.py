@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import accumulate
 from typing import Any, Generic, Self, TypeVar
 
@@ -13,7 +13,9 @@ import numpy as np
 from rcsim import checks, limits
 from rcsim.network.arrays import Array, require_array
 from rcsim.network.integer_stages import IntegerStage
+from rcsim.network.levels import IntegerLevels, Levels
 from rcsim.network.moments import Moments
+from rcsim.network.pace import Pace
 from rcsim.network.pooling import Pool
 from rcsim.network.rows import blocks
 from rcsim.network.stages import Dense, External, Stage
@@ -120,11 +122,13 @@ class Scaling:
 class Wired(ABC, Generic[Kind]):
     """Stages in the order in which they run: the hidden ones, the readout, and perhaps a linear `Pool` of its scores.
 
-    Any other `Pool` is the last hidden stage, and all that the readout reads. Either way there are scores at each step.
+    Any other `Pool` is a hidden stage, as is a stage of band levels. These two have fewer rows than they take. The
+    stages after one read nothing from before it, and run only when it has a new row. Until then the network gives its
+    last outputs again, so that a device has a row of outputs for each row of inputs.
 
-    `wiring[i]` lists the earlier signals that stage i reads side by side. The state is one flat vector:
-    the stages' states in order, then the previous scaled output if a stage reads `FEEDBACK`. A `Pool` of scores is no
-    part of that vector: its sums need more bits than the states, so whoever asks for decisions keeps its state apart.
+    `wiring[i]` lists the earlier signals that stage i reads side by side. The state is one flat vector: the stages'
+    states in order, then the previous scaled output if that is held or a stage reads `FEEDBACK`. A `Pool` of scores is
+    no part of that vector: its sums need more bits than the states, so whoever asks for decisions keeps them apart.
 
     A run begins in the state `start`, or at zero without one. Streams and exports show the state less `start`, so that
     zeros are the beginning for whoever feeds them.
@@ -147,20 +151,26 @@ class Wired(ABC, Generic[Kind]):
             given = sum(map(self.width, signals))
             if given != stage.inputs:
                 raise ValueError(f"Stage {index} takes {stage.inputs} values, but is wired to {given}.")
-            if isinstance(stage, Pool):
+            if isinstance(stage, Pool | Levels | IntegerLevels):
                 self._require_place_of(stage, index)
 
-    def _require_place_of(self, pool: Pool, index: int) -> None:
+    def _require_place_of(self, stage: Pool | Levels | IntegerLevels, index: int) -> None:
+        name = "pool" if isinstance(stage, Pool) else "Bands"
         if self.has_feedback:
-            raise ValueError("Output feedback needs a target at every step, so it cannot be used with pool.")
-        if pool.is_linear:
-            is_in_place = index == self.readout_index + 1 and self.wiring[index] == (index,)
-        else:
-            is_in_place = index == self.readout_index - 1 and self.wiring[index + 1 :] == ((index + 1,),)
-        if not is_in_place:
-            raise ValueError("A linear Pool reads only the readout, and any other is all that the readout reads.")
-        if pool.window and not pool.is_linear:
-            raise ValueError("A readout needs a row at every step, so only a Pool that follows it can have a window.")
+            raise ValueError(f"Output feedback needs a target at every step, so it cannot be used with {name}.")
+        if any(signal <= index for reads in self.wiring[index + 1 :] for signal in reads):
+            raise ValueError(
+                f"After {name} there are fewer rows, so nothing may read the signals from before it. Put Bands first "
+                "in a Stack, and give direct=False."
+            )
+        if not isinstance(stage, Pool):
+            if stage is not self.levels or self.externals:
+                raise ValueError("A model can have only one Bands, and no Hardware beside it.")
+        elif index > self.readout_index:
+            if not stage.is_linear or self.holds_outputs:
+                raise ValueError("Only the mean or the last of a whole sequence's steps can follow the readout.")
+        elif any(later.state_size for later in self.stages[index + 1 :]) or stage.last_tick > limits.POOLED:
+            raise ValueError(f"No stage after a Pool has a state, and its washout is below {limits.POOLED:,}.")
 
     @property
     def readout_index(self) -> int:
@@ -183,21 +193,42 @@ class Wired(ABC, Generic[Kind]):
     @property
     def unpooled_reads(self) -> tuple[int, ...]:
         """The signals that reach the readout, straight or through a `Pool`."""
-        return self.wiring[self.readout_index - 1] if self.pools_states else self.readout_reads
+        if self.pool is None or not self.pools_states:
+            return self.readout_reads
+        reads = self.wiring[self.pool_index]
+        return reads[:-1] if self.pool.is_gated else reads
+
+    @cached_property
+    def pool_index(self) -> int:
+        """Without a `Pool`, it is past the last stage."""
+        return next((index for index, stage in enumerate(self.stages) if isinstance(stage, Pool)), len(self.stages))
 
     @property
     def pool(self) -> Pool | None:
-        return next((stage for stage in self.stages if isinstance(stage, Pool)), None)
+        return next((stage for stage in self.stages[self.pool_index :][:1] if isinstance(stage, Pool)), None)
+
+    @cached_property
+    def levels(self) -> Levels | IntegerLevels | None:
+        return next((stage for stage in self.stages if isinstance(stage, Levels | IntegerLevels)), None)
 
     @property
     def pools_states(self) -> bool:
         """Whether a `Pool` comes before the readout."""
-        return self.pool is not None and not self.pool.is_linear
+        return self.pool_index < self.readout_index
 
     @property
-    def deciding_pool(self) -> Pool | None:
-        """From each step's scores, or from what the readout reads, to decisions. After a `Pool`, the last counts."""
-        return Pool(self.outputs, ("last",)) if self.pools_states else self.pool
+    def score_pool(self) -> Pool | None:
+        """The one that follows the readout."""
+        return None if self.pools_states else self.pool
+
+    @property
+    def holds_outputs(self) -> bool:
+        return self.pools_states or self.levels is not None
+
+    def pace(self, signal: int | None = None) -> Pace:
+        """Of a signal's rows or, without one, of the readout's."""
+        earlier = self.hidden[: None if signal is None else max(signal, 0)] if self.holds_outputs else ()
+        return next((each.pace for each in earlier[::-1] if isinstance(each, Pool | Levels | IntegerLevels)), Pace())
 
     def pooling_from(self, step: int) -> Self:
         """With a `Pool` that leaves out so many steps."""
@@ -226,7 +257,7 @@ class Wired(ABC, Generic[Kind]):
 
     @property
     def state_size(self) -> int:
-        return self.state_offsets[-1] + (self.outputs if self.has_feedback else 0)
+        return self.state_offsets[-1] + (self.outputs if self.has_feedback or self.holds_outputs else 0)
 
     @property
     def externals(self) -> dict[int, External]:
@@ -287,11 +318,14 @@ class Network(Wired[Stage]):
         return self.readout
 
     def without_pool(self) -> Network:
-        """The same readout on each step's own signals. A `Pool` before it must have only one kind."""
+        """Each step's own signals: with the same readout if that can be, and otherwise with one of zeros."""
         if self.pool is None:
             return self
         if not self.pools_states:
             return replace(self, stages=self.per_step, wiring=self.wiring[: self.readout_index + 1])
-        index = self.readout_index - 1
-        start = None if self.start is None else self.start[: self.state_offsets[index]]
-        return replace(self, stages=(*self.stages[:index], self.readout), wiring=self.wiring[: index + 1], start=start)
+        index, reads, readout = self.pool_index, self.unpooled_reads, self.readout
+        if self.pool.columns != readout.inputs or index + 1 < self.readout_index:
+            readout = Dense(np.zeros((self.outputs, self.pool.columns)), readout.bias)
+        held = self.outputs if self.levels else 0
+        start = None if self.start is None else np.pad(self.start[: self.state_offsets[index]], (0, held))
+        return replace(self, stages=(*self.stages[:index], readout), wiring=(*self.wiring[:index], reads), start=start)

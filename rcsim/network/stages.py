@@ -21,6 +21,7 @@ from scipy.sparse import csr_array
 from rcsim import checks, limits
 from rcsim.network.arrays import Array, entries_of, require_array, require_indices, require_state_fits
 from rcsim.network.device import Device, as_json
+from rcsim.network.levels import Levels
 from rcsim.network.pooling import Pool
 
 ACTIVATIONS = ("tanh", "sigmoid", "relu", "sine", "sign", "identity")
@@ -75,9 +76,15 @@ class Dense(_Shaped):
         checks.choice("activation", self.activation, (*ACTIVATIONS, "log", "sqrt"))
         checks.number("gain", self.gain, 0, above=True)
 
+    @cached_property
+    def sparse(self) -> csr_array | None:
+        """The weights, if their zeros are worth leaving out."""
+        is_sparse = self.weights.size >= 4096 and 16 * np.count_nonzero(self.weights) <= self.weights.size
+        return csr_array(self.weights) if is_sparse else None
+
     @property
     def arithmetic(self) -> int:
-        return self.weights.size // _MULTIPLY_ADDS
+        return self.weights.size // _MULTIPLY_ADDS if self.sparse is None else self.sparse.nnz
 
 
 @dataclass(frozen=True, eq=False)
@@ -519,7 +526,21 @@ class Spiking(_Reservoir):
         return self.input_weights.size + self.substeps * (self.width + self.weights.nnz)
 
 
-Stage = Dense | Product | Distance | Hadamard | Conv | Recurrent | DelayLoop | Taps | Scope | Spiking | External | Pool
+Stage = (
+    Dense
+    | Product
+    | Distance
+    | Hadamard
+    | Conv
+    | Recurrent
+    | DelayLoop
+    | Taps
+    | Scope
+    | Spiking
+    | External
+    | Pool
+    | Levels
+)
 
 
 def effort_of(stage: Stage) -> int:

@@ -11,8 +11,9 @@ from rcsim import checks
 from rcsim.network import stages
 from rcsim.network.integer_network import AnyNetwork
 from rcsim.network.integer_stages import IntegerDelayLoop, IntegerDense, IntegerProduct, IntegerRecurrent, Sum
+from rcsim.network.levels import IntegerLevels, Levels
 from rcsim.network.network import FEEDBACK, INPUT, Network
-from rcsim.network.pooling import Pool
+from rcsim.network.pooling import IntegerPool, Pool
 from rcsim.network.stages import DelayLoop, Scope, Stage
 
 # With what a message calls them. "onnx" is a step or a sequence, "c" also firmware, and "int8" ONNX or TFLite.
@@ -32,8 +33,8 @@ _EXACT = ("fixed", "onnx", "c", "verilog")
 _FLOAT = ("onnx", "c")
 _IN_FLOATS = "Export the float model to 'onnx' or 'c', or use"
 
-# By the type of a stage or, for a Pool of one kind over whole sequences, by that kind.
-TABLE: dict[type | str, Row] = {
+# By the type of a stage.
+TABLE: dict[type, Row] = {
     stages.Dense: _EVERYWHERE,
     stages.Recurrent: _EVERYWHERE,
     stages.DelayLoop: _EVERYWHERE,
@@ -64,11 +65,13 @@ TABLE: dict[type | str, Row] = {
         "Train in floats; model.over_states() is then the readout alone, which takes measured states, and can be "
         "quantized and exported.",
     ),
-    # A graph or a core gives each step's scores, and leaves these two to its caller.
-    "mean": _EVERYWHERE,
-    "last": _EVERYWHERE,
-    "max": Row(
-        ("fixed", "onnx", "c"), "the Pool stage of pool='max'", "Export to 'onnx' or 'c', or train with pool='mean'."
+    **dict.fromkeys(
+        (Pool, IntegerPool),
+        Row(("fixed", "onnx", "c"), "a Pool stage before the readout", "Export to 'onnx' or 'c'."),
+    ),
+    **dict.fromkeys(
+        (Levels, IntegerLevels),
+        Row(("fixed", "onnx", "c"), "the Levels stage of Bands", "Export to 'onnx' or 'c', or use Resonators."),
     ),
     **dict.fromkeys((IntegerDense, IntegerRecurrent, IntegerDelayLoop, IntegerProduct, Sum), Row(_EXACT)),
 }
@@ -86,7 +89,8 @@ def require_supported(network: AnyNetwork, back_end: str) -> None:
             "An NPU rounds in its own way, so it cannot run this model's fixed-point stages. Export the float model "
             "for it, or this one to onnx, c or verilog, which keep every bit."
         )
-    for stage in network.stages:
+    # A graph or a core gives each step's scores, and leaves a Pool of those to its caller.
+    for stage in network.per_step:
         if back_end not in row_of(stage).back_ends:
             raise refusal(row_of(stage), BACK_ENDS[back_end])
     if back_end == "verilog" and isinstance(network, Network):
@@ -98,12 +102,8 @@ def require_supported(network: AnyNetwork, back_end: str) -> None:
 
 
 def row_of(stage: object) -> Row:
-    key: type | str = Scope if _has_dac(stage) else type(stage)
-    what = f"the {type(stage).__name__} stage"
-    if isinstance(stage, Pool):
-        key = " and ".join(stage.kinds) + (" over windows" if stage.window else "")
-        what += f" of {key}"
-    return TABLE.get(key, Row((), what, "Run this model in Python, with predict or stream()."))
+    unknown = Row((), f"the {type(stage).__name__} stage", "Run this model in Python, with predict or stream().")
+    return TABLE.get(Scope if _has_dac(stage) else type(stage), unknown)
 
 
 def refusal(row: Row, subject: str) -> ValueError:

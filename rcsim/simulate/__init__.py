@@ -5,5 +5,5 @@ from rcsim.simulate.candidates import features_together, suits_lanes
 from rcsim.simulate.integer_stepper import IntegerStepper, Tally
 from rcsim.simulate.noise import Noise
 from rcsim.simulate.resources import may_split_time, options, run_threads, thread_count
-from rcsim.simulate.runs import features, outputs, signals, stepper_for, with_start
+from rcsim.simulate.runs import decisions, features, outputs, signals, stepper_for, with_start
 from rcsim.simulate.stepper import Stepper, no_limits

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
 from rcsim import network as net
 from rcsim import progress
-from rcsim.kernels import activations, dense, packing
+from rcsim.kernels import activations, dense, levels, packing
 from rcsim.kernels.tile import TILE
 from rcsim.kernels.vector import aligned_zeros
 from rcsim.network import FEEDBACK, INPUT, Array, Network, effort_of
@@ -19,7 +18,8 @@ from rcsim.simulate import faults
 from rcsim.simulate.external import run_external
 from rcsim.simulate.lanes import LaneRunner
 from rcsim.simulate.noise import Noise, with_noise_inputs
-from rcsim.simulate.programs import per_object, stage_program
+from rcsim.simulate.pooling import PoolRunner
+from rcsim.simulate.programs import band_constants, per_object, stage_program
 from rcsim.simulate.resources import share_rows
 
 # A block is as long as these allow. Each pays one forgetting time for its seams.
@@ -41,23 +41,32 @@ def run_blocks(
     into: Mapping[int, Array] | None = None,
     noise: Noise | None = None,
     in_order: bool = False,
+    wanted: Collection[int] | None = None,
 ) -> Iterator[tuple[slice, dict[int, Array]]]:
     """Runs over raw `inputs`, in which sequence i has the rows from bounds[i] up to bounds[i + 1].
 
-    It yields some rows and, for those, every signal but the readout's. The next block overwrites the arrays.
+    It yields some steps and the signals that are `wanted`, by default all but the readout's. Each has the rows that
+    end in those steps, at its own pace. The next block overwrites the arrays.
 
     The first sequence starts from `state`, the others from the network's start, and `state` follows the run. A
     network with feedback needs the `teacher`, its scaled targets. Signals that are in `into` are written straight
     there. With `noise`, the stages that ask for it get theirs. `in_order` cuts no sequence into pieces.
+
+    With band levels or a `Pool`, a run starts at the start of a frame and of a decision.
     """
     precision, total, into = network.precision, len(inputs), into or {}
     stages, offsets = network.hidden, network.state_offsets
     stages = tuple(map(with_noise_inputs, stages)) if noise else stages
+    wanted = range(len(stages) + 1) if wanted is None else wanted
+    pool = network.pool if max(wanted) > network.pool_index else None
+    pooler = pool and PoolRunner(network, pool, bounds, wanted)
+    stages = stages if pool else stages[: network.pool_index]
+    made = [signal for signal in range(1, len(stages) + 1) if not (pooler and signal in pooler.fused)]
     *starts, fed_back = np.split(network.start_state(), offsets[1:])
-    runners = [_runner(stage, start, in_order) for stage, start in zip(stages, starts, strict=False)]
-    length = _block_length(network, stages, total)
-    widths = {signal: stage.width for signal, stage in enumerate(stages, 1) if signal not in into}
-    buffers = {signal: np.empty((length, width), precision) for signal, width in widths.items()}
+    runners = {signal: _runner(stages[signal - 1], starts[signal - 1], in_order) for signal in made}
+    beats = {pace: pace.over(bounds) for pace in {network.pace(signal) for signal in (INPUT, *made)}}
+    shares = {signal: min(len(beats[network.pace(signal)]) / max(total, 1), 1) for signal in made}
+    length, buffers = _block_length(network, stages, shares, total), dict[int, Array]()
     for rows in slices(total, length):
         start, resets = rows.start, restarts(bounds, rows)
         with np.errstate(over="ignore"):
@@ -71,17 +80,30 @@ def run_blocks(
             signals[FEEDBACK][0], signals[FEEDBACK][1:] = state[offsets[-1] :], teacher[rows][:-1]
             signals[FEEDBACK][resets] = fed_back
             state[offsets[-1] :] = teacher[rows.stop - 1]
-        for index, (stage, runner) in enumerate(zip(stages, runners, strict=True)):
-            signal = index + 1
-            output = signals[signal] = into[signal][rows] if signal in into else buffers[signal][: len(resets)]
+        own = rows
+        for signal, runner in runners.items():
+            index, stage, paced = signal - 1, stages[signal - 1], beats[network.pace(signal)]
+            if pooler and isinstance(stage, net.Pool):
+                signals[signal], own = pooler.run(rows, signals), paced.ending_in(rows)
+                resets = restarts(paced.bounds, own)
+                continue
             joined = side_by_side([signals[source] for source in network.wiring[index]])
             if isinstance(stage, net.External) and network.wiring[index] == (INPUT,):
                 joined = network.input_scaling.apply(inputs[rows])  # A device gets the user's own digits.
             if noise and stage is not network.stages[index]:
-                joined = noise.beside(joined, index, rows, stage.width)
-            runner(joined, resets, state[offsets[index] : offsets[signal]], output)
+                joined = noise.beside(joined, index, own, stage.width)
+            own = paced.ending_in(rows)
+            count = own.stop - own.start
+            if signal not in into and (signal not in buffers or len(buffers[signal]) < count):
+                buffers[signal] = np.empty((count, stage.width), precision)
+            output = signals[signal] = into[signal][own] if signal in into else buffers[signal][:count]
+            if len(joined):
+                runner(joined, resets, state[offsets[index] : offsets[signal]], output)
+            if isinstance(stage, net.Levels):
+                resets = restarts(paced.bounds, own)
             if stage.can_diverge and (row := faults.first_bad_row(output)) is not None:
-                raise faults.diverged(network, faults.place(start + row, bounds))
+                step = paced.spans(slice(own.start + row, own.start + row + 1))[1][0] - 1
+                raise faults.diverged(network, faults.place(int(step), bounds))
         yield rows, signals
         progress.report(rows.stop, total)
 
@@ -90,9 +112,9 @@ def side_by_side(signals: list[Array]) -> Array:
     return signals[0] if len(signals) == 1 else np.hstack(signals)
 
 
-def _block_length(network: Network, stages: Sequence[net.Stage], total: int) -> int:
-    """Blocks of equal length, since a short last one would fill few lanes."""
-    values = network.inputs + sum(stage.width for stage in stages)
+def _block_length(network: Network, stages: Sequence[net.Stage], shares: Mapping[int, float], total: int) -> int:
+    """Blocks of equal length, since a short last one would fill few lanes. A signal has its share of rows a step."""
+    values = network.inputs + round(sum(network.width(signal) * share for signal, share in shares.items()))
     values += sum(stage.inputs for stage in stages if stage not in network.stages)
     budget = _BLOCK_BYTES if network.state_size else _STATELESS_BLOCK_BYTES
     longest = max(1, min(_BLOCK_ROWS, budget // (values * np.dtype(network.precision).itemsize)))
@@ -103,14 +125,14 @@ def _block_length(network: Network, stages: Sequence[net.Stage], total: int) -> 
 def _runner(stage: net.Stage, start: Array, in_order: bool) -> Runner:
     """Some stages have a faster way than their operation of the step driver."""
     match stage:
-        case net.Dense():
+        case net.Dense(sparse=None):
             return partial(_run_dense, stage)
         case net.Recurrent() | net.DelayLoop():
             return LaneRunner(stage, start, in_order).run
         case net.Taps():
             return partial(_run_taps, stage, start)
-        case net.Pool():
-            return partial(_run_pool, stage)
+        case net.Levels():
+            return partial(_run_levels, stage)
         case net.External():
             return partial(run_external, stage)
     return partial(_run_sequences, stage, start) if stage.state_size else partial(_run_map, stage)
@@ -156,11 +178,12 @@ def _run_sequences(stage: net.Stage, start: Array, inputs: Array, resets: Array,
     share_rows(work, len(inputs), 200 * stage.width)
 
 
-def _run_pool(stage: net.Pool, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
-    for start, stop in pairwise([0, *(np.flatnonzero(resets[1:]) + 1), len(inputs)]):
-        if resets[start]:
-            state[:] = 0
-        outputs[start:stop] = stage.advance(state, inputs[start:stop])
+def _run_levels(stage: net.Levels, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:
+    frames = np.empty((len(outputs) + 1, stage.width), outputs.dtype)
+    levels.run(
+        band_constants(stage).astype(outputs.dtype), len(stage.poles), stage.frame, state, inputs, resets, frames
+    )
+    outputs[:] = frames[:-1]
 
 
 def _run_taps(stage: net.Taps, start: Array, inputs: Array, resets: Array, state: Array, outputs: Array) -> None:

@@ -10,9 +10,11 @@ from scipy.sparse import csr_array
 from rcsim import network as net
 from rcsim.kernels import integer_products as products
 from rcsim.kernels import integer_steps as steps
+from rcsim.kernels import pooling
 from rcsim.kernels.packing import interleave
 from rcsim.kernels.vector import aligned_zeros, padded
 from rcsim.network import FEEDBACK, INPUT, Array, Cast, IntegerNetwork, names
+from rcsim.network.levels import LOG_WORD
 from rcsim.simulate.programs import per_object
 
 # A start in the working memory, and a count.
@@ -55,9 +57,13 @@ class IntegerProgram:
                     output = self._delay_loop(prefix, stage, sources, state)
                 case net.Taps():
                     output = self._taps(stage, sources, state)
+                case net.IntegerLevels():
+                    output = self._levels(stage, self._side_by_side(sources), state)
                 case net.Pool():
-                    joined = self._pick((0, self.work_size), _addresses(sources))
-                    output = self._add(steps.LARGEST, (state[0] + 1, stage.width), joined, first=stage.washout)
+                    assert isinstance(stage, net.IntegerPool)
+                    joined, settings = self._side_by_side(sources), self._pool(pooling.settings_of(stage), np.int64)
+                    places = {"table": settings, "first": state[0], "second": self._pool(stage.zeros, np.int64)}
+                    output = self._add(steps.POOL, self._reserve(stage.width), joined, **places)
                 case net.Sum():
                     self.places["readout_accumulator"] = total = self._sum(stage, sources)
                     self._cast("outputs", stage.cast, total)
@@ -111,6 +117,18 @@ class IntegerProgram:
         self._cast(f"{prefix}states", stage.mix.cast, mixed, points, kind=kind, first=stage.mix.keep)
         ends = np.arange(stage.substeps - 1, fresh, stage.substeps)
         return points if stage.substeps == 1 else self._pick(points, ends)
+
+    def _levels(self, stage: net.IntegerLevels, source: Place, state: Place) -> Place:
+        shifts = max(stage.lift, 0), max(-stage.lift, 0), stage.drop, LOG_WORD - stage.result.word
+        constants = np.concatenate(
+            [[stage.frame, *shifts, stage.result.lowest], *stage.poles.T, stage.floors, stage.octave]
+        )
+        return self._add(
+            steps.LEVELS, self._reserve(stage.width), source, table=self._pool(constants, np.int64), first=state[0]
+        )
+
+    def _side_by_side(self, sources: list[Place]) -> Place:
+        return sources[0] if len(sources) == 1 else self._pick((0, self.work_size), _addresses(sources))
 
     def _taps(self, stage: net.Taps, sources: list[Place], state: Place) -> Place:
         history, at = self._reserve(stage.state_size + stage.inputs), 0

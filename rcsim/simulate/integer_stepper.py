@@ -10,7 +10,7 @@ import numpy as np
 from rcsim import checks, progress
 from rcsim.kernels import integer_steps as steps
 from rcsim.kernels.vector import aligned_zeros
-from rcsim.network import FEEDBACK, AnyNetwork, Array, Coding, IntegerNetwork, names
+from rcsim.network import FEEDBACK, AnyNetwork, Array, Beats, Coding, IntegerNetwork, names
 from rcsim.network.formats import codes_of
 from rcsim.network.rows import restarts, slices
 from rcsim.simulate.integer_programs import integer_program
@@ -21,7 +21,7 @@ _BURST = 8192
 _BLOCK_VALUES = 2**22
 
 _NO_VALUES, _NO_CODES, _NO_RESETS = np.empty((0, 0)), np.empty((0, 0), np.int64), np.empty(0, bool)
-_NOTHING = steps.Recorder(_NO_CODES, _NO_VALUES, _NO_VALUES, _NO_CODES)
+_NOTHING = steps.Recorder(_NO_CODES, _NO_VALUES, _NO_VALUES, _NO_CODES, _NO_RESETS)
 
 
 class Tally:
@@ -67,7 +67,7 @@ class IntegerStepper:
             ),
             tally=self.tally.array,
             start=network.start_state(),
-            fed_back=network.outputs if network.has_feedback else 0,
+            fed_back=network.outputs if network.has_feedback or network.holds_outputs else 0,
         )
         self.input, self.output = np.empty((1, network.inputs)), np.empty((1, network.outputs))
 
@@ -104,14 +104,35 @@ class IntegerStepper:
         """What the signals' codes stand for, side by side, in blocks that lie in `into` or overwrite each other."""
         places = np.array([self._places[names.signal_name(self.network, signal)] for signal in signals])
         maps = np.array(Coding.side_by_side([self.network.codings[signal] for signal in signals]))
-        length = min(_BURST, len(inputs), 1 + _BLOCK_VALUES // maps.shape[1])
-        buffer = np.empty((length, maps.shape[1]))
-        for rows in _slices(len(inputs), length):
+        beats = self.network.pace(signals[0]).over(bounds)
+        # So many steps have about as many values as a block may.
+        length = (1 + _BLOCK_VALUES // maps.shape[1]) * (len(inputs) // max(len(beats), 1))
+        length = min(length, _BURST if beats.pace.is_each_step else 16 * _BURST)
+        buffer = np.empty((0, maps.shape[1]))
+        for given in _slices(len(inputs), length):
+            rows = beats.ending_in(given)
+            if into is None and len(buffer) < rows.stop - rows.start:
+                buffer = np.empty((rows.stop - rows.start, maps.shape[1]))
             block = buffer[: rows.stop - rows.start] if into is None else into[rows]
-            for part in progress.pieces(len(block), self._effort):
-                some = slice(rows.start + part.start, rows.start + part.stop)
-                self._run(steps.Recorder(places, maps, block[part], _NO_CODES), inputs, some, bounds, teacher)
-            yield rows, block
+            for part in progress.pieces(given.stop - given.start, self._effort):
+                some = slice(given.start + part.start, given.start + part.stop)
+                own = block[beats.ending_in(some).start - rows.start :]
+                self._run(
+                    steps.Recorder(places, maps, own, _NO_CODES, _kept(beats, some)), inputs, some, bounds, teacher
+                )
+            if len(block):
+                yield rows, block
+
+    def decisions(self, inputs: Array, bounds: Array) -> Array:
+        """The raw outputs at the readout's pace."""
+        beats = self.network.pace().over(bounds)
+        outputs = np.empty((len(beats), self.network.outputs))
+        for given in _slices(len(inputs), self._burst):
+            is_kept = _kept(beats, given)
+            outputs[beats.ending_in(given)] = self._run(
+                _NOTHING._replace(is_kept=is_kept), inputs, given, bounds, None
+            )[is_kept if len(is_kept) else ...]
+        return outputs
 
     def trace(self, inputs: Array, bounds: Array) -> dict[str, Array]:
         """Every signal's codes, by name."""
@@ -119,7 +140,9 @@ class IntegerStepper:
         checks.require_memory(8.0 * len(inputs) * places[:, 1].sum(), "The trace", "Give fewer steps.")
         codes = np.empty((len(inputs), places[:, 1].sum()), np.int64)
         for rows in _slices(len(inputs), self._burst):
-            self._run(steps.Recorder(places, _NO_VALUES, _NO_VALUES, codes[rows]), inputs, rows, bounds, None)
+            self._run(
+                steps.Recorder(places, _NO_VALUES, _NO_VALUES, codes[rows], _NO_RESETS), inputs, rows, bounds, None
+            )
         return dict(zip(self._places, np.split(codes, np.cumsum(places[:-1, 1]), axis=1), strict=True))
 
     def _run(
@@ -147,3 +170,10 @@ def _slices(total: int, length: int) -> Iterator[slice]:
     for rows in slices(total, max(length, 1)):
         yield rows
         progress.report(rows.stop, total)
+
+
+def _kept(beats: Beats, given: slice) -> Array:
+    """For each of these steps, whether a row ends there."""
+    if beats.pace.is_each_step:
+        return _NO_RESETS
+    return np.bincount(beats.last_steps(given), minlength=given.stop - given.start) > 0

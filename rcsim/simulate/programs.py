@@ -9,10 +9,11 @@ from typing import TypeVar, assert_never
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from rcsim import network as net
 from rcsim import progress
-from rcsim.kernels import activations, curves, packing, spiking, steps
+from rcsim.kernels import activations, curves, packing, pooling, spiking, steps
 from rcsim.kernels.vector import aligned_zeros, lanes_of, padded
 from rcsim.network import FEEDBACK, INPUT, Array, Network, effort_of
 from rcsim.simulate.noise import NoisyRecurrent
@@ -63,6 +64,10 @@ def filter_constants(stage: net.DelayLoop, precision: str) -> tuple[float, float
     """Decay and gain. The gain follows the rounded decay, so that the two still settle at the right level."""
     decay = float(np.dtype(precision).type(stage.decay))
     return decay, (1 - decay) * stage.feedback_gain
+
+
+def band_constants(stage: net.Levels) -> Array:
+    return np.concatenate([*stage.poles.T, stage.gains, [stage.floor]])
 
 
 def node_drive(stage: net.DelayLoop) -> tuple[Array, float, Array]:
@@ -143,8 +148,8 @@ class _Assembler:
         code = activations.NAMES.index
         match stage:
             case net.Dense():
-                fields = self._dense(stage)
-                return fields | {"kind": steps.DENSE, "activation": code(stage.activation), "gain": stage.gain}
+                fields = self._dense(stage) if stage.sparse is None else self._sparse(stage.sparse, stage.bias)
+                return fields | {"activation": code(stage.activation), "gain": stage.gain}
             case net.Product():
                 factors = self._filled_up(np.stack([stage.left, stage.right]))
                 return {"kind": steps.PRODUCT, "slices": self._add_integers(factors.ravel())}
@@ -178,7 +183,11 @@ class _Assembler:
                 return {"kind": steps.SCOPE, "slices": seed, "values": self._add_reals(np.array(constants))}
             case net.Spiking():
                 return self._spiking(stage)
-            case net.External() | net.Pool():
+            case net.Levels():
+                return {"kind": steps.LEVELS, "stride": stage.frame, "values": self._add_reals(band_constants(stage))}
+            case net.Pool():
+                return {"kind": steps.POOL, "slices": self._add_integers(pooling.settings_of(stage))}
+            case net.External():
                 raise AssertionError("This stage runs in Python, and has no operation.")
             case _:
                 assert_never(stage)
@@ -188,11 +197,19 @@ class _Assembler:
         # The last vector of a second half may reach past the output, which was reserved just before.
         self._reserve(1)
         return {
+            "kind": steps.DENSE,
             "panels": self._add_reals(panels),
             "values": self._add_reals(shifts),
             "dense_columns": stage.inputs,
             "stride": stage.width // len(shifts),
             "scratch": self._reserve(shifts.shape[1]),
+        }
+
+    def _sparse(self, weights: csr_array, bias: Array) -> dict[str, float]:
+        return {
+            "kind": steps.SPARSE,
+            "slices": self._add_integers(np.concatenate([weights.indptr[1:], weights.indices])),
+            "values": self._add_reals(np.concatenate([bias, weights.data])),
         }
 
     def _recurrent(self, stage: net.Recurrent) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
@@ -12,7 +12,18 @@ import numpy as np
 
 from rcsim import checks, progress
 from rcsim.kernels import dense
-from rcsim.network import INPUT, AnyNetwork, Array, Dense, IntegerNetwork, Network, Pool, Scope, Spiking, without_bench
+from rcsim.network import (
+    INPUT,
+    AnyNetwork,
+    Array,
+    IntegerNetwork,
+    Levels,
+    Network,
+    Pool,
+    Scope,
+    Spiking,
+    without_bench,
+)
 from rcsim.simulate import faults
 from rcsim.simulate.blocks import run_blocks
 from rcsim.simulate.external import BlockStepper
@@ -31,25 +42,8 @@ def stepper_for(network: AnyNetwork, tally: Tally | None = None) -> Stepper | In
     if isinstance(network, IntegerNetwork):
         return IntegerStepper(network, tally)
     if network.externals:
-        run = partial(outputs, network)
-    elif network.pools_states:
-        index, blank = network.readout_index - 1, np.zeros((network.outputs, network.hidden[-1].inputs))
-        stages, wiring = (*network.stages[:index], Dense(blank, blank[:, 0])), network.wiring[: index + 1]
-        run = partial(_pooled_steps, network, Stepper(replace(network, stages=stages, wiring=wiring, start=None)))
-    else:
-        return Stepper(network)
-    return BlockStepper(network.inputs, network.outputs, network.start_state(), run)
-
-
-def _pooled_steps(network: Network, layers: Stepper, inputs: Array, bounds: Array, state: Array) -> Array:
-    """As `outputs` for one sequence. The step driver runs the `layers`, and the pooling and the readout follow here."""
-    assert network.pool is not None
-    size, values = len(layers.state), np.empty((len(inputs), network.pool.inputs), network.precision)
-    layers.state[:] = state[:size]
-    layers.run(inputs, values)
-    state[:size] = layers.state
-    pooled, readout = network.pool.advance(state[size:], values), network.readout
-    return network.output_scaling.invert(pooled @ readout.weights.T + readout.bias)
+        return BlockStepper(network.inputs, network.outputs, network.start_state(), partial(outputs, network))
+    return Stepper(network)
 
 
 def outputs(
@@ -60,16 +54,28 @@ def outputs(
     teacher: Array | None = None,
     tally: Tally | None = None,
 ) -> Array:
-    """The raw outputs, (steps, outputs) in float64. The arguments are those of `run_blocks`."""
+    """The raw outputs at each step, (steps, outputs) in float64. The arguments are those of `run_blocks`."""
     if isinstance(network, IntegerNetwork):
         stepper = IntegerStepper(network, tally, state)
         result = stepper.outputs(inputs, bounds, teacher)
         state[:] = stepper.state
         return result
-    if network.has_feedback and teacher is None:
+    if network.holds_outputs or (network.has_feedback and teacher is None):
         return _run_free(network, inputs, bounds, state, None)
-    result = np.tile(network.readout.bias, (len(inputs), 1))
-    for rows, parts in features(network, inputs, bounds, state, teacher):
+    return _read_out(network, features(network, inputs, bounds, state, teacher), bounds)
+
+
+def decisions(network: AnyNetwork, inputs: Array, bounds: Array, tally: Tally | None = None) -> Array:
+    """Of a network that holds its outputs: the raw outputs at its own pace, from the start."""
+    if isinstance(network, IntegerNetwork):
+        return IntegerStepper(network, tally).decisions(inputs, bounds)
+    parts = features(network, inputs, bounds, network.start_state(), None)
+    return _read_out(network, parts, network.pace().over(bounds).bounds)
+
+
+def _read_out(network: Network, blocks: Iterable[tuple[slice, list[Array]]], bounds: Array) -> Array:
+    result = np.tile(network.readout.bias, (bounds[-1], 1))
+    for rows, parts in blocks:
         _add_readout(network, parts, result[rows])
     with np.errstate(over="ignore"):
         result = network.output_scaling.invert(result if network.limits is None else result.clip(*network.limits))
@@ -88,7 +94,10 @@ def features(
     noise: Noise | None = None,
     reads: tuple[int, ...] = (),
 ) -> Iterator[tuple[slice, list[Array]]]:
-    """Block by block, the rows and what the readout reads, or else `reads`. The others are as in `run_blocks`."""
+    """Block by block, the rows and what the readout reads, or else `reads`. The others are as in `run_blocks`.
+
+    The rows are those of these signals, which may be frames or decisions.
+    """
     reads = reads or network.readout_reads
     if isinstance(network, IntegerNetwork):
         stepper = IntegerStepper(network, tally, state)
@@ -96,18 +105,21 @@ def features(
             state[:] = stepper.state
             yield rows, [values]
     else:
-        for rows, made in run_blocks(network, inputs, bounds, state, teacher, noise=noise):
-            yield rows, [made[signal] for signal in reads]
+        beats = network.pace(reads[0]).over(bounds)
+        for steps, made in run_blocks(network, inputs, bounds, state, teacher, noise=noise, wanted=reads):
+            if len(made[reads[0]]):
+                yield beats.ending_in(steps), [made[signal] for signal in reads]
 
 
 def signals(network: AnyNetwork, inputs: Array, bounds: Array, count: int, tally: Tally | None = None) -> Array:
     """The first `count` signals that reach the readout, unpooled and side by side, from the start."""
     wanted = network.unpooled_reads[:count]
     edges = list(accumulate(map(network.width, wanted), initial=0))
-    size = len(inputs) * edges[-1] * (4 if network.precision == "float32" else 8)
+    beats = network.pace(wanted[0]).over(bounds)
+    size = len(beats) * edges[-1] * (4 if network.precision == "float32" else 8)
     checks.require_memory(size, "The result", "Give out= the path of a .npy file, or an HDF5 dataset.")
     if isinstance(network, IntegerNetwork):
-        result = np.empty((len(inputs), edges[-1]))
+        result = np.empty((len(beats), edges[-1]))
         list(IntegerStepper(network, tally).values(wanted, inputs, bounds, None, into=result))
         return result
     state = network.start_state()
@@ -115,11 +127,11 @@ def signals(network: AnyNetwork, inputs: Array, bounds: Array, count: int, tally
         result = np.empty((len(inputs), network.readout.inputs), network.precision)
         _run_free(network, inputs, bounds, state, result)
         return result[:, : edges[-1]]
-    result = np.empty((len(inputs), edges[-1]), network.precision)
+    result = np.empty((len(beats), edges[-1]), network.precision)
     into = {wanted[0]: result} if count == 1 and wanted[0] != INPUT else {}
-    for rows, made in run_blocks(network, inputs, bounds, state, into=into):
+    for rows, made in run_blocks(network, inputs, bounds, state, into=into, wanted=wanted):
         if not into:
-            np.concatenate([made[signal] for signal in wanted], axis=1, out=result[rows])
+            np.concatenate([made[signal] for signal in wanted], axis=1, out=result[beats.ending_in(rows)])
     return result
 
 
@@ -138,7 +150,7 @@ def _add_readout(network: Network, parts: list[Array], result: Array) -> None:
 
 
 def _run_free(network: Network, inputs: Array, bounds: Array, state: Array, kept: Array | None) -> Array:
-    """A network with feedback, on its own outputs. `kept` gets what the readout reads."""
+    """On the step driver, and so with any feedback on its own outputs. `kept` gets what the readout reads."""
     stepper = Stepper(network)
     result = np.empty((len(inputs), network.outputs))
     for index, (start, stop) in enumerate(pairwise(bounds)):
@@ -164,7 +176,7 @@ def with_start(network: Network, inputs: Array, fed_back: Array | None = None, g
         return network
     settled = iter(np.split(state.astype(np.float64), plain.state_offsets[1:]))
     parts = [np.zeros(stage.state_size) if isinstance(stage, Scope) else next(settled) for stage in network.per_step]
-    at_zero = {*given, *(index for index, stage in enumerate(network.stages) if isinstance(stage, Pool))}
+    at_zero = {*given, *(index for index, stage in enumerate(network.stages) if isinstance(stage, Pool | Levels))}
     parts = [0 * part if index in at_zero else part for index, part in enumerate(parts)]
     start = np.concatenate([*parts, next(settled) * (not given)])
     return replace(network, start=start) if start.any() else network
@@ -174,6 +186,7 @@ def _settled(network: Network, inputs: Array, teacher: Array) -> Array | None:
     state, moved = network.start_state(), math.inf
 
     def run(steps: int) -> None:
+        steps *= network.levels.frame if network.levels else 1
         rows, taught = (np.broadcast_to(row, (steps, len(row))) for row in (inputs, teacher))
         for _ in run_blocks(network, rows, np.array([0, steps]), state, taught, in_order=True):
             pass

@@ -94,6 +94,7 @@ def _to_6(contents: Contents, settings: dict[str, Any]) -> None:
     if pool := settings["signature"]["pool"]:
         washout = settings["signature"]["washout"] if pool == "mean" else 0
         stage = {"kind": "Pool", "kinds": pool, "inputs": len(settings["signature"]["spread"]), "washout": washout}
+        stage["is_gated"] = False
         contents.attributes |= {f"network/pool@{name}": scalar(value) for name, value in stage.items()}
         stages = sum(bool(re.fullmatch(r"network/stages/\d+@kind", key)) for key in contents.attributes)
         contents.datasets["network/pool/reads"] = np.array([stages + 1], np.int64)

@@ -32,6 +32,7 @@ def firmware(network: AnyNetwork, signature: Signature, name: str, sequence: Arr
         name,
         fixed=isinstance(network, IntegerNetwork),
         feedback=network.has_feedback,
+        holds=network.holds_outputs,
         limits=[text.literal(limit) for limit in _limits(network)],
         fills=signature.fill is not None,
         reads=network.readout_reads,

@@ -22,7 +22,7 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
     floats = dict.fromkeys(("value", "signal", "sum", "entry", "score"), np.dtype(np.float32))
     fills, start = signature.fill is not None, start_of(network, signature)
     types = _integer_types(network, fills) if isinstance(network, IntegerNetwork) else floats
-    program = IntegerProgram(network, types["entry"]) if isinstance(network, IntegerNetwork) else FloatProgram(network)
+    program = IntegerProgram(network, types) if isinstance(network, IntegerNetwork) else FloatProgram(network)
     for part, values in _ends(network, types["signal"]).items():
         program.constant(part, values)
     if start.any():
@@ -57,7 +57,9 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
         washout=signature.washout,
         classes=bool(signature.classes),
         averages=_averages(network),
-        waits=network.pools_states or _averages(network),
+        waits=_averages(network) or (network.pools_states and not network.levels and not network.pace().window),
+        holds=network.holds_outputs,
+        pace=network.pace(),
         program=program,
         result=pointer(program.result),
         places=[(pointer(place), place[2]) for place in program.places],
@@ -69,7 +71,9 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
     for runtime in ("rcsim_stages.h", *arithmetic, *program.headers):
         files[runtime] = (assets("export") / "c" / runtime).read_bytes()
     files = sources.with_manifest(files, name, "c", description | {"state": len(start)})
-    memory = _memory(network, signature, program.sums, program.signals + needs_reset + len(start), types)
+    memory = _memory(
+        network, signature, program.sums, program.signals + needs_reset + network.holds_outputs + len(start), types
+    )
     return Artifact(files, Costs(program.constant_bytes, memory, program.multiplications))
 
 
@@ -82,7 +86,7 @@ def start_of(network: AnyNetwork, signature: Signature) -> Array:
 
 def _averages(network: AnyNetwork) -> bool:
     """Whether the struct sums the scores. Otherwise it keeps the latest, which then decide."""
-    return network.pool is not None and network.pool.kinds == ("mean",)
+    return network.score_pool is not None and network.score_pool.kinds == ("mean",)
 
 
 def _ends(network: AnyNetwork, signal: np.dtype) -> dict[str, Array]:
@@ -102,14 +106,18 @@ def _ends(network: AnyNetwork, signal: np.dtype) -> dict[str, Array]:
 
 
 def _integer_types(network: IntegerNetwork, fills: bool) -> dict[str, np.dtype]:
-    stages = [sources.as_units(stage) for stage in network.stages if not isinstance(stage, net.Taps | net.Pool)]
+    stages = [
+        sources.as_units(each) for each in network.stages if isinstance(each, net.Units | net.Sum | net.IntegerProduct)
+    ]
     entries = [word_holding(stage.mix.operand) for stage in stages if stage.table or stage.mix.offset.any()]
     bits = max(network.input_format.word + 1, *map(_bits, stages))
     for stage in network.stages:
         if isinstance(stage, net.IntegerProduct):
             bits = max(bits, stage.needed_word, stage.lift + 2, *(factor.operand.word + 1 for factor in stage.factors))
             entries += [bits_of(factor.zero) for factor in stage.factors]
-    counts = [word_for(0, each.washout + 1) for each in network.hidden if isinstance(each, net.Pool)]
+    counts = [
+        bits_of(each.state_limits()) for each in network.hidden if isinstance(each, net.IntegerPool | net.IntegerLevels)
+    ]
     # The code for a gap lies below those of the inputs.
     gap = word_for(network.input_format.lowest - fills, 0)
     return {

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Generic, assert_never
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from rcsim import limits
 from rcsim import network as net
 from rcsim.export.c import text
 from rcsim.export.sources import as_units
 from rcsim.network import FEEDBACK, INPUT, Array, Cast, IntegerNetwork
+from rcsim.network.levels import LOG_WORD
 from rcsim.network.network import Kind, Wired
 
 # Where a signal lies in the caller's struct, as an array and an offset, and its width.
@@ -22,7 +25,11 @@ SUMS = "state->sums"
 # These take several weights at once where the processor can.
 _PACKED = {"dense_int16": "pairs", "dense_int8": "fours"}
 _MAPS = (net.Distance, net.Hadamard, net.Conv)
-_HEADERS: dict[type, str] = {**dict.fromkeys(_MAPS, "rcsim_maps.h"), net.Pool: "rcsim_pooling.h"}
+_HEADERS: dict[type, str] = {
+    **dict.fromkeys(_MAPS, "rcsim_maps.h"),
+    **dict.fromkeys((net.Pool, net.IntegerPool), "rcsim_pooling.h"),
+    **dict.fromkeys((net.Levels, net.IntegerLevels), "rcsim_levels.h"),
+}
 
 
 def pointer(place: Place, further: int = 0) -> str:
@@ -31,7 +38,10 @@ def pointer(place: Place, further: int = 0) -> str:
 
 
 class Program(ABC, Generic[Kind]):
-    """`stages` has the statements of each stage. They work in the struct's `sums`, `signals` and `values`."""
+    """`stages` has the statements of each stage. They work in the struct's `sums`, `signals` and `values`.
+
+    The stages whose index is in `waiting` run only if `is_ready`, which band levels and a `Pool` set.
+    """
 
     def __init__(self, network: Wired[Kind]) -> None:
         self.constants: list[str] = []
@@ -41,6 +51,11 @@ class Program(ABC, Generic[Kind]):
         # The headers of the runtime that only some stages need.
         self.headers = sorted({_HEADERS[type(stage)] for stage in network.per_step if type(stage) in _HEADERS})
         self._prefix = "rc_"
+        self.waiting = [
+            index
+            for index in range(len(network.hidden))
+            if not network.pace(index).is_each_step and index != network.pool_index
+        ]
 
         offsets = network.state_offsets
         places = {INPUT: self._room(network.inputs), FEEDBACK: ("values", offsets[-1], network.outputs)}
@@ -52,10 +67,12 @@ class Program(ABC, Generic[Kind]):
         self.places = [places[signal] for signal in range(len(network.per_step))]
         self._prefix, self.result = "rc_", places[len(network.per_step)]
         if isinstance(network, net.Network) and network.limits is not None:
-            limits = self.constant("limits", text.narrowed(network.limits.ravel(), "the limits"))
-            self._call("hold", pointer(self.result), limits, network.outputs)
-        if network.has_feedback:
+            ends = self.constant("limits", text.narrowed(network.limits.ravel(), "the limits"))
+            self._call("hold", pointer(self.result), ends, network.outputs)
+        if network.has_feedback or network.holds_outputs:
             self._call("copy", pointer(places[FEEDBACK]), pointer(self.result), network.outputs, 1)
+        if network.holds_outputs:
+            self.result = places[FEEDBACK]
 
     def constant(self, name: str, values: Array) -> str:
         self.constants.append(text.array(self._prefix + name, values))
@@ -72,11 +89,34 @@ class Program(ABC, Generic[Kind]):
             self._call("taps", pointer(result), stage.inputs, stage.delays, stage.stride, pointer(state))
         return result
 
-    def _pool(self, stage: net.Pool, sources: Sequence[Place], state: Place) -> Place:
-        """Its output is its accumulators, which follow the count of the steps."""
-        (kind,), (array, offset, _) = stage.kinds, state
-        self._call(f"pool_{kind}", pointer(state), pointer(self._joined(sources)), stage.inputs, stage.washout)
-        return array, offset + 1, stage.width
+    def _levels(
+        self, stage: net.Levels | net.IntegerLevels, sources: Sequence[Place], state: Place, own: dict[str, Any]
+    ) -> Place:
+        fields = {"channels": stage.inputs, "bands": len(stage.poles), "frame": stage.frame} | own
+        self.multiplications += 2 * stage.width
+        places = state, self._joined(sources), self._room(stage.width)
+        self._call("levels", self._struct("rc_bank", "bank", fields), *map(pointer, places), before="is_ready = ")
+        return places[-1]
+
+    def _pool(self, stage: net.Pool, sources: Sequence[Place], state: Place, own: dict[str, Any], zero: Any) -> Place:
+        """A gate is open above `zero`."""
+        fields: dict[str, Any] = {
+            "rows": stage.window or limits.POOLED,
+            "hop": stage.hop or 0,
+            "washout": stage.washout,
+        }
+        fields |= {"last_tick": stage.last_tick, "slots": stage.slots, "size": stage.places[-1]}
+        fields |= {"columns": stage.columns, "count": len(stage.kinds)}
+        fields |= {"kinds": [*map(enumerator, stage.kinds)], "places": stage.places[:-1]}
+        pool, condition = self._struct("rc_pool", "pool", fields | own), "is_ready"
+        if stage.is_gated:
+            *sources, gate = sources
+            condition += f" && *({pointer(gate)}) > {text.literal(zero)}"
+        values, result = self._joined(sources), self._room(stage.width)
+        self._call("pool_row", pool, pointer(state), pointer(values))
+        self.stages[-1] = [f"if ({condition}) {statement}" for statement in self.stages[-1]]
+        self._call("pool_tick", pool, pointer(state), "is_ready", pointer(result), before="is_ready = ")
+        return result
 
     def _copied(self, sources: Sequence[Place], room: int) -> Place:
         result, filled = self._room(room), 0
@@ -86,7 +126,9 @@ class Program(ABC, Generic[Kind]):
         return result
 
     def _joined(self, sources: Sequence[Place]) -> Place:
-        return sources[0] if len(sources) == 1 else self._copied(sources, sum(width for _, _, width in sources))
+        width = sum(own for _, _, own in sources)
+        are_joined = all(later[:2] == (name, start + own) for (name, start, own), later in pairwise(sources))
+        return (*sources[0][:2], width) if are_joined else self._copied(sources, width)
 
     def _indices(self, name: str, values: Array) -> str:
         return self.constant(name, values.astype(self.index_type))
@@ -140,8 +182,8 @@ class Program(ABC, Generic[Kind]):
     def _narrowed(self, values: Array, kind: str) -> Array:
         return text.narrowed(values, f"the {kind} of {self._prefix[3:-1]}")
 
-    def _call(self, function: str, *arguments: Any) -> None:
-        self.stages[-1].append(f"rc_{function}({', '.join(map(text.literal, arguments))})")
+    def _call(self, function: str, *arguments: Any, before: str = "") -> None:
+        self.stages[-1].append(f"{before}rc_{function}({', '.join(map(text.literal, arguments))})")
 
 
 def _largest_index(stage: net.Stage | net.IntegerStage) -> int:
@@ -188,8 +230,11 @@ class FloatProgram(Program[net.Stage]):
                 return self._delay_loop(stage, unit, np.array([1 - stage.blend, stage.blend], np.float32), state)
             case net.External() | net.Scope() | net.Spiking():
                 raise AssertionError("The table of back ends refuses this stage.")
+            case net.Levels():
+                fields = {"floor": np.float32(stage.floor)} | self._floats(poles=stage.poles, gains=stage.gains)
+                return self._levels(stage, sources, state, fields)
             case net.Pool():
-                return self._pool(stage, sources, state)
+                return self._pool(stage, sources, state, {}, np.float32(0))
             case net.Taps():
                 return self._taps(stage, sources, state)
             case _:
@@ -247,10 +292,10 @@ class FloatProgram(Program[net.Stage]):
 
 
 class IntegerProgram(Program[net.IntegerStage]):
-    """`entry_type` holds every entry of a table, offset and zero."""
+    """Of the `types`, that of an "entry" holds every entry of a table, offset and zero of a factor."""
 
-    def __init__(self, network: IntegerNetwork, entry_type: np.dtype) -> None:
-        self._entry_type = entry_type
+    def __init__(self, network: IntegerNetwork, types: dict[str, np.dtype]) -> None:
+        self._types, self._entry_type = types, types["entry"]
         super().__init__(network)
 
     def _stage(self, stage: net.IntegerStage, sources: list[Place], state: Place) -> Place:
@@ -266,8 +311,22 @@ class IntegerProgram(Program[net.IntegerStage]):
                 self._integer_sums(stage.sum, sources)
                 unit = self._integer_unit(stage, stage.width * stage.substeps)
                 return self._delay_loop(stage, unit, np.array(stage.line_factors), state)
+            case net.IntegerLevels():
+                fields: dict[str, Any] = {
+                    "lowest": stage.result.lowest,
+                    "up": max(stage.lift, 0),
+                    "down": max(-stage.lift, 0),
+                }
+                fields |= {"drop": stage.drop, "shift": LOG_WORD - stage.result.word}
+                tables = {"poles": stage.poles, "floors": stage.floors, "octave": stage.octave}
+                fields |= {name: self.constant(name, codes.astype(np.int32)) for name, codes in tables.items()}
+                return self._levels(stage, sources, state, fields)
             case net.Pool():
-                return self._pool(stage, sources, state)
+                assert isinstance(stage, net.IntegerPool)
+                fields = {"lowest": stage.format.lowest, "highest": stage.format.highest, "cut": stage.cut}
+                if (zeros := stage.zeros[: stage.columns]).any():
+                    fields["zeros"] = self.constant("zeros", zeros.astype(self._types["signal"]))
+                return self._pool(stage, sources, state, fields, stage.zeros[-1])
             case net.Taps():
                 return self._taps(stage, sources, state)
             case _:

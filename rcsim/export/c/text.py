@@ -35,9 +35,11 @@ def type_name(kind: np.dtype) -> str:
 
 
 def literal(value: Any) -> str:
-    """A number with the digits that read back as it, a mapping as a struct's fields, or a piece of C as it is."""
+    """A number with the digits that read back as it, a mapping or a list in braces, or a piece of C as it is."""
     if isinstance(value, Mapping):
         return "{" + ", ".join(f".{field} = {literal(item)}" for field, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "{" + ", ".join(map(literal, value)) + "}"
     return f"{value!s}f" if isinstance(value, np.float32) else str(value)
 
 

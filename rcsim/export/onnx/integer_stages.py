@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from rcsim import network as net
 from rcsim.export.onnx.arithmetic import Arithmetic, Codes, Parts, shifted
 from rcsim.export.onnx.graph import Graph
-from rcsim.export.onnx.stages import add_pool, add_taps
+from rcsim.export.onnx.stages import add_taps
 from rcsim.network import Array, IntegerStage
 
 
@@ -33,8 +33,8 @@ def add_integer_stage(exact: Arithmetic, stage: IntegerStage, sources: Sequence[
             return _delay_loop(exact, stage, sources, state)
         case net.Taps():
             return add_taps(exact.graph, stage, exact.graph.joined(sources), state)
-        case net.Pool():
-            return add_pool(exact.graph, stage, exact.graph.joined(sources), state, exact.graph.codes)
+        case net.Pool() | net.IntegerLevels():
+            raise AssertionError("This stage has a clock, and a function of its own.")
         case _:
             assert_never(stage)
 

@@ -11,6 +11,7 @@ from rcsim import checks
 from rcsim import network as net
 from rcsim.export.artifact import Artifact, Costs, describe, peak_memory
 from rcsim.export.onnx.arithmetic import LARGEST_CODE, Arithmetic
+from rcsim.export.onnx.clocked import add_levels, add_pool
 from rcsim.export.onnx.graph import Gate, Graph, checked_model, gate_state
 from rcsim.export.onnx.integer_stages import add_integer_stage
 from rcsim.export.onnx.stages import add_stage
@@ -95,23 +96,35 @@ def _add_stages(graph: Graph, network: AnyNetwork, value: str, shown: str) -> tu
         return whole if stop - first == size else graph.columns(whole, first, stop)
 
     signals, next_states = {INPUT: value, FEEDBACK: state(offsets[-1], size)}, []
+    is_due = ""  # Until a stage has a clock, each runs at every step.
+
+    def if_due(new: str, old: str) -> str:
+        return graph.node("Where", is_due, new, old) if is_due and new else new
+
     for index, reads in enumerate(network.wiring[: network.readout_index + 1]):
         graph.scope = "readout/" if index == network.readout_index else f"stage{index}/"
         sources, before = [signals[signal] for signal in reads], state(offsets[index], offsets[index + 1])
-        if isinstance(network, IntegerNetwork):
-            assert exact is not None
-            signals[index + 1], next_state = add_integer_stage(exact, network.stages[index], sources, before)
+        if isinstance(stage := network.stages[index], net.Pool):
+            signals[index + 1], next_state, is_due = add_pool(graph, stage, graph.joined(sources), before, is_due)
+        elif isinstance(stage, net.Levels | net.IntegerLevels):
+            signals[index + 1], next_state, is_due = add_levels(graph, stage, graph.joined(sources), before)
         else:
-            signals[index + 1], next_state = add_stage(graph, network.stages[index], graph.joined(sources), before)
+            if isinstance(network, IntegerNetwork):
+                assert exact is not None
+                signals[index + 1], next_state = add_integer_stage(exact, network.stages[index], sources, before)
+            else:
+                signals[index + 1], next_state = add_stage(graph, network.stages[index], graph.joined(sources), before)
+            next_state = if_due(next_state, before)
         next_states.append(next_state)
 
-    graph.scope, output = "scaling/", signals[network.readout_index + 1]
+    graph.scope = "scaling/"
+    output = if_due(signals[network.readout_index + 1], signals[FEEDBACK])
     if isinstance(network, Network) and network.limits is not None:
         lowest, highest = (graph.floats(row, "limit") for row in network.limits)
         output = graph.node("Min", graph.node("Max", output, lowest), highest)
     if not size:
         return output, ""
-    next_state = graph.joined([*filter(None, next_states), *([output] if network.has_feedback else [])])
+    next_state = graph.joined([*filter(None, next_states), *([output] if size > offsets[-1] else [])])
     return output, graph.node("Sub", next_state, start) if start else next_state
 
 

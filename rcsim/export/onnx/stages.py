@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import assert_never
 
 import numpy as np
@@ -13,15 +12,17 @@ from rcsim.export.onnx.graph import Graph, sparse_rows
 from rcsim.network import LOG_FLOOR, Array
 
 _OPERATORS = {"tanh": "Tanh", "sigmoid": "Sigmoid", "relu": "Relu", "sine": "Sin", "sign": "Sign"}
-# What joins the pooling so far with a further step.
-_POOLINGS = {"max": "Max"}
 
 
 def add_stage(graph: Graph, stage: net.Stage, value: str, state: str) -> tuple[str, str]:
     """The stage's output and its next state. A stage without state takes and gives an empty name."""
     match stage:
         case net.Dense():
-            output = activate(graph, stage.activation, graph.affine(value, stage.weights, stage.bias))
+            if stage.sparse is not None and (rows := sparse_rows(stage.sparse)) is not None:
+                total = graph.node("Add", _sparse_product(graph, value, *rows), graph.floats(stage.bias, "bias"))
+            else:
+                total = graph.affine(value, stage.weights, stage.bias)
+            output = activate(graph, stage.activation, total)
             return output if stage.gain == 1 else graph.scaled(output, stage.gain), ""
         case net.Product():
             return graph.node("Mul", graph.picked(value, stage.left), graph.picked(value, stage.right)), ""
@@ -38,8 +39,8 @@ def add_stage(graph: Graph, stage: net.Stage, value: str, state: str) -> tuple[s
             return _delay_loop(graph, stage, value, state)
         case net.Taps():
             return add_taps(graph, stage, value, state)
-        case net.Pool():
-            return add_pool(graph, stage, value, state, graph.floats)
+        case net.Pool() | net.Levels():
+            raise AssertionError("This stage has a clock, and a function of its own.")
         case net.External() | net.Scope() | net.Spiking():
             raise AssertionError("The table of back ends refuses this stage.")
         case _:
@@ -62,9 +63,13 @@ def activate(graph: Graph, name: str, value: str, exponent: float = 1.0) -> str:
     return graph.node(_OPERATORS[name], value)
 
 
+def _sparse_product(graph: Graph, value: str, columns: Array, weights: Array) -> str:
+    return graph.summed(graph.scaled(graph.picked(value, columns), weights))
+
+
 def _recurrent(graph: Graph, stage: net.Recurrent, value: str, state: str) -> str:
     if (rows := sparse_rows(stage.weights)) is not None:
-        echo = graph.summed(graph.scaled(graph.picked(state, rows[0]), rows[1]))
+        echo = _sparse_product(graph, state, *rows)
         total = graph.node("Add", graph.affine(value, stage.input_weights, stage.bias), echo)
     else:
         weights = np.hstack([stage.input_weights, stage.weights.toarray()])
@@ -121,15 +126,6 @@ def add_taps(graph: Graph, stage: net.Taps, value: str, state: str) -> tuple[str
     history = graph.joined([state, value])
     output = graph.picked(history, stage.places)
     return output, graph.columns(history, stage.inputs, stage.inputs + stage.state_size)
-
-
-def add_pool(graph: Graph, stage: net.Pool, value: str, state: str, number: Callable[[int], str]) -> tuple[str, str]:
-    """The pooling so far, in floats or in codes. `number` makes a constant of that type."""
-    (kind,) = stage.kinds
-    done, so_far = graph.columns(state, 0, 1), graph.columns(state, 1, stage.state_size)
-    is_begun = graph.node("Less", number(stage.washout), done)
-    output = graph.node("Where", is_begun, graph.node(_POOLINGS[kind], so_far, value), value)
-    return output, graph.joined([graph.node("Where", is_begun, done, graph.node("Add", done, number(1))), output])
 
 
 def _distance(graph: Graph, stage: net.Distance, value: str) -> str:

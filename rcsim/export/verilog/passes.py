@@ -107,7 +107,7 @@ class Schedule:
                 if stage.state_size:
                     self._copy(f"{name}_taps", history[stage.inputs :])
                 return history[stage.places]
-            case net.Pool():
+            case net.Pool() | net.IntegerLevels():
                 raise AssertionError("The table of back ends refuses this stage.")
             case _:
                 assert_never(stage)

@@ -1,0 +1,116 @@
+/* An rcsim export: the logarithm of each band's level. A model's own .c file includes this after rcsim_stages.h.
+ *
+ * The state is the steps of this frame so far, each channel's last input and the one before, and for each output the
+ * filter's last value, the one before, and the sum of their sizes.
+ */
+#ifndef RCSIM_LEVELS_H
+#define RCSIM_LEVELS_H
+
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__OPTIMIZE_SIZE__)
+#define RC_UNROLLED _Pragma("GCC unroll 32")
+#else
+#define RC_UNROLLED
+#endif
+
+#ifdef RCSIM_FIXED_H
+
+/* The model's signals have 32 bits. `poles` has two for each band, and `octave` the logarithms from 1 to 2. */
+typedef struct {
+    uint32_t channels, bands;
+    int32_t frame, lowest;
+    int up, down, drop, shift;
+    const int32_t *poles, *floors, *octave;
+} rc_bank;
+
+RC_INLINE int32_t rc_change(const rc_bank *bank, int32_t now, int32_t earlier)
+{
+    const int32_t change = (int32_t)rc_floor_shift(now, bank->down) - (int32_t)rc_floor_shift(earlier, bank->down);
+    return change * ((int32_t)1 << bank->up) + 2;
+}
+
+/* Unsigned, so that even a state which no input leads to is defined. */
+RC_INLINE int32_t rc_filter(const int32_t *poles, int32_t change, int32_t newer, int32_t older)
+{
+    const int64_t echo = (int64_t)poles[0] * newer + (int64_t)poles[1] * older;
+    return (int32_t)((uint32_t)change + ((uint32_t)((uint64_t)echo >> 32) << 2));
+}
+
+RC_INLINE int32_t rc_add_size(const rc_bank *bank, int32_t sum, int32_t value)
+{
+    return (int32_t)((uint32_t)sum + ((value < 0 ? 0 - (uint32_t)value : (uint32_t)value) >> bank->drop));
+}
+
+RC_INLINE int32_t rc_level(const rc_bank *bank, uint32_t output, int32_t sum)
+{
+    uint32_t level = (uint32_t)sum + (uint32_t)bank->floors[output];
+    int32_t exponent = 31;
+    for (int bits = 16; bits; bits /= 2) {
+        if (!(level >> (32 - bits))) level <<= bits, exponent -= bits;
+    }
+    const int32_t *const cell = bank->octave + (level >> 26 & 31);
+    const int32_t within = cell[0] + ((cell[1] - cell[0]) * (int32_t)(level >> 15 & 2047) >> 11);
+    return ((exponent * 65536 + within) >> bank->shift) + bank->lowest;
+}
+
+#else
+
+typedef struct {
+    uint32_t channels, bands;
+    int32_t frame;
+    float floor;
+    const float *poles, *gains;
+} rc_bank;
+
+/* The trickle keeps the filters from decaying to the tiny numbers that some processors are slow at. */
+RC_INLINE float rc_change(const rc_bank *bank, float now, float earlier)
+{
+    return (void)bank, rc_kept(now - earlier) + 1e-20f;
+}
+
+RC_INLINE float rc_filter(const float *poles, float change, float newer, float older)
+{
+    return change + poles[1] * older + poles[0] * newer;
+}
+
+RC_INLINE float rc_add_size(const rc_bank *bank, float sum, float value)
+{
+    rc_float size;
+    size.value = value;
+    return (void)bank, sum + rc_from_bits(size.bits & 0x7fffffffu);
+}
+
+RC_INLINE float rc_level(const rc_bank *bank, uint32_t output, float sum)
+{
+    return rc_log(bank->gains[output % bank->bands] * sum + bank->floor);
+}
+
+#endif
+
+/* Takes one sample of each channel. Returns whether that ends a frame, whose levels `output` then has. */
+RC_INLINE int rc_levels(const rc_bank *bank, rc_signal *state, const rc_signal *values, rc_signal *output)
+{
+    const uint32_t channels = bank->channels, width = channels * bank->bands;
+    rc_signal *const past = state + 1, *const sums = past + 2 * channels + 2 * width;
+    for (uint32_t channel = 0; channel < channels; ++channel) {
+        const rc_signal change = rc_change(bank, values[channel], past[channels + channel]);
+        rc_signal *const own = past + 2 * channels + channel * bank->bands;
+        past[channels + channel] = past[channel];
+        past[channel] = values[channel];
+        RC_UNROLLED
+        for (uint32_t band = 0; band < bank->bands; ++band) {
+            const rc_signal newer = own[band], next = rc_filter(bank->poles + 2 * band, change, newer, own[width + band]);
+            own[band] = next;
+            own[width + band] = newer;
+            own[2 * width + band] = rc_add_size(bank, own[2 * width + band], next);
+        }
+    }
+    if ((int32_t)++state[0] < bank->frame) return 0;
+    state[0] = 0;
+    for (uint32_t i = 0; i < width; ++i) {
+        output[i] = rc_level(bank, i, sums[i]);
+        sums[i] = 0;
+    }
+    return 1;
+}
+
+#endif

@@ -1,0 +1,160 @@
+"""A linear reservoir of damped oscillators, and the thresholds that make features of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from rcsim import checks, limits
+from rcsim.layers.draft import Draft, Signals
+from rcsim.layers.layer import Layer, require_weights
+from rcsim.network import ACTIVATIONS, Array, Dense, Recurrent, Taps
+
+# In steps, for a model that does not pool.
+_LONGEST = 200
+# One format must hold the input weights of fast and slow units, so a faint unit is left fainter than the others.
+_LARGEST_WEIGHT = 8
+# A column that varies less than this share of the others is not amplified further.
+_FAINT = 0.01
+
+
+@dataclass(eq=False, repr=False)
+class Resonators(Layer):
+    """z[n] = r exp(i w) z[n-1] + a u[n], with r = exp(-w / 2Q). Each unit gives the real and the imaginary part of z.
+
+    Each reads one or a few channels, and `a` is scaled so that z has a variance of 1 on the training data.
+
+    Parameters
+    ----------
+    units : the number of oscillators.
+    periods : in steps. The units then lie at these periods and their harmonics, and "auto" finds them in the data.
+        By default the periods are spread evenly on a logarithmic scale, from 2 steps to `longest`.
+    longest : "auto" is one and a half windows or pooled sequences, and otherwise 200 steps.
+    quality : Q, or its lowest and highest. A higher Q rings longer. "auto" is (0.3, 3), or (3, 30) with `periods`.
+    differences : the share of the units that read u[n] - u[n-1].
+    """
+
+    units: int = 64
+    _: KW_ONLY
+    periods: Sequence[float] | float | str | None = None
+    longest: float | str = "auto"
+    quality: Sequence[float] | float | str = "auto"
+    differences: float = 0.5
+
+    has_state = True
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        units, channels = checks.integer("units", self.units, 1, limits.UNITS // 2), draft.width(sources)
+        require_weights(2 * units, 2 * channels)
+        (random,), rows = draft.random.spawn(1), draft.glimpse(sources, "Resonators")
+        turns = self._turns(draft, sources, units, random)
+        poles = np.exp(turns * (1j - 0.5 / self._qualities(units, random)))
+        blocks = [[[pole.real, -pole.imag], [pole.imag, pole.real]] for pole in poles]
+        loop = sparse.csr_array(sparse.block_diag(np.array(blocks)))
+        loop.sum_duplicates()
+
+        weights = np.zeros((2 * units, channels))
+        weights[::2] = _few(random, units, channels) / _spreads(rows) * (1 - np.abs(poles))[:, None]
+        bias = -weights @ rows.mean(axis=0)
+        share = checks.number("differences", self.differences, 0, 1)
+        if (is_changed := np.diff(np.floor(np.arange(units + 1) * share)).repeat(2) > 0).any():
+            sources = draft.add(Taps(channels, 2, 1), sources)
+            weights, bias = np.hstack([weights, -weights * is_changed[:, None]]), bias * ~is_changed
+        stage = Recurrent(loop, weights, bias, 1.0, "identity")
+        spreads = np.sqrt(draft.glimpse(sources, "Resonators", stage).var(axis=0).reshape(units, 2).sum(axis=1))
+        least = np.abs(weights[::2, :channels] * _spreads(rows)).max(axis=1) / _LARGEST_WEIGHT
+        gains = 1 / np.maximum(spreads, least).repeat(2)
+        return draft.add(replace(stage, input_weights=weights * gains[:, None], bias=bias * gains), sources)
+
+    def _turns(self, draft: Draft, sources: Signals, units: int, random: np.random.Generator) -> Array:
+        """The angle by which each unit turns in a step."""
+        if self.periods is None:
+            longest = max(1.5 * draft.span / draft.frame, 4) if draft.span else _LONGEST
+            if not checks.is_auto(self.longest):
+                longest = checks.number("longest", self.longest, 2, 1e6, also="'auto'")
+            return np.pi * (2 / min(longest, 1e6)) ** ((np.arange(units) + random.random(units)) / units)
+        given = _seasons(draft, sources) if checks.is_auto(self.periods) else np.ravel(np.array(self.periods, object))
+        periods = np.array(
+            [checks.number("periods", each, 2, 1e6, also="a list of them, 'auto' or None") for each in given]
+        )
+        checks.integer("the number of periods", len(periods))
+        harmonics = np.outer(np.arange(1, units + 1), 2 * np.pi / periods).ravel()
+        return np.resize(harmonics[harmonics <= np.pi * (1 + 1e-9)], units)
+
+    def _qualities(self, units: int, random: np.random.Generator) -> Array:
+        usual = (0.3, 3) if self.periods is None else (3, 30)
+        given = np.ravel(np.array(usual if checks.is_auto(self.quality) else self.quality, object))
+        ends = [checks.number("quality", each, 0.01, 1e4, also="a pair of them, or 'auto'") for each in given]
+        checks.integer("the number of values in quality", len(ends), 1, 2)
+        return np.exp(random.uniform(*np.log([min(ends), max(ends)]), units))
+
+
+@dataclass(eq=False, repr=False)
+class Thresholds(Layer):
+    """h = f(a sum of a few standardised inputs with random signs, less a random quantile of that sum).
+
+    Pooled by "positive", a feature is the share of the steps on which its sum passes the threshold.
+
+    Parameters
+    ----------
+    features : the width of h.
+    terms : the inputs in each sum.
+    activation : f, as in `RandomLayer`.
+    """
+
+    features: int = 500
+    _: KW_ONLY
+    terms: int = 3
+    activation: str = "identity"
+
+    def draw(self, draft: Draft, sources: Signals) -> Signals:
+        features, inputs = checks.integer("features", self.features, 1, limits.UNITS), draft.width(sources)
+        terms = min(checks.integer("terms", self.terms), inputs)
+        require_weights(features, inputs)
+        (random,), rows = draft.random.spawn(1), draft.glimpse(sources, "Thresholds")
+        columns = random.random((features, inputs)).argpartition(terms - 1, axis=1)[:, :terms]
+        weights = np.zeros((features, inputs))
+        np.put_along_axis(weights, columns, random.choice([-1, 1], columns.shape) / np.sqrt(terms), axis=1)
+        weights /= _spreads(rows)
+        some = np.ascontiguousarray(rows[:: 1 + len(rows) // 1000].T, np.float32)
+        sums = np.sort(sparse.csr_array(weights, dtype=np.float32) @ some, axis=1)
+        places = (random.uniform(0.03, 0.97, features) * sums.shape[1]).astype(int)
+        # Off the quantile itself, which flat data would sit on, so that rounding would decide the sign.
+        nudges = random.choice([-1, 1], features) * random.uniform(1e-3, 3e-3, features)
+        bias = nudges - sums[np.arange(features), places]
+        return draft.add(Dense(weights, bias, checks.choice("activation", self.activation, ACTIVATIONS)), sources)
+
+
+def _few(random: np.random.Generator, units: int, channels: int) -> Array:
+    """Normal weights from one to three channels for each unit."""
+    ranks = random.random((units, channels)).argsort(axis=1)
+    return random.normal(size=(units, channels)) * (ranks < random.choice([1, 1, 2, 3], (units, 1)))
+
+
+def _spreads(rows: Array) -> Array:
+    spreads = rows.std(axis=0)
+    return np.maximum(spreads, _FAINT * np.median(spreads[spreads > 0])) if spreads.any() else np.ones(len(spreads))
+
+
+def _seasons(draft: Draft, sources: Signals) -> Array:
+    """The periods of up to three peaks that stand out of the spectrum of the first long sequence."""
+    from scipy import ndimage, signal
+
+    rows, values = next(draft.blocks(sources, 'Resonators with periods="auto"'))
+    edges = np.unique(np.clip(draft.bounds // draft.frame, 0, rows.stop))
+    longest = int(np.diff(edges).argmax())
+    values = values[edges[longest] : edges[longest + 1], :32]
+    rates, powers = signal.periodogram(
+        values / _spreads(values), window="hann", nfft=8 * len(values), detrend="linear", axis=0
+    )
+    power = powers.sum(axis=1)
+    peaks = signal.find_peaks(
+        power, np.maximum(20 * ndimage.median_filter(power, 161), 1e-3 * power.max()), distance=24
+    )[0]
+    peaks = peaks[rates[peaks] * len(values) >= 3]
+    if not len(peaks):
+        raise ValueError('periods="auto" finds no period that comes three times in the data. Give them, or None.')
+    return np.sort(1 / rates[peaks[np.argsort(-power[peaks])[:3]]])[::-1]
