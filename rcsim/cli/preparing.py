@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from rcsim import checks
 from rcsim.cli import specs, terminal
@@ -14,15 +16,20 @@ from rcsim.cli.options import Reading
 from rcsim.cli.reading import gather, read, require_free
 from rcsim.cli.request import Request
 from rcsim.cli.working import working
+from rcsim.data.examples import Examples
 from rcsim.data.stored import Address
 from rcsim.files import Kind, replacing_all
+from rcsim.network import Array
+from rcsim.network.rows import joined, mapped, taken
 from rcsim.splits.units import across_files
 from rcsim.studies.evaluation.contest import Contest
 from rcsim.studies.tuning.dispatch import Means
 from rcsim.studies.tuning.journal import JOURNAL
 from rcsim.tables.sources import loaded, with_target_arrays
+from rcsim.tables.table import Table
 from rcsim.trained.files import save
 from rcsim.trained.record import Trained
+from rcsim.training.annotating import with_groups, with_weights
 from rcsim.training.plan import Plan
 
 
@@ -61,6 +68,7 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
         splitter = splitter.as_table()
         terminal.note("--split random takes the rows for a table, so no layer with a memory is tried.")
     names = input_names(tables, request.inputs, targets, sequence, max(plan.task.horizons), splitter.is_series)
+    names = _without_annotations(names, request, table)
     recordings = gather(
         tables,
         names,
@@ -72,6 +80,7 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
         fill=reading.fill,
         categories=categories_in(tables, names),
     )
+    recordings = _annotated(recordings, request, tables)
     if plan.task.pool and not cut:
         recordings.sequence_labels()
     if cut and 0 < len(short := recordings.keys[recordings.inputs.lengths < cut[0]]) < len(recordings):
@@ -83,6 +92,30 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
     if contest.splitter.needs_stretches(contest.parts) and checks.is_auto(plan.settings.get("readout__shuffle")):
         return replace(contest, plan=contest.plan.changed(readout__shuffle=False))
     return contest
+
+
+def _without_annotations(names: list[str], request: Request, table: Table) -> list[str]:
+    for option, given in (("--group", request.group), ("--weight", request.weight)):
+        if given is not None and (name := table.find(given)) in names:
+            if request.inputs or len(names) == 1:
+                raise ValueError(
+                    f"{name!r} is the column of {option}, so it cannot be an input. Choose others with --input."
+                )
+            names = [each for each in names if each != name]
+    return names
+
+
+def _annotated(data: Examples, request: Request, tables: Sequence[Table]) -> Examples:
+    def of_the_rows(columns: list[Array]) -> Array:
+        values = taken(joined(columns), data.rows)
+        return values if data.inputs.is_lazy else values[:]
+
+    if (name := request.group) is not None:
+        data = with_groups(data, of_the_rows([table.labels(name) for table in tables]), f"--group {name}")
+    if (name := request.weight) is not None:
+        weights = of_the_rows([table.numbers([name], takes_gaps=True) for table in tables])
+        data = with_weights(data, mapped(np.ravel, weights), f"--weight {name}")
+    return data
 
 
 def write_together(contents: Mapping[Path, bytes], model: Trained | None, model_file: Path | None) -> None:

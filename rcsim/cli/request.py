@@ -28,6 +28,13 @@ class Request:
     ] = None
     horizon: Annotated[str, Option(metavar="H|A:B", help="Steps ahead: 24, every one from 1:24, or 1,6,24.")] = "0"
     sequence: options.SequenceColumn = None
+    group: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The person, machine or day of each row. None lies on both sides of a split."),
+    ] = None
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="How much each row counts, in training and in the scores.")
+    ] = None
     classify: Annotated[bool, Option("--classify", help="The target is a class. Subfolders may give it.")] = False
     pool: Annotated[str | None, Option(metavar="mean|last|max", help="Classify whole sequences.")] = None
     window: Annotated[int | None, Option(metavar="N", min=1, help="Cut recordings into sequences of N steps.")] = None

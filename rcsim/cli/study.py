@@ -66,8 +66,12 @@ def study(
         "metric": contest.metric_name,
         "table": result.table.to_dict("records"),
     }
+    if contest.parts.test is not None and (held := contest.parts.test.groups_present()):
+        report["test_groups"] = held
     if not as_json:
         _show(result, seeds)
+        if "test_groups" in report:
+            terminal.say(f"\nThe groups that were held out: {terminal.listing(report['test_groups'])}")
     lines = [f"\nWrote {' and '.join(str(path) for path in (output, csv) if path)}"]
     small = None
     if smallest is not None:

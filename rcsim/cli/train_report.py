@@ -57,6 +57,8 @@ class Account:
         }
         if parts.unit == "sequences":
             found |= {"train_sequences": len(parts.train), "test_sequences": len(parts.test or ())}
+        if parts.train.groups is not None:
+            found |= {"train_groups": parts.train.groups_present(), "test_groups": self._test_groups}
         found |= {f"test_{name}": outcome.scores[name] if outcome else None for name in self.model.task.score_names}
         if outcome is not None:
             found |= {"scored": outcome.scored, "by_output": outcome.by_output, "baselines": outcome.baselines}
@@ -97,6 +99,10 @@ class Account:
         # A file's name need not be valid Unicode.
         return text.encode(errors="replace")
 
+    @property
+    def _test_groups(self) -> list[Any]:
+        return [] if (test := self.contest.parts.test) is None else test.groups_present()
+
     def _search(self) -> dict[str, Any] | None:
         if (trials := self.trials) is None:
             return None
@@ -110,6 +116,7 @@ class Account:
             "Inputs": terminal.listing(signature.inputs or ()),
             self.model.task.title: terminal.listing(signature.output_names()),
             "Split": f"{'several sequences' if parts.unit == 'sequences' else rows}: {parts}",
+            **({"Held out": terminal.listing(held)} if (held := self._test_groups) else {}),
             "Model": f"{one_line(self.plan.layer)}, washout {signature.washout}",
             "Readout": terminal.readout_of(self.model),
             "Precision": one_line(self.plan.precision),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -26,7 +26,8 @@ class Examples:
     """`targets` has an entry for each row of the inputs: a row of numbers, or the place of a label among `classes`.
 
     A target that is not known is NaN or `UNKNOWN`. `keys` names each sequence, and `rows` says where each row stood
-    among those that were given.
+    among those that were given. `groups` and `weights` have an entry for each row too, and are read in blocks if the
+    inputs are. A group is a number from 0 up, which is its place among the `group_names` if those are kept.
     """
 
     inputs: Sequences
@@ -44,6 +45,9 @@ class Examples:
     window: tuple[int, int] | None = None
     fill: str | None = None
     width: int | None = None
+    groups: Array | None = None
+    weights: Array | None = None
+    group_names: Array | None = None
 
     @classmethod
     def of(cls, inputs: Sequences, targets: Array | None = None, **fields: Any) -> Examples:
@@ -63,7 +67,20 @@ class Examples:
         """New sequences of these lengths, made of the given rows."""
         inputs = self.inputs.rearranged(taken(self.inputs.values, rows), bounds_of(lengths))
         targets, numbers = taken(self.targets, rows), taken(self.rows, rows)
-        return replace(self, inputs=inputs, targets=targets, keys=np.asarray(keys), rows=numbers, folds=None)
+        some = replace(self, inputs=inputs, targets=targets, keys=np.asarray(keys), rows=numbers, folds=None)
+        return replace(some, **self.annotations(lambda each: taken(each, rows)))
+
+    def annotations(self, pick: Callable[[Array], Array]) -> dict[str, Any]:
+        """What `pick` makes of the groups and of the weights, by their names, where there are any."""
+        return {name: pick(each) for name in ("groups", "weights") if (each := getattr(self, name)) is not None}
+
+    def cut_at_groups(self) -> Examples:
+        """The same rows, with a new sequence wherever the group changes."""
+        if self.groups is None:
+            return self
+        bounds = np.union1d(self.inputs.bounds, _changes(self.groups))
+        keys = self.keys[np.searchsorted(self.inputs.bounds, bounds[:-1], side="right") - 1]
+        return replace(self, inputs=self.inputs.rearranged(self.inputs.values, bounds), keys=keys, folds=None)
 
     def spanning(self, starts: Array, lengths: Array, keys: Any) -> Examples:
         """New sequences, each of the rows from its start on."""
@@ -94,11 +111,16 @@ class Examples:
 
     def followed_by(self, later: Sequence[Examples], *, as_one: bool) -> Examples:
         """A copy with further sequences of the same channels and classes, or with their rows as one sequence."""
+        assert self.groups is None
         parts = [self, *later]
         values, lengths = np.vstack([each.inputs.values for each in parts]), [each.inputs.lengths for each in parts]
         inputs = self.inputs.rearranged(values, bounds_of([len(values)] if as_one else np.concatenate(lengths)))
         numbered = Examples.of(inputs, np.concatenate([each.targets for each in parts]))
-        return replace(self, inputs=inputs, targets=numbered.targets, keys=numbered.keys, rows=numbered.rows)
+        whole = replace(self, inputs=inputs, targets=numbered.targets, keys=numbered.keys, rows=numbered.rows)
+        if all(each.weights is None for each in parts):
+            return whole
+        weights = [np.ones(len(each.targets)) if each.weights is None else each.weights for each in parts]
+        return replace(whole, weights=np.concatenate(weights))
 
     def relabelled(self, classes: Array, places: Array) -> Examples:
         """With other classes. `places` has the place of each of ours among them, or `UNKNOWN`."""
@@ -138,13 +160,42 @@ class Examples:
             )
         return most_frequent(self.label_counts)
 
+    def sequence_groups(self) -> Array | None:
+        """The group of each sequence, which must have only one."""
+        if self.groups is None:
+            return None
+        for row in np.setdiff1d(_changes(self.groups), self.inputs.bounds)[:1]:
+            key = self.keys[np.searchsorted(self.inputs.bounds, row) - 1]
+            raise ValueError(f"Pooling needs one group a sequence, but the group changes within sequence {key}.")
+        return self.groups[self.inputs.bounds[:-1]]
+
+    def sequence_weights(self) -> Array | None:
+        """The mean of each sequence's rows."""
+        if (weights := self.weights) is None:
+            return None
+        totals = np.zeros(len(self))
+        for rows in slices(len(weights), block_length(weights)):
+            totals += np.bincount(spread(np.arange(len(self)), self.inputs.bounds, rows), weights[rows], len(self))
+        return totals / self.inputs.lengths
+
+    def weighs_whole_sequences(self) -> bool:
+        """Whether there are weights, and none changes within a sequence."""
+        return self.weights is not None and bool(np.isin(_changes(self.weights), self.inputs.bounds).all())
+
+    def groups_present(self) -> list[Any]:
+        """Their names, or else their numbers."""
+        if self.groups is None:
+            return []
+        found = reduce(np.union1d, (np.unique(block) for (block,) in blocks(self.groups)))
+        return list((found if self.group_names is None else self.group_names[found]).tolist())
+
 
 @dataclass(frozen=True, eq=False)
 class Goals:
     """What a readout is trained on: raw inputs, and the raw outputs that each row or pooled sequence should give.
 
     An output that is not known is NaN. `strata` has the class of each, or 0; those without any target have the stratum
-    `blank`, which follows the last.
+    `blank`, which follows the last. `groups` and `weights` have an entry for each too.
     """
 
     inputs: Sequences
@@ -152,6 +203,14 @@ class Goals:
     strata: Array
     blank: int = 1
     folds: Array | None = None
+    groups: Array | None = None
+    weights: Array | None = None
+
+    def counted_strata(self) -> Array:
+        """Those without weight are blank too."""
+        if self.weights is None:
+            return self.strata
+        return mapped(lambda strata, weights: np.where(weights > 0, strata, self.blank), self.strata, self.weights)
 
     def held(self) -> Goals:
         """With all the targets in memory, if the inputs are."""
@@ -161,6 +220,14 @@ class Goals:
         what = f"{rows:,} rows of targets for {outputs:,} outputs"
         checks.require_memory(16 * rows * outputs, what, "Use fewer horizons or classes, or fewer rows.")
         return replace(self, targets=self.targets[:])
+
+
+def _changes(values: Array) -> Array:
+    """The rows whose value is not that of the row before."""
+    steps = slices(len(values), block_length(values))
+    return np.concatenate(
+        [rows.start + 1 + np.flatnonzero(np.diff(values[rows.start : rows.stop + 1])) for rows in steps]
+    )
 
 
 def most_frequent(counts: csr_array) -> Array:
@@ -180,8 +247,11 @@ def has_gaps(targets: Array) -> bool:
     return not all(are_known(block).all() for (block,) in blocks(targets))
 
 
-def known_moments(numbers: Array) -> Moments:
-    """Of each column's known values."""
+def known_moments(numbers: Array, weights: Array | None = None) -> Moments:
+    """Of each column's known values, with a weight for each row if there are any."""
+    if weights is not None:
+        parts = (Moments.of(block, ~np.isnan(block) * own[:, None]) for block, own in blocks(numbers, weights))
+        return reduce(Moments.__add__, parts)
     gaps = ((block, np.isnan(block)) for (block,) in blocks(numbers))
     return reduce(Moments.__add__, (Moments.of(block, ~is_gap if is_gap.any() else None) for block, is_gap in gaps))
 

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
+from rcsim import checks
 from rcsim.data import stored
 from rcsim.data.sequences import Sequences, require_same_lengths, split_like
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, blocks, joined, made, mapped
+from rcsim.network.rows import are_lazy, block_length, blocks, joined, made, mapped, slices
 
 # The place of a label that is missing.
 UNKNOWN = -1
@@ -41,6 +43,52 @@ def _row_labels(y: Any, inputs: Sequences) -> Array:
     require_same_lengths(np.array([len(part) for part in parts]), inputs)
     labels = joined(parts)
     return made(len(labels), labels.__getitem__, inputs.is_lazy)
+
+
+def from_one_hot(y: Any, inputs: Sequences, per_sequence: bool, classes: Array | None) -> Any:
+    """The labels that `y` stands for if it has a column for each class, and otherwise `y` itself.
+
+    The classes are a DataFrame's names, else a model's own `classes` if those are as many, else the columns' numbers.
+    """
+    if not isinstance(y, list | tuple):
+        y = y.toarray() if issparse(y) else stored.opened(y)
+    if per_sequence or inputs.form == "one":
+        if isinstance(y, list | tuple) and y and np.size(y[0]) > 1 and len({np.shape(row) for row in y}) == 1:
+            y = np.array(y)
+        return _decoded(y, classes, "sequence, not one for each step" if per_sequence else "row")
+    if isinstance(y, list | tuple) or getattr(y, "ndim", 0) == 3:
+        parts = stored.loaded(y, "y") if not isinstance(y, list | tuple) and y.shape[2] > 1 else y
+        return parts if stored.is_stored(parts) else [_decoded(part, classes) for part in stored.opened(parts)]
+    return y
+
+
+def _decoded(y: Any, classes: Array | None, unit: str = "row") -> Any:
+    if getattr(y, "ndim", 0) != 2 or (count := y.shape[1]) < 2:
+        return y
+    if hasattr(y, "columns") and list(y.columns) != list(range(count)):
+        if len(set(y.columns)) < count:
+            raise ValueError("y has several columns of the same name, so they cannot be its classes. Rename them.")
+        classes = np.array(list(y.columns))
+    names = classes if classes is not None and len(classes) == count else np.arange(count)
+    cells = stored.rows_of(y, count) if stored.is_stored(y) else y if np.ma.isMaskedArray(y) else np.asarray(y)
+
+    def labels_of(rows: slice) -> Array:
+        values = np.ma.getdata(block := cells[rows])
+        is_gap = pd.isna(values) | np.ma.getmaskarray(block)
+        values, is_missing = np.where(is_gap, 0, values) if is_gap.any() else values, is_gap.all(axis=1)
+        is_sound = ((values == 1).sum(axis=1) == 1) & ((values == 0).sum(axis=1) == count - 1)
+        for row in np.flatnonzero(~is_sound & ~is_missing)[:1]:
+            raise ValueError(
+                f"y has {count} columns, but its row {rows.start + row} is not one-hot: "
+                f"{checks.listed(map(str, values[row].tolist()), 12)}. A Classifier takes one label for each "
+                f"{unit}: the label itself, or a single 1 among zeros. A row of NaN has no label. For several labels "
+                "at once, train a Classifier for each, or a Regressor."
+            )
+        found = names[(values == 1).argmax(axis=1)]
+        return np.where(is_missing, np.array(None), found.astype(object)) if is_missing.any() else found
+
+    # The labels are far smaller than the columns, so they are held.
+    return np.concatenate([labels_of(rows) for rows in slices(len(cells), block_length(cells))] or [names[:0]])
 
 
 def name_of(y: Any) -> tuple[str, ...] | None:

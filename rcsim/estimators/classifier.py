@@ -28,7 +28,8 @@ class Classifier(ClassifierMixin, Estimator):
         mean, the last or the maximum of each state; X is then a 3-D array or a list of 2-D arrays.
 
     The others are those of `Regressor`. With `pool`, washout="auto" is 0. A label that is None or NaN is neither
-    trained on nor scored.
+    trained on nor scored. Labels may come one-hot: the classes are then the names of a DataFrame's columns, or the
+    numbers of an array's, and `predict` gives those.
     """
 
     _OWN_PARAMETERS = ("pool",)
@@ -60,7 +61,7 @@ class Classifier(ClassifierMixin, Estimator):
     def classes_(self) -> Array:
         return np.asarray((self._training.model if self._training else self._record).task.classes)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None) -> Self:
         """Continues one sequence or, with `pool`, adds sequences.
 
         The first call fixes the classes: give `classes` unless its `y` has them all. The washout and the scaling follow
@@ -69,7 +70,7 @@ class Classifier(ClassifierMixin, Estimator):
         task = Classification.of(self.pool, classes)
         if self._training and classes is not None and not np.array_equal(np.asarray(task.classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the first call's {self.classes_.tolist()}.")
-        return self._partial_fit(X, y, task)
+        return self._partial_fit(X, y, sample_weight, task)
 
     def decision_function(self, X: Any, warmup: Any = None, *, out: Any = None, force: bool = False) -> Any:
         """A score for each class. For two classes, as in scikit-learn, the second's less the first's."""

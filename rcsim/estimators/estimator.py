@@ -14,11 +14,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, TransformerTags
 
-from rcsim import checks, progress
+from rcsim import progress
 from rcsim.component import Component, clone, one_line
 from rcsim.data.examples import Examples
 from rcsim.data.results import delivered
-from rcsim.data.sequences import Sequences, as_targets
 from rcsim.data.stored import on_disk
 from rcsim.estimators import pickling
 from rcsim.files import PathLike
@@ -26,7 +25,6 @@ from rcsim.fixed import Fixed
 from rcsim.layers import Layer
 from rcsim.layers.layer import OwnLayer
 from rcsim.network import AnyNetwork, Array, DelayLoop, Device, Format, IntegerNetwork, Signature, names
-from rcsim.network.rows import blocks, taken
 from rcsim.readouts import Readout
 from rcsim.trained import files
 from rcsim.trained.codes import Trace, decode, encode, trace
@@ -34,6 +32,7 @@ from rcsim.trained.exams import Exam
 from rcsim.trained.record import Rival, Trained
 from rcsim.trained.tasks import Task
 from rcsim.training import pieces, quantizing, worth
+from rcsim.training.annotating import annotated
 from rcsim.training.fitting import Training
 from rcsim.training.parameters import decoded, encoded
 from rcsim.training.plan import DEFAULTS, Plan, with_defaults
@@ -85,21 +84,29 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
 
     # Training.
 
-    def fit(self, X: Any, y: Any, *, client: Any = None) -> Self:
-        """Chooses a layer unless one is given, and trains the readout. A Dask `client`'s workers share the rows."""
-        return self._adopt(train(self.plan(), X, y, client=client))
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, *, client: Any = None) -> Self:
+        """Chooses a layer unless one is given, and trains the readout.
+
+        Parameters
+        ----------
+        groups : the person, machine or day of each row, or of each of several sequences. The folds on which alpha
+            and the layer are chosen are then whole groups.
+        sample_weight : for each row, or for each of several sequences. At 2 it counts twice, and at 0 not at all.
+        client : a `dask.distributed.Client`, whose workers share the rows.
+        """
+        return self._adopt(train(self.plan(), X, y, groups, sample_weight, client=client))
 
     def fit_transform(self, X: Any, y: Any = None, **settings: Any) -> Any:
         return self.fit(X, y, **settings).transform(X)
 
-    def refit(self, X: Any, y: Any) -> Self:
+    def refit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """A new estimator with the same layer, scaling and formats, and a readout trained on this data alone.
 
         A board that runs this model can load that readout. In fixed point, alpha is chosen as in `quantize`.
         """
-        return self._with_readout(partial(quantizing.refitted, self._record), X, y)
+        return self._with_readout(partial(quantizing.refitted, self._record), X, y, groups, sample_weight)
 
-    def quantize(self, fixed: Fixed, X: Any, y: Any = None) -> Self:
+    def quantize(self, fixed: Fixed, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """A new estimator in integers, in formats that fit the signals on `X`, with a readout for the integer states.
 
         That is fitted to `y`, or else to this model's own outputs. With `y`, a layer that `fit` chose is chosen again
@@ -107,9 +114,11 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         hardly better than a constant is refused.
         """
         if y is None:
+            if groups is not None or sample_weight is not None:
+                raise ValueError("groups and sample_weight are for a readout that is fitted to y. Give y too.")
             inputs = self._record.inputs(X, in_blocks=on_disk(X))
             return holding(self, quantizing.distilled(self._record, fixed, inputs))
-        return self._with_readout(partial(quantizing.suited, self._record, fixed), X, y)
+        return self._with_readout(partial(quantizing.suited, self._record, fixed), X, y, groups, sample_weight)
 
     def rounded(self, fixed: Fixed, X: Any) -> Self:
         """As `quantize`, but with the readout's weights merely rounded. It is for studies of what that costs."""
@@ -119,15 +128,18 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
             progress.warn(RuntimeWarning(message))
         return holding(self, result)
 
-    def _with_readout(self, trained: Callable[[Plan, Examples], Training], X: Any, y: Any) -> Self:
+    def _with_readout(
+        self, trained: Callable[[Plan, Examples], Training], X: Any, y: Any, groups: Any, sample_weight: Any
+    ) -> Self:
         """A new estimator with the readout that the parameters name, trained on the layer that is fitted."""
         twin = copy(self)
         twin.random_state = clone(self.random_state)  # This estimator's generator stays where it is.
         plan = Plan.of(self._record.task, twin._given())
         inputs = self._record.inputs(X, in_blocks=plan.reads_in_blocks(X, y))
-        return holding(twin, trained(plan, plan.task.examples(inputs, y, self.signature_)))
+        examples = annotated(plan.task.examples(inputs, y, self.signature_), groups, sample_weight)
+        return holding(twin, trained(plan, examples))
 
-    def _partial_fit(self, X: Any, y: Any, task: Task) -> Self:
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, task: Task) -> Self:
         before = self._training
         plan = Plan.of(task if before is None else before.model.task, self._given())
         if not plan.readout.trains_in_pieces:
@@ -136,14 +148,15 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
                 "Call fit, or use Ridge(), RLS, LMS or BPDC."
             )
         if before is not None:
-            return self._adopt(*pieces.continued(before, self._early_rows, plan, before.model.examples(X, y)))
+            piece = annotated(before.model.examples(X, y), None, sample_weight, is_piece=True)
+            return self._adopt(*pieces.continued(before, self._early_rows, plan, piece))
         if self.__sklearn_is_fitted__():
             raise ValueError(
                 "A loaded model cannot continue with partial_fit, nor can one that was averaged, adapted in a stream "
                 "or quantized without y: it holds the readout, but not the run that it came from. Call fit with all "
                 "the data; or, with an online readout, go on in stream()."
             )
-        return self._adopt(*pieces.begun(plan, plan.examples(X, y)))
+        return self._adopt(*pieces.begun(plan, annotated(plan.examples(X, y), None, sample_weight, is_piece=True)))
 
     def _adopt(self, training: Training, early_rows: pieces.EarlyRows | None = None) -> Self:
         """Nothing before this changes the estimator."""
@@ -175,11 +188,10 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         Without `warmup`, the washout is left out.
         """
         model = self._record
-        data, earlier = model.examples(X, y, in_blocks=on_disk(X, y, sample_weight)), model.warmup(warmup)
-        advice = "Give more steps, or the earlier ones as warmup"
+        data = annotated(model.examples(X, y, in_blocks=on_disk(X, y, sample_weight)), None, sample_weight)
+        earlier, advice = model.warmup(warmup), "Give more steps, or the earlier ones as warmup"
         exam = Exam.of(model, data, None if earlier is None else Examples.of(earlier), "X", advice)
-        weights = [] if sample_weight is None else [taken(_weights(sample_weight, data.inputs, model.task), exam.rows)]
-        return model.task.score(exam.truth, exam.answers(), *weights)
+        return model.task.score(exam.truth, exam.answers(), exam.weights)
 
     def transform(self, X: Any, *, out: Any = None, force: bool = False) -> Any:  # type: ignore[override]
         """The layer's output, (steps, width), from the start and without the direct links. `out` takes it."""
@@ -411,13 +423,3 @@ def holding(model: Model, result: Trained | Training) -> Model:
     new.__dict__.update({name: each for name, each in vars(model).items() if name.endswith("_")})
     new.trained_, new._training = trained, None if result is trained else result  # type: ignore[assignment]
     return new
-
-
-def _weights(given: Any, inputs: Sequences, task: Task) -> Array:
-    if task.pool:
-        weights = checks.array("sample_weight", given, sequences=len(inputs))[:, None]
-    else:
-        weights = as_targets(given, inputs).values
-    if any((block < 0).any() for (block,) in blocks(weights)):
-        raise ValueError("sample_weight cannot be negative.")
-    return weights

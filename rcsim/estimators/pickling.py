@@ -72,6 +72,8 @@ def plain(value: Any) -> Any:
     held = dict(vars(value))
     if is_dataclass(value):
         held = {each.name: getattr(value, each.name) for each in fields(value) if each.metadata.get("is_stored", True)}
+    if isinstance(value, Training) and value.tail_weights is not None:
+        held["tail_weights"] = np.zeros_like(value.tail_weights)
     if isinstance(value, sums.Factors):  # While they are few, a factor is the rows themselves.
         held["parts"] = {fold: np.linalg.qr(part, mode="r") for fold, part in value.parts.items()}
     return {"class": type(value).__name__, "fields": {name: plain(each) for name, each in held.items()}}

@@ -63,9 +63,9 @@ class Regressor(RegressorMixin, Estimator):
 
     score = Estimator.score
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def partial_fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
         """Continues one sequence. The washout and the scaling follow the first 10,000 rows, and then stay."""
-        return self._partial_fit(X, y, self._task())
+        return self._partial_fit(X, y, sample_weight, self._task())
 
     def forecast(self, X: Any, steps: int, future: Any = None) -> Any:
         """Runs over `X`, then feeds each one-step output back as the input of the same name or place.

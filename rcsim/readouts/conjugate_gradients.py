@@ -77,18 +77,19 @@ class _System:
     """
 
     def __init__(self, states: States, outputs: Array, used: Array, random: np.random.Generator, rank: int) -> None:
-        self._states, self._used = states, used
+        shares = used if states.weights is None else used * states.weights
+        self._states, self._shares, self.total = states, shares, shares.sum()
         count, width = int(used.sum()), states.features.shape[1]
         first = states.features[np.argmax(used)].astype(np.float64)
-        self.mean = first + sum(used[rows] @ (piece - first) for rows, piece in states.pieces()) / count
-        self._level = states.targets[np.ix_(used, outputs)].mean(axis=0)
+        self.mean = first + sum(shares[rows] @ (piece - first) for rows, piece in states.pieces()) / self.total
+        self._level = np.average(states.targets[np.ix_(used, outputs)], axis=0, weights=states.weights_of(used))
         targets = np.where(used[:, None], states.targets[:, outputs] - self._level, 0)
-        self._norms = np.square(targets).sum(axis=0)
+        self._norms, targets = (shares[:, None] * np.square(targets)).sum(axis=0), shares[:, None] * targets
         self._right, self.scatter = np.zeros((width, targets.shape[1])), np.zeros(width)
         for rows, piece in states.pieces():
             centred = piece - self.mean
             self._right += centred.T @ targets[rows]
-            self.scatter += used[rows] @ np.square(centred)
+            self.scatter += shares[rows] @ np.square(centred)
 
         probes = linalg.qr(random.normal(size=(width, min(rank, width, count))), mode="economic")[0]
         sketch = self._product(probes)
@@ -124,7 +125,7 @@ class _System:
     def _product(self, vectors: Array) -> Array:
         result, total, offsets = np.zeros(vectors.shape), np.zeros(vectors.shape[1]), self.mean @ vectors
         for rows, piece in self._states.pieces():
-            values = (piece @ vectors - offsets) * self._used[rows, None]
+            values = (piece @ vectors - offsets) * self._shares[rows, None]
             result += piece.T @ values
             total += values.sum(axis=0)
         return result - np.outer(self.mean, total)
@@ -144,7 +145,7 @@ def _chosen_alpha(
         return 1.0, None
     states = replace(states, targets=states.targets[:, np.concatenate([outputs for outputs, _ in groups])])
     first, spread = systems[0], np.where(states.spread > 0, states.spread, 1)
-    mean_square = first.scatter / np.count_nonzero(groups[0][1]) + np.minimum(np.abs(first.mean), 1) ** 2 + terms
+    mean_square = first.scatter / first.total + np.minimum(np.abs(first.mean), 1) ** 2 + terms
     found = [(np.zeros((len(first.mean), len(outputs))), True) for outputs, _ in groups]
     errors, top = dict[float, float](), np.ceil(np.log10(max(system.scatter.sum() for system in systems)))
     for alpha in (10.0 ** (top - np.arange(-1, 14))).tolist():

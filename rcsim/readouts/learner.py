@@ -97,9 +97,12 @@ class Learner:
     def readout(self) -> Dense:
         return Dense(self.weights[:, 1:].copy(), self.weights[:, 0].copy())
 
-    def learn(self, features: Array, targets: Array) -> None:
+    def learn(self, features: Array, targets: Array, weights: Array | None = None) -> None:
+        """Only least squares takes `weights` for the rows."""
         rows = np.empty((len(features), len(self.carried)))
         np.concatenate([np.ones((len(rows), 1)), features, targets], axis=1, out=rows)
+        if weights is not None:
+            rows *= np.sqrt(weights)[:, None]
         if not np.abs(rows).max() < learning.LARGEST:
             raise too_large()
         # Each call ends with a solve, which costs as much as a row for each output.

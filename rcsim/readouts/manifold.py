@@ -35,6 +35,7 @@ class ManifoldRidge(Readout):
     """
 
     uses_unlabelled = True
+    takes_weights = True
 
     alpha: float = 1e-4
     _: KW_ONLY
@@ -58,8 +59,8 @@ class ManifoldRidge(Readout):
 
         def fit(outputs: Array, rows: Array) -> Dense:
             folds = np.where(rows, 0, LEFT_OUT)
-            sums = Grams(False, {}).added([Batch([states.features], states.targets[:, outputs], folds)])
-            sums.parts[0][: problem.width, : problem.width] += rows.sum() * roughness
+            sums = Grams(False, {}).added([Batch([states.features], states.targets[:, outputs], folds, states.weights)])
+            sums.parts[0][: problem.width, : problem.width] += sums.moments()[0] * roughness
             (vectors,) = solvers.solve("primal", sums, np.array([float(self.alpha)]))
             if np.isnan(vectors).any():
                 raise ValueError(f"alpha={self.alpha!r} is too small for ManifoldRidge on these states. Raise it.")

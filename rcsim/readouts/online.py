@@ -9,7 +9,8 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 
 from rcsim import checks
-from rcsim.network import Array
+from rcsim.component import clone
+from rcsim.network import Array, Dense
 from rcsim.network.moments import Moments
 from rcsim.readouts.learner import Learner
 from rcsim.readouts.readout import Problem, Readout, Solution, Tally, other_readout
@@ -27,7 +28,10 @@ ONLINE_SOLVERS = ("rls", "lms", "bpdc")
 
 
 class Online(Readout):
-    """Its held-out error is that on each fifth of the rows but the first, by the weights learnt before that fifth."""
+    """Its held-out error is that on each fifth of the rows but the first, by the weights learnt before that fifth.
+
+    With groups, a trial is fitted without each fold in turn instead.
+    """
 
     trains_in_pieces = True
 
@@ -42,7 +46,33 @@ class Online(Readout):
     def solve(self, problem: Problem) -> Solution:
         solution = self.update(None, problem)
         assert solution is not None
+        if problem.is_trial and problem.is_grouped:
+            return replace(solution, held_out=self._error_on_folds(problem, solution))
         return solution
+
+    def _error_on_folds(self, problem: Problem, solution: Solution) -> float | None:
+        own = clone(self, alpha=solution.alpha) if self.is_auto else self
+
+        def without(fold: int) -> Dense:
+            def batches() -> Iterator[Batch]:
+                return (
+                    replace(each, folds=np.where(each.folds == fold, LEFT_OUT, each.folds))
+                    for each in problem.batches()
+                )
+
+            found = own.update(None, replace(problem, batches=batches))
+            assert found is not None
+            return found.readout
+
+        folds = {fold for batch in problem.batches() for fold in np.unique(batch.folds).tolist()} - {LEFT_OUT}
+        if len(folds) < 2:
+            return None
+        readouts, tally = {fold: without(fold) for fold in sorted(folds)}, Tally(*np.zeros((5, problem.outputs)))
+        for batch in problem.batches():
+            for fold, readout in readouts.items():
+                if len((held := batch.taken(batch.folds == fold)).folds):
+                    tally = _counted(tally, held, readout)
+        return _error(tally)
 
     def update(self, before: Solution | None, problem: Problem) -> Solution | None:
         if before is not None and before.solver != self.name.lower():
@@ -59,26 +89,23 @@ class Online(Readout):
         tally = (before and before.tally) or Tally(*np.zeros((5, problem.outputs)))
         sums = (before and before.sums) or Grams(False, {})
         fifth, frozen = -(-problem.rows // FOLDS), None
-        for done, features, targets in _pieces(problem.batches(), fifth, max(1, _PIECE_VALUES // problem.width)):
+        for done, piece in _pieces(problem.batches(), fifth, max(1, _PIECE_VALUES // problem.width)):
             if done % fifth == 0 and np.any(tally.rows):
                 frozen = Learner.joined(groups).readout()
-            is_known = ~np.isnan(targets)
+            is_known = ~np.isnan(piece.targets)
             if not is_known.all():
                 groups = _divided(groups, is_known)
             for outputs, own in groups:
-                if (rows := is_known[:, outputs[0]]).all():
-                    own.learn(features, targets[:, outputs])
-                elif rows.any():
-                    own.learn(features[rows], targets[np.ix_(rows, outputs)])
-            errors = None if frozen is None else features @ frozen.weights.T + frozen.bias - targets
-            tally = _counted(tally, targets, errors)
+                if (rows := is_known[:, outputs[0]]).any():
+                    known = piece if rows.all() else piece.taken(rows)
+                    own.learn(known.features[0], known.targets[:, outputs], known.weights)
+            tally = _counted(tally, piece, frozen)
             if isinstance(problem.precision, Grid):
-                sums = sums.added([Batch([features], targets, np.zeros(len(targets), np.int8))])
+                sums = sums.added([piece])
         require_target(tally.rows > 0)
 
         learner = Learner.joined(groups)
-        spread, readout = np.sqrt(tally.scatter / tally.rows), learner.readout()
-        error = float(np.mean(tally.misses / np.where(spread > 0, spread, 1) ** 2 / np.maximum(tally.tested, 1)))
+        spread, readout, error = np.sqrt(tally.scatter / tally.rows), learner.readout(), _error(tally)
         alpha, residual, unrounded = float(learner.settings[0]) if len(learner.factor) else None, error, None
         if isinstance(problem.precision, Grid):
             exact, readout = readout, on_grid(readout, sums.as_grams(), alpha or 0.0, problem.precision)
@@ -104,6 +131,7 @@ class RLS(Online):
     """
 
     chooses_alpha = True
+    takes_weights = True
 
     alpha: float | str = "auto"
     _: KW_ONLY
@@ -189,10 +217,11 @@ def shuffled(batches: Callable[[], Iterable[Batch]], values: int, seed: int) -> 
         for batch in batches():
             used = np.flatnonzero(batch.folds != LEFT_OUT)
             rows, done = used[(run - done) % runs :: runs], done + len(used)
-            kept.append((np.hstack([each[rows] for each in batch.features]), batch.targets[rows], batch.folds[rows]))
-        places = random.permutation(sum(len(folds) for *_, folds in kept))
-        features, targets, folds = (np.concatenate(parts)[places] for parts in zip(*kept, strict=True))
-        yield Batch([features], targets, folds)
+            some = batch.taken(rows)
+            kept.append([each for each in (*some.features, some.targets, some.folds, some.weights) if each is not None])
+        places = random.permutation(sum(len(features) for features, *_ in kept))
+        features, *others = (np.concatenate(parts)[places] for parts in zip(*kept, strict=True))
+        yield Batch([features], *others)
 
 
 def _require_rate(rate: float) -> None:
@@ -200,14 +229,14 @@ def _require_rate(rate: float) -> None:
         raise ValueError(f"rate={rate!r} is not allowed: from 2 on, a step leaves a larger error than it found.")
 
 
-def _pieces(batches: Iterable[Batch], fifth: int, longest: int) -> Iterator[tuple[int, Array, Array]]:
-    """The rows before each piece, its features and its targets. No piece spans two fifths."""
+def _pieces(batches: Iterable[Batch], fifth: int, longest: int) -> Iterator[tuple[int, Batch]]:
+    """Each piece, after the number of rows before it. No piece spans two fifths."""
     done = 0
     for batch in batches:
         used = np.flatnonzero(batch.folds != LEFT_OUT)
         while len(used):
             rows, used = np.split(used, [min(longest, fifth - done % fifth)])
-            yield done, np.hstack([signal[rows] for signal in batch.features]), batch.targets[rows]
+            yield done, batch.taken(rows)
             done += len(rows)
 
 
@@ -221,13 +250,21 @@ def _divided(groups: list[tuple[Array, Learner]], is_known: Array) -> list[tuple
     return parts
 
 
-def _counted(tally: Tally, targets: Array, errors: Array | None) -> Tally:
-    is_known = ~np.isnan(targets)
-    new = Moments.of(targets, None if is_known.all() else is_known)
+def _counted(tally: Tally, piece: Batch, tested: Dense | None) -> Tally:
+    targets, is_known = piece.targets, ~np.isnan(piece.targets)
+    shares = is_known if piece.weights is None else is_known * piece.weights[:, None]
+    new = Moments.of(targets, None if (shares == 1).all() else shares)
     rows = tally.rows + new.weight
-    share, shift = new.weight / np.maximum(rows, 1), new.mean - tally.mean
+    share, shift = new.weight / np.where(rows > 0, rows, 1), new.mean - tally.mean
     scatter = tally.scatter + new.weight * new.spread**2 + shift**2 * tally.rows * share
     tally = replace(tally, rows=rows, mean=tally.mean + shift * share, scatter=scatter)
-    if errors is None:
+    if tested is None:
         return tally
-    return replace(tally, tested=tally.tested + new.weight, misses=tally.misses + np.nansum(errors**2, axis=0))
+    misses = np.nansum(shares * (piece.features[0] @ tested.weights.T + tested.bias - targets) ** 2, axis=0)
+    return replace(tally, tested=tally.tested + new.weight, misses=tally.misses + misses)
+
+
+def _error(tally: Tally) -> float:
+    """The NMSE on the rows that were tested."""
+    spread, tested = np.sqrt(tally.scatter / tally.rows), np.where(tally.tested > 0, tally.tested, 1)
+    return float(np.mean(tally.misses / np.where(spread > 0, spread, 1) ** 2 / tested))

@@ -40,6 +40,9 @@ class Problem:
     summer: Callable[[Sums], Sums] | None = None
     # Whether to do without the alphas that only QR could solve for.
     is_rough: bool = False
+    # Whether the batches have weights, and whether the folds are groups, which no other held-out rows may stand in for.
+    is_weighted: bool = False
+    is_grouped: bool = False
 
     def summed(self, empty: Sums) -> Sums:
         return self.summer(empty) if self.summer else empty.added(self.batches())
@@ -102,6 +105,11 @@ class Readout(Component, ABC):
     @property
     def only_classifies(self) -> bool:
         """Whether its outputs are scores that rank the classes, and aim at no target."""
+        return False
+
+    @property
+    def takes_weights(self) -> bool:
+        """Whether it heeds the weights of the rows."""
         return False
 
     @property

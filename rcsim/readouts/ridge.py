@@ -34,6 +34,7 @@ class Ridge(Readout):
     """
 
     chooses_alpha = True
+    takes_weights = True
 
     alpha: float | str = "auto"
     _: KW_ONLY

@@ -45,6 +45,12 @@ class ScikitLearn(Readout):
         return bool(self._tags.estimator_type == "classifier")
 
     @property
+    def takes_weights(self) -> bool:
+        from sklearn.utils.validation import has_fit_parameter
+
+        return bool(has_fit_parameter(self.estimator, "sample_weight"))
+
+    @property
     def is_sparse(self) -> bool:
         settings = self.estimator.get_params()
         if settings.get("penalty") in ("l1", "elasticnet", "l2", None) and "penalty" in settings:
@@ -69,16 +75,16 @@ class ScikitLearn(Readout):
 
         def fit(outputs: Array, rows: Array) -> Dense:
             features = states.features if rows.all() else states.features[rows]
-            targets = states.targets[np.ix_(rows, outputs)]
+            targets, shares = states.targets[np.ix_(rows, outputs)], states.weights_of(rows)
             if self.only_classifies:
-                return self._classifier(features, targets, problem)
+                return self._classifier(features, targets, shares, problem)
             groups = [targets] if not self._tags.target_tags.single_output else list(targets.T)
-            parts = [self._fitted(features, group, problem.seed) for group in groups]
+            parts = [self._fitted(features, group, shares, problem.seed) for group in groups]
             return Dense(np.vstack([part.weights for part in parts]), np.concatenate([part.bias for part in parts]))
 
         return solved(problem, states, fit, self.name, are_scores=self.only_classifies)
 
-    def _classifier(self, features: Array, targets: Array, problem: Problem) -> Dense:
+    def _classifier(self, features: Array, targets: Array, shares: Array | None, problem: Problem) -> Dense:
         count = targets.shape[1]
         if missing := int(np.count_nonzero(~targets.any(axis=0))):
             raise ValueError(f"{self.name} needs a row of every class, and {missing} of the {count} have none.")
@@ -89,20 +95,20 @@ class ScikitLearn(Readout):
             for label in by_label.keys() - set(problem.classes):
                 raise ValueError(f"class_weight has {label!r}, which is not among the classes {list(problem.classes)}.")
             changes["class_weight"] = {code: by_label.get(label, 1.0) for code, label in enumerate(problem.classes)}
-        found = self._fitted(features, targets.argmax(axis=1), problem.seed, **changes)
+        found = self._fitted(features, targets.argmax(axis=1), shares, problem.seed, **changes)
         if count > 2:
             return found
         halves = np.array([-0.5, 0.5])
         return Dense(halves[:, None] * found.weights, halves * found.bias)
 
-    def _fitted(self, features: Array, targets: Array, seed: int, **changes: Any) -> Dense:
+    def _fitted(self, features: Array, targets: Array, shares: Array | None, seed: int, **changes: Any) -> Dense:
         estimator = clone(self.estimator).set_params(**changes)
         parameters = estimator.get_params(deep=False)
         if parameters.get("random_state", 0) is None:
             estimator.set_params(random_state=seed)
         # With these off it would centre the states in place, which later fits still need.
         estimator.set_params(**{name: True for name in ("copy_X", "copy") if name in parameters})
-        estimator.fit(features, targets)
+        estimator.fit(features, targets, **({} if shares is None else {"sample_weight": shares}))
         coefficients = getattr(getattr(estimator, "estimator_", estimator), "coef_", None)
         if coefficients is None:
             raise self._not_linear()
@@ -129,6 +135,8 @@ class ScikitLearn(Readout):
 @dataclass(eq=False, repr=False)
 class Described(Readout):
     """Stands in a loaded model for an estimator that the file could only describe. Its coefficients are kept."""
+
+    takes_weights = True
 
     description: str
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rcsim import checks, progress
 from rcsim.network import Array, Dense
+from rcsim.network.moments import Moments
 from rcsim.readouts.readout import Problem, Solution
 from rcsim.readouts.rounding import Grid, on_grid
 from rcsim.readouts.sums import LEFT_OUT, Batch, Grams, alike, require_target, too_large
@@ -26,20 +27,27 @@ class States:
     features: Array
     targets: Array
     folds: Array
+    weights: Array | None = None
 
     @classmethod
     def of(cls, problem: Problem, dtype: str = "float64") -> States:
         features, done = np.empty((problem.rows, problem.width), dtype), 0
         targets, folds = np.empty((problem.rows, problem.outputs)), np.empty(problem.rows, np.int8)
+        weights = np.empty(problem.rows) if problem.is_weighted else None
         for batch in problem.batches():
             used = batch.folds != LEFT_OUT
             rows = slice(done, done := done + int(used.sum()))
             np.concatenate([signal[used] for signal in batch.features], axis=1, out=features[rows])
             targets[rows], folds[rows] = batch.targets[used], batch.folds[used]
+            if weights is not None and batch.weights is not None:
+                weights[rows] = batch.weights[used]
         require_target(np.sum(~np.isnan(targets), axis=0) > 0)
         if max(features.max(), -features.min(), np.nanmax(np.abs(targets), initial=0)) > np.float64(1e150):
             raise too_large()
-        return cls(features, targets, folds)
+        return cls(features, targets, folds, weights)
+
+    def weights_of(self, rows: Array | slice) -> Array | None:
+        return None if self.weights is None else self.weights[rows]
 
     def groups(self, rows: Array | slice = slice(None)) -> Iterator[tuple[Array, Array]]:
         """The outputs that are known in the same ones of these rows, if in any, and for each row whether they are."""
@@ -68,12 +76,17 @@ class States:
 
     @property
     def spread(self) -> Array:
+        if self.weights is not None:
+            return Moments.of(self.targets, ~np.isnan(self.targets) * self.weights[:, None]).spread
         return np.nanstd(self.targets - np.nanmin(self.targets, axis=0), axis=0)
 
     def error(self, outputs: Array, rows: Array | slice = slice(None)) -> float:
         """The NMSE of the outputs for these rows, where their targets are known."""
         spread = self.spread
-        return float(np.nanmean(np.square((outputs - self.targets[rows]) / np.where(spread > 0, spread, 1))))
+        squares = np.square((outputs - self.targets[rows]) / np.where(spread > 0, spread, 1))
+        if self.weights is None:
+            return float(np.nanmean(squares))
+        return float(np.average(np.nan_to_num(squares), weights=~np.isnan(squares) * self.weights[rows][:, None]))
 
 
 def require_room(problem: Problem, name: str, copies: int, extra: int = 0) -> None:
@@ -104,12 +117,12 @@ def solved(
             is_held = states.folds == fold
             unseen[is_held] = states.outputs(states.fitted(fit, ~is_held))[is_held]
         wrong = unseen.argmax(axis=1) != states.targets.argmax(axis=1)
-        held_out = float(wrong.mean()) if are_scores else states.error(unseen)
+        held_out = float(np.average(wrong, weights=states.weights)) if are_scores else states.error(unseen)
     # Scores have no target, so rounding is judged against the scores themselves.
     aims = replace(states, targets=outputs) if are_scores else states
     residual = unrounded = aims.error(outputs)
     if isinstance(problem.precision, Grid):
-        sums = Grams(False, {}).added([Batch([states.features], outputs, states.folds)])
+        sums = Grams(False, {}).added([Batch([states.features], outputs, states.folds, states.weights)])
         readout = on_grid(readout, sums, alpha or 0.0, problem.precision)
         residual = aims.error(states.outputs(readout))
     tolerance = float(rounding_tolerance(1.0 if are_scores else unrounded))

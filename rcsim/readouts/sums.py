@@ -2,7 +2,8 @@
 
 A row is z = [features, targets, 1] - centre. The centre is the mean of some early rows: any constant near the
 true mean keeps the sums free of cancellation, and the column of ones gives the exact mean afterwards. No solver needs
-the product of one target with another, so none is kept, and the cost is linear in the outputs.
+the product of one target with another, so none is kept, and the cost is linear in the outputs. A row with a weight is
+multiplied by its root, so wherever rows are counted, that is the sum of their weights.
 """
 
 from __future__ import annotations
@@ -34,11 +35,20 @@ _TELLING = 32
 
 @dataclass(frozen=True)
 class Batch:
-    """The signals that the readout reads, side by side; the targets, or NaN; each row's fold, or LEFT_OUT."""
+    """The signals that the readout reads, side by side; the targets, or NaN; each row's fold, or LEFT_OUT.
+
+    A row that is not left out has a weight above 0, if there are `weights`.
+    """
 
     features: list[Array]
     targets: Array
     folds: Array
+    weights: Array | None = None
+
+    def taken(self, rows: Array | slice) -> Batch:
+        """These rows, with their signals joined."""
+        features, weights = np.hstack([signal[rows] for signal in self.features]), self.weights
+        return Batch([features], self.targets[rows], self.folds[rows], None if weights is None else weights[rows])
 
 
 @dataclass(frozen=True)
@@ -167,8 +177,9 @@ class Sums(ABC):
         # The first signal is as a rule the wide one, and is read where it lies.
         wide, folds = batch.features[0], batch.folds[rows] * self.by_fold
         narrow = np.column_stack([*batch.features[1:], batch.targets[:, outputs], np.ones(len(wide))])
+        roots = None if batch.weights is None else np.sqrt(batch.weights)[:, None]
         for fold in np.flatnonzero(np.bincount(folds)):
-            self._add(int(fold), wide, narrow, rows[folds == fold])
+            self._add(int(fold), wide, narrow, rows[folds == fold], roots)
 
     def _merged(self) -> Array:
         return self.joined()
@@ -182,7 +193,7 @@ class Sums(ABC):
         """One part for the rows of two, where `shift` is added to each of theirs."""
 
     @abstractmethod
-    def _add(self, fold: int, wide: Array, narrow: Array, rows: Array) -> None: ...
+    def _add(self, fold: int, wide: Array, narrow: Array, rows: Array, roots: Array | None) -> None: ...
 
     @abstractmethod
     def joined(self, without: int | None = None) -> Array:
@@ -211,10 +222,10 @@ class Grams(Sums):
     features, only the lower triangle counts.
     """
 
-    def _add(self, fold: int, wide: Array, narrow: Array, rows: Array) -> None:
+    def _add(self, fold: int, wide: Array, narrow: Array, rows: Array, roots: Array | None) -> None:
         assert self.centre is not None
         centre, width = self.centre, self.width
-        if self.outputs <= _FEW_OUTPUTS:
+        if self.outputs <= _FEW_OUTPUTS and roots is None:
             part = packed(_lower_gram(wide, narrow, rows, centre), width)
             if self.parts.setdefault(fold, part) is not part:
                 self.parts[fold] += part
@@ -228,6 +239,9 @@ class Grams(Sums):
             features -= centre[others]
             targets = narrow[rows[piece], first:-1]
             targets -= centre[width:-1]
+            if roots is not None:
+                features *= roots[rows[piece]]
+                targets *= roots[rows[piece]]
             part[others] += packed(features.T @ features, width)
             products = targets.T @ features
             part[width:-1, :width] += products[:, :width]
@@ -293,11 +307,13 @@ class Grams(Sums):
 class Factors(Sums):
     """A matrix F whose columns have the products that Z's have: the rows while they are few, then the R of their QR."""
 
-    def _add(self, fold: int, wide: Array, narrow: Array, rows: Array) -> None:
+    def _add(self, fold: int, wide: Array, narrow: Array, rows: Array, roots: Array | None) -> None:
         factor = self.parts.get(fold, np.empty((0, wide.shape[1] + narrow.shape[1])))
         for piece in slices(len(rows), max(4 * self.width, 2048)):
             progress.checkpoint()
             chosen = np.hstack([wide[rows[piece]], narrow[rows[piece]]]) - self.centre
+            if roots is not None:
+                chosen *= roots[rows[piece]]
             factor = triangular(np.vstack([factor, chosen]), self.outputs)
         self.parts[fold] = factor
 

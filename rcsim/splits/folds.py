@@ -6,11 +6,13 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from scipy.sparse import coo_array, csr_array
 
+from rcsim import progress
 from rcsim.data.examples import Examples
 from rcsim.data.labels import UNKNOWN
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, bounds_of, cut, joined, made, spread
+from rcsim.network.rows import are_lazy, blocks, bounds_of, cut, joined, made, mapped, spread
 from rcsim.readouts import FOLDS, LEFT_OUT
 from rcsim.splits import units
 
@@ -65,11 +67,39 @@ class Folds:
         folds = (_stretches if are_serial else self.shuffled)(strata[bounds[1:] - 1])
         return made(len(strata), lambda rows: spread(folds, bounds, rows), are_lazy(strata))
 
+    def groups(self, groups: Array, strata: Array, blank: int, are_serial: bool) -> Array | None:
+        """Whole groups, or None where only one has items that are not `blank`.
+
+        Those of a series of numbers stay in their order. Otherwise each in turn, from the largest down, goes to the
+        fold that has least of its classes.
+        """
+        size = 1 + max((int(block.max()) for (block,) in blocks(groups)), default=0)
+        parts = (
+            coo_array((np.ones(len(own)), (own, kinds)), (size, blank + 1)) for own, kinds in blocks(groups, strata)
+        )
+        counts = sum(parts, csr_array((size, blank + 1))).tocsr()[:, :blank]
+        used, folds = np.flatnonzero(sizes := counts.sum(axis=1)), np.zeros(size, np.int8)
+        if len(used) < 2:
+            progress.warn(UserWarning("Only one group is left to train on, so any folds for alpha lie within it."))
+            return None
+        if blank == 1 and (are_serial or self._random is None):
+            folds[used] = _stretches(np.zeros(len(used), np.int8))
+            return mapped(folds.take, groups)
+        used = used if self._random is None else self._random.permutation(used)
+        shares, held = counts.data / counts.sum(axis=0)[counts.indices], np.zeros((FOLDS, blank))
+        for group in used[np.argsort(-sizes[used], kind="stable")].tolist():
+            own = slice(*counts.indptr[group : group + 2])
+            classes = counts.indices[own]
+            # Among equals, the emptiest fold takes it.
+            folds[group] = fold = np.argmin(held[:, classes] @ shares[own] + 1e-12 * held.sum(axis=1))
+            held[fold, classes] += shares[own]
+        return mapped(folds.take, groups)
+
 
 def windows_in_folds(data: Examples, length: int, hop: int, random: np.random.Generator) -> Examples:
     """A fold is whole recordings where those share their classes, and otherwise a stretch of each class.
 
-    No row lies in two folds.
+    No row lies in two folds. Groups, if there are several, later take the place of these folds.
     """
     windows, recordings = data.windows(length, hop, "training steps"), units.Recordings.of(data)
     sequences, starts = data.window_starts(length, hop)

@@ -1,8 +1,8 @@
-"""The ways to hold out a test part: whole recordings, the last rows, or rows at random."""
+"""The ways to hold out a test part: whole groups or recordings, the last rows, or rows at random."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,41 @@ class Split:
             for part in (self.train, self.test)
         )
         held = {"last": f"tested on the last {test:,}", "random": f"tested on a random {test:,}", "none": "not tested"}
-        return f"trained on {train:,} {self.unit}, {held[self.kind]}{', class by class' if self.by_class else ''}"
+        told = f"trained on {train:,} {self.unit}, {held[self.kind]}{', class by class' if self.by_class else ''}"
+        if self.test is None or not (count := len(self.test.groups_present())):
+            return told
+        return f"{told}, which are {count:,} of the {count + len(self.train.groups_present()):,} groups"
+
+
+def whole_groups(
+    data: Examples, is_long: Array, share: float, kind: str | None, random: np.random.Generator, is_ordered: bool
+) -> Split:
+    """By default at random, but the last ones where they follow each other within a series."""
+    pieces = data.cut_at_groups()
+    starts, groups, weights = pieces.inputs.bounds[:-1], pieces.sequence_groups(), pieces.sequence_weights()
+    owners = np.searchsorted(data.inputs.bounds, starts, side="right") - 1
+    recordings = units.Recordings.of(replace(pieces, keys=groups), is_long[owners] & (weights is None or weights > 0))
+    if np.count_nonzero(recordings.strata) < 2:
+        raise ValueError(
+            "Only one group has rows to train or test on here, so none can be held out. A test part takes at least "
+            "one group, and a study's validation part another. Give more groups."
+        )
+    kind = kind or ("last" if is_ordered and len(pieces) > len(data) else "random")
+    held, by_class = _held(recordings, share, kind, random, are_serial=False)
+    _require_some(len(held), "groups")
+    # Neighbours on the same side are joined again.
+    is_held = np.isin(recordings.owners, held)
+    firsts = np.flatnonzero(np.diff(is_held, prepend=~is_held[0]) | (np.diff(owners, prepend=-1) > 0))
+    starts, owners, is_held = starts[firsts], owners[firsts], is_held[firsts]
+    lengths, is_test = np.diff(starts, append=len(data.rows)), is_held & is_long[owners]
+    train, test = (data.spanning(starts[own], lengths[own], data.keys[owners[own]]) for own in (~is_held, is_test))
+    if len(starts) == len(data):
+        return Split(train, test, kind, "sequences", by_class=by_class)
+    if not is_ordered:
+        return Split(_as_one(train), _as_one(test), kind, "rows", by_class=by_class)
+    before = np.minimum(starts - data.inputs.bounds[owners], _WARMUP_ROWS)[is_test]
+    warmup = data.spanning(starts[is_test] - before, before, test.keys) if before.all() else None
+    return Split(train, test, kind, "rows", warmup, by_class)
 
 
 def whole_recordings(
@@ -54,18 +88,7 @@ def whole_recordings(
     are_serial: bool,
 ) -> Split:
     """Only the long sequences are tested on. Of those that `are_serial`, the test is the end of each class."""
-    strata = recordings.strata
-    usable = np.flatnonzero(strata)
-    count = _held_out(share, len(usable))
-    trained, tested = (recordings.counts[some].sum(axis=0) for some in (usable[:-count], usable[-count:]))
-    by_class = are_serial or (kind == "last" and _lacks_a_class(trained, tested, share))
-    if by_class:
-        held, spare = usable[_are_last(strata[usable], share)], recordings.spare(usable)
-        held = np.intersect1d(held, spare) if len(held) else spare[-count:]
-    elif kind == "last":
-        held = usable[-count:]
-    else:
-        held = _evenly(recordings.spare(usable[units.shuffled(strata[usable], random)]), count)
+    held, by_class = _held(recordings, share, kind, random, are_serial)
     _require_some(len(held), "sequences")
     is_trained = ~np.isin(recordings.owners, held)
     is_test = ~is_trained & is_long
@@ -73,6 +96,26 @@ def whole_recordings(
         is_trained &= ~_overlap_the_test(data.inputs.parts(), is_test)
     train, test = data.chosen(np.flatnonzero(is_trained)), data.chosen(np.flatnonzero(is_test))
     return Split(train, test, "last" if by_class else kind or "random", "sequences", by_class=by_class)
+
+
+def _held(
+    recordings: units.Recordings, share: float, kind: str | None, random: np.random.Generator, are_serial: bool
+) -> tuple[Array, bool]:
+    """The recordings to test on, and whether those are the last of each class."""
+    strata = recordings.strata
+    usable = np.flatnonzero(strata)
+    count = _held_out(share, len(usable))
+    trained, tested = (recordings.counts[some].sum(axis=0) for some in (usable[:-count], usable[-count:]))
+    if are_serial or (kind == "last" and _lacks_a_class(trained, tested, share)):
+        held, spare = usable[_are_last(strata[usable], share)], recordings.spare(usable)
+        return np.intersect1d(held, spare) if len(held) else spare[-count:], True
+    if kind == "last":
+        return usable[-count:], False
+    return _evenly(recordings.spare(usable[units.shuffled(strata[usable], random)]), count), False
+
+
+def _as_one(data: Examples) -> Examples:
+    return data.spanning(np.array([0]), np.array([len(data.rows)]), data.keys[:1])
 
 
 def _overlap_the_test(windows: list[Array], is_test: Array) -> Array:
@@ -123,7 +166,7 @@ def last_rows(data: Examples, is_long: Array, share: float, window: int, is_seri
     def part(stretches: list[tuple[int, int, int]]) -> Examples:
         starts, stops, owners = np.array(stretches).T
         apart = data.spanning(starts, stops - starts, data.keys[owners])
-        return apart if is_series else apart.spanning(np.array([0]), np.array([len(apart.rows)]), data.keys[:1])
+        return apart if is_series else _as_one(apart)
 
     return Split(part(trained), part(tested), "last", "rows", part(before) if is_series else None, was_by_class)
 

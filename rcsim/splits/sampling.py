@@ -10,6 +10,7 @@ from rcsim.data.examples import Examples
 from rcsim.data.labels import UNKNOWN
 from rcsim.network import Array
 from rcsim.network.rows import bounds_of, mapped, spans
+from rcsim.readouts import FOLDS
 
 _STRETCHES, _MOST_STRETCHES, _TABLE_STRETCHES = 4, 40, 64
 # A pooled sequence costs only its run, so many more of its steps can be had.
@@ -48,9 +49,29 @@ def sequences(data: Examples, rows: int) -> Examples:
     """Whole sequences of each class, for a model that pools. Of very long ones it takes the end."""
     lengths, steps = data.inputs.lengths, _POOLED_STEPS * rows
     count = max(min(steps // int(lengths.mean()), rows), min(_SEQUENCES_A_CLASS * _classes(data), rows))
-    owners = np.arange(len(data)) if count >= len(data) else _spread_over(data.sequence_labels(), count)
+    owners = np.arange(len(data)) if count >= len(data) else _some_sequences(data, count)
     kept = np.minimum(lengths[owners], max(4 * steps // len(owners), 1))
     return _loaded(data, owners, data.inputs.bounds[owners + 1] - kept, kept)
+
+
+def _some_sequences(data: Examples, count: int) -> Array:
+    candidates, labels = _weighty(np.arange(len(data)), data.sequence_weights()), data.sequence_labels()
+    return _with_groups(candidates[_spread_over(labels[candidates], count)], candidates, data.sequence_groups())
+
+
+def _weighty(numbers: Array, weights: Array | None) -> Array:
+    """Those that have a weight above 0, if any has."""
+    return numbers if weights is None or not (counts := weights[numbers] > 0).any() else numbers[counts]
+
+
+def _with_groups(chosen: Array, candidates: Array, groups: Array | None) -> Array:
+    """With the middle candidate of further groups, if those that are chosen have fewer than there are folds."""
+    if groups is None:
+        return chosen
+    own, found = groups[candidates], np.unique(groups[chosen])
+    lacking = np.setdiff1d(own, found)[: max(FOLDS - len(found), 0)]
+    members = (candidates[own == group] for group in lacking)
+    return np.union1d(chosen, np.array([each[len(each) // 2] for each in members], int))
 
 
 def _classes(data: Examples) -> int:
@@ -58,8 +79,14 @@ def _classes(data: Examples) -> int:
 
 
 def _anchors(data: Examples, count: int) -> Array:
-    """Rows that have a target. Unusual numbers get half of the weight, since a log may be idle for most of its time."""
+    """Rows that have a target and a weight, from several groups."""
     candidates = np.linspace(0, len(data.targets) - 1, min(len(data.targets), _CANDIDATES)).astype(int)
+    candidates = _weighty(candidates, data.weights)
+    return _with_groups(_telling(data, candidates, count), candidates, data.groups)
+
+
+def _telling(data: Examples, candidates: Array, count: int) -> Array:
+    """Unusual numbers get half of the places, since a log may be idle for most of its time."""
     if data.classes is not None:
         return candidates[_spread_over(data.targets[candidates], count)]
     step = -(-data.targets.shape[1] // _COLUMNS)
@@ -88,4 +115,5 @@ def _loaded(data: Examples, owners: Array, starts: Array, lengths: Array) -> Exa
 def _taken(data: Examples, rows: Array, owners: Array, lengths: Array | list[int]) -> Examples:
     inputs = data.inputs.rearranged(data.inputs.values[rows], bounds_of(lengths))
     folds = None if data.folds is None else data.folds[owners]
-    return replace(data, inputs=inputs, targets=data.targets[rows], keys=data.keys[owners], rows=rows, folds=folds)
+    some = replace(data, inputs=inputs, targets=data.targets[rows], keys=data.keys[owners], rows=rows, folds=folds)
+    return replace(some, **data.annotations(lambda each: each[rows]))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -90,7 +89,7 @@ class Splitter:
     # The test part.
 
     def split(self, data: Examples, share: float) -> Split:
-        """Holds out whole recordings where there are several, and otherwise rows."""
+        """Holds out whole groups, or else whole recordings where there are several, and otherwise rows."""
         if not 0 <= share < 1:
             raise ValueError(
                 f"--test is the share to hold out, from 0 to below 1, such as 0.2. It cannot be {share:g}."
@@ -98,9 +97,17 @@ class Splitter:
         kind = None if self.kind is None else checks.choice("--split", self.kind, ("last", "random"))
         lengths, window = data.inputs.lengths, self.window[0] if self.window else 0
         is_long = lengths >= min(window if self.task.pool else self._shortest(lengths), lengths.max())
-        recordings, is_pooled = Recordings.of(data, is_long), bool(self.task.pool) and not window
+        if (weights := data.sequence_weights()) is not None and weights[is_long].any():
+            is_long &= weights > 0
+        is_pooled = bool(self.task.pool) and not window
+        if data.groups is not None and share:
+            if is_pooled:
+                data.sequence_groups()  # It refuses a sequence that has several.
+            random, is_ordered = np.random.default_rng(self.seed), self.is_series or is_pooled
+            return holding.whole_groups(data, is_long, share, kind, random, is_ordered)
+        recordings = Recordings.of(data, is_long)
         is_whole = len(data) > 1 if is_pooled else recordings.shared > (0.5 if window and kind != "random" else 0)
-        if kind == "random" and not is_whole and (reason := self.why_order_matters):
+        if kind == "random" and not is_whole and data.groups is None and (reason := self.why_order_matters):
             advice = (
                 "--model rvfl for a table of independent rows" if len(data) == 1 else "more recordings of each class"
             )
@@ -127,7 +134,8 @@ class Splitter:
 
     def within(self, split: Split) -> Splitter:
         """For the training part of a split. One recording may be all that is left, whose rows stay in their order."""
-        return replace(self, kind=None) if self.kind == "random" and split.unit == "sequences" else self
+        may_be_one = split.unit == "sequences" and split.train.groups is None
+        return replace(self, kind=None) if self.kind == "random" and may_be_one else self
 
     def windowed(self, split: Split) -> Split:
         """After the split, so that no window of the test part overlaps one that is trained on.
@@ -137,10 +145,12 @@ class Splitter:
         if self.window is None:
             return split
         (length, hop), random = self.window, np.random.default_rng(self.seed)
-        split = replace(split, train=windows_in_folds(split.train.longer_than(length - 1), length, hop, random))
+        train = windows_in_folds(split.train.cut_at_groups().longer_than(length - 1), length, hop, random)
+        split = replace(split, train=train)
         if split.test is None or not self.task.pool:
             return split
-        return replace(split, test=split.test.longer_than(length - 1).windows(length, hop, "test steps"), warmup=None)
+        test = split.test.cut_at_groups().longer_than(length - 1).windows(length, hop, "test steps")
+        return replace(split, test=test, warmup=None)
 
     def needs_stretches(self, split: Split) -> bool:
         """Whether the test part shows that the folds must not be shuffled, though the model alone would allow that."""
@@ -151,13 +161,20 @@ class Splitter:
 
     def folds(self, goals: Goals, dealer: Folds, washout: int, is_serial: bool) -> Array:
         """Of each row, or pooled sequence. `washout` is as much of it as these goals still have."""
-        inputs = goals.inputs
+        inputs, strata, groups = goals.inputs, goals.counted_strata(), goals.groups
         in_order = dealer.contiguous if is_serial or not self._is_table else dealer.shuffled
         if self.task.pool:
-            return in_order(goals.strata) if goals.folds is None else goals.folds
-        strata, counts = taken(goals.strata, inputs.inner_rows(washout)), np.maximum(inputs.lengths - washout, 0)
-        starts = bounds_of(counts)
-        if goals.folds is not None:
+            if groups is not None and (whole := dealer.groups(groups, strata, goals.blank, is_serial)) is not None:
+                return whole
+            return in_order(strata) if goals.folds is None else goals.folds
+        inner, counts = inputs.inner_rows(washout), np.maximum(inputs.lengths - washout, 0)
+        strata, starts = taken(strata, inner), bounds_of(counts)
+        if (
+            groups is not None
+            and (whole := dealer.groups(taken(groups, inner), strata, goals.blank, is_serial)) is not None
+        ):
+            used = whole
+        elif goals.folds is not None:
             used = made(len(strata), partial(spread, goals.folds, starts), inputs.is_lazy)
         else:
             used = dealer.sequences(strata, counts, is_serial) if len(inputs) > 1 else in_order(strata)
@@ -197,20 +214,24 @@ class Splitter:
 
     # Parts in which a whole model runs. They are unbroken in time, which the folds above need not be.
 
-    def blocks(self, inputs: Sequences) -> list[range]:
-        """The rows after the washouts in as many blocks as there are folds, whatever sequences they are part of."""
-        parts = np.array_split(inputs.inner_rows(self.washout), FOLDS)
-        return [range(rows[0], rows[-1] + 1) for rows in parts if len(rows)]
+    def blocks(self, goals: Goals) -> list[Array]:
+        """The rows after the washouts in as many blocks as there are folds: whole groups, or else stretches."""
+        if goals.groups is None:
+            parts = np.array_split(goals.inputs.inner_rows(self.washout), FOLDS)
+        else:
+            folds = self.folds(goals, Folds(None), self.washout, is_serial=True)
+            parts = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
+        return [rows for rows in parts if len(rows)]
 
-    def without(self, goals: Goals, block: range) -> Goals:
-        """What follows the block is a new sequence, whose washout runs over the block's last inputs."""
-        parts = []
-        for start, stop in pairwise(goals.inputs.bounds):
-            parts += [(start, min(stop, block.start)), (max(start, block.stop - self.washout), stop)]
-        starts, lengths = np.array([(start, stop - start) for start, stop in parts if stop - start > self.washout]).T
-        rows = spans(starts, lengths, is_lazy=False)
+    def without(self, goals: Goals, block: Array) -> Goals:
+        """What follows a stretch of the block is a new sequence, whose washout runs over that stretch's last inputs."""
+        kept = np.setdiff1d(goals.inputs.inner_rows(self.washout), block)
+        firsts = np.flatnonzero((np.diff(kept, prepend=-2) > 1) | np.isin(kept, goals.inputs.bounds))
+        lengths = np.diff(firsts, append=len(kept)) + self.washout
+        rows = spans(kept[firsts] - self.washout, lengths, is_lazy=False)
         inputs = goals.inputs.rearranged(goals.inputs.values[rows], bounds_of(lengths))
-        return Goals(inputs, goals.targets[rows], goals.strata[rows], goals.blank)
+        weights = None if goals.weights is None else goals.weights[rows]
+        return Goals(inputs, goals.targets[rows], goals.strata[rows], goals.blank, weights=weights)
 
     def fifths(self, inputs: Sequences, strata: Array, is_scored: Array, is_pooled: bool) -> list[Array]:
         """Parts that could each be held out, from the last to the first: whether each row is in it.

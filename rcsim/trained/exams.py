@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from rcsim import metrics
 from rcsim.data.examples import Examples, are_known, has_gaps, in_blocks
 from rcsim.data.sequences import require_rows
 from rcsim.network import Array
 from rcsim.network.rows import mapped, numbers_where, taken
 from rcsim.trained.record import Trained
-from rcsim.trained.tasks import Scores
+from rcsim.trained.tasks import Regression, Scores
 
 Metric = Callable[[Any, Any], float]
 
@@ -54,6 +57,11 @@ class Exam:
             rows, truth = taken(rows, known), taken(truth, known)
         return cls(model, data, warmup, rows, truth)
 
+    @cached_property
+    def weights(self) -> Array | None:
+        weights = self.model.task.weights(self.data)
+        return None if weights is None else taken(weights, self.rows)
+
     def answers(self, rival: Trained | None = None) -> Array:
         """The model's, or those of a rival that was trained on the same examples."""
         inputs, warmup = self.data.inputs, None if self.warmup is None else self.warmup.inputs
@@ -62,23 +70,28 @@ class Exam:
 
     def results(self, answers: Array) -> tuple[Scores, dict[str, Scores]]:
         """The scores, and those of each output by its name."""
-        overall, each = self.model.task.scores(self.truth, answers)
+        overall, each = self.model.task.scores(self.truth, answers, weights=self.weights)
         return overall, dict(zip(self.model.signature.output_names(), each, strict=False))
 
     def error(self, metric: Metric | None = None) -> float:
         """The task's own loss, or else what a function of (y, prediction) makes of the rows that have all targets."""
         task, truth, answers = replace(self.model.task, classes=self.data.classes), self.truth, self.answers()
         if metric is None:
-            if (loss := task.loss(task.scores(truth, answers)[0])) is None:
+            if (loss := task.loss(self.results(answers)[0])) is None:
                 raise ValueError('The target is constant in the test part, so it has no NMSE. Use metric="rmse".')
             return loss
-        truth, answers = truth[:], answers[:]
+        truth, answers, weights = truth[:], answers[:], self.weights
+
+        def measured(rows: Array | slice, wanted: Array, given: Array) -> float:
+            return float(metric(wanted, given)) if weights is None else _weighted(metric, wanted, given, weights[rows])
+
+        is_whole: Any = slice(None)
         if not (is_known := are_known(truth)).all():
             pairs = zip(truth.T, answers.T, is_known.T, strict=True)
             if not (is_whole := is_known.all(axis=1)).any():
-                return float(np.mean([metric(wanted[rows], given[rows]) for wanted, given, rows in pairs]))
+                return float(np.mean([measured(rows, wanted[rows], given[rows]) for wanted, given, rows in pairs]))
             truth, answers = truth[is_whole], answers[is_whole]
-        return float(metric(*(task.predictions(each, self.model.signature) for each in (truth, answers))))
+        return measured(is_whole, *(task.predictions(each, self.model.signature) for each in (truth, answers)))
 
     def naive(self, train: Examples, is_series: bool) -> tuple[str, Array]:
         """A name and answers: in a series the latest target that is known, and otherwise the most usual one."""
@@ -103,3 +116,18 @@ class Exam:
             return task.persistence(targets[rows], before)
 
         return "persistence", mapped(latest, rows)
+
+
+def _weighted(metric: Metric, y: Array, prediction: Array, weights: Array) -> float:
+    if metric is metrics.symbol_error_rate or metric not in vars(metrics).values():
+        if "sample_weight" not in inspect.signature(metric).parameters:
+            raise ValueError(
+                "With sample_weight, the metric must be nmse, nrmse, rmse, or a function that takes sample_weight, "
+                "as scikit-learn's do."
+            )
+        return float(metric(y, prediction, sample_weight=weights))  # type: ignore[call-arg]
+    columns = (np.asarray(each, float).reshape(len(y), -1) for each in (y, prediction))
+    scores = Regression().scores(*columns, weights=weights)[0]
+    if (error := scores["rmse" if metric is metrics.rmse else "nmse"]) is None:
+        raise ValueError("y is constant, so it has no variance to divide the error by. Use rmse.")
+    return float(error**0.5 if metric is metrics.nrmse else error)

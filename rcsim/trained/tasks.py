@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
@@ -110,6 +110,10 @@ class Task(ABC):
     def truth(self, examples: Examples, rows: Array) -> Array:
         """The right answers for these rows or, with `pool`, sequences."""
 
+    def weights(self, examples: Examples) -> Array | None:
+        """Of each row or, with `pool`, sequence."""
+        return examples.sequence_weights() if self.pool else examples.weights
+
     @abstractmethod
     def predictions(self, answers: Array, signature: Signature) -> Array: ...
 
@@ -122,19 +126,21 @@ class Task(ABC):
         """The predictions for a table."""
 
     @abstractmethod
-    def scores(self, truth: Array, answers: Array, spread: Array | None = None) -> tuple[Scores, list[Scores]]:
+    def scores(
+        self, truth: Array, answers: Array, spread: Array | None = None, weights: Array | None = None
+    ) -> tuple[Scores, list[Scores]]:
         """Over all outputs, and of each where that has a meaning. A `spread` of each stands in for the truth's own."""
 
     @abstractmethod
-    def score(self, truth: Array, answers: Array, *weights: Array) -> float:
-        """scikit-learn's, of which more is better. `weights` are one column, if any."""
+    def score(self, truth: Array, answers: Array, weights: Array | None = None) -> float:
+        """scikit-learn's, of which more is better."""
 
     @abstractmethod
     def loss(self, scores: Scores) -> float | None:
         """Less is better."""
 
     @abstractmethod
-    def chance(self, truth: Array) -> float:
+    def chance(self, truth: Array, weights: Array | None = None) -> float:
         """The `loss` of the best constant answer."""
 
     @abstractmethod
@@ -194,7 +200,9 @@ class Regression(Task):
         )
 
     def output_scaling(self, examples: Examples, may_lack: bool) -> Scaling:
-        moments = known_moments(examples.targets)
+        moments = known_moments(examples.targets, examples.weights)
+        if not moments.weight.all():  # With a horizon, the rows that have a weight need no target of their own.
+            moments = known_moments(examples.targets)
         if not (may_lack or moments.weight.all()):
             name = self.signature(examples).target_names()[int(np.argmin(moments.weight))]
             raise ValueError(f"y has nothing but NaN{f' in its column {name!r}' if len(moments.weight) > 1 else ''}.")
@@ -205,6 +213,7 @@ class Regression(Task):
     def goals(self, examples: Examples) -> Goals:
         inputs, targets, reach = examples.inputs, examples.targets, max(self.horizons)
         is_empty = mapped(lambda some: np.isnan(some).all(axis=1)[:, None], targets) if has_gaps(targets) else None
+        annotations = examples.annotations(lambda each: taken(each, inputs.inner_rows(0, reach)) if reach else each)
         if reach:
             rows = inputs.inner_rows(0, reach)
             inputs = inputs.rearranged(taken(inputs.values, rows), bounds_of(np.maximum(inputs.lengths - reach, 0)))
@@ -217,7 +226,7 @@ class Regression(Task):
             strata = mapped(lambda some: some.all(axis=1).astype(np.int8), is_empty)
             if are_lazy(strata) and not inputs.is_lazy:
                 strata = np.concatenate([some for _, some in blocks(is_empty, strata)])
-        return Goals(inputs, targets, strata, 1, examples.folds)
+        return Goals(inputs, targets, strata, 1, examples.folds, **annotations)
 
     def answers(self, outputs: Array) -> Array:
         return outputs
@@ -231,17 +240,19 @@ class Regression(Task):
     def columns(self, answers: Array, signature: Signature) -> list[tuple[str, Array]]:
         return [(name, mapped(itemgetter((..., at)), answers)) for at, name in enumerate(signature.output_names())]
 
-    def scores(self, truth: Array, answers: Array, spread: Array | None = None) -> tuple[Scores, list[Scores]]:
+    def scores(
+        self, truth: Array, answers: Array, spread: Array | None = None, weights: Array | None = None
+    ) -> tuple[Scores, list[Scores]]:
         def named(nmse: float, rmse: float) -> Scores:
             return {"nmse": None if np.isnan(nmse) else float(nmse), "rmse": float(rmse)}
 
-        nmse, rmse = _errors(truth, answers)
+        nmse, rmse = _errors(truth, answers, weights)
         nmse = nmse if spread is None else np.square(rmse / spread)
         return named(nmse.mean(), np.hypot.reduce(rmse / np.sqrt(len(rmse)))), list(map(named, nmse, rmse))
 
-    def score(self, truth: Array, answers: Array, *weights: Array) -> float:
+    def score(self, truth: Array, answers: Array, weights: Array | None = None) -> float:
         """R squared. As in scikit-learn, a constant truth scores 1 if it is met exactly and 0 otherwise."""
-        nmse, rmse = _errors(truth, answers, *weights)
+        nmse, rmse = _errors(truth, answers, weights)
         if len(truth) < 2:
             progress.warn(UserWarning("R squared is not defined on one row."))
             return np.nan
@@ -250,11 +261,11 @@ class Regression(Task):
     def loss(self, scores: Scores) -> float | None:
         return scores["nmse"]
 
-    def chance(self, truth: Array) -> float:
+    def chance(self, truth: Array, weights: Array | None = None) -> float:
         return 1.0
 
     def usual(self, examples: Examples) -> tuple[str, Array]:
-        return "mean", known_moments(examples.targets).mean[None]
+        return "mean", known_moments(examples.targets, examples.weights).mean[None]
 
     def persistence(self, now: Array, before: Array) -> Array:
         return np.stack([now if horizon else before for horizon in self.horizons], axis=2).reshape(len(now), -1)
@@ -295,7 +306,8 @@ class Classification(Task):
 
     def examples(self, inputs: Sequences, y: Any, signature: Signature | None = None) -> Examples:
         require_several(inputs, self.pool)
-        targets, classes = labels.coded(labels.given_labels(y, inputs, bool(self.pool)), self.unlabelled)
+        given = labels.from_one_hot(y, inputs, bool(self.pool), self.classes)
+        targets, classes = labels.coded(labels.given_labels(given, inputs, bool(self.pool)), self.unlabelled)
         if self.pool:
             targets = made(len(inputs.values), partial(spread, targets, inputs.bounds), inputs.is_lazy)
         return Examples.of(inputs, targets, classes=classes, names=labels.name_of(y))
@@ -356,7 +368,9 @@ class Classification(Task):
             return ones
 
         strata = mapped(strata_of, examples.sequence_labels() if self.pool else examples.targets)
-        return Goals(examples.inputs, mapped(outputs_of, in_blocks(strata, count)), strata, count, examples.folds)
+        groups = examples.sequence_groups() if self.pool else examples.groups
+        outputs = mapped(outputs_of, in_blocks(strata, count))
+        return Goals(examples.inputs, outputs, strata, count, examples.folds, groups, self.weights(examples))
 
     def require_target(self, examples: Examples) -> None:
         if not len(self._labels_in(examples)):
@@ -396,14 +410,15 @@ class Classification(Task):
         assert self.classes is not None
         return replace(self, classes=self.classes.astype(str)) if self.classes.dtype == object else self
 
-    def scores(self, truth: Array, answers: Array, spread: Array | None = None) -> tuple[Scores, list[Scores]]:
-        return {"accuracy": self.score(truth, answers)}, []
+    def scores(
+        self, truth: Array, answers: Array, spread: Array | None = None, weights: Array | None = None
+    ) -> tuple[Scores, list[Scores]]:
+        return {"accuracy": self.score(truth, answers, weights)}, []
 
-    def score(self, truth: Array, answers: Array, *weights: Array) -> float:
+    def score(self, truth: Array, answers: Array, weights: Array | None = None) -> float:
         """The share of right labels."""
         right = total = 0.0
-        for wanted, given, *shares in blocks(truth, answers, *weights):
-            counts = shares[0][:, 0] if shares else np.ones(len(wanted))
+        for wanted, given, counts in _weighted_blocks(weights, truth, answers):
             right, total = right + counts[wanted == given].sum(), total + counts.sum()
         if not total:
             raise ValueError("y has no label of any weight in the steps that are scored.")
@@ -412,19 +427,15 @@ class Classification(Task):
     def loss(self, scores: Scores) -> float | None:
         return 1 - (scores["accuracy"] or 0)
 
-    def chance(self, truth: Array) -> float:
-        counts: Counter[int] = Counter()
-        for (block,) in blocks(truth):
-            counts.update(dict(enumerate(np.bincount(block).tolist())))
-        return 1 - max(counts.values()) / len(truth)
+    def chance(self, truth: Array, weights: Array | None = None) -> float:
+        counts = _weights_by_label(truth, weights)
+        return 1 - max(counts.values()) / counts.total()
 
     def usual(self, examples: Examples) -> tuple[str, Array]:
-        if self.pool:
-            found = examples.sequence_labels()
-            counts = np.bincount(found[found != UNKNOWN])
-        else:
-            counts = examples.label_counts.sum(axis=0)
-        return "majority", np.array([counts.argmax()])
+        counts = _weights_by_label(
+            examples.sequence_labels() if self.pool else examples.targets, self.weights(examples)
+        )
+        return "majority", np.array([max(sorted(counts), key=counts.__getitem__, default=0)])
 
     def persistence(self, now: Array, before: Array) -> Array:
         return before
@@ -454,11 +465,25 @@ def _signature(examples: Examples, outputs: int, **own: Any) -> Signature:
     return Signature(spread=(1.0,) * outputs, **known | layout | own)
 
 
-def _errors(truth: Array, answers: Array, *weights: Array) -> tuple[Array, Array]:
+def _weighted_blocks(weights: Array | None, *arrays: Array) -> Iterator[tuple[Array, ...]]:
+    """As `blocks`, with the weights last: ones if there are none."""
+    if weights is None:
+        return ((*each, np.ones(len(each[0]))) for each in blocks(*arrays))
+    return blocks(*arrays, weights)
+
+
+def _weights_by_label(places: Array, weights: Array | None) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for block, own in _weighted_blocks(weights, places):
+        counts.update(dict(enumerate(np.bincount(block - UNKNOWN, own)[1:].tolist())))
+    return counts
+
+
+def _errors(truth: Array, answers: Array, weights: Array | None) -> tuple[Array, Array]:
     """Each output's NMSE, which is NaN for a constant truth, and its RMSE. A truth that is NaN does not count."""
     total: tuple[Moments, Moments] | None = None
-    for wanted, given, *shares in blocks(truth, answers, *weights):
-        used = ~np.isnan(wanted) * (shares[0][:, :1] if shares else 1.0)
+    for wanted, given, shares in _weighted_blocks(weights, truth, answers):
+        used = ~np.isnan(wanted) * shares[:, None]
         own = Moments.of(wanted, used), Moments.of(given - wanted, used)
         total = own if total is None else (total[0] + own[0], total[1] + own[1])
     if total is None or not total[0].weight.all():

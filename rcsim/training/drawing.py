@@ -9,12 +9,13 @@ import numpy as np
 
 from rcsim import checks, simulate
 from rcsim.component import clone
-from rcsim.data.examples import Examples
+from rcsim.data.examples import Examples, known_moments
 from rcsim.fixed.settings import Fixed, require_fixed
 from rcsim.layers import Draft
 from rcsim.network import (
     INPUT,
     PRECISIONS,
+    Array,
     DelayLoop,
     Network,
     Recurrent,
@@ -53,11 +54,9 @@ def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training
     for_layer, for_folds = np.random.default_rng(plan.seed()).spawn(2)
 
     input_scaling, output_scaling = Scaling.identity(inputs.channels), Scaling.identity(len(usual))
+    typical = _typical_inputs(examples, plan.layer.has_state)
     if scale:
-        input_scaling, output_scaling = (
-            Scaling.by_rule(plan.layer.scaling_rule, inputs.values, mutes=is_simulated),
-            usual,
-        )
+        input_scaling, output_scaling = Scaling.by_rule(plan.layer.scaling_rule, typical, mutes=is_simulated), usual
     draft = Draft(inputs.values, inputs.bounds, input_scaling, len(usual), precision, for_layer)
     network = draft.finish((*draft.drawn(plan.layer, (INPUT,)), *((INPUT,) if direct else ())), output_scaling)
     if network.has_feedback and network.externals:
@@ -66,13 +65,21 @@ def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training
         require_supported(network, "fixed")
         require_no_noise(network)
     signature = replace(signature, washout=plan.washout_for(inputs.lengths), holds_rows=draft.holds_rows)
-    network, late = _started(network, draft, signature, usual, is_raw=not scale, is_fixed=bool(fixed))
+    network, late = _started(network, draft, signature, typical, usual, is_raw=not scale, is_fixed=bool(fixed))
     if is_generator(network, inputs.values) and not task.has_scores:
         network = held(network, limits_of(examples.targets, inputs.bounds), len(task.horizons))
     network = with_pool(network, task.pool, signature.washout)
     model = Trained(network, signature, task, plan.parameters(), direct, Seen.of(inputs.values), choice=plan.choice)
     bases = Bases() if fixed else Bases.of(draft, network, plan.readout)
     return replace(Training.of(model, plan.readout, for_folds, fixed), late=late, bases=bases)
+
+
+def _typical_inputs(examples: Examples, has_state: bool) -> Array:
+    """Rows with the inputs' mean and spread. Those are weighted, unless a row of no weight may drive a state."""
+    if examples.weights is None or (has_state and not examples.weighs_whole_sequences()):
+        return examples.inputs.values
+    moments = known_moments(examples.inputs.values, examples.weights)
+    return moments.mean + np.outer([-1, 1], moments.spread) if moments.weight.all() else examples.inputs.values
 
 
 def require_no_noise(network: Any) -> None:
@@ -84,7 +91,7 @@ def require_no_noise(network: Any) -> None:
 
 
 def _started(
-    network: Network, draft: Draft, signature: Signature, outputs: Scaling, is_raw: bool, is_fixed: bool
+    network: Network, draft: Draft, signature: Signature, inputs: Array, outputs: Scaling, is_raw: bool, is_fixed: bool
 ) -> tuple[Network, LateStart | None]:
     """With the state that the mean input settles to, unless that has to wait for the training.
 
@@ -99,4 +106,4 @@ def _started(
     if is_raw and not is_fixed:
         return network, LateStart(given)
     fed_back = outputs.offset if network.has_feedback else None
-    return simulate.with_start(network, Scaling.standardising(draft.inputs).offset, fed_back, given), None
+    return simulate.with_start(network, Scaling.standardising(inputs).offset, fed_back, given), None

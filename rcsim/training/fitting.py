@@ -86,6 +86,8 @@ class Training:
     late: LateStart | None = None
     # The last inputs and targets, whose rows wait for the targets that a further piece may bring.
     tail: tuple[Array, Array] | None = None
+    # The weights of those rows. A pickle has zeros in their place.
+    tail_weights: Array | None = None
     # With hardware, the first rows that the readout read.
     measured: Array | None = field(default=None, metadata={"is_stored": False})
     # What the readout reads in every row of the examples, where a search has run the network already.
@@ -147,6 +149,10 @@ class Training:
         if self.fixed and isinstance(self.network, Network):
             return self._in_integers(self.network, self.fixed, goals).solved(readout, goals)
         after, problem = self._posed(readout, goals, washout_left=0)
+        if problem.is_weighted and not problem.rows:
+            raise ValueError(
+                "Every row that could be trained on, with a target and after the washout, has a weight of zero."
+            )
         readouts.require_target(np.array([problem.rows > 0]))
         solution = readout.solve(problem)
         self._check_readout_format(solution)
@@ -184,7 +190,8 @@ class Training:
         waiting[: max(0, len(waiting) + min(horizons) - max(horizons))] = (
             0  # No row needs these, so no pickle has them.
         )
-        return replace(self, tail=(examples.inputs.values[start:].copy(), waiting))
+        weights = None if examples.weights is None else examples.weights[start:].copy()
+        return replace(self, tail=(examples.inputs.values[start:].copy(), waiting), tail_weights=weights)
 
     def precision(self) -> readouts.Precision:
         if isinstance(self.network, Network):
@@ -202,7 +209,8 @@ class Training:
         for rows, signals in features:
             for part in slices(rows.stop - rows.start, max(1, _MOST_VALUES // len(scaling))):
                 own = slice(rows.start + part.start, rows.start + part.stop)
-                yield readouts.Batch([signal[part] for signal in signals], targets[own], folds[own])
+                weights = None if goals.weights is None else goals.weights[own]
+                yield readouts.Batch([signal[part] for signal in signals], targets[own], folds[own], weights)
 
     def _features(self, inputs: Sequences, state: Array, teacher: Array) -> Iterator[tuple[slice, list[Array]]]:
         if self.features is not None:
@@ -222,6 +230,11 @@ class Training:
                 f"Output feedback is trained on outputs of 0 and 1, which the scores of {readout.name} are not. "
                 "Set feedback_scaling=0, or use Ridge."
             )
+        if goals.weights is not None and not readout.takes_weights:
+            raise ValueError(
+                f"{readout.name} cannot weigh its rows. Leave the weights out, or use Ridge, RLS, ManifoldRidge or "
+                "a linear model of scikit-learn that takes sample_weight."
+            )
         noise = self.noise.after(len(goals.inputs.values))
         after = replace(
             self, folds=deepcopy(self.folds), noise=noise, state=self.state.copy(), washout_left=washout_left
@@ -232,8 +245,10 @@ class Training:
         if self.is_serial is None and len(goals.targets) and (readout.is_auto or self.is_trial):
             after = replace(after, is_serial=checks.is_auto(readout.shuffle) and splitter.are_serial(goals))
         folds = splitter.folds(goals, after.folds, self.washout_left, bool(after.is_serial))
+        out = np.int8(readouts.LEFT_OUT)
+        if goals.weights is not None:
+            folds = mapped(lambda own, weights: np.where(weights > 0, own, out), folds, goals.weights)
         if not readout.uses_unlabelled:
-            out = np.int8(readouts.LEFT_OUT)
             folds = mapped(lambda own, strata: np.where(strata == goals.blank, out, own), folds, goals.strata)
 
         def batches() -> Iterator[readouts.Batch]:
@@ -250,7 +265,8 @@ class Training:
         summer = self.summer and self.summer(self, readout, goals, folds, after.state)
         terms, precision = self.bases.terms(network), self.precision()
         problem = readouts.Problem(source, *shape, precision, classes, self.seed, self.is_trial, terms, summer)
-        return after, replace(problem, is_rough=self.is_rough)
+        is_weighted, is_grouped = goals.weights is not None, goals.groups is not None
+        return after, replace(problem, is_rough=self.is_rough, is_weighted=is_weighted, is_grouped=is_grouped)
 
     def _reach_every_output(self, goals: Goals) -> bool:
         first = 0 if self.model.task.pool else self.washout_left
@@ -260,7 +276,7 @@ class Training:
         return bool(is_known.all())
 
     def _measuring(self, batches: Iterator[readouts.Batch]) -> tuple[Training, list[readouts.Batch]]:
-        kept = [readouts.Batch([np.hstack(batch.features)], batch.targets, batch.folds) for batch in batches]
+        kept = [batch.taken(slice(None)) for batch in batches]
         rows = [batch.features[0][:ROWS] for batch in kept]
         earlier = np.empty((0, self.network.readout.inputs)) if self.measured is None else self.measured
         return replace(self, measured=np.vstack([earlier, *rows])[:ROWS]), kept

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from rcsim import progress, readouts, simulate
 from rcsim.data.examples import Examples, Goals
 from rcsim.network import AnyNetwork, Array, Network
-from rcsim.network.rows import bounds_of
+from rcsim.network.rows import bounds_of, numbers_where, taken
 from rcsim.simulate.stepper import OPEN_LOOP
 from rcsim.trained import ranges
 from rcsim.trained.forecasting import feeds_back
@@ -65,6 +65,8 @@ class Forecasts:
         if loop is None:
             return None
         rows = goals.inputs.inner_rows(signature.washout, steps - 1)
+        if goals.weights is not None and len(counted := numbers_where(np.asarray, taken(goals.weights, rows))):
+            rows = taken(rows, counted)
         origins = rows[np.linspace(0, len(rows) - 1, _ORIGINS).astype(int)].tolist()
         return cls(model, loop, ranges.as_rows(limits), [_start(network, goals, origin, steps) for origin in origins])
 

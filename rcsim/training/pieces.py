@@ -163,7 +163,8 @@ def _advanced(training: Training, readout: Readout, piece: Examples, may_wait: b
         require_rows(piece.inputs, model.signature.washout, 0, in_each=True)
     if training.tail is not None:
         values, targets = training.tail
-        earlier = replace(piece, inputs=piece.inputs.rearranged(values, bounds_of([len(values)])), targets=targets)
+        inputs = piece.inputs.rearranged(values, bounds_of([len(values)]))
+        earlier = replace(piece, inputs=inputs, targets=targets, weights=training.tail_weights)
         piece = earlier.followed_by([piece], as_one=True)
     return training.continued(readout, model.task.goals(piece), may_wait).ending_with(piece)
 

@@ -122,7 +122,8 @@ def _part(goals: Goals, rows: slice, wanted: slice | None = None) -> Goals:
     """In memory, with the targets that are `wanted`: by default those of the rows. The folds are dealt already."""
     values, bounds = goals.inputs.block(rows)
     inputs = goals.inputs.rearranged(values, bounds)
-    return replace(goals, inputs=inputs, targets=goals.targets[wanted or rows], strata=np.empty(0, np.int8))
+    weights = None if goals.weights is None else goals.weights[wanted or rows]
+    return Goals(inputs, goals.targets[wanted or rows], np.empty(0, np.int8), goals.blank, weights=weights)
 
 
 def _run(shared: tuple[Training, Sums], piece: _Piece) -> _Result:

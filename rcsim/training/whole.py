@@ -12,17 +12,27 @@ from rcsim import progress
 from rcsim.cluster import require_client
 from rcsim.trained.record import Trained
 from rcsim.training import loops, spreading
+from rcsim.training.annotating import annotated
 from rcsim.training.choosing import chosen
 from rcsim.training.drawing import drawn
 from rcsim.training.fitting import Training
 from rcsim.training.plan import Plan
 
 
-def train(plan: Plan, X: Any, y: Any = None, *, client: Any = None, is_trial: bool = False) -> Training:
+def train(
+    plan: Plan,
+    X: Any,
+    y: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    *,
+    client: Any = None,
+    is_trial: bool = False,
+) -> Training:
     """`X` may be `Examples`. The workers of a Dask `client` share the rows, and a trial always has a held-out error."""
     client = require_client(client)
     with spreading.computing_on(client):
-        examples = plan.examples(X, y, in_blocks=plan.reads_in_blocks(X, y))
+        examples = annotated(plan.examples(X, y, in_blocks=plan.reads_in_blocks(X, y)), groups, sample_weight)
         plan = chosen(plan, examples)
         summer = None if client is None else partial(spreading.summer, client)
         training = replace(drawn(plan, examples), summer=summer, is_trial=is_trial).fitted(plan.readout, examples)

@@ -35,7 +35,7 @@ def swing_miss(outputs: Array, wanted: Array) -> float:
 
 def why_none(result: Trained, exam: Exam, *, has_targets: bool = True) -> str | None:
     """The `exam` is the float model's."""
-    task, chance = exam.model.task, exam.model.task.chance(exam.truth)
+    task, chance = exam.model.task, exam.model.task.chance(exam.truth, exam.weights)
     subject = f"In {decoded(result.parameters.only('precision'))['precision']} this model"
     advice = "Use more bits, or fit in this precision without a layer, so that one is chosen for it."
     if is_generator(exam.model.network, exam.data.inputs.values) and not task.has_scores:
@@ -48,7 +48,7 @@ def why_none(result: Trained, exam: Exam, *, has_targets: bool = True) -> str | 
         )
 
     def loss_of(answers: Array) -> float:
-        return task.loss(task.scores(exam.truth, answers)[0]) or 0
+        return task.loss(exam.results(answers)[0]) or 0
 
     with progress.withholding():
         if not is_none(loss := loss_of(exam.answers(result)), 0, chance):

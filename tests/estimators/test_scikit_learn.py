@@ -3,13 +3,16 @@ import pytest
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_dense_data, parametrize_with_checks
 
-from rcsim import ESN, Classifier, DelayLine, RandomLayer, Regressor, Stack
+from rcsim import ESN, Classifier, DelayLine, RandomLayer, Regressor, Ridge, Stack
 
 
 def cannot_hold(estimator):
     reasons = {"check_fit1d": "A 1-D X is a sequence of one channel, not a mistake."}
+    reasons["check_sample_weight_equivalence_on_dense_data"] = (
+        'alpha="auto" is chosen on folds, and the copies of a row fall into other folds than the row with their weight.'
+    )
     if estimator.layer is not None and estimator.layer.has_state:
         reasons["check_methods_sample_order_invariance"] = "The rows are steps in time, so their order is the signal."
         reasons["check_methods_subset_invariance"] = "A row's prediction depends on the rows before it."
@@ -29,6 +32,11 @@ def test_scikit_learns_own_checks(estimator, check):
 )
 def test_scikit_learns_own_checks_with_other_layers(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("kind", [Regressor, Classifier])
+def test_at_a_given_alpha_weights_pass_scikit_learns_check_against_repeated_rows(kind):
+    check_sample_weight_equivalence_on_dense_data(kind.__name__, kind(RandomLayer(), Ridge(0.1), precision="float64"))
 
 
 @pytest.mark.parametrize(("layer", "name"), [(None, "layer__leak"), (Stack([ESN(50), ESN(20)]), "layer__0__leak")])

@@ -42,7 +42,7 @@ def test_without_a_block_the_rows_that_are_trained_on_are_all_the_others():
     plan = Regressor(washout=5, random_state=0).plan()
     goals, splitter = plan.task.goals(plan.examples(np.split(steps, [30]), np.split(steps, [30]))), plan.splitter()
     used = {*range(5, 30), *range(35, 100)}
-    blocks = splitter.blocks(goals.inputs)
+    blocks = splitter.blocks(goals)
     assert sorted(row for block in blocks for row in used.intersection(block)) == sorted(used)
     for block in blocks:
         rest = splitter.without(goals, block)

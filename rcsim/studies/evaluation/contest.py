@@ -17,6 +17,7 @@ from rcsim.trained import running
 from rcsim.trained.exams import Exam, Metric
 from rcsim.trained.record import Trained
 from rcsim.trained.tasks import Scores
+from rcsim.training.annotating import annotated
 from rcsim.training.choosing import chosen
 from rcsim.training.plan import Plan
 from rcsim.training.recipes import most_taps
@@ -47,7 +48,16 @@ class Contest:
     metric: Metric | None = None
 
     @classmethod
-    def of_arrays(cls, plan: Plan, X: Any, y: Any, test: float, metric: Metric | str | None) -> Contest:
+    def of_arrays(
+        cls,
+        plan: Plan,
+        X: Any,
+        y: Any,
+        test: float,
+        metric: Metric | str | None,
+        groups: Any = None,
+        weights: Any = None,
+    ) -> Contest:
         if checks.number("test", test, 0, 1, above=True) == 1:
             raise ValueError("test=1 leaves nothing to train on. It is the share to hold out, such as 0.2.")
         if not callable(metric) and metric is not None:
@@ -57,6 +67,7 @@ class Contest:
         X, y = in_memory(X, "X", "A study"), in_memory(y, "y", "A study")
         # Rows that are marked as unlabelled are split like a class.
         examples = replace(plan, task=replace(plan.task, unlabelled=None)).examples(X, y)
+        examples = annotated(examples, groups, weights)
         return replace(cls.of(plan, examples, plan.splitter(), test), metric=metric)
 
     @classmethod

@@ -41,6 +41,8 @@ def word_length_study(
     X: Any,
     y: Any,
     *,
+    groups: Any = None,
+    sample_weight: Any = None,
     bits: Sequence[int | Fixed] = BITS,
     test: float = 0.2,
     seeds: int | Sequence[int] = SEEDS,
@@ -57,6 +59,7 @@ def word_length_study(
 
     Parameters
     ----------
+    groups, sample_weight : as in `fit`. Whole groups are then held out, and the errors are weighted.
     bits : word lengths or `Fixed`s. A word length takes its other settings from the model's precision, if that is one.
     test : the share that is held out: the end of a series, or at random of a table or of several sequences.
     seeds : how many draws of the weights, counted up from the model's `random_state`; or the seeds themselves.
@@ -67,7 +70,8 @@ def word_length_study(
     verbose : whether to show progress on standard error.
     """
     means = Means.checked(client, time_limit, journal, force)
-    contest = Contest.of_arrays(means.resuming(seeded(model, means.seed).varying(space)), X, y, test, metric)
+    plan = means.resuming(seeded(model, means.seed).varying(space))
+    contest = Contest.of_arrays(plan, X, y, test, metric, groups, sample_weight)
     with progress.shown("Word-length study", "models") if verbose else nullcontext():
         return WordLengthStudy(run_study(contest, bits, seeds, trials, space, means), clone(model))
 

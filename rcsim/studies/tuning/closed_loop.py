@@ -32,7 +32,7 @@ _PATIENCE = 2
 class _Block:
     """Rows that are held out, and those of them at which a forecast starts."""
 
-    rows: range
+    rows: Array
     origins: list[int]
 
 
@@ -46,7 +46,8 @@ def require_loop(model: Trained, goals: Goals, steps: int) -> None:
     if not _blocks(model, goals, steps):
         raise ValueError(
             f"A closed loop of {steps:,} steps is too long for this data: after the washout of {signature.washout}, "
-            f"a forecast must fit into one sequence and into one of {readouts.FOLDS} blocks."
+            f"a forecast must fit into one sequence and into one of {readouts.FOLDS} blocks, which are whole groups "
+            "if there are any."
         )
 
 
@@ -54,8 +55,10 @@ def least_error(training: Training, readout: readouts.Readout, goals: Goals, ste
     """The mean NMSE of a fitted model's forecasts, and the alpha that gives it."""
     model = training.trained
     blocks = _blocks(model, goals, steps)
-    states = _states_before(model.network, goals, [origin for block in blocks for origin in block.origins])
+    states = _states_before(model.network, goals, sorted(origin for block in blocks for origin in block.origins))
     loop, spread = closed_loop(model), np.array(model.signature.spread)
+    shares = _shares(goals)
+    totals = [shares[origin : origin + steps].sum() for block in blocks for origin in block.origins]
 
     def errors(network: AnyNetwork, block: _Block) -> Iterator[float]:
         stepper = simulate.stepper_for(network)
@@ -63,26 +66,34 @@ def least_error(training: Training, readout: readouts.Readout, goals: Goals, ste
             stepper.state[:], rows = states[origin], slice(origin, origin + steps)
             try:
                 misses = stepper.run(goals.inputs.values[rows], loop=loop) - goals.targets[rows]
-                yield min(float(np.nanmean(np.square(misses / spread))), _RUNAWAY)
+                squares = np.square(misses / spread)
+                if goals.weights is not None:
+                    squares *= goals.weights[rows, None] / shares[rows].sum() * np.isfinite(goals.targets[rows]).sum()
+                yield min(float(np.nanmean(squares)), _RUNAWAY)
             except ValueError:  # It left the finite numbers.
                 yield _RUNAWAY
 
     found: list[tuple[float, float | None]] = []
     for rung in zip(*(_ladder(training, readout, goals, block) for block in blocks), strict=False):
         each = [error for (network, _), block in zip(rung, blocks, strict=True) for error in errors(network, block)]
-        found.append((float(np.mean(each)), rung[0][1]))
+        found.append((float(np.average(each, weights=None if goals.weights is None else totals)), rung[0][1]))
         best = int(np.argmin([error for error, _ in found]))
         if found[best][0] < 1 and len(found) - best > _PATIENCE:
             break
     return found[best]
 
 
+def _shares(goals: Goals) -> Array:
+    """How much each row counts: its weight, for each target that is known."""
+    return np.isfinite(goals.targets).sum(axis=1) * (1 if goals.weights is None else goals.weights)
+
+
 def _blocks(model: Trained, goals: Goals, steps: int) -> list[_Block]:
-    inputs, known = goals.inputs, bounds_of(np.isfinite(goals.targets).sum(axis=1))
+    inputs, known = goals.inputs, bounds_of(_shares(goals) > 0)
     starts, blocks = inputs.inner_rows(model.signature.washout, steps - 1), []
     starts = starts[known[starts + steps] > known[starts]]
-    for rows in Splitter.of(model).blocks(inputs):
-        if len(inside := starts[(starts >= rows.start) & (starts + steps <= rows.stop)]):
+    for rows in Splitter.of(model).blocks(goals):
+        if len(inside := starts[np.searchsorted(rows, starts + steps) - np.searchsorted(rows, starts) == steps]):
             chosen = np.linspace(0, len(inside) - 1, _FORECASTS_IN_A_BLOCK).astype(int)
             blocks.append(_Block(rows, np.unique(inside[chosen]).tolist()))
     return blocks

@@ -142,6 +142,9 @@ def keys_of(plan: Plan, space: Space, objective: str, goals: Goals) -> list[str]
     for array in (*arrays, goals.inputs.values, goals.inputs.bounds, goals.targets):
         for digest in digests:
             digest.update(np.ascontiguousarray(array, "<f8").data)
+    for name, each in (("groups", goals.groups), ("weights", goals.weights)):
+        for digest in digests if each is not None else ():
+            digest.update(name.encode() + np.asarray(each, "<f8").tobytes())
     return [digest.hexdigest()[:16] for digest in digests]
 
 

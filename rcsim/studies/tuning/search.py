@@ -17,6 +17,7 @@ from rcsim.studies.evaluation.fits import estimator_for, seeded
 from rcsim.studies.tuning.dispatch import Means, run_searches
 from rcsim.studies.tuning.progression import Search
 from rcsim.studies.tuning.trials import Judge
+from rcsim.training.annotating import annotated
 from rcsim.training.choosing import chosen
 from rcsim.training.plan import Plan
 
@@ -29,6 +30,8 @@ def tune(
     X: Any,
     y: Any,
     *,
+    groups: Any = None,
+    sample_weight: Any = None,
     trials: int = 100,
     space: Mapping[str, Any] | None = None,
     client: Any = None,
@@ -48,6 +51,7 @@ def tune(
 
     Parameters
     ----------
+    groups, sample_weight : as in `fit`. The folds are then whole groups, and their errors are weighted.
     space : by parameter, such as "layer__leak": (low, high), (low, high, "log") or a list of choices. By default,
         the gains, bias and leak of every layer.
     client : a `dask.distributed.Client`, whose workers run the trials.
@@ -60,10 +64,15 @@ def tune(
     means = Means.checked(client, time_limit, journal, force)
     plan = means.resuming(seeded(model, means.seed).varying(space))
     examples = plan.examples(in_memory(X, "X", "A search"), in_memory(y, "y", "A search"))
+    examples = annotated(examples, groups, sample_weight)
     with progress.shown("Tuning", "trials") if verbose else nullcontext():
         plan, table = searched(chosen(plan, examples), examples, trials, space, closed_loop, means)
     with progress.listening(None):
-        best = estimator_for(plan, model).fit(X, y)
+        # A subclass's own `fit` need not know of these.
+        given = {
+            name: each for name, each in (("groups", groups), ("sample_weight", sample_weight)) if each is not None
+        }
+        best = estimator_for(plan, model).fit(X, y, **given)
     best.search_ = table
     return best
 

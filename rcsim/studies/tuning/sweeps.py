@@ -30,6 +30,8 @@ def sweep(
     y: Any,
     grid: Mapping[str, Iterable[Any]],
     *,
+    groups: Any = None,
+    sample_weight: Any = None,
     seeds: int | Sequence[int] = 5,
     metric: Metric | str | None = None,
     client: Any = None,
@@ -44,6 +46,7 @@ def sweep(
     Parameters
     ----------
     grid : the values of each parameter, such as {"layer__leak": [0.1, 0.3, 1.0]}.
+    groups, sample_weight : as in `fit`. Whole groups are then held out, and the errors are weighted.
     seeds : how many draws of the weights, counted up from the model's `random_state`; or the seeds themselves.
     metric : a function of (y, prediction) or a name in `rcsim.metrics`. By default the NMSE, or the share
         misclassified.
@@ -59,7 +62,8 @@ def sweep(
     # If any layer needs the rows in order, all get them so.
     layers = [plan.changed(layer=layer) for layer in axes.get("layer", ())] or [plan]
     variants = layers + [plan.changed(horizon=horizon) for horizon in axes.get("horizon", ())]
-    contest = Contest.of_arrays(max(variants, key=lambda each: each.splitter().is_series), X, y, test, metric)
+    strictest = max(variants, key=lambda each: each.splitter().is_series)
+    contest = Contest.of_arrays(strictest, X, y, test, metric, groups, sample_weight)
     plan = plan.changed(layer=contest.plan.layer) if plan.is_open else plan
     has_device = any(each.hardware for each in layers)
     if has_device and client is not None:
