@@ -40,6 +40,10 @@ def simulated(model: Any) -> AnyNetwork:
             "The reservoir is hardware, whose weights and state cannot be read or set. "
             "state_entropy and the capacities take its measured states."
         )
+    if network.levels:
+        raise NotApplicable(
+            "The model has Bands, so its other layers take a step for each frame, and not for each row."
+        )
     return network
 
 

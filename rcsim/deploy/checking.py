@@ -124,7 +124,7 @@ def _scores(job: Job, device: Driver | None) -> Scores:
         device.reset()
         outputs[start : start + len(sequence)] = device.run(sequence)
     if signature.pool:
-        outputs, rows = job.model.decisions(inputs, outputs), inputs.bounds[:-1]
+        outputs, rows = job.model.decisions(inputs, outputs), task.last_steps(inputs)
     else:
         rows = inputs.inner_rows(signature.washout)
         outputs, targets = outputs[rows], targets[rows]
@@ -180,6 +180,8 @@ def require_resolution(job: Job, tolerance: float, is_generated: bool) -> None:
 
 def cause(job: Job, outcome: Outcome) -> str:
     model, network, check = job.model, job.model.network, outcome.check
+    if isinstance(network, IntegerNetwork) and network.holds_outputs and job.device == "openvino":
+        return "OpenVINO narrows the 64-bit sums of band levels and pooling. Use another runtime, or the float model."
     if isinstance(network, IntegerNetwork):
         return "Fixed point must be exact, so this is a fault of rcsim or of this version of the toolchain."
     if check.is_rms and (simulator_nmse := outcome.simulated.get("nmse") or 0) > 0.9:

@@ -12,7 +12,9 @@ import numpy as np
 
 from rcsim import checks, progress, simulate
 from rcsim.data.sequences import Sequences, as_inputs, bounds_of
+from rcsim.data.windows import require_window
 from rcsim.devices.driver import Simulator, require_fitted
+from rcsim.export.artifact import flipped_steps
 from rcsim.network import BENCH_NOTE, Array, Device, DeviceError, IntegerNetwork, has_bench, names
 from rcsim.network.device import info_of
 from rcsim.trained.record import Trained
@@ -36,6 +38,7 @@ class Verification:
     first that differs there, such as "states[17]": an inner one if the device must be exact and shows them.
     With `is_rms`, as for an int8 device, `relative_error` is the root mean square, and only that must keep within it;
     both errors then leave out each sequence's first `washout` steps, and are of the scores that `pool` gives, if any.
+    A float model that pools by "positive" is also allowed what two steps on the other side of a threshold would change.
     If `held_out` is not 0, they are of only that many steps or pooled sequences, which calibrated nothing.
     The device reports `instructions` or `cycles` a step, and bytes of `flash` and `ram`.
     """
@@ -52,7 +55,7 @@ class Verification:
     flash: int | None = None
     ram: int | None = None
     washout: int = 0
-    pool: str | None = None
+    pool: str | tuple[str, ...] | None = None
     held_out: int = 0
 
     @property
@@ -129,6 +132,9 @@ def compare(
         model = model.without_bench()
     network, signature = model.network, model.signature
     _require_same_sizes(device, model)
+    if network.holds_outputs:
+        least = model.task.window or (network.levels.frame if network.levels else 1)
+        require_window(inputs, least, 0, "compare", in_any=True)
     probed = network if isinstance(network, IntegerNetwork) and not tolerance and hasattr(device, "signals") else None
     errors, first, signal = [], None, None
     # A recording that resumes must not answer for its device.
@@ -137,7 +143,8 @@ def compare(
             errors.append(error := _errors(device, model, sequence, advance))
             if first is not None:
                 continue
-            beyond = np.argwhere(np.abs(error / signature.spread) > tolerance)[:1]
+            allowed = tolerance + flipped_steps(network, np.arange(1, len(error) + 1)) / signature.spread
+            beyond = np.argwhere(np.abs(error / signature.spread) > allowed)[:1]
             for step, output in beyond.tolist():
                 first, signal, sequence = start + step, f"outputs[{output}]", sequence[: step + 1]
             if probed and (found := _first_difference(device, probed, sequence, bool(len(beyond)))):
@@ -149,7 +156,9 @@ def compare(
         counts = np.ones(len(error), bool) if is_held is None else is_held
         is_whole = counts[inputs.bounds[:-1]]
         exact = simulate.outputs(network, inputs.values, inputs.bounds, network.start_state())
-        if pool and (is_whole.repeat(inputs.lengths) == counts).all():
+        if network.pools_states:
+            error, exact, counts = (model.decisions(inputs, each) for each in (error, exact, counts))
+        elif pool and (is_whole.repeat(inputs.lengths) == counts).all():
             error, exact, counts = model.decisions(inputs, error), model.decisions(inputs, exact), is_whole
         else:
             rows, pool = inputs.inner_rows(washout), None

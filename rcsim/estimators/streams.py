@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rcsim import checks, progress, simulate
+from rcsim import checks, limits, progress, simulate
 from rcsim.data.labels import UNKNOWN, coded, given_labels, places_of
 from rcsim.data.sequences import Sequences, as_inputs, as_targets
 from rcsim.estimators.estimator import Estimator, holding
@@ -97,7 +97,11 @@ class Tracker:
 
 
 class Stream(ABC):
-    """After an input that is refused, the state and the weights are as they were. The model never changes."""
+    """After an input that is refused, the state and the weights are as they were. The model never changes.
+
+    With a window, `run` gives a row for each window that ends in its block, and `step` gives None unless one ends.
+    With `pool` alone, each answer is that of the sequence so far, which starts anew when the state is reset.
+    """
 
     # The last inputs, of a model that repeats them in a gap. They end the state of a float model.
     _last: Array | None = None
@@ -109,7 +113,9 @@ class Stream(ABC):
         self._is_online, self._tracker = model.solver_ in ONLINE_SOLVERS, None
         if (learner := model.trained_.learner) is not None and isinstance(network, Network) and not signature.pool:
             self._model, self._tracker = holding(model, model.trained_), Tracker(network, signature, learner)
-        self._tally = simulate.Tally(network, signature.washout)
+        # Scores of the first few steps of a whole sequence are far beyond those that their format is made for.
+        is_so_far = network.pools_states and not network.pace().window
+        self._tally = simulate.Tally(network, limits.POOLED if is_so_far else signature.washout)
         self._stepper = simulate.stepper_for(network, self._tally)
         self._may_warn = isinstance(network, IntegerNetwork)
         self._shape = (network.inputs,)
@@ -173,12 +179,13 @@ class Stream(ABC):
         elif y is None and not tracker:
             # Whatever type u has, it takes this way: `run` sums the readout in another order, and rounds otherwise.
             self._stepper.input[0] = u if is_plain else self._as_inputs(self._as_row(u)).values[0]
+            ends = self._window_ends(1) if self._signature.pool else None
             if self._stepper.step(self._steps):
                 self._took(self._stepper.input)
                 if self._may_warn:
                     self._warn_of_overflows()
-                return self._answer(self._stepper.output)[0]
-        return self.run(self._as_row(u), None if y is None else self._as_target(y))[0]
+                return None if ends and ends.start else self._answer(self._stepper.output)[0]
+        return next(iter(self.run(self._as_row(u), None if y is None else self._as_target(y))), None)
 
     def run(self, block: Any, y: Any = None) -> Any:
         """The predictions for several steps, of which none has seen its own target.
@@ -195,6 +202,7 @@ class Stream(ABC):
         else:
             teacher = None if targets is None else self._network.output_scaling.apply(targets)
             outputs = simulate.outputs(self._network, inputs.values, inputs.bounds, state, teacher, self._tally)
+        outputs = outputs[self._window_ends(len(outputs)) or slice(None)]
         self._stepper.state[:] = state
         self._took(inputs.values)
         if self._may_warn:
@@ -207,6 +215,14 @@ class Stream(ABC):
             raise ValueError(f"This stream has nothing but the model that it came from: {self._why_frozen()}")
         learnt = replace(self._model.trained_, network=self._tracker.network(), learner=self._tracker.learner.copy())
         return holding(self._model, learnt)
+
+    def _window_ends(self, steps: int) -> slice | None:
+        """Among the coming steps, by the clock of the `Pool`. None without a window."""
+        network, pool = self._network, self._network.pool
+        if not (pool and pool.window and pool.hop):
+            return None
+        left = pool.window - 1 - int(self._stepper.state[network.state_offsets[network.pool_index]])
+        return slice(max(left, left % pool.hop), steps, pool.hop)
 
     def _took(self, rows: Array) -> None:
         self._steps += len(rows)
@@ -284,8 +300,7 @@ class RegressorStream(Stream):
 class ClassifierStream(Stream):
     """Answers with labels; `scores` has the class scores behind the latest.
 
-    With `pool`, a label is that of the sequence so far, which starts anew when the state is reset. Setting the state
-    restarts a mean too, while the maxima of pool="max" are part of the state.
+    Setting the state restarts a plain pool="mean", which pools the scores. Any other pooling is part of the state.
     """
 
     def __init__(self, model: Estimator) -> None:
@@ -298,19 +313,19 @@ class ClassifierStream(Stream):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if "_total" in state:  # In a pickle of version 1, the network has no Pool.
-            self._network = with_pool(state["_network"], self._signature.pool, self._signature.washout)
+            self._network = with_pool(state["_network"], state["_signature"].pool, self._signature.washout)
             self._pool, self._pooled = _pool_of_scores(self._network), np.append(self._steps, vars(self).pop("_total"))
 
     def reset(self) -> None:
         super().reset()
         self.scores = np.zeros(len(self._classes))
-        self._pooled = np.zeros(self._pool.state_size if self._pool else 0)
+        self._pooled = np.zeros(1 + len(self._classes) if self._pool else 0)
 
     def _answer(self, outputs: Array) -> Array:
         if len(outputs):
             if self._pool:
                 counts = np.arange(self._steps - len(outputs), self._steps)[:, None] + 1 - self._pool.washout
-                outputs = exact_means(self._network, self._pool.advance(self._pooled, outputs), np.maximum(counts, 1))
+                outputs = exact_means(self._network, self._pool.so_far(self._pooled, outputs), np.maximum(counts, 1))
             self.scores = outputs[-1].copy()
         return self._classes[outputs.argmax(axis=1)]
 
@@ -331,7 +346,7 @@ class ClassifierStream(Stream):
 
 def _pool_of_scores(network: AnyNetwork) -> Pool | None:
     """None where each step's own scores decide."""
-    pool = network.deciding_pool
+    pool = network.score_pool
     return None if pool is None or pool.kinds == ("last",) else pool
 
 

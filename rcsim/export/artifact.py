@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rcsim.network import AnyNetwork, Format, IntegerNetwork, Scaling, Signature
+from rcsim.network import AnyNetwork, Array, Format, IntegerNetwork, Scaling, Signature
 from rcsim.network.formats import codes_of
 
 
@@ -97,3 +97,16 @@ def describe_codes(
 def _coding(held_in: Format, scaling: Scaling) -> dict[str, Any]:
     """raw = offset + scale code."""
     return asdict(held_in) | {"offset": scaling.offset.tolist(), "scale": scaling.scale.tolist()}
+
+
+def flipped_steps(network: AnyNetwork, steps: Array) -> Array:
+    """How far each raw output may move, after so many steps, if rounding takes two values across their thresholds."""
+    pool = network.pool
+    if isinstance(network, IntegerNetwork) or pool is None or "positive" not in pool.kinds:
+        return np.zeros((1, 1))
+    weights = np.hsplit(network.readout.weights, len(pool.kinds))[pool.kinds.index("positive")]
+    rows = (pool.window or steps[:, None] - pool.washout) // (network.levels.frame if network.levels else 1)
+    # A gate lets only some of the rows through.
+    return (
+        2 * np.abs(weights).max(axis=1) * network.output_scaling.scale / np.maximum(rows // (1 + 3 * pool.is_gated), 1)
+    )

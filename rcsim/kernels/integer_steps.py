@@ -132,7 +132,7 @@ def _multiply(op: Any, target: Array, work: Array, places: Array, table: Array) 
 @kernel
 def _walk(machine: Machine, wanted: int) -> bool:
     """Returns whether there are new outputs. `wanted` is as in `pooling.step_codes`."""
-    work, tally, is_due = machine.work, machine.tally, True
+    work, tally, is_due = machine.work, machine.tally, np.bool_(True)
     for op in machine.instructions:
         if not is_due and op.kind != POOL:
             continue

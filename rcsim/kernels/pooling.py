@@ -103,9 +103,10 @@ def step(settings: Array, state: Array, values: Array, output: Array, is_due: bo
         for number in range(settings[_SLOTS]):
             if _is_open(settings, state, number):
                 _take(settings, state[1 + number * size :], values[:columns])
-    if (number := _tick(settings, state, is_due)) < 0:
+    ended = _tick(settings, state, is_due)
+    if ended < 0:
         return False
-    slot = state[1 + number * size :]
+    slot = state[1 + ended * size :]
     count = max(slot[0], 1)
     for pair in range(_KINDS, settings[_END], 2):
         kind, cells, own = settings[pair], slot[settings[pair + 1] :], output[(pair - _KINDS) // 2 * columns :]
@@ -176,9 +177,10 @@ def step_codes(
         for number in range(settings[_SLOTS]):
             if _is_open(settings, state, number):
                 _take_codes(settings, zeros, state[1 + number * size :], codes[:columns])
-    if (number := _tick(settings, state, is_due if wanted < 0 else wanted > 0)) < 0:
+    ended = _tick(settings, state, is_due if wanted < 0 else wanted > 0)
+    if ended < 0:
         return False
-    slot = state[1 + number * size :]
+    slot = state[1 + ended * size :]
     for pair in range(_KINDS, settings[_END], 2):
         kind, cells, own = settings[pair], slot[settings[pair + 1] :], output[(pair - _KINDS) // 2 * columns :]
         for at in range(columns):

@@ -250,7 +250,7 @@ class Wired(ABC, Generic[Kind]):
     def has_feedback(self) -> bool:
         return any(FEEDBACK in signals for signals in self.wiring)
 
-    @property
+    @cached_property
     def state_offsets(self) -> tuple[int, ...]:
         """Where each stage's state starts; the last entry is where the fed-back output starts."""
         return tuple(accumulate((stage.state_size for stage in self.per_step), initial=0))

@@ -40,12 +40,13 @@ class Signature:
     tolerance: float = 0.0
     horizons: tuple[int, ...] = (0,)
     classes: tuple[Label, ...] | None = None
-    pool: str | None = None
+    pool: str | tuple[str, ...] | None = None
     washout: int = 0
     # Whether the one target came without an axis of channels, so that predictions have none either.
     is_flat: bool = False
-    # How the command line cut the training files into sequences: by a column, and in windows of (length, hop).
+    # The column by which the command line cut the training files into sequences.
     sequence_column: str | None = None
+    # Only of a model from before version 6: the (length, hop) of windows that the commands run each from the start.
     window: tuple[int, int] | None = None
     # The columns of text that some of the `inputs` are coded from.
     categories: Categories = field(default_factory=dict, hash=False)
@@ -61,6 +62,8 @@ class Signature:
     holds_rows: bool = False
     # For each target, the range that a forecast is held within, or None if the target is free to leave its range.
     limits: Limits | None = None
+    # The samples a second, where the training files stated them.
+    rate: float | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"units": {}} | state)  # A pickle of version 1 has none.

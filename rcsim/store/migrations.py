@@ -55,6 +55,12 @@ _SIGNATURE: dict[str, Any] = {
     "width": None,
     "twins": None,
     "limits": None,
+    "rate": None,
+}
+# The estimators' parameters that older ones lack.
+PARAMETERS_SINCE_6: dict[str, dict[str, Any]] = {
+    "Regressor": {"pool": None, "window": None, "hop": None},
+    "Classifier": {"window": None, "hop": None},
 }
 # What a model without a layer had.
 _ESN: dict[str, Any] = {
@@ -89,6 +95,7 @@ def _to_6(contents: Contents, settings: dict[str, Any]) -> None:
     components = list(components_in(settings["parameters"]))
     for kind, parameters in components:
         parameters |= _PARAMETERS.get(kind, {}) | parameters
+    settings["parameters"] = PARAMETERS_SINCE_6[settings["estimator"]] | settings["parameters"]
     settings["fitted"] |= {"held_out": None, "choice": choice_of_5(settings["parameters"])}
     settings["signature"] = signature_of_5(settings["signature"], components)
     if pool := settings["signature"]["pool"]:

@@ -67,6 +67,8 @@ def record_in(contents: container.Contents, version: int, name: PathLike) -> Tra
     with container.refusing(f"{name} has settings that this rcsim cannot use"):
         signature, fitted = _signature(settings["signature"], network), settings["fitted"]
         task = TASKS[settings["estimator"]].stored(signature, fitted.get("label_type"))
+        if network.pool and network.pool.window:
+            task = replace(task, window=network.pool.window, hop=network.pool.hop)
         match parameters := dict(settings["parameters"]):
             case {"readout": {"class": "ManifoldRidge", "parameters": {"unlabelled": marker}}}:
                 task = replace(task, unlabelled=marker)
@@ -125,8 +127,10 @@ def _signature(given: dict[str, Any], network: AnyNetwork) -> Signature:
         or not len(signature.spread) == len(signature.output_names()) == network.outputs
     ):
         raise ValueError("its names, targets, horizons or classes do not fit its network.")
-    pool = network.pool
-    if (pool and (*pool.kinds, pool.window)) != (signature.pool and (signature.pool, None)):
+    if signature.rate is not None:
+        checks.number("rate", signature.rate, 0, above=True)
+    pool, kinds = network.pool, (signature.pool,) if isinstance(signature.pool, str) else signature.pool
+    if (pool and pool.kinds) != kinds or (network.levels and not pool) or (pool and pool.window and pool.washout):
         raise ValueError("its pool does not fit its network.")
     return signature
 

@@ -9,11 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from rcsim import progress
+from rcsim import limits, progress
 from rcsim.data.examples import Examples, Goals, in_blocks
 from rcsim.data.sequences import Sequences, as_inputs, require_rows
 from rcsim.data.stored import on_disk
-from rcsim.network import INPUT, AnyNetwork, Array, Device, Network, Scaling, Signature, with_pool, without_bench
+from rcsim.data.windows import require_window
+from rcsim.network import (
+    INPUT,
+    AnyNetwork,
+    Array,
+    Device,
+    IntegerNetwork,
+    Network,
+    Pace,
+    Scaling,
+    Signature,
+    with_pool,
+    without_bench,
+)
 from rcsim.network.device import info_of, require_alike, require_device
 from rcsim.network.rows import bounds_of, mapped, spans, taken
 from rcsim.network.statistics import Seen
@@ -21,6 +34,7 @@ from rcsim.readouts.learner import Learner
 from rcsim.trained import running
 from rcsim.trained.tasks import Task, require_several
 
+_PROBED_FRAMES = 16
 # The settings of a delay line that has no bench.
 _NO_BENCH = dict(noise=0.0, gain_drift=0.0, dac_bits=None, dac_range="auto", scope_bits=None, scope_range="auto")  # noqa: C408
 
@@ -49,6 +63,10 @@ class Rival:
     error: float
     alpha: float | None = None
     valid_steps: float | None = None
+    pool: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.layer}, pool {self.pool}" if self.pool else self.layer
 
 
 @dataclass(frozen=True)
@@ -101,8 +119,10 @@ class Trained:
 
     @property
     def probe(self) -> Array:
-        """Generated inputs like those of the training, for checks without the user's data."""
-        return self.seen.generated
+        """Generated inputs like those of the training, for checks without the user's data. They make some decisions."""
+        rows, pace, levels = self.seen.generated, self.network.pace(), self.network.levels
+        steps = max(len(rows), (pace.window or 0) + 2 * pace.hop, _PROBED_FRAMES * levels.frame if levels else 0)
+        return rows if steps == len(rows) else np.resize(rows, (steps, rows.shape[1]))
 
     @property
     def columns(self) -> int:
@@ -130,9 +150,13 @@ class Trained:
     def usable(self, examples: Examples) -> Examples:
         """The sequences that have a row to train on."""
         washout, reach = self.signature.washout, max(self.task.horizons)
-        require_rows(examples.inputs, washout, reach, in_each=bool(self.task.pool))
+        if window := self.task.window:
+            require_window(examples.inputs, window, washout + reach, "train on")
+        else:
+            require_rows(examples.inputs, washout, reach, in_each=bool(self.task.pool))
+            self._require_decision(examples.inputs)
         self.task.require_target(examples)
-        return examples.longer_than(washout + reach)
+        return examples.longer_than(washout + reach + (window or 1) - 1)
 
     def goals(self, examples: Examples) -> Goals:
         return self.task.goals(self.usable(examples))
@@ -140,25 +164,47 @@ class Trained:
     # Runs. Their results are made in blocks if the inputs are read so.
 
     def outputs(self, inputs: Sequences, warmup: Sequences | None = None) -> Array:
-        """In raw units, for each row or, with `pool`, for each sequence."""
+        """In raw units, for each row or, with `pool`, for each window or sequence."""
         if self.task.has_scores:  # Those of many classes are never all held.
             inputs = replace(inputs, values=in_blocks(inputs.values, self.network.outputs))
         network = self.network
-        if network.pool is None or (pool := network.deciding_pool) is None:
+        if (pool := network.pool) is None:
             return self._steps(inputs, warmup)
-        require_several(inputs, self.task.pool)
-        washout = network.pool.washout if warmup is None else 0
-        require_rows(inputs, washout, 0, "score", "Give more steps, or the earlier ones as warmup", in_each=True)
-        if network.pools_states and warmup is not None:
-            return self._pooled_after(inputs, warmup)
-        scores = replace(pool, washout=min(pool.washout, washout)).decisions(inputs.bounds, self._steps(inputs, warmup))
+        washout = pool.washout if warmup is None else 0
+        if pool.window:
+            require_window(inputs, pool.window, 0, "decide on", in_any=True)
+        else:
+            require_several(inputs, self.task.pool)
+            require_rows(inputs, washout, 0, "score", "Give more steps, or the earlier ones as warmup", in_each=True)
+            self._require_decision(inputs)
+        if network.pools_states:
+            return running.decisions(network, inputs) if warmup is None else self._pooled_after(inputs, warmup)
+        scores = replace(pool, washout=washout).decisions(inputs.bounds, self._steps(inputs, warmup))
         return running.exact_means(network, scores, inputs.lengths[:, None] - washout)
 
     def decisions(self, inputs: Sequences, scores: Array) -> Array:
-        """A row for each sequence, from a device's for each step. The washout leaves even the shortest a step."""
-        pool = self.network.deciding_pool
-        assert pool is not None
+        """A row for each decision, from a device's for each step. The washout leaves even the shortest a step."""
+        if (pool := self.network.score_pool) is None:
+            return scores[self.task.pace.over(inputs.bounds).last_steps(slice(0, len(scores)))]
         return replace(pool, washout=min(pool.washout, int(inputs.lengths.min()) - 1)).decisions(inputs.bounds, scores)
+
+    def _require_decision(self, inputs: Sequences) -> None:
+        """Of each whole sequence."""
+        network, lengths = self.network, inputs.lengths
+        if network.levels and lengths.min() < network.levels.frame:
+            raise ValueError(
+                f"Sequence {lengths.argmin()} has {lengths.min():,} samples, which is less than a frame of "
+                f"{network.levels.frame:,}. Leave it out, or use a shorter frame."
+            )
+        if network.pools_states and isinstance(network, IntegerNetwork):
+            limits.require(int(lengths.max()), limits.POOLED, "A sequence has {} steps to pool", "Give a window.")
+
+    def paced(self, inputs: Sequences, pace: Pace | None = None) -> Sequences:
+        """Stands for the rows of a result, in the form of these inputs. By default those are the decisions."""
+        if (pace := pace or self.task.pace).is_each_step:
+            return inputs
+        bounds = pace.over(inputs.bounds).bounds
+        return replace(inputs.rearranged(np.empty((bounds[-1], 0)), bounds), form=inputs.form if pace.window else "one")
 
     def answers(self, inputs: Sequences, warmup: Sequences | None = None) -> Array:
         return self.task.answers(self.outputs(inputs, warmup))
@@ -182,12 +228,12 @@ class Trained:
     def _pooled_after(self, inputs: Sequences, warmup: Sequences) -> Array:
         """A `Pool` before the readout takes the warmup as its washout, so each length of warmup is a run of its own."""
         both, _ = inputs.after(warmup, "warmup")
-        leads, scores = both.lengths - inputs.lengths, np.empty((len(inputs), self.network.outputs))
+        leads, own = both.lengths - inputs.lengths, self.task.pace.over(inputs.bounds).bounds
+        scores = np.empty((own[-1], self.network.outputs))
         for lead in np.unique(leads).tolist():
             starts, lengths = both.bounds[:-1][leads == lead], both.lengths[leads == lead]
             some = both.rearranged(taken(both.values, spans(starts, lengths, both.is_lazy)), bounds_of(lengths))
-            outputs = running.outputs(self.network.pooling_from(lead), some, self.signature.washout)
-            scores[leads == lead] = self.decisions(some, outputs)
+            scores[(leads == lead).repeat(np.diff(own))] = running.decisions(self.network.pooling_from(lead), some)
         return scores
 
     # Benches and devices.
@@ -217,6 +263,8 @@ class Trained:
         network = self.network
         if not isinstance(network, Network) or self.measured is None:
             raise ValueError("over_states is for a model with a Hardware layer, and this one has none.")
+        if network.pools_states:
+            raise ValueError('over_states is for a model with no pooling, or with pool="mean" or "last" and no window.')
         for signal in network.unpooled_reads:
             if signal != INPUT and signal - 1 not in network.externals:
                 raise ValueError(
@@ -227,7 +275,7 @@ class Trained:
         readout = Network((network.readout,), ((INPUT,),), scaling, network.output_scaling, network.precision)
         return replace(
             self,
-            network=with_pool(readout, self.signature.pool, self.signature.washout),
+            network=with_pool(readout, network.pool and network.pool.kinds[0], self.signature.washout),
             signature=replace(self.signature, inputs=None, categories={}, sequence_column=None, window=None),
             parameters=self.parameters
             | Parameters({"layer": {"class": "Identity", "parameters": {}}, "direct": False}),

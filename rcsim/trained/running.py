@@ -39,9 +39,15 @@ def outputs(network: AnyNetwork, inputs: Sequences, washout: int) -> Array:
         return simulate.outputs(network, inputs.values, inputs.bounds, network.start_state(), tally=tally)
 
 
+def decisions(network: AnyNetwork, inputs: Sequences) -> Array:
+    """The raw outputs of a network that pools its states. They are few, so they are held."""
+    with reported(network, 0) as tally:
+        return simulate.decisions(network, inputs.values, inputs.bounds, tally)
+
+
 def signals(network: AnyNetwork, inputs: Sequences, count: int, washout: int) -> Array:
-    """The first `count` signals that reach the readout, unpooled and side by side."""
-    if inputs.is_lazy:
+    """The first `count` signals that reach the readout, unpooled and side by side. Frames are few, and are held."""
+    if inputs.is_lazy and not network.levels:
         width = sum(map(network.width, network.unpooled_reads[:count]))
         return _in_blocks(partial(_features, network, width), network, inputs, washout, width)
     with reported(network, washout) as tally:
@@ -50,7 +56,7 @@ def signals(network: AnyNetwork, inputs: Sequences, count: int, washout: int) ->
 
 def exact_means(network: AnyNetwork, scores: Array, counts: Array) -> Array:
     """Scores pooled over so many steps. In fixed point equal sums of codes give equal means, as on a device."""
-    if not (isinstance(network, IntegerNetwork) and network.pool and network.pool.kinds == ("mean",)):
+    if not (isinstance(network, IntegerNetwork) and network.score_pool and network.score_pool.kinds == ("mean",)):
         return scores
     return network.output_coding.invert(np.rint(network.output_coding.apply(scores) * counts) / counts)
 
@@ -101,6 +107,9 @@ def _in_blocks(run: Run, network: AnyNetwork, inputs: Sequences, washout: int, w
 def overflows(network: AnyNetwork, washout: int, inputs: Sequences) -> dict[str, int]:
     """The overflows of a run from the start, by signal."""
     tally = simulate.Tally(network, washout)
+    if network.holds_outputs:
+        simulate.decisions(network, inputs.values, inputs.bounds, tally)
+        return tally.counts
     state = network.start_state()
     for rows in slices(len(inputs.values), block_length(inputs.values)):
         simulate.outputs(network, *inputs.block(rows), _resumed(network, state, tally, inputs, rows), tally=tally)

@@ -5,13 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from rcsim import network as net
+from rcsim import simulate
 from rcsim.export import sources
-from rcsim.export.artifact import Artifact, Costs, describe
+from rcsim.export.artifact import Artifact, Costs, describe, flipped_steps
 from rcsim.export.c import text
 from rcsim.export.c.program import FloatProgram, IntegerProgram, enumerator, pointer
 from rcsim.files import assets
 from rcsim.network import AnyNetwork, Array, IntegerNetwork, Network, Signature, require_supported
 from rcsim.network.formats import bits_of, codes_of, word_for, word_holding
+
+_CHECKED_FRAMES = 8
 
 
 def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Array, tolerance: float) -> Artifact:
@@ -30,10 +33,11 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
     # Where a reset gives other values than zeros, the struct has a flag by which its first step makes up for one.
     needs_reset = bool(start.any()) or (is_fixed and fills)
 
-    inputs, outputs = sources.vectors(network, sequence)
+    inputs, outputs, steps = _vectors(network, sequence)
     vectors = {"inputs": inputs, "outputs": outputs}
     if not is_fixed:
-        vectors["tolerance"] = np.minimum(tolerance * np.array(signature.spread), 1e38)
+        flips = np.ravel(flipped_steps(network, np.array([steps])))
+        vectors["tolerance"] = np.minimum(tolerance * np.array(signature.spread) + flips, 1e38)
     fixed = {}
     if isinstance(network, IntegerNetwork):
         fixed = {"input_format": network.input_format, "input_rounding": enumerator(str(network.input_format.rounding))}
@@ -63,7 +67,8 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
         program=program,
         result=pointer(program.result),
         places=[(pointer(place), place[2]) for place in program.places],
-        steps=len(inputs),
+        steps=steps,
+        rows=len(inputs),
         vectors=[text.array(f"rc_{part}", text.narrowed(values, f"the {part}")) for part, values in vectors.items()],
         **fixed,
     )
@@ -75,6 +80,20 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
         network, signature, program.sums, program.signals + needs_reset + network.holds_outputs + len(start), types
     )
     return Artifact(files, Costs(program.constant_bytes, memory, program.multiplications))
+
+
+def _vectors(network: AnyNetwork, sequence: Array) -> tuple[Array, Array, int]:
+    """Those of the self-check, and its steps. A pooled model runs the inputs round and round, for a few decisions."""
+    inputs, outputs = sources.vectors(network, sequence)
+    if not network.holds_outputs:
+        return inputs, outputs, len(inputs)
+    pace, frame = network.pace(), network.levels.frame if network.levels else 1
+    steps = pace.window + pace.hop if pace.window else pace.lead + max(len(inputs), _CHECKED_FRAMES * frame)
+    rows = np.resize(sequence[: len(inputs)], (steps, network.inputs))
+    outputs = simulate.decisions(network, rows, np.array([0, steps]))
+    if isinstance(network, IntegerNetwork):
+        outputs = np.rint(network.output_coding.apply(outputs)).astype(np.int64)
+    return inputs, outputs, steps
 
 
 def start_of(network: AnyNetwork, signature: Signature) -> Array:
