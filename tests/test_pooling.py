@@ -87,7 +87,7 @@ def test_a_stream_has_the_maxima_in_its_state(model):
     for row in rows[:2]:
         stream.step(row)
     stream.run(rows[2:15])
-    assert len(stream.state) == 9 + 1 + 11 and stream.state[9] == WASHOUT + 1
+    assert len(stream.state) == 9 + 2 + 11 + 3 and stream.state[9:11].tolist() == [WASHOUT, 15 - WASHOUT]
     twin.state = stream.state
     for each in (twin, pickle.loads(pickle.dumps(stream)), stream):
         assert each.run(rows[15:])[-1] == LABELS[61]
@@ -186,7 +186,7 @@ def test_c_names_the_class_so_far_even_if_the_washout_is_longer_than_a_code(prec
     ("precision", "to"), [("float32", "onnx-int8"), ("float32", "tflite"), (Fixed(12), "verilog")], ids=str
 )
 def test_a_target_without_the_maximum_says_what_would_do(precision, to, tmp_path):
-    with pytest.raises(ValueError, match=r"cannot hold the Pool stage of pool='max'.*pool='mean'"):
+    with pytest.raises(ValueError, match="cannot hold a Pool stage before the readout"):
         trained(precision).export(tmp_path / "model", to, X)
     assert not list(tmp_path.iterdir())
 
