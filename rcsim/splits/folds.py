@@ -93,7 +93,8 @@ class Folds:
             # Among equals, the emptiest fold takes it.
             folds[group] = fold = np.argmin(held[:, classes] @ shares[own] + 1e-12 * held.sum(axis=1))
             held[fold, classes] += shares[own]
-        return mapped(folds.take, groups)
+        # A few groups lie as far apart as stretches would, since the later folds are also tested on their own.
+        return mapped((folds * FOLDS // min(len(used), FOLDS)).take, groups)
 
 
 def windows_in_folds(data: Examples, length: int, hop: int, random: np.random.Generator) -> Examples:

@@ -66,14 +66,15 @@ def test_every_fold_has_every_class_where_the_groups_allow():
     assert (pd.crosstab(folds, groups // 5) > 0).to_numpy().sum() == 15
 
 
-@pytest.mark.parametrize("readout", [Ridge(2.0), RLS(2.0), Peer(2.0)], ids=repr)
+@pytest.mark.parametrize("readout", [Ridge(), RLS(2.0), Peer(2.0)], ids=repr)
 def test_the_held_out_error_is_that_of_leaving_each_group_out(readout):
     plan, weights = Regressor(Identity(), readout, scale=False, direct=False).plan(), 0.5 + np.arange(300) % 3
+    model = train(plan, X, Y, PERSON, weights, is_trial=True).trained
     answers = cross_val_predict(
-        Peer(2.0), X, Y, groups=PERSON, cv=LeaveOneGroupOut(), params={"sample_weight": weights}
+        Peer(model.alpha or 2.0), X, Y, groups=PERSON, cv=LeaveOneGroupOut(), params={"sample_weight": weights}
     )
     error = np.average((answers - Y) ** 2, weights=weights) / np.cov(Y, aweights=weights, ddof=0)
-    assert train(plan, X, Y, PERSON, weights, is_trial=True).trained.held_out == pytest.approx(error, rel=1e-4)
+    assert model.held_out == pytest.approx(error, rel=1e-4)
 
 
 def test_groups_show_that_nothing_carries_over_to_a_new_person():
@@ -97,7 +98,7 @@ def test_a_sample_has_several_groups_and_only_rows_that_count():
 
 def test_no_window_spans_two_groups():
     plan = Classifier(ESN(5), pool="mean", random_state=0).plan()
-    data = annotated(Classifier(ESN(5)).plan().examples(U, DAY % 2), DAY, None)
+    data = annotated(Classifier(ESN(5)).plan().examples([U], [DAY % 2]), [DAY], None)
     contest = Contest.of(plan, data, plan.splitter(window=(30, 10)), 0.2)
     for part in (contest.used.train, contest.used.test):
         assert not np.ptp(DAY[part.rows].reshape(-1, 30), axis=1).any()
