@@ -53,6 +53,7 @@ def whole_groups(
     """By default at random, but the last ones where they follow each other within a series."""
     pieces = data.cut_at_groups()
     starts, groups, weights = pieces.inputs.bounds[:-1], pieces.sequence_groups(), pieces.sequence_weights()
+    assert groups is not None
     owners = np.searchsorted(data.inputs.bounds, starts, side="right") - 1
     recordings = units.Recordings.of(replace(pieces, keys=groups), is_long[owners] & (weights is None or weights > 0))
     if np.count_nonzero(recordings.strata) < 2:

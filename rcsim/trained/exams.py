@@ -126,8 +126,8 @@ def _weighted(metric: Metric, y: Array, prediction: Array, weights: Array) -> fl
                 "as scikit-learn's do."
             )
         return float(metric(y, prediction, sample_weight=weights))  # type: ignore[call-arg]
-    columns = (np.asarray(each, float).reshape(len(y), -1) for each in (y, prediction))
-    scores = Regression().scores(*columns, weights=weights)[0]
+    truth, answers = (np.asarray(each, float).reshape(len(y), -1) for each in (y, prediction))
+    scores = Regression().scores(truth, answers, weights=weights)[0]
     if (error := scores["rmse" if metric is metrics.rmse else "nmse"]) is None:
         raise ValueError("y is constant, so it has no variance to divide the error by. Use rmse.")
     return float(error**0.5 if metric is metrics.nrmse else error)
