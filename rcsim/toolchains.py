@@ -26,6 +26,7 @@ _EXTRAS = {
     "edge": {"ai_edge_litert": "ai-edge-litert", "ethosu": "ethos-u-vela", "openvino": "openvino", "tract": "tract"},
     "hardware": {"cobs": "cobs", "pyvisa": "pyvisa", "pyvisa_py": "pyvisa-py", "serial": "pyserial"},
     "parquet": {"pyarrow": "pyarrow"},
+    "sound": {"soundfile": "soundfile"},
     "tune": {"optuna": "optuna"},
 }
 _PACKAGES = {module: name for extra in _EXTRAS.values() for module, name in extra.items()}

@@ -37,7 +37,7 @@ def input_names(
             )
     else:
         numeric = default_inputs(table, [sequence, *(targets if horizon == 0 else ())])
-        known = {*table.numeric, *targets, sequence, table.time_column}
+        known = {*table.numeric, *table.constants, *targets, sequence, table.time_column}
         shared = set(table.names).intersection(*(table.names for table in tables[1:]))
         reasons = {name: _why_no_input(tables, name, shared) for name in table.names if name not in known}
         taken = {*numeric, *(name for name, reason in reasons.items() if reason is None)}

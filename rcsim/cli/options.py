@@ -13,7 +13,8 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that train o
 DataFiles = Annotated[
     list[Path],
     Argument(
-        metavar="DATA...", help="Text tables, workbooks, .npy, .npz, .mat, HDF5, Parquet or .ts files, or folders."
+        metavar="DATA...",
+        help="Text tables, workbooks, sound, .npy, .npz, .mat, HDF5, Parquet, .ts or Edge Impulse files, or folders.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -70,6 +71,10 @@ class Reading:
     ] = None
     row_sequences: Annotated[
         str | None, Option(metavar="COLUMN|none", help="Each row is a sequence, and this column has its label.")
+    ] = None
+    names: Annotated[
+        str | None,
+        Option(metavar="PATTERN", help="Make columns of parts of each file's path, as in '{person}/{label}_*'."),
     ] = None
 
 

@@ -19,7 +19,8 @@ from rcsim.files import Kind, require_replaceable
 from rcsim.network import Signature
 from rcsim.tables.array_tables import ArrayTable
 from rcsim.tables.collecting import collect
-from rcsim.tables.sources import default_inputs, files_in, loaded, read_tables
+from rcsim.tables.folders import files_in
+from rcsim.tables.sources import default_inputs, loaded, read_tables
 from rcsim.tables.table import Table
 from rcsim.trained.record import Trained
 
@@ -36,12 +37,15 @@ def read(reading: Reading, paths: Sequence[Path], *, loaded_for: str | None = "T
             notes.setdefault(text, []).append(table.path)
     for text, files in notes.items():
         terminal.note(f"{files[0]}{f' and {len(files) - 1} more' if files[1:] else ''}: {text}")
+    if reading.names and (first := tables[0]).constants:
+        parts = (f"{name} is {text!r}" for name, text in first.constants.items())
+        terminal.note(f"By --names, {', '.join(parts)} for {first.path}.")
     return tables if loaded_for is None else loaded(tables, loaded_for)
 
 
 def for_file(reading: Reading, path: Path) -> Reading:
     """For a second file, which may be of another kind than the data, or name its own variable."""
-    reading = replace(reading, row_sequences=None)
+    reading = replace(reading, row_sequences=None, names=None)
     if (address := Address.of(path)) is not None:
         return replace(reading, variable=reading.variable if address.dataset == "" else None)
     return replace(
@@ -133,7 +137,7 @@ def for_model(
 
 def _check_places(table: Table, signature: Signature, inputs: Sequence[str], others: Sequence[str]) -> None:
     """A file without a header must be laid out as the training file was, though it may lack the targets."""
-    targets, count, width = set(signature.targets or ()), len(table.names), signature.width
+    targets, count, width = set(signature.targets or ()), table.width, signature.width
     if not (others := [name for name in others if name not in targets]):
         return
     if width is None:

@@ -48,6 +48,8 @@ class Sequences:
     leading_gaps: Array | None = None
     # Whether the rows came with time stamps.
     has_time: bool = False
+    # The sample rate in Hz, if their files state one.
+    rate: float | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"units": {}} | state)  # Those of a study in a pickle of version 1 have none.

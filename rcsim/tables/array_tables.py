@@ -27,7 +27,7 @@ from rcsim.tables.table import Repair, Table
 # Enough rows to tell what a column is for.
 _HEAD = 300
 # Named columns up to this many values are loaded at once, so that their time stamps are seen as a text file's are.
-_LOADED_VALUES = 2**22
+LOADED_VALUES = 2**22
 # So many of a column's lowest and highest values show whether a code among them lies far from the others.
 _OUTLINE = 40
 
@@ -82,7 +82,7 @@ class ArrayTable(Table):
         by_stem = {stem_of(each.name) if are_distinct else each.name.strip("/"): each for each in arrays}
         for stem, array in by_stem.items():
             table = table._adding(array, stem, is_numbered=not table.has_header, is_stack=_axes(first) == 3)
-        if loaded_for or (table.has_header and len(table) * len(table._homes) <= _LOADED_VALUES):
+        if loaded_for or (table.has_header and len(table) * len(table._homes) <= LOADED_VALUES):
             return table.holding(stored.in_memory(table.arrays, str(address), loaded_for or "", math.inf))._with_roles()
         return table.holding(table.arrays)._with_roles()
 
@@ -104,6 +104,20 @@ class ArrayTable(Table):
         own = [target] if target else []
         return replace(table, numeric=[*dict.fromkeys(table.numeric + own)], index_columns=table.index_columns + own)
 
+    @classmethod
+    def of_channels(cls, path: Path, values: Array, interval: float, missing: gaps.Missing) -> ArrayTable:
+        """Of one sequence of floats, (steps, channels), which are not copied."""
+        names = [f"x{place}" for place in range(values.shape[1])] if values.shape[1] > 1 else ["x"]
+        return cls(
+            path=path,
+            notes=[],
+            lengths=np.array([len(values)]),
+            numeric=names,
+            _homes={name: (0, place) for place, name in enumerate(names)},
+            _stated_interval=interval,
+            _missing=missing,
+        ).holding([values], copy=False)
+
     def _with_roles(self) -> ArrayTable:
         numeric = [name for name, column in self.columns.items() if column.dtype.kind in "if"]
         if not self.has_header:
@@ -111,7 +125,7 @@ class ArrayTable(Table):
         time_column, scale, counters = roles.time_and_counters(self.columns, {})
         if time_column is not None:
             scale = roles.time_scale(time_column, "", self.columns[time_column][: self.lengths[0]]) or 1.0
-        return replace(self, numeric=numeric, time_column=time_column, index_columns=counters, _time_scale=scale)
+        return replace(self, numeric=numeric, time_column=time_column, index_columns=counters, time_scale=scale)
 
     def for_inputs(self, count: int) -> ArrayTable:
         """A model with about as many inputs as a wide matrix has columns settles which way that lies."""
@@ -188,17 +202,17 @@ class ArrayTable(Table):
         aliases |= dict.fromkeys(filter(None, (stem, array.name)), names)
         return replace(self, arrays=[*self.arrays, values], _homes=columns, _aliases=aliases)
 
-    def holding(self, arrays: list[Array]) -> ArrayTable:
+    def holding(self, arrays: list[Array], copy: bool = True) -> ArrayTable:
         """With these in the place of its arrays, such as the same in memory."""
         is_lazy = are_lazy(*arrays)
-        columns = _plain_columns([array[:_HEAD] if is_lazy else array for array in arrays], self._homes)
-        repair = None if is_lazy else _blank_codes(columns, self._missing)
+        columns = _plain_columns([array[:_HEAD] if is_lazy else array for array in arrays], self._homes, copy)
+        repair = None if is_lazy or self._missing is False else _blank_codes(columns, self._missing)
         if repair and repair not in self.notes:
             self.notes.append(repair)
             if self.columns:  # The notes were shown when it was opened.
                 progress.warn(UserWarning(f"{self.path}: {repair}"))
         places = {name: place for place, name in enumerate(self._homes)}
-        return replace(self, columns=columns, arrays=arrays, _places=places)
+        return replace(self, columns=columns, arrays=arrays, _places=places).with_constants(self.constants)
 
     @property
     def is_on_disk(self) -> bool:
@@ -214,7 +228,9 @@ class ArrayTable(Table):
 
     def _require_numbers(self, name: str) -> None:
         self._require_settled()
-        if self.columns[name].dtype.kind not in "if" and roles.as_truths(self.column(name)) is None:
+        if name in self.constants:
+            self._constant_number(name)
+        elif self.columns[name].dtype.kind not in "if" and roles.as_truths(self.column(name)) is None:
             advice = checks.on_a_command(" If it has classes, give --classify.")
             raise ValueError(f"{self.path}: Column {name!r} holds no real numbers.{advice}")
 
@@ -225,13 +241,14 @@ class ArrayTable(Table):
         names = [self.find(name) for name in names]
         for name in names:
             self._require_numbers(name)
-        places = [self._homes[name] for name in names]
+        places = {at: self._homes[name] for at, name in enumerate(names) if name not in self.constants}
+        constants = {at: self._constant_number(name) for at, name in enumerate(names) if name in self.constants}
         codes = cache(self._codes)
 
         def read(rows: slice) -> Array:
-            result = np.empty((rows.stop - rows.start, len(names)))
-            for source in {source for source, _ in places}:
-                wanted = {at: key for at, (own, key) in enumerate(places) if own == source}
+            result = np.zeros((rows.stop - rows.start, len(names)))
+            for source in {source for source, _ in places.values()}:
+                wanted = {at: key for at, (own, key) in places.items() if own == source}
                 result[:, list(wanted)] = _picked(self.arrays[source], rows, list(wanted.values()))
             is_gap = ~np.isfinite(result)
             for at in np.flatnonzero(gaps.coded(result, self._missing).any(axis=0)):
@@ -243,6 +260,7 @@ class ArrayTable(Table):
                     cell += " It is a code for a gap. If it was measured, give --missing none."
                 raise ValueError(f"{cell} Correct it, or fill the gaps with --fill previous|linear.")
             result[is_gap] = np.nan
+            result[:, list(constants)] = list(constants.values())
             return result
 
         return made(len(self), read)
@@ -259,7 +277,7 @@ class ArrayTable(Table):
         return outline[gaps.coded(outline)] if self._missing is None else found
 
     def labels(self, name: str, unlabelled: Any = None) -> Array:
-        if not self.is_on_disk:
+        if not self.is_on_disk or self.find(name) in self.constants:
             return super().labels(name, unlabelled)
         source, key = self._homes[name := self.find(name)]
 
@@ -314,19 +332,19 @@ def _picked(array: Array, rows: slice, keys: list[Any]) -> Array:
     )
 
 
-def _plain(values: Array) -> Array:
+def _plain(values: Array, copy: bool = True) -> Array:
     """As int64, float64, or str objects with NaN for a gap."""
     if values.dtype.kind in "SUOMm":
         cells = np.array([cell.decode() if isinstance(cell, bytes) else str(cell) for cell in values], object)
         return np.where((cells == "") | pd.isna(values), np.nan, cells)
     return values.astype(
-        {"b": np.int64, "i": np.int64, "u": np.int64, "f": np.float64}.get(values.dtype.kind, values.dtype)
+        {"b": np.int64, "i": np.int64, "u": np.int64, "f": np.float64}.get(values.dtype.kind, values.dtype), copy=copy
     )
 
 
-def _plain_columns(arrays: list[Array], columns: dict[str, tuple[int, Any]]) -> dict[str, Array]:
+def _plain_columns(arrays: list[Array], columns: dict[str, tuple[int, Any]], copy: bool) -> dict[str, Array]:
     own = ((name, arrays[source], key) for name, (source, key) in columns.items())
-    return {name: _plain(array[key] if array.dtype.names else array[:, key]) for name, array, key in own}
+    return {name: _plain(array[key] if array.dtype.names else array[:, key], copy) for name, array, key in own}
 
 
 def _blank_codes(columns: dict[str, Array], missing: gaps.Missing) -> Repair | None:

@@ -21,8 +21,10 @@ from rcsim.data.roles import as_times, unit_factor
 from rcsim.data.sequences import Sequences, repeated
 from rcsim.data.timeline import time_fault
 from rcsim.network import Array
-from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped, spans
+from rcsim.network.rows import are_lazy, blocks, bounds_of, joined, made, mapped, spans, spread
 from rcsim.network.signature import Categories, channels_of
+from rcsim.tables.names import require_classes
+from rcsim.tables.rates import shared_rate
 from rcsim.tables.sources import loaded
 from rcsim.tables.table import Table
 
@@ -61,6 +63,7 @@ def collect(
     before: Array | None = None,
     categories: Categories | None = None,
     units: Mapping[str, str] | None = None,
+    rate: float | None = None,
     horizon: int = 0,
     order_matters: bool = False,
     only_newest: bool = False,
@@ -71,8 +74,14 @@ def collect(
     Labels without a column in `targets` are the names of the subfolders. The inputs among the `categories` are coded
     one-hot. Only inputs are filled. A gap at the start takes the value `before`, by default the mean, or the first
     known value where `before` is NaN. Columns come in the given `units`, or else in those of the first file that states
-    any. `only_newest` leaves out all runs that a restart follows.
+    any. `only_newest` leaves out all runs that a restart follows. The files must share their sample rate, and have
+    the model's `rate` in Hz if that is given.
     """
+    for table in tables if targets is not None else ():
+        table.require_parts()
+    if are_labels and targets is not None and not targets:
+        require_classes(tables, classes or ())
+    rate = shared_rate(tables, rate, by_time=order_matters and (len(tables) > 1 or rate is not None))
     if fill is not None and checks.choice("--fill", fill, ("previous", "linear")) == "linear" and horizon:
         note("The gaps are filled with the previous value, since --fill linear would show a forecast later samples.")
         fill = "previous"
@@ -85,7 +94,7 @@ def collect(
     for table, own in zip(tables, factors, strict=True):
         values = _converted(_inputs(table, inputs, categories, fill is not None), names, own)
         if targets is None or are_labels:
-            answers = None if targets is None else _labels(table, targets, are_lazy(values))
+            answers = None if targets is None else _labels(table, targets)
         else:
             answers = _converted(table.numbers(targets, takes_gaps=True), targets, own)
         parts.append(_in_time(table, values, answers, sequence, len(tables) > 1, only_newest))
@@ -102,13 +111,19 @@ def collect(
     values = joined([part.inputs for part in parts])
     if fill is not None:
         values = _filled(values, bounds, fill, before, names, categories, note)
-    answers = None if targets is None else _joined_targets(parts, targets, classes, note)
+    # Labels that hold for a whole file are compared and coded once for it, and not for each of its rows.
+    by_file = are_labels and targets is not None and all(_has_one_label(part.table, targets) for part in parts)
+    answers = None if targets is None else _joined_targets(parts, targets, classes, by_file, note)
     if order_matters and answers is not None and not are_labels and not are_lazy(answers):
         _settle_after_pauses(parts, answers, horizon, note)
     places, found = labels.coded(answers) if answers is not None and are_labels else (answers, None)
+    if by_file and places is not None:
+        places = made(
+            len(values), partial(spread, places, bounds_of([len(part.rows) for part in parts])), are_lazy(values)
+        )
     has_time = bool(tables[0].time_column)
     data = Examples.of(
-        Sequences(values, bounds, "list", names, False, categories, units, has_time=has_time),
+        Sequences(values, bounds, "list", names, False, categories, units, has_time=has_time, rate=rate),
         places,
         keys=np.array([key for part in parts for key in part.keys]),
         rows=rows,
@@ -117,7 +132,7 @@ def collect(
         is_flat=len(targets or ()) < 2,
         sequence_column=sequence,
         fill="previous" if fill == "previous" else None,
-        width=None if tables[0].has_header else len(tables[0].names),
+        width=None if tables[0].has_header else tables[0].width,
     )
     return _each_row_once(data, note)
 
@@ -171,20 +186,27 @@ def _inputs(table: Table, names: Sequence[str], categories: Categories, takes_ga
     )
 
 
-def _labels(table: Table, targets: Sequence[str], is_lazy: bool) -> Array:
+def _label_column(table: Table, targets: Sequence[str]) -> str | None:
+    return table.find(targets[0]) if targets else None if table.subfolder else table.target
+
+
+def _has_one_label(table: Table, targets: Sequence[str]) -> bool:
+    return _label_column(table, targets) in (None, *table.constants)
+
+
+def _labels(table: Table, targets: Sequence[str]) -> Array:
     if len(targets) > 1:
         raise ValueError(f"A classifier has one target, but {len(targets)} were given.")
-    if name := (targets[0] if targets else None if table.subfolder else table.target):
-        gaps = pd.isna(table.columns[table.find(name)])
-        if is_lazy or not gaps.any():
+    if name := _label_column(table, targets):
+        if table.is_on_disk or name in table.constants or not (gaps := pd.isna(table.columns[name])).any():
             return table.labels(name)
         return np.where(gaps, np.array(None), table.labels(name, unlabelled=0).astype(object))
     if table.subfolder is None:
         raise ValueError(
             f"{table.path} has no label. Name its column with --target, or give a folder with one "
-            "subfolder for each class."
+            "subfolder for each class. --names takes labels from the names of the files."
         )
-    return made(len(table), lambda rows: np.full(rows.stop - rows.start, table.subfolder), is_lazy)
+    return table.on_each_row(table.subfolder)
 
 
 def _in_time(
@@ -306,9 +328,13 @@ def _filled(
 
 
 def _joined_targets(
-    parts: Sequence[_Part], names: Sequence[str], classes: Sequence[Any] | None, note: Callable[[str], None]
+    parts: Sequence[_Part],
+    names: Sequence[str],
+    classes: Sequence[Any] | None,
+    by_file: bool,
+    note: Callable[[str], None],
 ) -> Array:
-    targets = joined([part.targets for part in parts if part.targets is not None])
+    targets = joined([part.targets[:1] if by_file else part.targets for part in parts if part.targets is not None])
     if are_lazy(targets):
         return targets
     if (gaps := pd.isna(targets).reshape(len(targets), -1)).any():

@@ -2,58 +2,62 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rcsim.data.stored import ARRAY_SUFFIXES, Address, in_memory
+from rcsim.data.stored import Address, in_memory
 from rcsim.data.variables import variables
 from rcsim.tables.array_tables import ArrayTable
-from rcsim.tables.reading import open_table
+from rcsim.tables.folders import RECORDINGS, SUFFIXES, files_in, kind_of, sorted_out, unpacked
+from rcsim.tables.names import with_label_before_dot, with_parts
+from rcsim.tables.opening import open_table
 from rcsim.tables.table import Table
 
-_LOGS = (".log",)
-SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", ".ts", ".parquet", *_LOGS, *ARRAY_SUFFIXES)
-_PACKED = re.compile(r"\.(gz|bz2|xz)\Z", re.IGNORECASE)
+# Sound files that take more than this between them are read in blocks.
+_LOADED_BYTES = 2**26
 
 
-def read_tables(paths: Sequence[Path], **options: Any) -> list[Table]:
-    """Every file, and every data file in or below a folder. `options` are those of `read_table`."""
+def read_tables(paths: Sequence[Path], names: str | None = None, **options: Any) -> list[Table]:
+    """Every file, and every data file in a folder or a zip archive. `names` and `options` are those of `read_table`."""
     tables = []
     for path in paths:
-        if not path.is_dir():
-            tables.append(open_table(path, **options))
+        packed = unpacked(path) if path.suffix.lower() == ".zip" and not path.is_dir() else {}
+        if path.is_dir():
+            files, passed = files_in(path)
+        elif len(packed) > 1 or any(kind_of(file) in RECORDINGS for file in packed):
+            files, passed = sorted_out(path, packed, packed.__getitem__)
+        else:
+            tables.append(_named(open_table(path, **options), names, (path.parent / "info.labels").is_file()))
             continue
-        files, passed = files_in(path)
         if not files:
             raise ValueError(f"The folder {path} holds no file that ends in {', '.join(SUFFIXES)}.")
-        places = [file.parts[len(path.parts) : -1] for file in files]
-        own = None if any(places) else path.resolve().name
-        for file, place in zip(files, places, strict=True):
-            tables.append(open_table(file, **options))
-            tables[-1].subfolder = place[0] if place else own
+        is_many = sum(len(packed[file]) if packed else file.stat().st_size for file in files) > _LOADED_BYTES
+        exports = {file.parent for file in passed if file.name == "info.labels"}
+        for file, subfolder in zip(files, _subfolders(path, files, bool(packed)), strict=True):
+            table = open_table(file, content=packed.get(file), is_among_many=is_many, **options)
+            table.subfolder = subfolder
+            tables.append(_named(table, names, bool(exports) and not exports.isdisjoint(file.parents)))
         if passed:
             more = f" and {len(passed) - 1} more" if len(passed) > 1 else ""
             tables[-len(files)].notes.append(f"Left out {passed[0]}{more}, as files of another kind.")
     return tables
 
 
-def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The data files in or below a folder, and its other files."""
-    # Hidden files, and the lock files of an open workbook, are not data.
-    depth = len(folder.parts)
-    inside = (
-        file for file in folder.rglob("*") if not any(part.startswith((".", "~$")) for part in file.parts[depth:])
-    )
-    shown = sorted((file for file in inside if not file.is_dir()), key=_as_counted)
-    suffixes = {file: (file.with_suffix("") if _PACKED.search(file.name) else file).suffix.lower() for file in shown}
-    files = [file for file in shown if suffixes[file] in SUFFIXES]
-    # Beside other data, arrays are more likely results, HDF5 files models, and logs a program's messages.
-    for spare in (_LOGS, ARRAY_SUFFIXES, ARRAY_SUFFIXES[3:]):
-        files = [file for file in files if suffixes[file] not in spare] or files
-    return files, sorted({*shown} - {*files}, key=_as_counted)
+def _subfolders(folder: Path, files: Sequence[Path], is_archive: bool) -> list[str | None]:
+    """For each file, the name of the folder that would be its class. An archive often wraps all in one folder."""
+    places = [file.parts[len(folder.parts) : -1] for file in files]
+    own = folder.stem if is_archive else folder.resolve().name
+    if is_archive and all(places) and len({place[0] for place in places}) == 1:
+        own, places = places[0][0], [place[1:] for place in places]
+    return [place[0] if place else None for place in places] if any(places) else [own] * len(files)
+
+
+def _named(table: Table, names: str | None, is_exported: bool) -> Table:
+    """With what its name says. Edge Impulse exports every kind of file with the label in its name."""
+    table = table if names is None else with_parts(table, names)
+    return with_label_before_dot(table) if is_exported or kind_of(table.path) == ".json" else table
 
 
 def with_target_arrays(tables: Sequence[Table], targets: Sequence[str]) -> tuple[list[Table], list[str]]:
@@ -105,11 +109,6 @@ def loaded(tables: Sequence[Table], purpose: str) -> list[Table]:
         table.holding([next(arrays) for _ in table.arrays]) if isinstance(table, ArrayTable) else table
         for table in tables
     ]
-
-
-def _as_counted(path: Path) -> list[Any]:
-    """A sort key that puts day2 before day10."""
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", str(path)))]
 
 
 def default_inputs(table: Table, without: Sequence[str | None]) -> list[str]:

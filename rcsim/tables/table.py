@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,10 @@ from numpy.typing import NDArray
 
 from rcsim.checks import choice, listed, on_a_command, option
 from rcsim.data import categories, roles, timeline
-from rcsim.network.rows import bounds_of, spans
+from rcsim.network.rows import BLOCK_VALUES, bounds_of, made, spans
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,16}")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 class Repair(str):
@@ -55,9 +59,11 @@ class Table(ABC):
     target: str | None = None  # The column that the file itself gives as its labels.
     subfolder: str | None = None  # The name of the folder that would be its class.
     units: dict[str, str] = field(default_factory=dict)  # From a row of units, a heading like `x [mV]`, or the cells.
+    constants: dict[str, str] = field(default_factory=dict)  # The text of the columns that are parts of the path.
+    unfit: dict[str, str] = field(default_factory=dict)  # For each such column that the path lacks, the error.
+    time_scale: float = 1.0  # The seconds in a unit of the time column.
     _places: dict[str, int] = field(default_factory=dict)  # Of every column in the file, the empty ones too.
     _stated_interval: float | None = None
-    _time_scale: float = 1.0  # The seconds in a unit of the time column.
 
     def __len__(self) -> int:
         return int(self.lengths.sum())
@@ -74,9 +80,15 @@ class Table(ABC):
     @cached_property
     def frame(self) -> pd.DataFrame:
         """Without a header, its columns have numbers."""
-        frame = pd.DataFrame(
-            {name if self.has_header else self._places[name]: each for name, each in self.columns.items()}
-        )
+        columns = {
+            name if self.has_header or name in self.constants else self._places[name]: (
+                pd.Categorical(each[:1]).repeat(len(each))
+                if name in self.constants and each.dtype.kind == "O"
+                else np.require(each, requirements="W")
+            )
+            for name, each in self.columns.items()
+        }
+        frame = pd.DataFrame(columns, copy=len(self) < BLOCK_VALUES)
         frame.attrs = {"notes": self.notes} | ({} if self.interval is None else {"sample_interval": self.interval})
         return frame
 
@@ -86,7 +98,28 @@ class Table(ABC):
         if self._stated_interval is not None or (name := self.time_column) is None:
             return self._stated_interval
         stamps = self.column(name).iloc[: self.lengths[0]]
-        return roles.measured_interval(stamps, self._time_scale)
+        return roles.measured_interval(stamps, self.time_scale)
+
+    @property
+    def rate(self) -> float | None:
+        """In Hz, if the file states it or its sample interval."""
+        return self._stated_interval and float(f"{1 / self._stated_interval:.12g}")
+
+    @property
+    def width(self) -> int:
+        """The number of columns in the file itself."""
+        return len(self.columns) - len(self.constants)
+
+    def with_constants(self, texts: dict[str, str]) -> Self:
+        """With further columns that have one value each, and so take no memory."""
+        rows = len(next(iter(self.columns.values())))
+        columns = self.columns | {name: np.broadcast_to(_typed(text), rows) for name, text in texts.items()}
+        places = self._places | dict.fromkeys(texts, -1)
+        return replace(self, columns=columns, constants=self.constants | texts, _places=places)
+
+    def require_parts(self) -> None:
+        for error in self.unfit.values():
+            raise ValueError(error)
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
@@ -97,7 +130,8 @@ class Table(ABC):
 
     def find(self, name: str) -> str:
         """The column of this name, or else the only one that differs from it in case or outer spaces."""
-        name = str(name)
+        if (name := str(name)) in self.unfit:
+            raise ValueError(self.unfit[name])
         matches = [name] if name in self._places else self._by_folded_name.get(_fold(name), [])
         if len(matches) > 1:
             raise ValueError(f"{self.path}: {name!r} could mean any of {matches}. Give the exact name.")
@@ -110,7 +144,8 @@ class Table(ABC):
         close = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
         names = listed(map(repr, self.names), 40)
         which = "Its columns are" if self.has_header else "It has no header, so its columns are numbered:"
-        raise ValueError(f"{self.path} has no column {name!r}.{close} {which} {names}. {self._where_else}")
+        parts = "" if self.constants or close else on_a_command(" --names makes columns of parts of a file's name.")
+        raise ValueError(f"{self.path} has no column {name!r}.{close} {which} {names}. {self._where_else}{parts}")
 
     def find_all(self, names: Sequence[str]) -> list[str]:
         return [self.find(name) for name in names]
@@ -152,6 +187,8 @@ class Table(ABC):
 
     def with_gaps(self, name: str) -> NDArray[np.float64]:
         """A column's numbers, with NaN for a gap."""
+        if name in self.constants:
+            return np.full(len(self), self._constant_number(name))
         values = roles.as_floats(cells := self.columns[name])
         if cells.dtype.kind in "iuf" or not (is_text := np.isnan(values) & pd.notna(cells)).any():
             return values
@@ -166,6 +203,12 @@ class Table(ABC):
             f"{on_a_command(' --input chooses other inputs.')}"
         )
 
+    def _constant_number(self, name: str) -> float:
+        if not _NUMBER.fullmatch(text := self.constants[name]):
+            advice = on_a_command(" If it is a class, give --classify.")
+            raise ValueError(f"The part {name!r} of {self.path} is {text!r}, which is not a number.{advice}")
+        return float(text)
+
     def _gap(self, name: str, bad: NDArray[np.bool_], wanted: str) -> ValueError:
         advice = f"Correct it{on_a_command(', or fill the gaps with --fill previous|linear')}."
         return ValueError(f"{self._describe(name, bad, wanted)} {advice} Deleting the line would shift time.")
@@ -175,7 +218,8 @@ class Table(ABC):
 
         A gap is an error, unless there is a label for the `unlabelled`.
         """
-        name = self.find(name)
+        if (name := self.find(name)) in self.constants:
+            return self.on_each_row(int(text) if _WHOLE.fullmatch(text := self.constants[name]) else text)
         column = self.column(name)
         if (empty := column.isna().to_numpy()).any():
             if unlabelled is None:
@@ -192,6 +236,9 @@ class Table(ABC):
         codes, distinct = pd.factorize(column)
         return np.array([cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in distinct])[codes]
 
+    def on_each_row(self, label: Any) -> NDArray[Any]:
+        return made(len(self), lambda rows: np.broadcast_to(label, rows.stop - rows.start), self.is_on_disk)
+
     def _as_typed(self, name: str) -> NDArray[np.str_] | None:
         """A numeric column's text, if the file has that and it says more than the numbers do."""
         return None
@@ -201,7 +248,7 @@ class Table(ABC):
         """The time column as numbers, if there is one in memory. A clock time takes the date beside it."""
         if self.time_column is None or self.is_on_disk:
             return None
-        texts = sorted(self.columns.keys() - {*self.numeric, self.time_column})
+        texts = sorted(self.columns.keys() - {*self.numeric, *self.constants, self.time_column})
         return timeline.stamps(self.columns[self.time_column], map(self.columns.__getitem__, texts))
 
     def runs(self, sequence: str | None) -> Runs:
@@ -224,11 +271,7 @@ class Table(ABC):
 
     def whole(self) -> pd.DataFrame:
         """What `read_table` gives. Several sequences have an index of (sequence, step)."""
-        if len(self.lengths) == 1:
-            return self.frame
-        sequences = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        steps = np.arange(len(self)) - bounds_of(self.lengths)[sequences]
-        return self.frame.set_axis(pd.MultiIndex.from_arrays([sequences, steps], names=["sequence", "step"]))
+        return self.frame if len(self.lengths) == 1 else by_sequence(self.frame, self.lengths)
 
     def column(self, name: str) -> pd.Series:
         return pd.Series(self.columns[name], name=name)
@@ -236,6 +279,20 @@ class Table(ABC):
     @abstractmethod
     def _describe(self, name: str, bad: NDArray[np.bool_], wanted: str) -> str:
         """A sentence that says where in the file the first of the bad cells is, and what it holds."""
+
+
+def by_sequence(frame: pd.DataFrame, lengths: NDArray[Any]) -> pd.DataFrame:
+    """With an index of (sequence, step)."""
+    levels = np.arange(len(lengths)), np.arange(lengths.max())
+    codes = np.repeat(levels[0], lengths), spans(np.zeros_like(lengths), lengths, is_lazy=False)
+    return frame.set_axis(pd.MultiIndex(levels, codes, names=["sequence", "step"]))
+
+
+def _typed(text: str) -> NDArray[Any]:
+    """A number, unless that would be written otherwise, as 007 and 1.10 would."""
+    if _WHOLE.fullmatch(text):
+        return np.array(int(text))
+    return np.array(float(text)) if _NUMBER.fullmatch(text) and str(float(text)) == text else np.array(text, object)
 
 
 def _fold(name: str) -> str:

@@ -75,8 +75,9 @@ def load_table(
     encoding: str | None = None,
     sheet: str | int | None = None,
     missing: gaps.Missing = None,
+    content: bytes | None = None,
 ) -> Table:
-    """A text file or a workbook, with the options of `read_table`."""
+    """A text file or a workbook, with the options of `read_table`. Its `content` may have been read already."""
     if delimiter is not None:
         delimiter = _DELIMITERS.get(delimiter, delimiter)
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
@@ -89,7 +90,7 @@ def load_table(
         )
     path, words, notes = Path(path), gaps.named(missing)[1], list[str]()
     try:
-        text, from_workbook = read_source(path, encoding, sheet, notes)
+        text, from_workbook = read_source(path, encoding, sheet, notes, content)
         if (delimiter, decimal, header) == (None,) * 3 and not (words or from_workbook) and (plain := read_plain(text)):
             return _table(path, *plain, {}, [], missing, notes)
         lines, own_header = text_lines(text)
@@ -149,7 +150,7 @@ def _table(
         units=units,
         _places=places,
         _stated_interval=interval,
-        _time_scale=scale,
+        time_scale=scale,
         _block=block,
     )
 
@@ -161,9 +162,11 @@ def _unnamed(place: int, taken: set[str]) -> str:
     return name
 
 
-def read_source(path: Path, encoding: str | None, sheet: str | int | None, notes: list[str]) -> tuple[str, bool]:
+def read_source(
+    path: Path, encoding: str | None, sheet: str | int | None, notes: list[str], content: bytes | None
+) -> tuple[str, bool]:
     """The text, with every line ending in a line feed, and whether it came from a workbook."""
-    data = path.read_bytes()
+    data = path.read_bytes() if content is None else content
     if packing := infer_compression(path.name, "infer"):
         try:
             with get_handle(io.BytesIO(data), "rb", compression=packing, is_text=False) as opened:
@@ -187,7 +190,10 @@ def _decoded(data: bytes, encoding: str | None) -> str:
     sample = data[:100_000].replace(b"\0", b"")
     is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff") or "16" in (encoding or "")  # UTF-16's letters have such bytes.
     if not is_wide and 100 * len(sample.translate(None, _CONTROL)) < 99 * len(sample):
-        raise ValueError(f"This is a binary file. {_WAY_OUT} The name of an array file must end in .npy, .mat or .h5.")
+        raise ValueError(
+            f"This is a binary file. {_WAY_OUT} The name of an array file must end in .npy, .mat or .h5, and that "
+            "of a sound file in .wav, .flac or .ogg."
+        )
     if encoding is None and data.isascii():
         return data.decode()
     try:
