@@ -53,6 +53,8 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
                 "horizons": signature.horizons,
                 "classes": signature.classes,
                 "pool": signature.pool,
+                "window": model.task.window,
+                "hop": model.task.hop,
                 "precision": network.precision,
                 "washout": signature.washout,
                 "alpha": model.alpha,
@@ -70,7 +72,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
 
     given = decoded(model.parameters.only("layer", "precision", "random_state"))
     rows = [
-        ["Model", f"{model.task.name}, pool {signature.pool}" if signature.pool else model.task.name],
+        ["Model", model.task.name + terminal.pooling_of(model.task)],
         ["Inputs", terminal.listing(inputs)],
         [model.task.title, terminal.listing(outputs)],
         ["Layer", terminal.described(given["layer"])],

@@ -43,7 +43,7 @@ def predict(
 ) -> None:
     """Write a model's predictions as CSV.
 
-    There is a row for each row of DATA, for each sequence if the model pools, or for each forecast step.
+    There is a row for each row of DATA, for each window or sequence if the model pools, or for each forecast step.
     """
     from rcsim.cli.reading import files_read, for_file, for_model, read
     from rcsim.cli.working import working
@@ -108,7 +108,12 @@ def _predictions(model: "Trained", data: "Examples", tables: "list[Table]", sequ
     # A header of numbers alone would be read back as a row of data.
     columns = [(f"column {name}" if name.isdecimal() else name, values) for name, values in columns]
     if signature.pool:
-        return [(sequence or "sequence", data.keys), *columns]
+        counts = model.task.pace.counts(data.inputs.lengths)
+        keys = data.keys.repeat(counts)
+        if model.task.window:
+            starts = model.task.spans(data.inputs)[0] - data.inputs.bounds[:-1].repeat(counts)
+            keys = np.array([f"{key}@{start}" for key, start in zip(keys, starts.tolist(), strict=True)], object)
+        return [(sequence or "sequence", keys), *columns]
     # Where time only restarts, its own column shows that.
     if len(data) > 1 and (sequence or sum(len(table.lengths) for table in tables) > 1):
         keys = made(len(values), partial(spread, data.keys, data.inputs.bounds), data.inputs.is_lazy)

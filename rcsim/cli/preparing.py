@@ -18,6 +18,7 @@ from rcsim.cli.request import Request
 from rcsim.cli.working import working
 from rcsim.data.examples import Examples
 from rcsim.data.stored import Address
+from rcsim.data.windows import are_mixed
 from rcsim.files import Kind, replacing_all
 from rcsim.network import Array
 from rcsim.network.rows import joined, mapped, taken
@@ -31,6 +32,9 @@ from rcsim.trained.files import save
 from rcsim.trained.record import Trained
 from rcsim.training.annotating import with_groups, with_weights
 from rcsim.training.plan import Plan
+
+# Of a class.
+_FEWEST_EXAMPLES = 4
 
 
 def require_outputs(request: Request, outputs: Mapping[str, tuple[Path | None, Kind]]) -> None:
@@ -52,9 +56,7 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
     plan = Plan.for_task(kind, **given | own | {"random_state": request.seed})
     if request.journal:
         plan = Means.checked(None, None, request.journal, request.force).resuming(plan)
-    if request.hop and not request.window:
-        raise ValueError("--hop is the distance between windows, so it needs --window.")
-    cut = (request.window, request.hop or request.window) if request.window else None
+    cut = plan.task.window
 
     with working("Reading"):
         tables, asked = with_target_arrays(read(reading, request.data, loaded_for=None), request.target or ())
@@ -63,8 +65,8 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
     table = tables[0]
     targets = [table.find(name) for name in asked]
     sequence = None if request.sequence is None else table.find(request.sequence)
-    splitter = plan.splitter(kind=request.split, has_time=bool(table.time_column), window=cut)
-    if plan.is_open and request.split == "random" and len(tables) == 1 and not (sequence or cut or plan.task.pool):
+    splitter = plan.splitter(kind=request.split, has_time=bool(table.time_column))
+    if plan.lacks_layer and request.split == "random" and len(tables) == 1 and not (sequence or plan.task.pool):
         splitter = splitter.as_table()
         terminal.note("--split random takes the rows for a table, so no layer with a memory is tried.")
     names = input_names(tables, request.inputs, targets, sequence, max(plan.task.horizons), splitter.is_series)
@@ -82,8 +84,12 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
     )
     recordings = _annotated(recordings, request, tables)
     if plan.task.pool and not cut:
-        recordings.sequence_labels()
-    if cut and 0 < len(short := recordings.keys[recordings.inputs.lengths < cut[0]]) < len(recordings):
+        _require_one_target_each(recordings)
+    elif not cut and plan.task.has_labels and (plan.lacks_layer or plan.bands) and _has_a_label_each(recordings):
+        recordings = replace(recordings, per_sequence=True)
+    plan = plan.facing(recordings)
+    splitter = replace(splitter, task=plan.task)
+    if cut and 0 < len(short := recordings.keys[recordings.inputs.lengths < cut]) < len(recordings):
         terminal.note(f"Left out for being shorter than a window: {terminal.listing(short.tolist())}.")
     if sequence is not None and len(tables) > 1:
         recordings = across_files(recordings, [str(table.path) for table in tables])
@@ -92,6 +98,25 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
     if contest.splitter.needs_stretches(contest.parts) and checks.is_auto(plan.settings.get("readout__shuffle")):
         return replace(contest, plan=contest.plan.changed(readout__shuffle=False))
     return contest
+
+
+def _require_one_target_each(data: Examples) -> None:
+    if data.classes is not None:
+        data.sequence_labels()
+        return
+    for column in range(data.targets.shape[1]):
+        values = mapped(lambda some, at=column: np.nan_to_num(some[:, at]), data.targets)
+        for key in data.keys[are_mixed(values, data.inputs.bounds[:-1], data.inputs.bounds[1:])][:1]:
+            raise ValueError(
+                f"--pool needs one target a sequence, but that of {key} changes. Give --classify if it is a class, "
+                "--sequence with the column that tells the sequences apart, or --window."
+            )
+
+
+def _has_a_label_each(data: Examples) -> bool:
+    """Whether the recordings are examples of their classes. A few long ones are rather series to label step by step."""
+    counts = data.label_counts
+    return bool(np.diff(counts.indptr).max() == 1 and np.median(np.bincount(counts.indices)) >= _FEWEST_EXAMPLES)
 
 
 def _without_annotations(names: list[str], request: Request, table: Table) -> list[str]:

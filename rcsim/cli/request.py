@@ -36,14 +36,17 @@ class Request:
         str | None, Option(metavar="COLUMN", help="How much each row counts, in training and in the scores.")
     ] = None
     classify: Annotated[bool, Option("--classify", help="The target is a class. Subfolders may give it.")] = False
-    pool: Annotated[str | None, Option(metavar="mean|last|max", help="Classify whole sequences.")] = None
-    window: Annotated[int | None, Option(metavar="N", min=1, help="Cut recordings into sequences of N steps.")] = None
-    hop: Annotated[int | None, Option(metavar="N", min=1, help="Steps between windows. By default, no overlap.")] = None
+    pool: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Over a sequence or window: mean, last, max, std or positive. Chosen by default."),
+    ] = None
+    window: Annotated[int | None, Option(metavar="N", min=1, help="Decide on the last N steps.")] = None
+    hop: Annotated[int | None, Option(metavar="N", min=1, help="Steps between decisions. By default, a window.")] = None
     model: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="esn, delay, nvar, liquid, rvfl, elm, rbf, fourier, fastfood, maclaurin, chi2, nystroem, kernel, "
+            help="esn, delay, thresholds, bands, nvar, liquid, rvfl, elm, rbf, fourier, fastfood, maclaurin, chi2, nystroem, kernel, "
             "projection, conv, autoencoder, taps, linear, or a TOML file. By default, one is chosen on held-out rows.",
         ),
     ] = None
@@ -84,16 +87,15 @@ class Request:
         """Its kind, and its own parameters."""
         from rcsim.trained.tasks import Classification, Regression
 
-        horizons = _horizons(self.horizon)
+        horizons, kinds = _horizons(self.horizon), [kind.strip() for kind in (self.pool or "").split(",")]
+        pooling = {"pool": kinds if kinds[1:] else kinds[0] or None, "window": self.window, "hop": self.hop}
         if self.classify:
             if any(horizons):
                 raise ValueError("--horizon is for regression, so it cannot go with --classify.")
-            return Classification, {"pool": self.pool}
-        if self.pool:
-            raise ValueError("--pool gives one class for each sequence, so it needs --classify.")
+            return Classification, pooling
         if not self.target:
             raise ValueError("Name the column to predict with --target.")
-        return Regression, {"horizon": horizons if len(horizons) > 1 else horizons[0]}
+        return Regression, {"horizon": horizons if len(horizons) > 1 else horizons[0]} | pooling
 
     def require_trials(self, trials: int | None, closed_loop: int | None = None) -> None:
         given = {

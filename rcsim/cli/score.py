@@ -41,7 +41,6 @@ def score(
     if as_json:
         terminal.say_json(scores | {"scored": len(exam.rows), "washout": signature.washout, "by_output": by_output})
         return
-    unit = "sequences" if signature.pool else "rows"
     washout = f", after a washout of {signature.washout}" if signature.washout else ""
-    terminal.say(f"Scored {len(exam.rows):,} {unit}{washout}.")
+    terminal.say(f"Scored {len(exam.rows):,} {model.task.unit}{washout}.")
     terminal.say_scores("", by_output if len(by_output) == 1 else by_output | {"all": scores})

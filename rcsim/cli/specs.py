@@ -21,6 +21,8 @@ from rcsim.training.plan import DEFAULTS, Plan, is_of_layer
 MODELS: dict[str, Callable[[], dict[str, Any]]] = {
     "esn": lambda: {"layer": layers.ESN()},
     "delay": lambda: {"layer": layers.DelayLine()},
+    "thresholds": lambda: {"layer": layers.Stack([layers.Resonators(), layers.Thresholds()], read="last")},
+    "bands": lambda: {"layer": layers.Bands()},
     "liquid": lambda: {"layer": layers.Liquid()},
     "rvfl": lambda: {"layer": layers.RandomLayer(), "direct": True},
     "elm": lambda: {"layer": layers.RandomLayer(), "direct": False},
@@ -40,7 +42,7 @@ MODELS: dict[str, Callable[[], dict[str, Any]]] = {
 }
 
 # The parameters that `--units` may stand for.
-_SIZES = ("units", "nodes", "features", "filters", "delays")
+_SIZES = ("units", "nodes", "features", "filters", "delays", "bands", "1__features")
 
 
 _OWN_SETTINGS = ("washout", "direct", "scale", "precision")

@@ -57,6 +57,12 @@ def say_scores(title: str, scores: Mapping[str, Mapping[str, float | None]]) -> 
     say_table([[title, *header], *([f"  {name}", *map(cell, row, row.values())] for name, row in scores.items())])
 
 
+def pooling_of(task: Any) -> str:
+    """To follow the name of a model or a layer."""
+    windows = f" over windows of {task.window:,} steps, every {task.hop:,}" if task.window else ""
+    return f", pool {', '.join(task.kinds)}{windows}" if task.pool else ""
+
+
 def say_rivals(choice: Any) -> None:
     """The winner of a `Choice`, and the recipes that came nearest to it."""
     if choice is None or not choice.rivals:
@@ -65,7 +71,7 @@ def say_rivals(choice: Any) -> None:
     rows = [["Recipe", "held-out NMSE", "steps of a valid forecast"]]
     for place, each in enumerate(shown):
         steps = "" if each.valid_steps is None else f"{each.valid_steps:.0f}"
-        rows.append([f"{'  ' if place else '* '}{each.layer}", f"{each.error:.3g}", steps])
+        rows.append([f"{'  ' if place else '* '}{each}", f"{each.error:.3g}", steps])
     if others := choice.rivals[_RIVALS:]:
         rows.append([f"  {len(others)} more", f"{others[0].error:.3g} or more", ""])
     say()

@@ -52,6 +52,7 @@ class Account:
             "train_rows": len(parts.train.rows),
             "test_rows": 0 if parts.test is None else len(parts.test.rows),
             "washout": signature.washout,
+            "pool": signature.pool,
             "alpha": self.model.alpha,
             **{name: one_line(self.plan.given[name]) for name in ("layer", "readout", "precision")},
         }
@@ -117,7 +118,7 @@ class Account:
             self.model.task.title: terminal.listing(signature.output_names()),
             "Split": f"{'several sequences' if parts.unit == 'sequences' else rows}: {parts}",
             **({"Held out": terminal.listing(held)} if (held := self._test_groups) else {}),
-            "Model": f"{one_line(self.plan.layer)}, washout {signature.washout}",
+            "Model": f"{one_line(self.plan.layer)}{terminal.pooling_of(self.model.task)}, washout {signature.washout}",
             "Readout": terminal.readout_of(self.model),
             "Precision": one_line(self.plan.precision),
         }

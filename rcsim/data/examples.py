@@ -38,8 +38,8 @@ class Examples:
     # Of the targets, and whether the only one came without an axis of channels.
     names: tuple[str, ...] | None = None
     is_flat: bool = True
-    # The fold of each sequence, where they have been dealt already.
-    folds: Array | None = None
+    # Whether the targets came as one for each sequence.
+    per_sequence: bool = False
     # How files were cut and filled, which a model that is trained on them remembers. `Signature` explains each.
     sequence_column: str | None = None
     window: tuple[int, int] | None = None
@@ -67,7 +67,7 @@ class Examples:
         """New sequences of these lengths, made of the given rows."""
         inputs = self.inputs.rearranged(taken(self.inputs.values, rows), bounds_of(lengths))
         targets, numbers = taken(self.targets, rows), taken(self.rows, rows)
-        some = replace(self, inputs=inputs, targets=targets, keys=np.asarray(keys), rows=numbers, folds=None)
+        some = replace(self, inputs=inputs, targets=targets, keys=np.asarray(keys), rows=numbers)
         return replace(some, **self.annotations(lambda each: taken(each, rows)))
 
     def annotations(self, pick: Callable[[Array], Array]) -> dict[str, Any]:
@@ -78,33 +78,29 @@ class Examples:
         """The same rows, with a new sequence wherever the group changes."""
         if self.groups is None:
             return self
-        bounds = np.union1d(self.inputs.bounds, _changes(self.groups))
+        bounds = np.union1d(self.inputs.bounds, changes_of(self.groups))
         keys = self.keys[np.searchsorted(self.inputs.bounds, bounds[:-1], side="right") - 1]
-        return replace(self, inputs=self.inputs.rearranged(self.inputs.values, bounds), keys=keys, folds=None)
+        return replace(self, inputs=self.inputs.rearranged(self.inputs.values, bounds), keys=keys)
 
     def spanning(self, starts: Array, lengths: Array, keys: Any) -> Examples:
         """New sequences, each of the rows from its start on."""
         return self.taken(spans(starts, lengths, self.inputs.is_lazy), lengths, keys)
 
     def chosen(self, sequences: Array) -> Examples:
-        some = self.spanning(self.inputs.bounds[sequences], self.inputs.lengths[sequences], self.keys[sequences])
-        return some if self.folds is None else replace(some, folds=self.folds[sequences])
+        return self.spanning(self.inputs.bounds[sequences], self.inputs.lengths[sequences], self.keys[sequences])
 
     def longer_than(self, steps: int) -> Examples:
         """Only the sequences with more steps, if there are any."""
         is_kept = self.inputs.lengths > steps
         return self if is_kept.all() or not is_kept.any() else self.chosen(np.flatnonzero(is_kept))
 
-    def window_starts(self, length: int, hop: int) -> tuple[Array, Array]:
-        """For each window, its sequence and its first step there."""
-        counts = (self.inputs.lengths - length) // hop + 1
-        return np.repeat(np.arange(len(self)), counts), hop * spans(np.zeros_like(counts), counts, is_lazy=False)
-
-    def windows(self, length: int, hop: int, part: str = "steps") -> Examples:
+    def windows(self, length: int, hop: int) -> Examples:
+        """Each as a sequence of its own, for a model that restarts them."""
         for short in np.flatnonzero(self.inputs.lengths < length)[:1]:
             steps, key = self.inputs.lengths[short], self.keys[short]
-            raise ValueError(f"A window of {length} steps does not fit into the {steps} {part} of {key}.")
-        sequences, starts = self.window_starts(length, hop)
+            raise ValueError(f"A window of {length} steps does not fit into the {steps} steps of {key}.")
+        counts = (self.inputs.lengths - length) // hop + 1
+        sequences, starts = np.repeat(np.arange(len(self)), counts), hop * spans(0 * counts, counts, is_lazy=False)
         keys = [f"{key}@{start}" for key, start in zip(self.keys[sequences], starts.tolist(), strict=True)]
         windows = self.spanning(self.inputs.bounds[sequences] + starts, np.full(len(starts), length), keys)
         return replace(windows, window=(length, hop))
@@ -164,7 +160,7 @@ class Examples:
         """The group of each sequence, which must have only one."""
         if self.groups is None:
             return None
-        for row in np.setdiff1d(_changes(self.groups), self.inputs.bounds)[:1]:
+        for row in np.setdiff1d(changes_of(self.groups), self.inputs.bounds)[:1]:
             key = self.keys[np.searchsorted(self.inputs.bounds, row) - 1]
             raise ValueError(f"Pooling needs one group a sequence, but the group changes within sequence {key}.")
         return self.groups[self.inputs.bounds[:-1]]
@@ -180,7 +176,7 @@ class Examples:
 
     def weighs_whole_sequences(self) -> bool:
         """Whether there are weights, and none changes within a sequence."""
-        return self.weights is not None and bool(np.isin(_changes(self.weights), self.inputs.bounds).all())
+        return self.weights is not None and bool(np.isin(changes_of(self.weights), self.inputs.bounds).all())
 
     def groups_present(self) -> list[Any]:
         """Their names, or else their numbers."""
@@ -192,7 +188,7 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class Goals:
-    """What a readout is trained on: raw inputs, and the raw outputs that each row or pooled sequence should give.
+    """What a readout is trained on: raw inputs, and the raw outputs that each row or decision should give.
 
     An output that is not known is NaN. `strata` has the class of each, or 0; those without any target have the stratum
     `blank`, which follows the last. `groups` and `weights` have an entry for each too.
@@ -202,7 +198,8 @@ class Goals:
     targets: Array
     strata: Array
     blank: int = 1
-    folds: Array | None = None
+    # Of the sequences, where the rows are their windows.
+    keys: Array | None = None
     groups: Array | None = None
     weights: Array | None = None
 
@@ -222,7 +219,7 @@ class Goals:
         return replace(self, targets=self.targets[:])
 
 
-def _changes(values: Array) -> Array:
+def changes_of(values: Array) -> Array:
     """The rows whose value is not that of the row before."""
     steps = slices(len(values), block_length(values))
     return np.concatenate(

@@ -23,7 +23,7 @@ def given_labels(y: Any, inputs: Sequences, per_sequence: bool) -> Array:
     """One label for each row of the inputs, and read in blocks if those are; or one for each of their sequences."""
     if per_sequence and y is not None:
         if isinstance(y, list | tuple) and any(np.size(label) != 1 for label in y):
-            raise ValueError("With pool, y has one label for each sequence, not one for each step.")
+            raise ValueError("With pool and no window, y has one label for each sequence, not one for each step.")
         labels = _flat(y if isinstance(y, list | tuple) else stored.loaded(y, "y"))
         if len(labels) != len(inputs):
             raise ValueError(f"X has {len(inputs)} sequences, but y has {len(labels)} labels.")

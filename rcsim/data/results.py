@@ -24,9 +24,7 @@ _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def delivered(
-    result: Array, inputs: Sequences, out: Any, read: Sequence[Any], *, per_sequence: bool = False, force: bool = False
-) -> Any:
+def delivered(result: Array, inputs: Sequences, out: Any, read: Sequence[Any], *, force: bool = False) -> Any:
     """`out` once it holds the result, or without one the result itself. It must not be among what is `read`."""
     if out is None:
         if are_lazy(result):
@@ -35,10 +33,8 @@ def delivered(
             whole = np.empty(result.shape, result.dtype)
             _write(result, whole)
             result = whole
-        return result if per_sequence else inputs.like(result)
-    if not per_sequence:
-        inputs, result = inputs.as_given(), inputs.in_given_order(result)
-    form = "one" if per_sequence else inputs.form
+        return inputs.like(result)
+    inputs, result, form = inputs.as_given(), inputs.in_given_order(result), inputs.form
     if form == "list" and not (isinstance(out, list | tuple) and len(out) == len(inputs)):
         raise ValueError(f"X is a list of {len(inputs)} sequences, so out must be a list of as many arrays or paths.")
     targets, lengths = (out, inputs.lengths) if form == "list" else ([out], [len(result)])

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import coo_array
 
-from rcsim.data.examples import _changes as changes_of
-from rcsim.data.examples import most_frequent
+from rcsim.data.examples import changes_of, most_frequent
 from rcsim.data.labels import UNKNOWN
 from rcsim.data.sequences import Sequences
 from rcsim.network import Array

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -22,17 +23,15 @@ from rcsim.trained.tasks import Classification
 class Classifier(ClassifierMixin, Estimator):
     """One output for each class, trained towards 1 for that class and 0 for the others. The largest decides.
 
-    Parameters
-    ----------
-    pool : None for a label at each step or row. "mean", "last" or "max" for one label a sequence, from the
-        mean, the last or the maximum of each state; X is then a 3-D array or a list of 2-D arrays.
+    The parameters are those of `Regressor`. With a label for each of several sequences, there is a decision for each.
+    With a `window`, `y` has a label for each sequence or for each step, and a window takes its most frequent one.
 
-    The others are those of `Regressor`. With `pool`, washout="auto" is 0. A label that is None or NaN is neither
+    A label that is None or NaN is neither
     trained on nor scored. Labels may come one-hot: the classes are then the names of a DataFrame's columns, or the
     numbers of an array's, and `predict` gives those.
     """
 
-    _OWN_PARAMETERS = ("pool",)
+    _OWN_PARAMETERS = ("pool", "window", "hop")
 
     def __init__(
         self,
@@ -44,7 +43,9 @@ class Classifier(ClassifierMixin, Estimator):
         scale: bool | str = "auto",
         precision: str | Fixed = "float32",
         random_state: Any = None,
-        pool: str | None = None,
+        pool: str | Sequence[str] | None = None,
+        window: int | None = None,
+        hop: int | None = None,
     ) -> None:
         self.layer = layer
         self.readout = readout
@@ -54,6 +55,8 @@ class Classifier(ClassifierMixin, Estimator):
         self.precision = precision
         self.random_state = random_state
         self.pool = pool
+        self.window = window
+        self.hop = hop
 
     score = Estimator.score
 
@@ -62,12 +65,12 @@ class Classifier(ClassifierMixin, Estimator):
         return np.asarray((self._training.model if self._training else self._record).task.classes)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None) -> Self:
-        """Continues one sequence or, with `pool`, adds sequences.
+        """Continues one sequence or, with `pool` or a `window`, adds sequences.
 
         The first call fixes the classes: give `classes` unless its `y` has them all. The washout and the scaling follow
         the first 10,000 rows or sequences, and then stay.
         """
-        task = Classification.of(self.pool, classes)
+        task = Classification.of(self.pool, self.window, self.hop, classes)
         if self._training and classes is not None and not np.array_equal(np.asarray(task.classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the first call's {self.classes_.tolist()}.")
         return self._partial_fit(X, y, sample_weight, task)
@@ -78,11 +81,11 @@ class Classifier(ClassifierMixin, Estimator):
         inputs = model.inputs(X, in_blocks=out is not None or on_disk(X))
         scores = model.outputs(inputs, model.warmup(warmup))
         scores = mapped(lambda some: np.diff(some)[:, 0], scores) if model.network.outputs == 2 else scores
-        return delivered(scores, inputs, out, [X, warmup], per_sequence=bool(model.task.pool), force=force)
+        return delivered(scores, model.paced(inputs), out, [X, warmup], force=force)
 
     def stream(self) -> ClassifierStream:
         """An object that carries a state of its own from call to call."""
         return ClassifierStream(self)
 
     def _task(self) -> Classification:
-        return Classification.of(self.pool)
+        return Classification.of(self.pool, self.window, self.hop)

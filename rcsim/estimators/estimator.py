@@ -170,8 +170,8 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
     # Results.
 
     def predict(self, X: Any, warmup: Any = None, *, out: Any = None, force: bool = False) -> Any:
-        """A row of numbers or a label for each step, from the start and after running over `warmup`. With `pool`, there
-        is one for each sequence.
+        """A row of numbers or a label for each step, from the start and after running over `warmup`. With a `window`
+        there is one for each window, and with `pool` alone one for each sequence.
 
         They are written to `out`, if that is an array of their shape or the path of a .npy file. A file that is no
         earlier result, of the same columns and type, is replaced only with `force`.
@@ -180,7 +180,7 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         inputs = model.inputs(X, in_blocks=out is not None or on_disk(X))
         task = model.task if out is None else model.task.for_files()
         result = task.predictions(model.answers(inputs, model.warmup(warmup)), model.signature)
-        return delivered(result, inputs, out, [X, warmup], per_sequence=bool(task.pool), force=force)
+        return delivered(result, model.paced(inputs), out, [X, warmup], force=force)
 
     def score(self, X: Any, y: Any, warmup: Any = None, *, sample_weight: Any = None) -> float:
         """R squared, or the share of right labels, over the steps that have a target.
@@ -194,9 +194,13 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         return model.task.score(exam.truth, exam.answers(), exam.weights)
 
     def transform(self, X: Any, *, out: Any = None, force: bool = False) -> Any:  # type: ignore[override]
-        """The layer's output, (steps, width), from the start and without the direct links. `out` takes it."""
+        """The layer's output, (steps, width), from the start and without the direct links. `out` takes it.
+
+        With `Bands` it has a row for each frame.
+        """
+        pace = self.network_.pace(self.network_.unpooled_reads[0])
         inputs = self._record.inputs(X, in_blocks=out is not None or on_disk(X))
-        result = delivered(self._record.states(inputs), inputs, out, [X], force=force)
+        result = delivered(self._record.states(inputs), self._record.paced(inputs, pace), out, [X], force=force)
         if out is not None or inputs.form == "one":
             return super().transform(X, result) if out is None else out
         frames = list(map(super().transform, X if isinstance(X, list | tuple) else result, result))
@@ -204,7 +208,7 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Names for the columns of `transform`."""
-        width = self.coef_.shape[1] - self._record.direct * self.network_.inputs
+        width = sum(map(self.network_.width, self.network_.unpooled_reads)) - self._record.direct * self.network_.inputs
         return np.array([f"unit{column}" for column in range(width)], dtype=object)
 
     def encode(self, X: Any) -> Any:
@@ -285,6 +289,12 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         return self.layer if is_own and self.layer is not None else decoded(fitted)["layer"]
 
     @property
+    def pool_(self) -> str | list[str] | None:
+        """The pooling that was given or chosen."""
+        pool = self._record.task.pool
+        return list(pool) if isinstance(pool, tuple) else pool
+
+    @property
     def search_(self) -> pd.DataFrame:
         """A row for each recipe that `fit` tried, the winner first; or for each trial of `tune`, which no file has."""
         if "search_" in vars(self):
@@ -294,7 +304,8 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         import pandas as pd
 
         table = pd.DataFrame(map(vars, choice.rivals), columns=[field.name for field in fields(Rival)])
-        return table.astype(dict.fromkeys(table.columns[1:], float))
+        table = table.astype(dict.fromkeys(("error", "alpha", "valid_steps"), float))
+        return table if "pool" in choice.open else table.drop(columns="pool")
 
     @search_.setter
     def search_(self, trials: pd.DataFrame) -> None:

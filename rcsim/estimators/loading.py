@@ -42,6 +42,7 @@ def average(models: Iterable[Model]) -> Model:
             raise ValueError(f"average takes rcsim's Regressors or Classifiers, but model {index} is {model!r}.")
     members = [holding(model, model._record) for model in members]
     trained, changes = averaged(
-        [model.trained_ for model in members], [model.plan().changed(layer=model.layer_) for model in members]
+        [model.trained_ for model in members],
+        [model.plan().changed(layer=model.layer_, pool=model.pool_) for model in members],
     )
     return holding(members[0].set_params(**changes), trained)

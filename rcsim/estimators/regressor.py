@@ -31,14 +31,18 @@ class Regressor(RegressorMixin, Estimator):
     readout : by default Ridge(). Or another of docs/readouts.md, or a linear model of scikit-learn.
     horizon : row t of the prediction is for y[t + horizon]. A list gives each target a column for each.
     washout : steps at the start of each sequence that are not trained on, nor scored without a warm-up.
-        "auto" is a tenth of the shortest sequence, stubs aside, at most 200, and 0 for a layer without state.
+        "auto" is a tenth of the shortest sequence, stubs aside, at most 200, and 0 without state or with `pool`.
     direct : whether the readout sees the inputs too. "auto" is True.
     scale : whether inputs and targets are standardised inside the model. "auto" is True.
     precision : the arithmetic of the states, "float32", "float64" or a `Fixed`. The readout is solved in float64.
     random_state : a seed, a NumPy generator, or None for a new draw each time.
+    pool : how the states of a whole sequence or of a window become one prediction: "mean", "last", "max", "std",
+        "positive", or a list of them. It is chosen where there is a window, or one target for each sequence.
+    window, hop : the layer runs on through each recording, and a prediction pools the last `window` steps, every
+        `hop`. Its target is that of its last step. `hop` is `window` by default.
     """
 
-    _OWN_PARAMETERS = ("horizon",)
+    _OWN_PARAMETERS = ("horizon", "pool", "window", "hop")
 
     def __init__(
         self,
@@ -51,6 +55,9 @@ class Regressor(RegressorMixin, Estimator):
         scale: bool | str = "auto",
         precision: str | Fixed = "float32",
         random_state: Any = None,
+        pool: str | Sequence[str] | None = None,
+        window: int | None = None,
+        hop: int | None = None,
     ) -> None:
         self.layer = layer
         self.readout = readout
@@ -60,6 +67,9 @@ class Regressor(RegressorMixin, Estimator):
         self.scale = scale
         self.precision = precision
         self.random_state = random_state
+        self.pool = pool
+        self.window = window
+        self.hop = hop
 
     score = Estimator.score
 
@@ -85,4 +95,4 @@ class Regressor(RegressorMixin, Estimator):
         return tags
 
     def _task(self) -> Regression:
-        return Regression.of(self.horizon)
+        return Regression.of(self.horizon, self.pool, self.window, self.hop)

@@ -64,7 +64,7 @@ def page(
             scores=scores,
             bars=_bars(scores),
             scored=len(exam.truth),
-            unit="rows" if not model.task.pool else "windows" if model.signature.window else "sequences",
+            unit=model.task.unit,
             is_tested=is_tested,
             verdict=verdict,
             regression=None if model.task.has_labels else _regression_section(exam, steps, by_output),

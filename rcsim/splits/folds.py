@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import coo_array, csr_array
 
 from rcsim import progress
-from rcsim.data.examples import Examples
+from rcsim.data.examples import Goals
 from rcsim.data.labels import UNKNOWN
 from rcsim.network import Array
 from rcsim.network.rows import are_lazy, blocks, bounds_of, cut, joined, made, mapped, spread
@@ -67,6 +67,27 @@ class Folds:
         folds = (_stretches if are_serial else self.shuffled)(strata[bounds[1:] - 1])
         return made(len(strata), lambda rows: spread(folds, bounds, rows), are_lazy(strata))
 
+    def windows(self, goals: Goals, strata: Array, starts: Array, length: int) -> Array:
+        """A fold is whole recordings where those share their classes, and otherwise a stretch of each class.
+
+        The windows have these `starts`, and no row lies in two folds.
+        """
+        assert goals.keys is not None
+        owners, is_used = pd.factorize(goals.keys)[0], strata != goals.blank
+        own = owners[np.searchsorted(goals.inputs.bounds, starts, side="right") - 1]
+        counts = coo_array(
+            (np.ones(is_used.sum(), int), (own[is_used], strata[is_used])), (owners.max() + 1, goals.blank)
+        )
+        recordings, seen = units.Recordings(owners, counts.tocsr()), self._seen
+        if len(recordings) >= _FEWEST_RECORDINGS and recordings.shared > 0.5:
+            self._seen += len(recordings)
+            return _in_turn(units.shuffled(recordings.strata, self._random or np.random.default_rng(0)), seen)[own]
+        for count in range(FOLDS, 1, -1):
+            folds = _apart(_stretches(strata, count), starts, length)
+            if np.mean(folds == LEFT_OUT) <= _MOST_LOST:
+                break
+        return folds
+
     def groups(self, groups: Array, strata: Array, blank: int, are_serial: bool) -> Array | None:
         """Whole groups, or None where only one has items that are not `blank`.
 
@@ -95,24 +116,6 @@ class Folds:
             held[fold, classes] += shares[own]
         # A few groups lie as far apart as stretches would, since the later folds are also tested on their own.
         return mapped((folds * FOLDS // min(len(used), FOLDS)).take, groups)
-
-
-def windows_in_folds(data: Examples, length: int, hop: int, random: np.random.Generator) -> Examples:
-    """A fold is whole recordings where those share their classes, and otherwise a stretch of each class.
-
-    No row lies in two folds. Groups, if there are several, later take the place of these folds.
-    """
-    windows, recordings = data.windows(length, hop, "training steps"), units.Recordings.of(data)
-    sequences, starts = data.window_starts(length, hop)
-    if len(recordings) >= _FEWEST_RECORDINGS and recordings.shared > 0.5:
-        folds = _in_turn(units.shuffled(recordings.strata, random))
-        return replace(windows, folds=folds[recordings.owners[sequences]])
-    strata = windows.sequence_labels() - UNKNOWN
-    for count in range(FOLDS, 1, -1):
-        folds = _apart(_stretches(strata, count), data.inputs.bounds[sequences] + starts, length)
-        if np.mean(folds == LEFT_OUT) <= _MOST_LOST:
-            break
-    return replace(windows, folds=folds)
 
 
 def from_the_end(strata: Array) -> Array:

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from rcsim.data.examples import Examples
 from rcsim.data.labels import UNKNOWN
-from rcsim.network import Array
+from rcsim.network import Array, Pace
 from rcsim.network.rows import bounds_of, mapped, spans
 from rcsim.readouts import FOLDS
 
 _STRETCHES, _MOST_STRETCHES, _TABLE_STRETCHES = 4, 40, 64
-# A pooled sequence costs only its run, so many more of its steps can be had.
-_POOLED_STEPS, _SEQUENCES_A_CLASS = 12, 10
+# A decision costs little more than its run, so many more steps can be had than rows; but fewer decisions will do.
+_POOLED_STEPS, _DECISIONS, _SEQUENCES_A_CLASS = 200, 1500, 10
 # The rows and columns of the targets that are looked at.
 _CANDIDATES, _COLUMNS = 2**16, 8
 
 
-def stretches(data: Examples, rows: int, lead: int) -> Examples:
+def stretches(data: Examples, rows: int, lead: int, longest: float = math.inf) -> Examples:
     """About so many rows of a series, around steps of each class. Each stretch has `lead` more, to be washed out."""
     count = min(max(_STRETCHES, 2 * _classes(data)), _MOST_STRETCHES)
-    length = min(rows // count + lead, int(np.median(data.inputs.lengths)))
+    length = int(min(rows // count + lead, np.median(data.inputs.lengths), longest))
     count = max(count, rows // max(length - lead, 1))
     if len(data.targets) <= max(count * length, rows + rows // 4):
         return _loaded(data, np.arange(len(data)), data.inputs.bounds[:-1], data.inputs.lengths)
@@ -48,10 +49,18 @@ def table_rows(data: Examples, rows: int) -> Examples:
 def sequences(data: Examples, rows: int) -> Examples:
     """Whole sequences of each class, for a model that pools. Of very long ones it takes the end."""
     lengths, steps = data.inputs.lengths, _POOLED_STEPS * rows
-    count = max(min(steps // int(lengths.mean()), rows), min(_SEQUENCES_A_CLASS * _classes(data), rows))
+    count = max(min(steps // int(lengths.mean()), rows, _DECISIONS), min(_SEQUENCES_A_CLASS * _classes(data), rows))
     owners = np.arange(len(data)) if count >= len(data) else _some_sequences(data, count)
-    kept = np.minimum(lengths[owners], max(4 * steps // len(owners), 1))
+    kept = np.minimum(lengths[owners], max(2 * steps // len(owners), 1))
     return _loaded(data, owners, data.inputs.bounds[owners + 1] - kept, kept)
+
+
+def windows(data: Examples, rows: int, pace: Pace, lead: int) -> Examples:
+    """Stretches with several windows each."""
+    assert pace.window is not None
+    steps = max(min(_DECISIONS * pace.hop, _POOLED_STEPS * rows), 10 * _SEQUENCES_A_CLASS * pace.window)
+    longest = 8 * max(pace.window, pace.hop) + lead
+    return stretches(data.longer_than(pace.window + lead - 1), steps, lead + pace.window - pace.hop, longest)
 
 
 def _some_sequences(data: Examples, count: int) -> Array:
@@ -114,6 +123,5 @@ def _loaded(data: Examples, owners: Array, starts: Array, lengths: Array) -> Exa
 
 def _taken(data: Examples, rows: Array, owners: Array, lengths: Array | list[int]) -> Examples:
     inputs = data.inputs.rearranged(data.inputs.values[rows], bounds_of(lengths))
-    folds = None if data.folds is None else data.folds[owners]
-    some = replace(data, inputs=inputs, targets=data.targets[rows], keys=data.keys[owners], rows=rows, folds=folds)
+    some = replace(data, inputs=inputs, targets=data.targets[rows], keys=data.keys[owners], rows=rows)
     return replace(some, **data.annotations(lambda each: each[rows]))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -12,10 +11,10 @@ from rcsim.data.examples import Examples, Goals
 from rcsim.data.labels import UNKNOWN
 from rcsim.data.sequences import Sequences, automatic_washout
 from rcsim.network import Array
-from rcsim.network.rows import ages, bounds_of, made, mapped, spans, spread, taken, within
+from rcsim.network.rows import ages, bounds_of, made, mapped, spans, taken, within
 from rcsim.readouts import FOLDS, LEFT_OUT
 from rcsim.splits import holding, order, sampling
-from rcsim.splits.folds import Folds, from_the_end, windows_in_folds
+from rcsim.splits.folds import Folds, from_the_end
 from rcsim.splits.holding import Split
 from rcsim.splits.units import Recordings
 from rcsim.trained.record import Trained
@@ -26,8 +25,7 @@ from rcsim.trained.tasks import Task
 class Splitter:
     """`memory` names the part of the model that remembers earlier rows, if any does.
 
-    `washout` is 0 while it is yet to be chosen. `kind` is the test part that the user asked for, "last" or "random",
-    and `window` the (length, hop) of the windows that the recordings are to be cut into.
+    `washout` is 0 while it is yet to be chosen. `kind` is the test part that the user asked for, "last" or "random".
     """
 
     task: Task
@@ -36,7 +34,6 @@ class Splitter:
     seed: int = 0
     kind: str | None = None
     has_time: bool = False
-    window: tuple[int, int] | None = None
     # Whether the rows seemed a sorted table before they were split.
     is_sorted: bool = False
 
@@ -50,7 +47,7 @@ class Splitter:
             return f"{self.memory} remembers earlier rows"
         if any(self.task.horizons):
             return "--horizon needs their order"
-        return "--window needs their order" if self.window else None
+        return "--window needs their order" if self.task.window else None
 
     @property
     def is_series(self) -> bool:
@@ -69,7 +66,7 @@ class Splitter:
 
         A series may drift, so one whose neighbours resemble each other counts only with a single run of each class.
         """
-        if len(data) > 1 or data.inputs.has_time or self.task.pool or any(self.task.horizons) or self.window:
+        if len(data) > 1 or data.inputs.has_time or self.task.pool or any(self.task.horizons):
             return False
         if data.classes is None:
             return order.is_sorted(data.targets) and not order.is_serial(data.inputs)
@@ -80,6 +77,8 @@ class Splitter:
 
     def sample(self, data: Examples, rows: int) -> Examples:
         """In memory, and all of the data unless that has far more rows."""
+        if self.task.window:
+            return sampling.windows(data, rows, self.task.pace, self.washout + max(self.task.horizons))
         if self.task.pool:
             return sampling.sequences(data, rows)
         if self._is_table:
@@ -95,7 +94,7 @@ class Splitter:
                 f"--test is the share to hold out, from 0 to below 1, such as 0.2. It cannot be {share:g}."
             )
         kind = None if self.kind is None else checks.choice("--split", self.kind, ("last", "random"))
-        lengths, window = data.inputs.lengths, self.window[0] if self.window else 0
+        lengths, window = data.inputs.lengths, self.task.window or 0
         is_long = lengths >= min(window if self.task.pool else self._shortest(lengths), lengths.max())
         if (weights := data.sequence_weights()) is not None and weights[is_long].any():
             is_long &= weights > 0
@@ -138,35 +137,32 @@ class Splitter:
         return replace(self, kind=None) if self.kind == "random" and may_be_one else self
 
     def windowed(self, split: Split) -> Split:
-        """After the split, so that no window of the test part overlaps one that is trained on.
-
-        A model that does not pool is tested as it will be used, on the recordings themselves.
-        """
-        if self.window is None:
+        """With only the stretches that hold a window, each of one group."""
+        if not (window := self.task.window):
             return split
-        (length, hop), random = self.window, np.random.default_rng(self.seed)
-        train = windows_in_folds(split.train.cut_at_groups().longer_than(length - 1), length, hop, random)
-        split = replace(split, train=train)
-        if split.test is None or not self.task.pool:
-            return split
-        test = split.test.cut_at_groups().longer_than(length - 1).windows(length, hop, "test steps")
-        return replace(split, test=test, warmup=None)
+        train, test = (part and part.cut_at_groups().longer_than(window - 1) for part in (split.train, split.test))
+        assert train is not None
+        return replace(split, train=train, test=test, warmup=None)
 
     def needs_stretches(self, split: Split) -> bool:
         """Whether the test part shows that the folds must not be shuffled, though the model alone would allow that."""
         is_timed = self.has_time and split.unit == "rows" and split.kind != "random"
-        return bool(self.window) or split.by_class or (is_timed and not self.why_order_matters)
+        return split.by_class or (is_timed and not self.why_order_matters)
 
     # The folds on which a readout chooses its alpha.
 
     def folds(self, goals: Goals, dealer: Folds, washout: int, is_serial: bool) -> Array:
-        """Of each row, or pooled sequence. `washout` is as much of it as these goals still have."""
+        """Of each decision. `washout` is as much of it as these goals still have."""
         inputs, strata, groups = goals.inputs, goals.counted_strata(), goals.groups
         in_order = dealer.contiguous if is_serial or not self._is_table else dealer.shuffled
         if self.task.pool:
-            if groups is not None and (whole := dealer.groups(groups, strata, goals.blank, is_serial)) is not None:
-                return whole
-            return in_order(strata) if goals.folds is None else goals.folds
+            whole = None if groups is None else dealer.groups(groups, strata, goals.blank, is_serial)
+            if not self.task.window:
+                return in_order(strata) if whole is None else whole
+            starts = self.task.spans(inputs)[0]
+            whole = dealer.windows(goals, strata, starts, self.task.window) if whole is None else whole
+            firsts = inputs.bounds[np.searchsorted(inputs.bounds, starts, side="right") - 1]
+            return np.where(starts - firsts < washout, np.int8(LEFT_OUT), whole)
         inner, counts = inputs.inner_rows(washout), np.maximum(inputs.lengths - washout, 0)
         strata, starts = taken(strata, inner), bounds_of(counts)
         if (
@@ -174,8 +170,6 @@ class Splitter:
             and (whole := dealer.groups(taken(groups, inner), strata, goals.blank, is_serial)) is not None
         ):
             used = whole
-        elif goals.folds is not None:
-            used = made(len(strata), partial(spread, goals.folds, starts), inputs.is_lazy)
         else:
             used = dealer.sequences(strata, counts, is_serial) if len(inputs) > 1 else in_order(strata)
 
@@ -192,7 +186,7 @@ class Splitter:
     def are_serial(self, goals: Goals) -> bool:
         """Whether neighbouring rows, or sequences, would give each other away in shuffled folds."""
         inputs, is_pooled, has_strata = goals.inputs, bool(self.task.pool), goals.blank > 1
-        if goals.folds is not None:
+        if self.task.window:  # Their folds are whole recordings or stretches anyway.
             return False
         if len(inputs) > 1 and not is_pooled:
             return order.is_serial(
@@ -204,6 +198,8 @@ class Splitter:
     def are_sorted(self, goals: Goals) -> bool:
         """Whether the order is that of the targets. A series may drift, so it counts only with one run a class."""
         inputs, is_pooled = goals.inputs, bool(self.task.pool)
+        if self.task.window:
+            return goals.blank > 1 and order.is_sorted(np.where(goals.strata == goals.blank, np.nan, goals.strata))
         if goals.blank == 1:
             return self._is_table and order.is_sorted(goals.targets) and not order.is_serial(inputs)
         labels = mapped(lambda strata: np.where(strata == goals.blank, np.nan, strata), goals.strata)

@@ -13,6 +13,7 @@ import numpy as np
 from rcsim import metrics
 from rcsim.data.examples import Examples, are_known, has_gaps, in_blocks
 from rcsim.data.sequences import require_rows
+from rcsim.data.windows import require_window
 from rcsim.network import Array
 from rcsim.network.rows import mapped, numbers_where, taken
 from rcsim.trained.record import Trained
@@ -23,7 +24,7 @@ Metric = Callable[[Any, Any], float]
 
 @dataclass(frozen=True)
 class Exam:
-    """`rows` are rows of the data or, with `pool`, sequences. The state runs on from `warmup` into the data."""
+    """`rows` are the numbers of decisions. The state runs on from `warmup` into the data."""
 
     model: Trained
     data: Examples
@@ -43,10 +44,15 @@ class Exam:
         """The washout is left out unless there is a warm-up, and so is any row without a target."""
         task = model.task
         data = task.adopted(data)
-        if task.pool:
+        washout, reach = model.signature.washout if warmup is None else 0, max(task.horizons)
+        if task.window:
+            require_window(data.inputs, task.window, washout + reach, "score", in_any=True)
+            (starts, stops), bounds = task.spans(data.inputs), data.inputs.bounds
+            owners = np.searchsorted(bounds, starts, side="right")
+            rows = np.flatnonzero((starts >= bounds[owners - 1] + washout) & (stops + reach <= bounds[owners]))
+        elif task.pool:
             rows = np.arange(len(data))
         else:
-            washout, reach = model.signature.washout if warmup is None else 0, max(task.horizons)
             require_rows(data.inputs, washout, reach, "score", advice, name)
             rows = data.inputs.inner_rows(washout, reach)
         truth = task.truth(data, rows)

@@ -14,11 +14,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from rcsim import checks, limits, progress
-from rcsim.data import labels
+from rcsim.data import labels, stored, windows
 from rcsim.data.examples import Examples, Goals, has_gaps, in_blocks, known_moments
 from rcsim.data.labels import UNKNOWN
-from rcsim.data.sequences import Sequences, as_targets
-from rcsim.network import Array, Scaling, Signature
+from rcsim.data.sequences import Sequences, as_targets, count_of
+from rcsim.network import Array, Pace, Scaling, Signature
 from rcsim.network.moments import Moments
 from rcsim.network.network import require_ends
 from rcsim.network.pooling import KINDS
@@ -28,14 +28,20 @@ from rcsim.trained.ranges import limits_of
 # None where a score is not defined.
 Scores = dict[str, float | None]
 
+# In the place of a pooling that is yet to be chosen.
+OPEN = "open"
+_POOLING = {"pool": None, "window": None, "hop": None}
+
 # An input is a target's twin if, as a prediction of it, it has less than this NMSE.
 _NEARLY, _COMPARED_ROWS = 0.5, 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Task(ABC):
-    """An *answer* is what the outputs of a step, or of a pooled sequence, say. It is a target of `Examples`, with a
-    column for each horizon, and so can be compared with the *truth*. A *prediction* is an answer as the user gets it.
+    """A *decision* is made at each step or, with `pool`, for each window or whole sequence.
+
+    An *answer* is what its outputs say. It is a target of `Examples`, with a column for each horizon, and so can be
+    compared with the *truth*. A *prediction* is an answer as the user gets it.
     """
 
     # The estimator, what its outputs are called, its scores, and the measure of `loss` that studies report.
@@ -53,10 +59,78 @@ class Task(ABC):
     defaults: ClassVar[Mapping[str, Any]]
 
     horizons: tuple[int, ...] = (0,)
-    pool: str | None = None
+    pool: str | tuple[str, ...] | None = None
     classes: Array | None = None
     # The label that marks a row as unlabelled.
     unlabelled: Any = None
+    window: int | None = None
+    hop: int | None = None
+
+    def pooling(self, pool: Any, window: Any = None, hop: Any = None) -> Self:
+        """With these settings of the user's, once they are checked."""
+        if pool is not None:
+            given = list(pool) if isinstance(pool, list | tuple | np.ndarray) else [pool]
+            kinds = tuple(checks.choice("pool", kind, KINDS, also="a list of them, or None") for kind in given)
+            if not kinds or len(set(kinds)) < len(kinds):
+                raise ValueError(f"pool={pool!r} is not allowed: give one or more different poolings.")
+            pool = kinds if kinds[1:] else kinds[0]
+        if window is not None:
+            window = checks.integer("window", window, 1, limits.WINDOW, also="None")
+            hop = window if hop is None else checks.integer("hop", hop, 1, limits.WINDOW, also="None")
+        elif hop is not None:
+            raise ValueError(
+                f"{checks.option('hop')} is the distance between windows, so it needs {checks.option('window')}."
+            )
+        elif pool and any(self.horizons):
+            raise ValueError("A whole sequence has no later target, so pool can go with a horizon only in a window.")
+        return replace(self, pool=pool or (OPEN if window else None), window=window, hop=hop)
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return (self.pool,) if isinstance(self.pool, str) else self.pool or ()
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(self.window, self.hop or 1) if self.pool else Pace()
+
+    @property
+    def unit(self) -> str:
+        """What the decisions are of."""
+        return "windows" if self.window else "sequences" if self.pool else "rows"
+
+    def spans(self, inputs: Sequences) -> tuple[Array, Array]:
+        """The first row of each decision, and the one after its last."""
+        beats = self.pace.over(inputs.bounds)
+        return beats.spans(slice(0, len(beats)))
+
+    def last_steps(self, inputs: Sequences) -> Array:
+        return self.spans(inputs)[1] - 1
+
+    def _is_per_sequence(self, inputs: Sequences, y: Any) -> bool:
+        """Whether `y` has an entry for each sequence, and not for each step. A few columns can be no steps."""
+        if self.pool and not self.window:
+            require_several(inputs, self.pool)
+            return True
+        if inputs.form == "one" or y is None:
+            return False
+        is_listed = isinstance(y, list | tuple) and len(y) > 0 and not stored.on_disk(y[0])
+        if is_listed and len({np.shape(each) for each in (y[0], y[-1])}) == 1:
+            shape = (len(y), *np.shape(y[0]))
+        else:
+            shape = () if isinstance(y, list | tuple) else getattr(stored.opened(y), "shape", ())
+        return len(shape) == 1 or (len(shape) == 2 and 2 * shape[1] <= inputs.lengths.min())
+
+    def _decided(
+        self, examples: Examples, inputs: Sequences, targets: Array, strata: Array, blank: int, **own: Array
+    ) -> Goals:
+        """From each decision's target, and from the groups and weights of the rows. Mixed groups are not trained on."""
+        if not self.window:
+            return Goals(inputs, targets, strata, blank, None, examples.sequence_groups(), examples.sequence_weights())
+        (starts, stops), groups, weights = self.spans(inputs), own.get("groups"), own.get("weights")
+        if groups is not None:
+            strata, groups = np.where(windows.are_mixed(groups, starts, stops), blank, strata), groups[stops - 1]
+        weights = None if weights is None else windows.means(weights, starts, stops)
+        return Goals(inputs, targets, strata, blank, examples.keys, groups, weights)
 
     @classmethod
     @abstractmethod
@@ -92,8 +166,10 @@ class Task(ABC):
     def require_target(self, examples: Examples) -> None:  # noqa: B027
         """Refuses examples without any, where the readout's own refusal would not name the cause."""
 
-    def require_loop(self) -> None:  # noqa: B027
+    def require_loop(self) -> None:
         """Refuses a closed loop, unless outputs can be inputs."""
+        if self.pool:
+            raise ValueError("A closed loop needs a prediction at every step, so it cannot go with pool or a window.")
 
     @abstractmethod
     def answers(self, outputs: Array) -> Array: ...
@@ -108,10 +184,12 @@ class Task(ABC):
 
     @abstractmethod
     def truth(self, examples: Examples, rows: Array) -> Array:
-        """The right answers for these rows or, with `pool`, sequences."""
+        """The right answers for the decisions with these numbers."""
 
     def weights(self, examples: Examples) -> Array | None:
-        """Of each row or, with `pool`, sequence."""
+        """Of each decision."""
+        if self.window and examples.weights is not None:
+            return windows.means(examples.weights, *self.spans(examples.inputs))
         return examples.sequence_weights() if self.pool else examples.weights
 
     @abstractmethod
@@ -157,12 +235,12 @@ class Regression(Task):
     """The outputs are the targets, each at each horizon. With `is_listed`, even one horizon has an axis."""
 
     name, title, score_names, error_name = "Regressor", "Outputs", ("nmse", "rmse"), "NMSE"
-    has_scores, is_least_squares, has_labels, defaults = False, True, False, {"horizon": 0}
+    has_scores, is_least_squares, has_labels, defaults = False, True, False, {"horizon": 0} | _POOLING
 
     is_listed: bool = False
 
     @classmethod
-    def of(cls, horizon: int | Sequence[int]) -> Self:
+    def of(cls, horizon: int | Sequence[int], pool: Any = None, window: Any = None, hop: Any = None) -> Self:
         if isinstance(horizon, range) and horizon[limits.HORIZONS :]:
             raise ValueError(f"horizon={horizon!r} has more horizons than the limit of {limits.HORIZONS:,}.")
         shape = checks.shape_of("horizon", horizon)
@@ -171,20 +249,23 @@ class Regression(Task):
         horizons = tuple(checks.integer("horizon", steps, 0, limits.STEPS, also="a list of them") for steps in each)
         if not horizons or len(set(horizons)) < len(horizons):
             raise ValueError(f"horizon={horizon!r} is not allowed: give one or more different horizons.")
-        return cls(horizons, is_listed=bool(shape))
+        return cls(horizons, is_listed=bool(shape)).pooling(pool, window, hop)
 
     @classmethod
     def stored(cls, signature: Signature, label_type: str | None) -> Self:
-        if signature.classes is not None or signature.pool is not None:
-            raise ValueError("a regressor has neither classes nor a pool.")
-        return cls.of(signature.horizons)
+        if signature.classes is not None:
+            raise ValueError("a regressor has no classes.")
+        return replace(cls.of(signature.horizons), pool=signature.pool)
 
     def examples(self, inputs: Sequences, y: Any, signature: Signature | None = None) -> Examples:
-        targets = as_targets(y, inputs, signature.targets if signature else None, gaps=True)
+        names, per_sequence = signature.targets if signature else None, self._is_per_sequence(inputs, y)
+        targets = _of_each_sequence(y, inputs, names) if per_sequence else as_targets(y, inputs, names, gaps=True)
         if signature and targets.channels != (count := len(signature.target_names())):
             raise ValueError(f"y has {targets.channels} columns, but the model was trained on {count}.")
         inputs = replace(inputs, units=inputs.units | targets.units)
-        return Examples.of(inputs, targets.values, names=targets.names, is_flat=targets.is_flat)
+        return Examples.of(
+            inputs, targets.values, names=targets.names, is_flat=targets.is_flat, per_sequence=per_sequence
+        )
 
     def signature(self, examples: Examples) -> Signature:
         inputs, targets = examples.inputs, examples.targets
@@ -194,9 +275,10 @@ class Regression(Task):
             targets.shape[1] * len(self.horizons),
             targets=examples.names or _names_among(inputs, targets),
             horizons=self.horizons,
-            twins=_twins(inputs.values, targets, self.horizons),
+            pool=self.pool,
+            twins=None if self.pool else _twins(inputs.values, targets, self.horizons),
             is_flat=examples.is_flat and not self.is_listed,
-            limits=limits_of(targets, inputs.bounds) if may_close else None,
+            limits=limits_of(targets, inputs.bounds) if may_close and not self.pool else None,
         )
 
     def output_scaling(self, examples: Examples, may_lack: bool) -> Scaling:
@@ -226,12 +308,16 @@ class Regression(Task):
             strata = mapped(lambda some: some.all(axis=1).astype(np.int8), is_empty)
             if are_lazy(strata) and not inputs.is_lazy:
                 strata = np.concatenate([some for _, some in blocks(is_empty, strata)])
-        return Goals(inputs, targets, strata, 1, examples.folds, **annotations)
+        if self.pool:
+            ends = self.last_steps(inputs)
+            return self._decided(examples, inputs, targets[ends], strata[ends], 1, **annotations)
+        return Goals(inputs, targets, strata, 1, None, **annotations)
 
     def answers(self, outputs: Array) -> Array:
         return outputs
 
     def truth(self, examples: Examples, rows: Array) -> Array:
+        rows = self.last_steps(examples.inputs)[rows] if self.pool else rows
         return self._ahead(examples.targets, in_blocks(rows, examples.targets.shape[1] * len(self.horizons)))
 
     def predictions(self, answers: Array, signature: Signature) -> Array:
@@ -281,16 +367,15 @@ class Classification(Task):
     """One output for each class, trained towards 1 for that class and 0 for the others. The largest decides."""
 
     name, title, score_names, error_name = "Classifier", "Classes", ("accuracy",), "share misclassified"
-    has_scores, is_least_squares, has_labels, defaults = True, False, True, {"pool": None}
+    has_scores, is_least_squares, has_labels, defaults = True, False, True, _POOLING
 
     @classmethod
-    def of(cls, pool: str | None, classes: Any = None) -> Self:
+    def of(cls, pool: Any, window: Any = None, hop: Any = None, classes: Any = None) -> Self:
         """Without `classes`, the first examples settle them."""
-        pool = None if pool is None else checks.choice("pool", pool, KINDS, also="None")
         known = None if classes is None else labels.class_list(classes)
         if known is not None and len(known) < 2:
             raise ValueError(f"y has only one class, {known.tolist()}, and a classifier needs two or more.")
-        return cls(pool=pool, classes=known)
+        return cls(classes=known).pooling(pool, window, hop)
 
     @classmethod
     def stored(cls, signature: Signature, label_type: str | None) -> Self:
@@ -302,15 +387,15 @@ class Classification(Task):
             raise ValueError(f"its classes are not two or more sorted labels of the type {kind}.")
         if signature.horizons != (0,):
             raise ValueError("a classifier has no horizons.")
-        return cls.of(signature.pool, classes)
+        return cls.of(signature.pool, classes=classes)
 
     def examples(self, inputs: Sequences, y: Any, signature: Signature | None = None) -> Examples:
-        require_several(inputs, self.pool)
-        given = labels.from_one_hot(y, inputs, bool(self.pool), self.classes)
-        targets, classes = labels.coded(labels.given_labels(given, inputs, bool(self.pool)), self.unlabelled)
-        if self.pool:
+        per_sequence = self._is_per_sequence(inputs, y)
+        given = labels.from_one_hot(y, inputs, per_sequence, self.classes)
+        targets, classes = labels.coded(labels.given_labels(given, inputs, per_sequence), self.unlabelled)
+        if per_sequence:
             targets = made(len(inputs.values), partial(spread, targets, inputs.bounds), inputs.is_lazy)
-        return Examples.of(inputs, targets, classes=classes, names=labels.name_of(y))
+        return Examples.of(inputs, targets, classes=classes, names=labels.name_of(y), per_sequence=per_sequence)
 
     def adopted(self, examples: Examples) -> Examples:
         """The task's own classes come first, and then any others."""
@@ -338,7 +423,7 @@ class Classification(Task):
                 f"y has only one class, {found.tolist()}, beside the rows that count as unlabelled. If their "
                 "label is a class, give ManifoldRidge(unlabelled=None)."
             )
-        return replace(self.of(self.pool, found), unlabelled=self.unlabelled)
+        return replace(self, classes=self.of(None, classes=found).classes)
 
     def signature(self, examples: Examples) -> Signature:
         assert self.classes is not None
@@ -367,10 +452,11 @@ class Classification(Task):
             ones[is_known, strata[is_known]], ones[~is_known] = 1, np.nan
             return ones
 
-        strata = mapped(strata_of, examples.sequence_labels() if self.pool else examples.targets)
-        groups = examples.sequence_groups() if self.pool else examples.groups
-        outputs = mapped(outputs_of, in_blocks(strata, count))
-        return Goals(examples.inputs, outputs, strata, count, examples.folds, groups, self.weights(examples))
+        strata = mapped(strata_of, self._labels(examples))
+        outputs, own = mapped(outputs_of, in_blocks(strata, count)), examples.annotations(lambda each: each)
+        if self.pool:
+            return self._decided(examples, examples.inputs, outputs, strata, count, **own)
+        return Goals(examples.inputs, outputs, strata, count, None, **own)
 
     def require_target(self, examples: Examples) -> None:
         if not len(self._labels_in(examples)):
@@ -395,7 +481,7 @@ class Classification(Task):
         return np.delete(self.classes, self.answers(outputs[~np.isnan(outputs).any(axis=1)])).tolist()
 
     def truth(self, examples: Examples, rows: Array) -> Array:
-        return taken(examples.sequence_labels() if self.pool else examples.targets, rows)
+        return taken(self._labels(examples), rows)
 
     def predictions(self, answers: Array, signature: Signature) -> Array:
         assert self.classes is not None
@@ -432,13 +518,19 @@ class Classification(Task):
         return 1 - max(counts.values()) / counts.total()
 
     def usual(self, examples: Examples) -> tuple[str, Array]:
-        counts = _weights_by_label(
-            examples.sequence_labels() if self.pool else examples.targets, self.weights(examples)
-        )
+        counts = _weights_by_label(self._labels(examples), self.weights(examples))
         return "majority", np.array([max(sorted(counts), key=counts.__getitem__, default=0)])
 
     def persistence(self, now: Array, before: Array) -> Array:
         return before
+
+    def _labels(self, examples: Examples) -> Array:
+        """Of each decision."""
+        if self.window:
+            return windows.usual_labels(
+                examples.targets, len(np.asarray(examples.classes)), *self.spans(examples.inputs)
+            )
+        return examples.sequence_labels() if self.pool else examples.targets
 
     def _labels_in(self, examples: Examples) -> Array:
         assert examples.classes is not None
@@ -449,7 +541,7 @@ class Classification(Task):
 TASKS: dict[str, type[Task]] = {kind.name: kind for kind in (Regression, Classification)}
 
 
-def require_several(inputs: Sequences, pool: str | None) -> None:
+def require_several(inputs: Sequences, pool: Any) -> None:
     if pool and inputs.form == "one":
         raise ValueError(
             f"pool={pool!r} needs several sequences, as a 3-D array or a list of 2-D arrays. If each row of X is "
@@ -457,11 +549,29 @@ def require_several(inputs: Sequences, pool: str | None) -> None:
         )
 
 
+def _of_each_sequence(y: Any, inputs: Sequences, names: Sequence[str] | None) -> Sequences:
+    """A row of targets for each sequence, as the targets of its steps."""
+    if y is not None and count_of(y := np.array(y) if isinstance(y, list | tuple) else stored.loaded(y, "y")) != len(
+        inputs
+    ):
+        raise ValueError(f"X has {len(inputs)} sequences, but y has {count_of(y)} entries.")
+    if np.ndim(y) > 2 or (np.ndim(y) == 2 and y.shape[1] > 1 and (inputs.lengths == y.shape[1]).all()):
+        raise ValueError("With pool and no window, y has one target for each sequence, not one for each step.")
+    table = replace(inputs.rearranged(np.empty((len(inputs), 0)), np.array([0, len(inputs)])), form="one")
+    given = as_targets(y, table, names, gaps=True)
+    return replace(given, values=made(len(inputs.values), partial(spread, given.values, inputs.bounds), inputs.is_lazy))
+
+
 def _signature(examples: Examples, outputs: int, **own: Any) -> Signature:
     inputs = examples.inputs
     require_ends(inputs.channels, outputs)
     layout = {name: getattr(examples, name) for name in ("sequence_column", "window", "fill", "width")}
-    known: dict[str, Any] = {"inputs": inputs.names, "categories": inputs.categories, "units": inputs.units}
+    known: dict[str, Any] = {
+        "inputs": inputs.names,
+        "categories": inputs.categories,
+        "units": inputs.units,
+        "rate": inputs.rate,
+    }
     return Signature(spread=(1.0,) * outputs, **known | layout | own)
 
 

@@ -25,7 +25,8 @@ def averaged(members: Sequence[Trained], plans: Sequence[Plan]) -> tuple[Trained
             if ours != theirs:
                 raise ValueError(f"The models must agree in their {what}: model 0 has {ours}, model {index} {theirs}.")
 
-    network = _merged(networks, [model.direct for model in members])
+    direct = [model.direct for model in members]
+    network = _merged([each.without_pool() for each in networks], direct)
     signatures = [model.signature for model in members]
     signature = replace(
         first.signature,
@@ -34,7 +35,10 @@ def averaged(members: Sequence[Trained], plans: Sequence[Plan]) -> tuple[Trained
         tolerance=max(each.tolerance for each in signatures),
         spread=tuple(np.mean([each.spread for each in signatures], axis=0).tolist()),
     )
-    network = with_pool(network, signature.pool, signature.washout)
+    if networks[0].pools_states:
+        network = _with_features_pooled(network, networks, direct)
+    elif first.task.pool:
+        network = with_pool(network, first.task.kinds[0], signature.washout)
     plan = next((each for each in plans if each.readout.uses_unlabelled), None)
     changes = {
         "layer": Parallel([each.layer for each in plans]),
@@ -62,7 +66,11 @@ def _network(model: Trained, index: int) -> Network:
         )
     if network.externals:
         raise ValueError(f"Model {index} has a Hardware layer. Average the models' over_states() instead.")
-    return network.without_pool()
+    if network.levels:
+        raise ValueError(
+            f"Model {index} has Bands, of which one network has only one. Average the predictions instead."
+        )
+    return network
 
 
 def _terms(model: Trained) -> dict[str, Any]:
@@ -73,8 +81,31 @@ def _terms(model: Trained) -> dict[str, Any]:
         "horizons": list(signature.horizons),
         model.task.title.lower(): signature.output_names(),
         "pool": signature.pool,
+        "window and hop": (model.task.window, model.task.hop),
         "washout, from which scores are pooled": model.network.pool.washout if model.network.pool else 0,
     }
+
+
+def _with_features_pooled(merged: Network, networks: Sequence[Network], direct: Sequence[bool]) -> Network:
+    """Each kind of pooling has a readout of its own, and those are merged one by one."""
+    pool = networks[0].pool
+    assert pool is not None
+    scalings = [(each.input_scaling.offset, each.input_scaling.scale) for each in networks]
+    if any(direct) and not all(map(np.array_equal, scalings[1:], scalings)):
+        raise ValueError(
+            "These models pool inputs that they scale differently. Train them on the same rows, or with direct=False."
+        )
+
+    def readout_of(kind: int) -> Dense:
+        parts = (Dense(np.hsplit(each.readout.weights, len(pool.kinds))[kind], each.readout.bias) for each in networks)
+        return _merged(
+            [each.without_pool().with_readout(part) for each, part in zip(networks, parts, strict=True)], direct
+        ).readout
+
+    readouts, own = list(map(readout_of, range(len(pool.kinds)))), replace(pool, inputs=merged.readout.inputs)
+    stages = (*merged.hidden, own, Dense(np.hstack([each.weights for each in readouts]), readouts[0].bias))
+    start = None if merged.start is None else np.pad(merged.start, (0, own.state_size + merged.outputs))
+    return replace(merged, stages=stages, wiring=(*merged.wiring, (len(merged.stages),)), start=start)
 
 
 def _merged(networks: Sequence[Network], direct: Sequence[bool]) -> Network:

@@ -1,4 +1,4 @@
-"""Signals that the readout is solved on in other coordinates, which is how an exact kernel gets its penalty."""
+"""Signals that the readout is solved on in other coordinates, for the penalty of an exact kernel or of pooled features."""
 
 from __future__ import annotations
 
@@ -6,10 +6,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rcsim import simulate
+from rcsim.data.sequences import Sequences
 from rcsim.layers import Draft
-from rcsim.network import Array, Dense
+from rcsim.network import AnyNetwork, Array, Dense
 from rcsim.network.network import Wired
-from rcsim.readouts import Readout
+from rcsim.network.rows import bounds_of, spans, taken
+from rcsim.readouts import Grid, Readout
+
+# The spreads of pooled features are measured on so many decisions, or on fewer with so many steps in all.
+_DECISIONS, _FEWEST_DECISIONS, _STEPS = 300, 30, 200_000
+# A feature is not amplified beyond this many times the usual one of its kind.
+_MOST_GAIN = 10
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,25 @@ class Bases:
 
     by_signal: dict[int, Array] = field(default_factory=dict)
     cancelling: dict[int, Array] = field(default_factory=dict)
+    # In the place of a matrix, a factor for each pooled feature.
+    gains: Array | None = None
+
+    @classmethod
+    def standardising(cls, network: AnyNetwork, inputs: Sequences) -> Bases:
+        """For a readout on a `Pool`, whose features would otherwise each have another penalty."""
+        assert network.pool is not None
+        beats, most = network.pool.pace.over(inputs.bounds), _STEPS * (4 if network.levels else 1)
+        length = network.pool.window or int(inputs.lengths.mean())
+        count = min(len(beats), max(min(_DECISIONS, most // length), _FEWEST_DECISIONS))
+        numbers = np.linspace(0, len(beats) - 1, count).astype(int).tolist()
+        starts, stops = np.hstack([beats.spans(slice(number, number + 1)) for number in numbers])
+        starts -= network.pool.washout
+        lengths = stops - starts if network.pool.window else np.minimum(stops - starts, most + network.pool.washout)
+        values = taken(inputs.values, spans(starts, lengths, inputs.is_lazy))
+        run = simulate.features(network, values, bounds_of(lengths), network.start_state(), None)
+        spreads = np.vstack([own.copy() for _, (own,) in run]).std(axis=0).reshape(len(network.pool.kinds), -1)
+        usual = [np.median(kind[kind > 0]) if kind.any() else _MOST_GAIN for kind in spreads]
+        return cls(gains=1 / np.maximum(spreads, np.divide(usual, _MOST_GAIN)[:, None]).ravel().astype(float))
 
     @classmethod
     def of(cls, draft: Draft, network: Wired, readout: Readout) -> Bases:
@@ -29,7 +56,7 @@ class Bases:
         return cls() if readout.is_sparse else cls(kept, draft.terms)
 
     def __bool__(self) -> bool:
-        return bool(self.by_signal)
+        return bool(self.by_signal) or self.gains is not None
 
     def width(self, network: Wired) -> int:
         """Of what the solver sees."""
@@ -40,6 +67,8 @@ class Bases:
         return np.concatenate([self.cancelling.get(signal, np.zeros(width)) for signal, width in widths])
 
     def applied(self, network: Wired, features: list[Array]) -> list[Array]:
+        if self.gains is not None:
+            return [values * self.gains.astype(values.dtype) for values in features]
         if not self:
             return features
         return [
@@ -48,6 +77,8 @@ class Bases:
         ]
 
     def undone(self, network: Wired, solved: Dense) -> Dense:
+        if self.gains is not None:
+            return replace(solved, weights=solved.weights * self.gains)
         if not self:
             return solved
         parts = np.hsplit(solved.weights, np.cumsum(self._widths(network))[:-1])
@@ -56,6 +87,12 @@ class Bases:
             for signal, part in zip(network.readout_reads, parts, strict=True)
         ]
         return replace(solved, weights=np.hstack(weights))
+
+    def grid(self, grid: Grid) -> Grid:
+        """The same weights in the solver's coordinates."""
+        if (gains := self.gains) is None:
+            return grid
+        return replace(grid, steps=lambda weights, finer: grid.steps(weights * gains, finer) / gains)
 
     def _widths(self, network: Wired) -> list[int]:
         return [

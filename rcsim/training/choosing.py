@@ -18,15 +18,16 @@ from rcsim.splits import Splitter
 from rcsim.splits.order import is_smooth
 from rcsim.trained.ranges import limits_of
 from rcsim.trained.record import Choice, Rival
+from rcsim.trained.tasks import OPEN
 from rcsim.training import loops, recipes
 from rcsim.training.drawing import drawn
 from rcsim.training.fitting import Training
-from rcsim.training.plan import DEFAULTS, Plan
+from rcsim.training.plan import Plan
 from rcsim.training.recipes import Recipe
 
 # The sample has so many rows, or fewer if those would have more values than this.
 _ROWS, _FEWEST_ROWS, _VALUES = 8000, 500, 800_000
-_HORIZONS = 4
+_HORIZONS = _MOST_OVERLAP = 4
 # Within this factor of the least error, a recipe is near enough for those that come after it to be tried.
 _NEAR = 1.5
 # Memory must lower the error by this share, beyond chance, for the rows to count as a series.
@@ -61,8 +62,8 @@ class _Trial:
 
 
 def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None) -> Plan:
-    """The plan with a layer. A `splitter` without memory says that the rows are a table."""
-    if not plan.is_open:
+    """The plan with a layer and any pooling. A `splitter` without memory says that the rows are a table."""
+    if not (plan := plan.facing(examples)).is_open:
         return plan
     splitter = replace(splitter or plan.splitter(), task=plan.task.settled(examples))
     is_sorted = bool(splitter.memory) and (splitter.is_sorted or splitter.is_sorted_table(examples))
@@ -75,12 +76,19 @@ def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None) -> 
             if (found := other.ranked())[0] and other.needs_order(found[0][0], trials[0]):
                 judge, (trials, steps, reason) = other, found
     rivals = tuple(
-        Rival(one_line(each.recipe.layer), each.error, each.training.trained.alpha, steps.get(each.recipe.name))
+        Rival(
+            one_line(each.recipe.layer),
+            each.error,
+            each.training.trained.alpha,
+            steps.get(each.recipe.name),
+            each.recipe.pool and ", ".join(each.recipe.pool),
+        )
         for each in trials
     )
-    settings = (trials[0].recipe if trials else judge.suited[0]).settings
-    choice = Choice({name: DEFAULTS[name] for name in settings}, rivals, judge.rows, reason)
-    return replace(plan.changed(**settings), task=plan.task, random_state=seeded.random_state, choice=choice)
+    best = trials[0].recipe if trials else next((each for each in judge.suited if each.is_usual), judge.suited[0])
+    settings = {name: each for name, each in best.settings.items() if plan.given[name] is None}
+    choice = Choice(dict.fromkeys(settings), rivals, judge.rows, reason)
+    return replace(plan.changed(**settings), task=best.task(plan.task), random_state=seeded.random_state, choice=choice)
 
 
 @dataclass(frozen=True)
@@ -98,20 +106,28 @@ class _Judge:
         # A few horizons tell as much as all, and a readout that needs all its rows at once would take too long.
         places = np.unique(np.linspace(0, len(task.horizons) - 1, _HORIZONS).astype(int))
         task = replace(task, horizons=tuple(task.horizons[place] for place in places))
+        if task.window and task.hop:  # Windows that overlap more tell nothing new.
+            task = replace(task, hop=max(task.hop, task.window // _MOST_OVERLAP))
         readout = plan.readout if plan.readout.trains_in_pieces else readouts.Ridge()
         width = examples.inputs.channels + math.prod(examples.targets.shape[1:]) * len(places)
-        sample = replace(splitter, washout=washout).sample(examples, max(min(_ROWS, _VALUES // width), _FEWEST_ROWS))
+        sample = replace(splitter, task=task, washout=washout).sample(
+            examples, max(min(_ROWS, _VALUES // width), _FEWEST_ROWS)
+        )
 
-        inputs = sample.inputs
+        inputs, plan = sample.inputs, replace(plan, task=task, readout=readout, washout=washout)
+        if task.pool:
+            rows = len(task.pace.over(examples.inputs.bounds))
+            suited = recipes.pooled(inputs, task.window, rows) if plan.lacks_layer else recipes.poolings(plan.layer)
+            return cls(plan, sample, suited if task.pool == OPEN else recipes.without_pools(suited, inputs))
         is_constant = not np.ptp(inputs.values, axis=0).any()
         suited = recipes.without_memory(inputs)[: 1 if any(task.horizons) or is_constant else None]
         if splitter.memory:
             suited += recipes.generators(inputs) if is_constant and not task.has_scores else recipes.with_memory(inputs)
-        return cls(replace(plan, task=task, readout=readout, washout=washout), sample, suited)
+        return cls(plan, sample, suited)
 
     @property
     def rows(self) -> int:
-        return len(self.sample) if self.plan.task.pool else len(self.sample.targets)
+        return len(self.plan.task.pace.over(self.sample.inputs.bounds))
 
     def ranked(self) -> tuple[list[_Trial], dict[str, float], str]:
         """The trials with the winner first; by recipe, the valid steps of any closed loop; and why the winner won."""
@@ -150,7 +166,8 @@ class _Judge:
     @quietly()
     def _trial(self, recipe: Recipe) -> _Trial | None:
         """None where the rows are too few to hold any out, or the recipe cannot be fitted."""
-        plan, sample = replace(self.plan, given={**self.plan.given, **recipe.settings}, **recipe.settings), self.sample
+        given, sample = {**self.plan.given, **recipe.settings}, self.sample
+        plan = replace(self.plan, given=given, layer=recipe.layer, task=recipe.task(self.plan.task))
         with suppress(ValueError, ArithmeticError):
             training = replace(drawn(plan, sample), is_trial=True, is_rough=True).fitted(plan.readout, sample)
             solution = training.solution
@@ -204,7 +221,7 @@ class _Judge:
 
     def _valid_steps(self, winner: _Trial, trials: Sequence[_Trial], spread: cluster.Map[_Judge]) -> dict[str, float]:
         """Of those that are nearly as good for one step as the winner, if the model can close its loop."""
-        if (forecasts := loops.Forecasts.of(winner.training.trained, self.sample)) is None:
+        if self.plan.task.pool or (forecasts := loops.Forecasts.of(winner.training.trained, self.sample)) is None:
             return {}
         near = [trial for trial in trials if forecasts.affords(trial.error, winner.error)]
         return dict(zip((trial.recipe.name for trial in near), spread(_Judge._longest_run, near), strict=True))

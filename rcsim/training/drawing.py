@@ -10,14 +10,17 @@ import numpy as np
 from rcsim import checks, simulate
 from rcsim.component import clone
 from rcsim.data.examples import Examples, known_moments
+from rcsim.data.windows import require_window
 from rcsim.fixed.settings import Fixed, require_fixed
 from rcsim.layers import Draft
+from rcsim.layers.draft import Signals
 from rcsim.network import (
     INPUT,
     PRECISIONS,
     Array,
     DelayLoop,
     Network,
+    Pool,
     Recurrent,
     Scaling,
     Signature,
@@ -28,6 +31,7 @@ from rcsim.network import (
 from rcsim.network.statistics import Seen
 from rcsim.trained.ranges import held, is_generator, limits_of
 from rcsim.trained.record import Trained
+from rcsim.trained.tasks import Task
 from rcsim.training.bases import Bases
 from rcsim.training.fitting import LateStart, Training
 from rcsim.training.plan import Plan
@@ -35,6 +39,7 @@ from rcsim.training.plan import Plan
 
 def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training:
     """The training before its first row. With `may_lack`, a column's first target may be yet to come."""
+    plan = plan.facing(examples)
     assert not plan.is_open
     # Hardware is driven in the user's own volts, and is judged by what it computes itself.
     is_simulated = not plan.hardware
@@ -49,7 +54,10 @@ def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training
         fixed, precision = None, checks.choice("precision", plan.precision, PRECISIONS, also="a Fixed")
     task = plan.task.settled(examples)
     signature = task.signature(examples)
-    examples = examples.longer_than(plan.washout_for(examples.inputs.lengths) + max(task.horizons))
+    lead = plan.washout_for(examples.inputs.lengths) + max(task.horizons)
+    if task.window:
+        require_window(examples.inputs, task.window, lead, "train on")
+    examples = examples.longer_than(lead + (task.window or 1) - 1)
     inputs, usual = examples.inputs, task.output_scaling(examples, may_lack)
     for_layer, for_folds = np.random.default_rng(plan.seed()).spawn(2)
 
@@ -57,21 +65,34 @@ def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training
     typical = _typical_inputs(examples, plan.layer.has_state)
     if scale:
         input_scaling, output_scaling = Scaling.by_rule(plan.layer.scaling_rule, typical, mutes=is_simulated), usual
-    draft = Draft(inputs.values, inputs.bounds, input_scaling, len(usual), precision, for_layer)
-    network = draft.finish((*draft.drawn(plan.layer, (INPUT,)), *((INPUT,) if direct else ())), output_scaling)
+    span = task.window or int(np.median(inputs.lengths)) if task.pool else None
+    draft = Draft(inputs.values, inputs.bounds, input_scaling, len(usual), precision, for_layer, span)
+    features, washout = draft.drawn(plan.layer, (INPUT,)), plan.washout_for(inputs.lengths)
+    direct &= draft.frame == 1 or not checks.is_auto(plan.direct)
+    network = draft.finish(_pooled(draft, (*features, *((INPUT,) if direct else ())), task, washout), output_scaling)
     if network.has_feedback and network.externals:
         raise ValueError("Output feedback cannot be used with Hardware. Close the loop with stream() or forecast.")
     if fixed:
         require_supported(network, "fixed")
         require_no_noise(network)
-    signature = replace(signature, washout=plan.washout_for(inputs.lengths), holds_rows=draft.holds_rows)
+    signature = replace(signature, washout=washout, holds_rows=draft.holds_rows)
     network, late = _started(network, draft, signature, typical, usual, is_raw=not scale, is_fixed=bool(fixed))
     if is_generator(network, inputs.values) and not task.has_scores:
         network = held(network, limits_of(examples.targets, inputs.bounds), len(task.horizons))
-    network = with_pool(network, task.pool, signature.washout)
+    if task.pool and not network.pools_states:
+        network = with_pool(network, task.kinds[0], washout)
     model = Trained(network, signature, task, plan.parameters(), direct, Seen.of(inputs.values), choice=plan.choice)
     bases = Bases() if fixed else Bases.of(draft, network, plan.readout)
     return replace(Training.of(model, plan.readout, for_folds, fixed), late=late, bases=bases)
+
+
+def _pooled(draft: Draft, features: Signals, task: Task, washout: int) -> Signals:
+    """What the readout reads. A classifier's plain mean or last is rather taken of its scores, which is the same."""
+    if not task.pool:
+        return features
+    reads = features + draft.gate
+    pool = Pool(draft.width(reads), task.kinds, task.window, task.hop, 0 if task.window else washout, bool(draft.gate))
+    return features if pool.is_linear and task.has_scores and draft.frame == 1 else draft.add(pool, reads)
 
 
 def _typical_inputs(examples: Examples, has_state: bool) -> Array:

@@ -17,7 +17,7 @@ from rcsim import fixed as fixed_point
 from rcsim.data.examples import Examples, Goals, has_gaps
 from rcsim.data.sequences import Sequences
 from rcsim.fixed import Fixed, Span
-from rcsim.fixed.settings import changed
+from rcsim.fixed.settings import changed, word_of
 from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network
 from rcsim.network.rows import ages, blocks, cut, mapped, slices
 from rcsim.network.statistics import ROWS, Seen
@@ -28,6 +28,9 @@ from rcsim.training.bases import Bases
 
 # The most targets or scores that are made at a time.
 _MOST_VALUES = 2**22
+# So many pooled features are rounded to the nearest, if their weights have so many bits: that loses nothing worth
+# the time that rounding them one by one would take.
+_WIDE, _AMPLE_BITS = 600, 14
 # The range of class scores until there is a readout to measure them with. Fed back, they keep it.
 _USUAL_SCORES = Span(np.array([-0.5]), np.array([1.5]))
 # The steps on which output feedback is tried. A loop that is merely out of phase with its target has an NMSE of 2.
@@ -138,7 +141,7 @@ class Training:
             network = self.network.with_readout(self.bases.undone(self.network, readout))
             return self.late.given_to(network) if self.late else network
         assert self.fixed is not None
-        return fixed_point.with_readout(self.network, self.fixed, readout, self.scores)
+        return fixed_point.with_readout(self.network, self.fixed, self.bases.undone(self.network, readout), self.scores)
 
     def fitted(self, readout: readouts.Readout, examples: Examples) -> Training:
         examples = self.model.usable(examples)
@@ -161,7 +164,9 @@ class Training:
         if self.network.has_feedback and not ranges.is_generator(self.network, goals.inputs.values):
             others = readouts.stiffer(solution, self.precision()) if readout.is_auto else ()
             solution = after._steadied(solution, others, goals)
-        return replace(after, solution=solution, scores=self._scores(goals, solution), summer=None, features=None)
+        return replace(
+            after, solution=solution, scores=after._scores(goals, solution, self), summer=None, features=None
+        )
 
     def continued(self, readout: readouts.Readout, goals: Goals, may_wait: bool) -> Training:
         """Further rows of the last sequence or, with `pool`, further sequences.
@@ -179,11 +184,11 @@ class Training:
         after, problem = start._posed(readout, goals, left)
         solution = readout.update(self.solution, problem)
         self._check_readout_format(solution)
-        return replace(after, solution=solution, scores=self._scores(goals, solution))
+        return replace(after, solution=solution, scores=after._scores(goals, solution, self))
 
     def ending_with(self, examples: Examples) -> Training:
         """With the `tail` of these examples."""
-        if not any(horizons := self.model.task.horizons):
+        if not any(horizons := self.model.task.horizons) or self.model.task.pool:
             return self
         start = max(0, len(examples.targets) - max(horizons))
         waiting = examples.targets[start:].copy()
@@ -197,11 +202,17 @@ class Training:
         if isinstance(self.network, Network):
             return self.network.precision
         assert self.fixed is not None
-        return fixed_point.readout_grid(self.network, self.fixed, self.least_alpha)
+        if (
+            self.network.pools_states
+            and self.network.readout.inputs > _WIDE
+            and word_of(self.fixed, "readout") >= _AMPLE_BITS
+        ):
+            return "float32"
+        return self.bases.grid(fixed_point.readout_grid(self.network, self.fixed, self.least_alpha))
 
     def batches(self, goals: Goals, folds: Array, state: Array) -> Iterator[readouts.Batch]:
         """`state` follows the run."""
-        inputs, pool, scaling = goals.inputs, self.network.deciding_pool, self.network.output_scaling
+        inputs, pool, scaling = goals.inputs, self.network.score_pool, self.network.output_scaling
         targets = goals.targets if scaling.is_identity else mapped(scaling.apply, goals.targets)
         features = self._features(inputs, state, targets)
         if pool:
@@ -235,6 +246,8 @@ class Training:
                 f"{readout.name} cannot weigh its rows. Leave the weights out, or use Ridge, RLS, ManifoldRidge or "
                 "a linear model of scikit-learn that takes sample_weight."
             )
+        if network.pools_states and self.bases.gains is None and not network.externals:
+            return replace(self, bases=Bases.standardising(network, goals.inputs))._posed(readout, goals, washout_left)
         noise = self.noise.after(len(goals.inputs.values))
         after = replace(
             self, folds=deepcopy(self.folds), noise=noise, state=self.state.copy(), washout_left=washout_left
@@ -372,14 +385,19 @@ class Training:
                 'Use more bits, or Ridge() with alpha="auto", which allows for the rounding.'
             )
 
-    def _scores(self, goals: Goals, solution: readouts.Solution | None) -> Span | None:
+    def _scores(self, goals: Goals, solution: readouts.Solution | None, before: Training) -> Span | None:
         """Scores that are pooled can swing far beyond 0 and 1 from step to step, so they are measured."""
         network, inputs, task = self.network, goals.inputs, self.model.task
         if not (isinstance(network, IntegerNetwork) and task.has_scores and solution) or network.has_feedback:
             return None
-        state = network.start_state() if task.pool else self.state.copy()
+        state = network.start_state() if task.pool else before.state.copy()
         run = simulate.features(network, inputs.values, inputs.bounds, state, None)
-        settled = (values[ages(inputs.bounds, rows) >= self.washout_left] for rows, (values,) in run)
-        weights, bias, step = solution.readout.weights, solution.readout.bias, 1 + _MOST_VALUES // network.outputs
+        bounds, washout = network.pace().over(inputs.bounds).bounds, 0 if network.pools_states else before.washout_left
+        settled = (values[ages(bounds, rows) >= washout] for rows, (values,) in run)
+        weights, bias, step = (
+            self.bases.undone(network, solution.readout).weights,
+            solution.readout.bias,
+            1 + _MOST_VALUES // network.outputs,
+        )
         scores = (values[part] @ weights.T + bias for values in settled for part in slices(len(values), step))
         return reduce(lambda span, some: Span.of(some) | span, scores, self.scores)

@@ -22,7 +22,7 @@ from rcsim.readouts import Readout
 from rcsim.trained import running
 from rcsim.trained.ranges import widened
 from rcsim.trained.record import Choice
-from rcsim.trained.tasks import Task
+from rcsim.trained.tasks import OPEN, Task
 from rcsim.training import loops
 from rcsim.training.choosing import chosen
 from rcsim.training.drawing import drawn
@@ -60,7 +60,7 @@ class EarlyRows:
     chooses_at: float = 0
 
     def plus(self, piece: Examples) -> Self:
-        count = len(piece) if self.plan.task.pool else len(piece.targets)
+        count = len(self.plan.task.pace.over(piece.inputs.bounds))
         values = piece.inputs.values.size + count * piece.targets[:1].size
         grown = replace(self, rows=self.rows + count, values=self.values + values)
         # The caller may fill its arrays anew.
@@ -76,7 +76,7 @@ class EarlyRows:
         kept = replace(self, pieces=(whole,), started=self.rows)
         if plan.is_open and (self.rows >= self.chooses_at or (self.is_full and self.chooses_at < math.inf)):
             found, at = chosen(plan, whole), 2.0 * self.rows
-            if _says_nothing(found, whole) and not self.is_full:
+            if plan.lacks_layer and plan.task.pool != OPEN and _says_nothing(found, whole) and not self.is_full:
                 # A pickle keeps the layer of the moment, so that must be one that can still learn most things.
                 found = replace(plan, given={**plan.given, "layer": plan.layer}, choice=Choice({"layer": None}))
             elif _is_sound(found, whole):
@@ -104,6 +104,7 @@ def _says_nothing(plan: Plan, seen: Examples) -> bool:
 
 
 def begun(plan: Plan, piece: Examples) -> tuple[Training, EarlyRows | None]:
+    plan = plan.facing(piece)
     plan = replace(plan, task=plan.task.settled(piece))
     piece = _checked(plan.task, piece)
     if plan.hardware:  # A device cannot go back in time.
@@ -159,7 +160,9 @@ def _checked(task: Task, piece: Examples) -> Examples:
 
 def _advanced(training: Training, readout: Readout, piece: Examples, may_wait: bool) -> Training:
     model = training.model
-    if model.task.pool:
+    if model.task.window:
+        piece = model.usable(piece)
+    elif model.task.pool:
         require_rows(piece.inputs, model.signature.washout, 0, in_each=True)
     if training.tail is not None:
         values, targets = training.tail

@@ -14,12 +14,12 @@ from rcsim.component import assign, clone, flattened, one_line
 from rcsim.data.examples import Examples
 from rcsim.data.sequences import as_first_inputs, automatic_washout
 from rcsim.data.stored import on_disk
-from rcsim.layers import ESN, Hardware, Layer, require_layer
+from rcsim.layers import ESN, Bands, Hardware, Layer, require_layer
 from rcsim.network import Array
 from rcsim.readouts import Readout, Ridge, require_readout
 from rcsim.splits import Splitter
 from rcsim.trained.record import Choice, Parameters
-from rcsim.trained.tasks import Task
+from rcsim.trained.tasks import OPEN, Task
 from rcsim.training.parameters import encoded
 
 # The parameters that every estimator has, beside those of its task.
@@ -38,7 +38,7 @@ DEFAULTS: Mapping[str, Any] = {
 class Plan:
     """The layer and the readout have their defaults filled in. `given` has all the parameters as they were.
 
-    While the plan `is_open`, an ESN stands in for the layer that is yet to be chosen, since that may have a memory too.
+    While the plan `lacks_layer`, an ESN stands in for the layer that is yet to be chosen, since that may have a memory too.
     """
 
     task: Task
@@ -53,8 +53,24 @@ class Plan:
     choice: Choice | None = None
 
     @property
-    def is_open(self) -> bool:
+    def lacks_layer(self) -> bool:
         return self.given["layer"] is None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether its layer or its pooling is yet to be chosen."""
+        return self.lacks_layer or self.task.pool == OPEN
+
+    def facing(self, examples: Examples) -> Plan:
+        """It pools where each sequence has one target. With `Bands` and a target for each step, it decides each frame."""
+        task = self.task
+        if examples.per_sequence and not task.pool:
+            task = replace(task.pooling("mean"), pool=OPEN)
+        if not task.pool and (bands := self.bands):
+            task = task.pooling("last", checks.integer("frame", bands.frame, 2, limits.FRAME))
+        if task.pool == OPEN and self.hardware:  # A device is not run again for each rival.
+            task = replace(task, pool="mean")
+        return self if task is self.task else replace(self, task=task)
 
     @classmethod
     def of(cls, task: Task, given: Mapping[str, Any]) -> Plan:
@@ -82,7 +98,7 @@ class Plan:
 
     def varying(self, names: Any) -> Plan:
         """For a search over these settings. One such as `layer__leak` means an ESN where no layer is given."""
-        is_decided = self.is_open and isinstance(names, Mapping) and any(map(is_of_layer, names))
+        is_decided = self.lacks_layer and isinstance(names, Mapping) and any(map(is_of_layer, names))
         return self.changed(layer=self.layer) if is_decided else self
 
     @property
@@ -104,6 +120,10 @@ class Plan:
     def hardware(self) -> list[Hardware]:
         """In the order in which the layers are drawn."""
         return [each for each in (self.layer, *self.layer.get_params().values()) if isinstance(each, Hardware)]
+
+    @property
+    def bands(self) -> Bands | None:
+        return next((each for each in (self.layer, *self.layer.get_params().values()) if isinstance(each, Bands)), None)
 
     def reads_in_blocks(self, *data: Any) -> bool:
         """A readout that takes unlabelled rows holds them all anyway."""
@@ -129,7 +149,7 @@ class Plan:
     def splitter(self, **asked: Any) -> Splitter:
         """`asked` are its further fields."""
         memory = type(self.layer).__name__ if self.layer.has_state else None
-        memory = "the layer that is chosen" if self.is_open else memory
+        memory = "the layer that is chosen" if self.lacks_layer else memory
         return Splitter(self.task, memory, self.washout if isinstance(self.washout, int) else 0, self.seed(), **asked)
 
     def seed(self, size: int = 8) -> int:

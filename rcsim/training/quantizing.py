@@ -24,7 +24,7 @@ from rcsim.readouts.ridge import DIRECT_SOLVERS
 from rcsim.trained import ranges, running
 from rcsim.trained.exams import Exam
 from rcsim.trained.record import Trained
-from rcsim.trained.tasks import Regression
+from rcsim.trained.tasks import OPEN, Regression
 from rcsim.training import loops, worth
 from rcsim.training.choosing import chosen
 from rcsim.training.drawing import drawn
@@ -77,19 +77,21 @@ def _chosen_again(model: Trained, plan: Plan, examples: Examples) -> Training | 
     if model.choice is None or not model.choice.rivals:
         return None
     given = decoded(model.given) | {name: plan.given[name] for name in ("readout", "random_state")}
-    own = Plan.of(plan.task, given)
+    own = Plan.of(replace(plan.task, pool=OPEN) if "pool" in model.choice.open else plan.task, given)
     if own.readout.chooses_alpha:
         own = replace(own, readout=clone(own.readout, alpha="auto"))
     is_table = not (model.network.state_size or any(model.task.horizons) or model.task.pool)
     best = chosen(own, examples, own.splitter().as_table() if is_table else None)
     if (
         not (best.choice and best.choice.rivals)
-        or best.parameters("layer").values == model.parameters.only("layer").values
+        or best.parameters("layer", "pool").values == model.parameters.only("layer", "pool").values
     ):
         return None
     other = drawn(best, examples).model
     # The names and the layout of the data are the model's, and the network is yet to become integers.
-    other = replace(other, signature=replace(model.signature, washout=other.signature.washout))
+    other = replace(
+        other, signature=replace(model.signature, washout=other.signature.washout, pool=other.signature.pool)
+    )
     return _again(other, plan, examples, best.given["precision"])
 
 
@@ -112,9 +114,8 @@ def distilled(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
 
 def _imitating(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
     outputs = model.outputs(inputs)
-    goals = Goals(
-        inputs, outputs, made(len(outputs), lambda rows: np.zeros(rows.stop - rows.start, np.int8), are_lazy(outputs))
-    )
+    strata = made(len(outputs), lambda rows: np.zeros(rows.stop - rows.start, np.int8), are_lazy(outputs))
+    goals = Goals(inputs, outputs, strata, keys=np.arange(len(inputs)))
     training = Training.of(model, Ridge(), np.random.default_rng(0), fixed).solved(Ridge(), goals)
     if ranges.is_generator(model.network, inputs.values) and model.task.horizons == (0,):
         training = loops.steadied(training, Ridge(), Examples.of(inputs, outputs))
@@ -146,15 +147,20 @@ def rounded(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
     assert isinstance(network, Network)
     require_rows(inputs, signature.washout, 0, "measure the ranges on", "Give more steps")
     values, bounds, washout = inputs.values, inputs.bounds, signature.washout
-    outputs = mapped(network.output_scaling.apply, running.outputs(network, inputs, washout))
+    raw = model.outputs(inputs) if network.pools_states else running.outputs(network, inputs, washout)
+    outputs, are_scores = mapped(network.output_scaling.apply, raw), model.task.has_scores
     measured = fixed_point.measure(network, values, bounds, outputs, washout)
-    span, are_scores = Span.of(taken(outputs, inputs.inner_rows(washout))), model.task.has_scores
+    made_rows, skipped = model.paced(inputs, network.pace()), 0 if network.pools_states else washout
+    span = Span.of(taken(outputs, made_rows.inner_rows(skipped)))
 
     def converted(settings: Fixed) -> tuple[float, IntegerNetwork]:
         layers = fixed_point.integer_network(network, settings, measured, span, are_scores)
         readout = fixed_point.with_readout(layers, settings, network.readout).float_readout()
         blocks = simulate.features(layers, values, bounds, layers.start_state(), outputs)
-        parts = ((outputs[rows] - read @ readout.weights.T)[ages(bounds, rows) >= washout] for rows, (read,) in blocks)
+        parts = (
+            (outputs[rows] - read @ readout.weights.T)[ages(made_rows.bounds, rows) >= skipped]
+            for rows, (read,) in blocks
+        )
         misses = reduce(Moments.__add__, map(Moments.of, filter(len, parts)))
         corrected = Dense(readout.weights, misses.mean)
         return np.square(misses.spread).sum(), fixed_point.with_readout(layers, settings, corrected)

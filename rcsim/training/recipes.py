@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from rcsim.data.sequences import Sequences
-from rcsim.layers import ESN, Identity, Layer, RandomLayer, Taps
+from rcsim.layers import ESN, Bands, Identity, Layer, RandomLayer, Resonators, Stack, Taps, Thresholds
 from rcsim.splits.order import is_smooth
+from rcsim.trained.tasks import Task
 
 _MOST_TAPS, _MOST_TAPPED = 40, 1000
 # Rows that are unlike their neighbours are as a rule a table, which is not worth a wide filter.
@@ -22,17 +23,25 @@ _WIDEST_TABLE = 2000
 class Recipe:
     """One that comes `after` others is tried only if one of those came near the best so far, which saves time.
 
-    A `larger` layer is slow to try, so only that of the best recipe is.
+    A `larger` layer is slow to try, so only that of the best recipe is. One that `is_usual` is taken where the examples
+    are too few to try any.
     """
 
     name: str
     layer: Layer
     after: tuple[str, ...] = ()
     larger: Layer | None = None
+    pool: tuple[str, ...] | None = None
+    is_usual: bool = False
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"layer": self.layer}
+        return {"layer": self.layer} | (
+            {"pool": list(self.pool) if self.pool[1:] else self.pool[0]} if self.pool else {}
+        )
+
+    def task(self, task: Task) -> Task:
+        return task.pooling(self.pool, task.window, task.hop) if self.pool else task
 
 
 def most_taps(inputs: Sequences) -> int:
@@ -87,3 +96,34 @@ def generators(inputs: Sequences) -> list[Recipe]:
         for each in with_memory(inputs)
         if isinstance(each.layer, ESN)
     ]
+
+
+def pooled(inputs: Sequences, window: int | None, decisions: int) -> list[Recipe]:
+    """For windows and whole sequences, from the cheapest on a chip."""
+    moments, counts = ("mean", "std"), ("positive", "max")
+
+    def thresholds(units: int, features: int, *front: Layer) -> Layer:
+        return Stack([*front, Resonators(units), Thresholds(features)], read="last")
+
+    recipes = [Recipe("moments", Identity(), pool=moments)]
+    if (window or np.median(inputs.lengths)) >= 1024:
+        recipes += [
+            Recipe("bands", Bands(), pool=moments),
+            Recipe("bands, thresholds", thresholds(32, 128, Bands()), pool=counts),
+        ]
+    recipes += [
+        Recipe("128 thresholds", thresholds(32, 128), pool=counts),
+        Recipe("500 thresholds", thresholds(64, 500), pool=counts, is_usual=True),
+    ]
+    return [*recipes, Recipe("2000 thresholds", thresholds(128, 2000), pool=counts)] if decisions <= 1000 else recipes
+
+
+def poolings(layer: Layer) -> list[Recipe]:
+    """For a layer that is given."""
+    kinds = [("mean",), ("last",), ("positive", "max"), ("mean", "std"), ("mean", "std", "max")]
+    return [Recipe(" ".join(each), layer, pool=each, is_usual=each == ("mean", "std")) for each in kinds]
+
+
+def without_pools(recipes: list[Recipe], inputs: Sequences) -> list[Recipe]:
+    """For a pooling that is given. Thresholds are linear, so a plain mean needs a layer that is not."""
+    return [replace(each, pool=None) for each in recipes] + without_memory(inputs)[1:] + with_memory(inputs)

@@ -79,7 +79,7 @@ def _summed(client: Any, training: Training, goals: Goals, folds: Array, state: 
     def piece(start: int) -> _Piece:
         rows, origin = slice(start, waiting[start]), bounds[within(bounds, slice(start, start + 1))[0]]
         before = None if start in known else _part(goals, slice(max(origin, start - lead), start))
-        wanted = slice(*np.searchsorted(bounds, [rows.start, rows.stop])) if training.model.task.pool else rows
+        wanted = training.model.task.pace.over(bounds).ending_in(rows)
         return _Piece(start, _part(goals, rows, wanted), folds[wanted], known.get(start, training.state), before)
 
     shared = replace(training, summer=None), sums

@@ -63,7 +63,7 @@ def why_none(result: Trained, exam: Exam, *, has_targets: bool = True) -> str | 
 
 def why_unlike(result: Trained, exact: Trained, inputs: Sequences) -> str | None:
     """Without targets, the float model's answers stand in for them."""
-    if exact.task.pool and inputs.form == "one":
+    if exact.task.unit == "sequences" and inputs.form == "one":
         return None
     rows = scored_rows(exact, inputs)
     exam = Exam(exact, Examples.of(inputs), None, rows, taken(exact.answers(inputs), rows))
@@ -71,4 +71,6 @@ def why_unlike(result: Trained, exact: Trained, inputs: Sequences) -> str | None
 
 
 def scored_rows(model: Trained, inputs: Sequences) -> Array:
-    return np.arange(len(inputs)) if model.task.pool else inputs.inner_rows(model.signature.washout)
+    if model.task.pool:
+        return np.arange(len(model.task.pace.over(inputs.bounds)))
+    return inputs.inner_rows(model.signature.washout)

@@ -29,7 +29,7 @@ _VALIDATION_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Outcome:
-    """`scored` counts rows, or sequences with `pool`. `taps` is how many steps the linear baseline saw."""
+    """`scored` counts decisions. `taps` is how many steps the linear baseline saw."""
 
     scored: int
     scores: Scores
@@ -68,6 +68,7 @@ class Contest:
         # Rows that are marked as unlabelled are split like a class.
         examples = replace(plan, task=replace(plan.task, unlabelled=None)).examples(X, y)
         examples = annotated(examples, groups, weights)
+        plan = plan.facing(examples)
         return replace(cls.of(plan, examples, plan.splitter(), test), metric=metric)
 
     @classmethod
@@ -76,10 +77,10 @@ class Contest:
 
         Rows that may be a series are split as one. If they then prove to be a table, they are split and judged anew.
         """
-        splitter = replace(splitter, is_sorted=plan.is_open and splitter.is_sorted_table(data))
+        splitter = replace(splitter, is_sorted=plan.lacks_layer and splitter.is_sorted_table(data))
         parts = splitter.split(data, test)
         best = chosen(plan, splitter.windowed(parts).train, splitter)
-        if plan.is_open and splitter.memory and not best.layer.has_state:
+        if plan.lacks_layer and splitter.memory and not best.layer.has_state:
             first, splitter = parts, splitter.as_table()
             parts = splitter.split(data, test)
             if (parts.kind, parts.by_class) != (first.kind, first.by_class):
@@ -151,6 +152,8 @@ class Contest:
             "scale": True,
             "precision": "float64",
         }
+        if model.network.pools_states:
+            linear |= {"pool": ["mean", "std"], "window": model.task.window, "hop": model.task.hop}
         rival = self.fit(plan.changed(**linear))
         baselines = {name: exam.results(naive)[0], "linear": exam.results(exam.answers(rival))[0]}
         return Outcome(len(exam.rows), scores, by_output, baselines, taps)

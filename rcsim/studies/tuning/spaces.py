@@ -31,7 +31,7 @@ class Between:
 
 
 # Each readout, and each of its solvers, holds out rows in a way of its own.
-_CHANGE_THE_ROWS = ("horizon", "washout", "pool", "readout", "readout__solver", "readout__shuffle")
+_CHANGE_THE_ROWS = ("horizon", "washout", "pool", "window", "hop", "readout", "readout__solver", "readout__shuffle")
 _MOST_CHOICES = 100_000
 
 Space = dict[str, Between | list[Any]]
@@ -194,6 +194,12 @@ def _of_layer(layer: layers.Layer) -> dict[str, Between]:
             | layers.Kernel()
         ):
             return {} if np.ndim(layer.gamma) else {"gamma": Between(1e-4, 30.0, True)}
+        case layers.Resonators(periods=None):
+            return {"differences": Between(0.0, 1.0), "quality": Between(0.2, 10.0, True)}
+        case layers.Thresholds():
+            return {"terms": Between(1, 8)}
+        case layers.Bands():
+            return {"floor": Between(-80.0, -20.0)}
         case layers.AdditiveChi2():
             return {"interval": Between(0.1, 1.0)}
         case layers.NVAR() | layers.Taps():

@@ -64,7 +64,11 @@ def sweep(
     variants = layers + [plan.changed(horizon=horizon) for horizon in axes.get("horizon", ())]
     strictest = max(variants, key=lambda each: each.splitter().is_series)
     contest = Contest.of_arrays(strictest, X, y, test, metric, groups, sample_weight)
-    plan = plan.changed(layer=contest.plan.layer) if plan.is_open else plan
+    plan = (
+        plan.changed(**{name: contest.plan.given[name] for name in contest.plan.choice.open})
+        if contest.plan.choice
+        else plan
+    )
     has_device = any(each.hardware for each in layers)
     if has_device and client is not None:
         raise ValueError("A device is connected to this process, so a Hardware model cannot be swept on a cluster.")
