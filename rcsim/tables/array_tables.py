@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -140,9 +141,11 @@ class ArrayTable(Table):
     def _where_else(self) -> str:
         if Address.of(self.path) is None or option("target") != "--target":
             return "Choose among those."
+        numbered = re.match(r"(\D+)\d", stem_of(self.names[0]))
         return (
             "A target that is an array of its own is --target FILE.npy, or --target /NAME in the same file. "
-            "Variables whose names differ from file to file are read by a pattern, as in --variable 'run*'."
+            "Variables whose names differ from file to file are read by a pattern, as in "
+            f"--variable '{numbered[1] if numbered else 'run'}*'."
         )
 
     def find(self, name: str) -> str:

@@ -19,7 +19,8 @@ LABEL = "label"
 _FIELD = re.compile(r"\{([^{}:/]+)(:d)?\}")
 # Folders that part a data set, and are seldom its classes.
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
-_USUAL = [each.replace("_", mark) for mark in "._- " for each in ("{label}_*", "*_{label}_*", "*_{label}")]
+_MARKS = "._- "
+_USUAL = [each.replace("_", mark) for mark in _MARKS for each in ("{label}_*", "*_{label}_*", "*_{label}")]
 _USUAL += ["{label}{take:d}", "{label}/*"]
 
 
@@ -80,10 +81,15 @@ def require_classes(tables: Sequence[Table], known: Sequence[Any]) -> None:
             continue
     found: dict[str, str] = {}
     for offer, labels in offers.items():
-        if labels != folders and (labels <= set(map(str, known)) if known else 1 < len(labels) < len(tables)):
+        is_whole = not any(str(label).endswith(tuple(_MARKS)) for label in labels)
+        if (
+            is_whole
+            and labels != folders
+            and (labels <= set(map(str, known)) if known else 1 < len(labels) < len(tables))
+        ):
             found.setdefault(listed(sorted(map(str, labels)), 4), offer)
     if found:
-        ways = "; ".join(f"{offer} for {labels}" for labels, offer in found.items())
+        ways = " or ".join(f"{offer} (for {labels})" for labels, offer in found.items())
         raise ValueError(f"No column or folder gives the classes, but the paths of the files may. Give {ways}.")
 
 

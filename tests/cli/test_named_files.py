@@ -69,7 +69,7 @@ def test_a_file_that_does_not_fit_stops_the_training(rcsim_, stray, target):
 )
 def test_the_error_shows_the_option_that_gives_the_labels(rcsim_, name):
     write_takes(f"set/{name}")
-    option = re.search(r"(--names '\S+') for idle, wave", rcsim_(f"train set {CLASSIFY}", 2).stderr)[1]
+    option = re.search(r"(--names '\S+') \(for idle, wave\)", rcsim_(f"train set {CLASSIFY}", 2).stderr)[1]
     assert rcsim_.json(f"train set {option} {CLASSIFY}")["test_accuracy"] == 1
     assert option in rcsim_("score m.h5 set", 2).stderr
 
