@@ -39,7 +39,7 @@ def trained(precision="float32", layer=None, seed=0, **settings):
     return model.fit(X[TRAIN], LABELS[TRAIN])
 
 
-@pytest.fixture(scope="module", params=["float32", Fixed(12)], ids=["float", "fixed"])
+@pytest.fixture(scope="module", params=["float32", Fixed(13, headroom=1.5)], ids=["float", "fixed"])
 def model(request):
     return trained(request.param)
 

@@ -13,7 +13,7 @@ from tests import toolchains
 from tests.devices.boards import Board, compiled
 from tests.sensors import POOLED, data_for
 
-pytestmark = [pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning"), pytest.mark.matrix]
+pytestmark = pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning")
 PRECISIONS = {"float": "float32", "16": Fixed(16), "8": Fixed(8), "20": Fixed(20)}
 each_model = pytest.mark.parametrize("name", POOLED)
 each_precision = pytest.mark.parametrize("precision", PRECISIONS)
@@ -25,6 +25,7 @@ def trained(name, precision):
     return model, data_for(name, 3, seed=1)[0]
 
 
+@pytest.mark.matrix
 @each_model
 @each_precision
 def test_a_stored_model_and_data_on_disk_give_the_same(name, precision, tmp_path):
@@ -39,6 +40,7 @@ def test_a_stored_model_and_data_on_disk_give_the_same(name, precision, tmp_path
         assert_allclose(method(np.load(tmp_path / "x.npy", mmap_mode="r")), method(rows), atol=1e-3)
 
 
+@pytest.mark.matrix
 @each_model
 @each_precision
 def test_a_stream_decides_as_predict_does_in_any_pieces(name, precision):
@@ -56,6 +58,7 @@ def target(to, *tools, **settings):
     return pytest.param(to, settings, marks=pytest.mark.needs(*tools), id="-".join([to, *settings.values()]))
 
 
+@pytest.mark.matrix
 @each_model
 @each_precision
 @pytest.mark.parametrize(
@@ -101,6 +104,7 @@ int main(void)
 
 
 @pytest.mark.needs("cc", "gcc")
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", ["windows", "sound-windows"])
 @pytest.mark.parametrize("precision", ["float", "16"])
 def test_the_c_takes_a_continuous_stream_and_says_when_it_has_decided(name, precision, tmp_path):

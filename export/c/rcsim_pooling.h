@@ -27,14 +27,16 @@ typedef struct {
 /* A sum lies in two cells, of which the lower has 30 bits. */
 RC_INLINE void rc_add_wide(rc_signal *cell, uint32_t columns, uint64_t value)
 {
-    const uint64_t low = (uint32_t)cell[0] + value;
+    const uint32_t before = (uint32_t)cell[0];
+    const uint64_t low = before + value;
     cell[0] = (rc_signal)(low & 0x3fffffff);
     if (low >> 30) cell[columns] = (rc_signal)((uint32_t)cell[columns] + (uint32_t)(low >> 30));
 }
 
 RC_INLINE uint64_t rc_wide(const rc_signal *cell, uint32_t columns)
 {
-    return ((uint64_t)(uint32_t)cell[columns] << 30) + (uint32_t)cell[0];
+    const uint32_t low = (uint32_t)cell[0], high = (uint32_t)cell[columns];
+    return ((uint64_t)high << 30) + low;
 }
 
 /* A processor divides 32 bits far faster than 64. */
@@ -75,7 +77,8 @@ RC_INLINE void rc_give(const rc_pool *pool, rc_kind kind, const rc_signal *cells
             continue;
         }
         if (kind == RC_POSITIVE) {
-            code = ((uint32_t)cells[i] * share + ((uint32_t)1 << 23)) >> 24;
+            const uint32_t above = (uint32_t)cells[i];
+            code = (above * share + ((uint32_t)1 << 23)) >> 24;
         } else {
             const uint64_t total = rc_wide(cells + i, pool->columns), rounded = rc_quotient(total + count / 2, count);
             const uint64_t mean = rounded < span >> cut ? rounded : span >> cut;

@@ -18,6 +18,7 @@ from rcsim.devices.bench.waveforms import Plan, Waveform
 from rcsim.devices.connecting import default_settings, require_known
 from rcsim.network import Array
 from rcsim.tables.reading import read_table
+from rcsim.tables.sound import SOUND_SUFFIXES
 from rcsim.tables.sources import default_inputs
 from rcsim.tables.text_tables import load_table
 
@@ -99,7 +100,7 @@ def _capture(capture: Any, rate: float | None, column: Any) -> Capture:
     lack, is_file = "does not say how fast it was sampled.", isinstance(capture, str | os.PathLike)
     if is_file and Path(capture).suffix.lower() == ".npy":
         capture, is_file = np.load(capture, allow_pickle=False), False
-    elif is_file and Address.of(capture):
+    elif is_file and (Address.of(capture) or Path(capture).suffix.lower() in SOUND_SUFFIXES):
         capture, is_file = read_table(capture), False
     if is_file:
         table = load_table(capture)

@@ -93,5 +93,5 @@ def _own_targets(model: "Trained", tables: "list[Table]") -> tuple[str, ...] | N
     """The model's targets, if the files have them. No names stand for labels from folders."""
     names, columns = model.signature.targets, {name.casefold() for name in tables[0].names}
     if names is None:
-        return () if model.task.has_labels and all(table.subfolder for table in tables) else None
+        return () if model.task.has_labels and all(table.subfolder or table.target for table in tables) else None
     return names if all(name.casefold() in columns for name in names) else None

@@ -119,9 +119,9 @@ def _tabled(
     from rcsim.cli.reading import read
     from rcsim.tables.measurements import rows_in_order, state_columns
 
-    if data.is_dir():
-        raise ValueError(f"{data} is a folder. Give the file of one run.")
-    table, fill = read(reading, [data])[0], reading.fill
+    if data.is_dir() or len(tables := read(reading, [data])) > 1:
+        raise ValueError(f"{data} is a folder or an archive. Give the file of one run.")
+    table, fill = tables[0], reading.fill
     if len(table.lengths) > 1:
         raise ValueError(f"{data} has {len(table.lengths)} sequences. Give one run, as (steps, columns).")
     if drive is None:

@@ -131,6 +131,7 @@ def for_model(
         horizon=max(signature.horizons),
         order_matters=bool(model.network.state_size or any(signature.horizons) or signature.window),
         only_newest=only_newest,
+        rate=signature.rate,
     )
     return data.windows(*signature.window) if signature.window and signature.pool else data
 

@@ -46,7 +46,8 @@ class Request:
         str | None,
         Option(
             metavar="NAME",
-            help="esn, delay, thresholds, bands, nvar, liquid, rvfl, elm, rbf, fourier, fastfood, maclaurin, chi2, nystroem, kernel, "
+            help="esn, delay, thresholds, bands, "
+            "nvar, liquid, rvfl, elm, rbf, fourier, fastfood, maclaurin, chi2, nystroem, kernel, "
             "projection, conv, autoencoder, taps, linear, or a TOML file. By default, one is chosen on held-out rows.",
         ),
     ] = None

@@ -70,7 +70,7 @@ def integer_network(network: Network, fixed: Fixed, ranges: Ranges, outputs: Spa
     if network.score_pool:
         stages.append(network.score_pool)
     ends = network.input_scaling, network.output_scaling, input_format, input_coding, output_coding
-    return IntegerNetwork(tuple(stages), network.wiring, *ends, start=_start_codes(network, codings))
+    return IntegerNetwork(tuple(stages), network.wiring, *ends, start=_start_codes(network, stages, codings))
 
 
 def _blank_readout(sources: Sequence[Coding], outputs: int, result: Format) -> net.Sum:
@@ -81,11 +81,13 @@ def _blank_readout(sources: Sequence[Coding], outputs: int, result: Format) -> n
     return net.Sum(tuple(map(term, sources)), np.zeros(outputs, np.int64), Format(2, result.fraction), result)
 
 
-def _start_codes(network: Network, codings: dict[int, Coding]) -> Array | None:
+def _start_codes(network: Network, stages: Sequence[net.IntegerStage], codings: dict[int, Coding]) -> Array | None:
     """A stage that starts at zero starts at the code 0, whatever that stands for."""
     parts, readout = [], len(network.per_step)
     for signal, start in enumerate(np.split(network.start_state(), network.state_offsets[1:]), 1):
         coding = codings[signal if signal < readout else FEEDBACK]
+        if signal < readout and isinstance(stages[signal - 1], net.Pool):
+            start = np.zeros(stages[signal - 1].state_size)
         codes = np.rint((start - np.resize(coding.offset, len(start))) / np.resize(coding.scale, len(start)))
         parts.append(np.clip(codes, coding.format.lowest, coding.format.highest) * start.any())
     start = np.concatenate(parts).astype(np.int64)

@@ -98,8 +98,9 @@ def _sums(stage: Stage, drive: Array, values: Array, before: Array, resets: Arra
     """The range of what goes into the activation, if the stage has one."""
     kind = values.dtype
     match stage:
-        case Dense(activation="identity", gain=1, sparse=sparse.csr_array()):
-            return Span.of(values)
+        case Dense(sparse=sparse.csr_array() as matrix):
+            span = Span.of((matrix.astype(kind) @ drive.T).T)
+            return Span(span.low + stage.bias, span.high + stage.bias)
         case Dense():
             span = Span.of(drive @ stage.weights.T.astype(kind))
             return Span(span.low + stage.bias, span.high + stage.bias)

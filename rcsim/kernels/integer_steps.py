@@ -132,7 +132,8 @@ def _multiply(op: Any, target: Array, work: Array, places: Array, table: Array) 
 @kernel
 def _walk(machine: Machine, wanted: int) -> bool:
     """Returns whether there are new outputs. `wanted` is as in `pooling.step_codes`."""
-    work, tally, is_due = machine.work, machine.tally, np.bool_(True)
+    work, tally = machine.work, machine.tally
+    is_due: Any = np.bool_(True)  # As in `steps`.
     for op in machine.instructions:
         if not is_due and op.kind != POOL:
             continue

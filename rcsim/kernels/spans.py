@@ -21,12 +21,13 @@ TALLIES = 5
 
 
 class Sums(NamedTuple):
-    """Sum i is bias[i], plus the entries from ends[i] up to ends[i + 1] times their columns."""
+    """Sum i is bias[i] plus the entries from ends[i] up to ends[i + 1] times their columns; but `least` at least."""
 
     bias: Array
     ends: Array
     columns: Array
     entries: Array
+    least: float
 
 
 @binary
@@ -43,7 +44,7 @@ def _counted(count: Expression, value: Expression) -> Expression:
 def _tally(sums: Sums, tile: Array, length: int, has_moments: bool, is_first: bool, tallies: Array) -> None:
     """The tile has a row for each column and a spare one. Its last step is repeated up to whole vectors."""
     lanes, spare = lane_count(tile), (len(tile) - 1) * STRETCH
-    whole, zero = length + -length % lanes, splat(tile, 0)
+    whole, zero, least = length + -length % lanes, splat(tile, 0), splat(tile, sums.least)
     for at in range(len(sums.bias)):
         first, stop, bias = sums.ends[at], sums.ends[at + 1], splat(tile, sums.bias[at])
         peak, count = splat(tile, -math.inf), zero
@@ -60,7 +61,7 @@ def _tally(sums: Sums, tile: Array, length: int, has_moments: bool, is_first: bo
             )
             for step in range(0, whole, lanes):
                 value = multiply_add(v, load(tile, b + step), multiply_add(u, load(tile, a + step), bias))
-                value = multiply_add(w, load(tile, c + step), value)
+                value = _larger(multiply_add(w, load(tile, c + step), value), least)
                 peak, count = _larger(peak, value), _counted(count, value)
                 store(tile, spare + step, value)
         else:
@@ -69,6 +70,7 @@ def _tally(sums: Sums, tile: Array, length: int, has_moments: bool, is_first: bo
                 for entry in range(first, stop):
                     column = load(tile, sums.columns[entry] * STRETCH + step)
                     value = multiply_add(splat(tile, sums.entries[entry]), column, value)
+                value = _larger(value, least)
                 peak, count = _larger(peak, value), _counted(count, value)
                 store(tile, spare + step, value)
         last = tallies[LAST, at] = float(tile[-1, length - 1])

@@ -204,7 +204,7 @@ def _nothing(op: Any, integers: Array, reals: Array, work: Array, is_due: bool) 
 @kernel
 def _walk(operations: Array, integers: Array, reals: Array, work: Array) -> bool:
     """One step, and whether the readout is due. Of that, only the joining is done here."""
-    is_due = np.bool_(True)  # A literal would have the kernels that take it compiled twice.
+    is_due: Any = np.bool_(True)  # A literal would have the kernels that take it compiled twice.
     for op in operations:
         if is_due:
             _join(op, integers, work)

@@ -89,6 +89,8 @@ class Draft:
             )
         if stage.inputs != (width := self.width(sources)):
             raise ValueError(f"This {type(stage).__name__} takes {stage.inputs} values, but its signals have {width}.")
+        if self.frame > 1 and isinstance(stage, Levels):
+            raise ValueError("A model can have only one Bands.")
         if any(isinstance(each, Levels) for each in self._stages[max(min(sources), 0) :]):
             raise ValueError("Bands has a row for each frame, so it must come first in a Stack, and not in a Parallel.")
         self.given.update([len(self._stages)] if is_given else [])

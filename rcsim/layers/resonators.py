@@ -89,7 +89,7 @@ class Resonators(Layer):
         given = np.ravel(np.array(usual if checks.is_auto(self.quality) else self.quality, object))
         ends = [checks.number("quality", each, 0.01, 1e4, also="a pair of them, or 'auto'") for each in given]
         checks.integer("the number of values in quality", len(ends), 1, 2)
-        return np.exp(random.uniform(*np.log([min(ends), max(ends)]), units))
+        return min(ends) * (max(ends) / min(ends)) ** random.random(units)
 
 
 @dataclass(eq=False, repr=False)

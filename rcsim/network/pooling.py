@@ -171,4 +171,4 @@ class IntegerPool(Pool):
         total, short, squares = ((0, (rows << bits) >> LIMB_BITS) for bits in (held_in.word, word, 2 * word))
         cells = {"mean": [limb, total], "std": [limb, short, limb, squares], "positive": [(0, rows)]}
         each = np.repeat([cell for kind in self.kinds for cell in cells.get(kind, [code])], self.columns, axis=0)
-        return np.vstack([(0, self.last_tick), *[(0, rows), each] * self.slots]).T
+        return np.vstack([[0, self.last_tick], np.tile(np.vstack([[0, rows], each]), (self.slots, 1))]).T

@@ -16,8 +16,8 @@ from rcsim.network.pooling import KINDS
 from rcsim.network.rows import bounds_of
 from rcsim.simulate.resources import share_rows
 
-# Sums of no more terms on average are made as they are pooled.
-_FEW_TERMS = 8
+# Sums of no more terms on average are made as they are pooled, if their activation only sets a least value.
+_FEW_TERMS, _LEAST = 8, {"identity": -np.inf, "relu": 0.0}
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,15 @@ class PoolRunner:
         self.fused: set[int] = set()
         others = {*wanted, *(each for at, own in enumerate(network.wiring) if at != network.pool_index for each in own)}
         for signal, column in zip(network.unpooled_reads, bounds_of([*map(network.width, reads)]), strict=False):
-            stage, width = network.stages[signal - 1] if signal else None, network.width(signal)
-            own, matrix, bias = (signal,), eye_array(width, format="csr"), np.zeros(width)
-            if signal not in others and isinstance(stage, Dense) and _is_few_terms(stage):
-                own, matrix, bias = (
-                    network.wiring[signal - 1],
-                    csr_array(stage.weights) if stage.sparse is None else stage.sparse,
-                    stage.bias,
-                )  # type: ignore[assignment]
+            stage = network.stages[signal - 1] if signal else None
+            if signal not in others and isinstance(stage, Dense) and (sums := _few_terms(stage, network.precision)):
+                self._parts.append(_Part(network.wiring[signal - 1], sums, int(column)))
                 self.fused.add(signal)
-            indices = (each.astype(np.int64) for each in (matrix.indptr, matrix.indices))
-            sums = spans.Sums(bias.astype(network.precision), *indices, matrix.data.astype(network.precision))
-            self._parts.append(_Part(own, sums, int(column)))
+            else:
+                copies = eye_array(width := network.width(signal), format="csr")
+                self._parts.append(
+                    _Part((signal,), _sums(copies, np.zeros(width), -np.inf, network.precision), int(column))
+                )
 
     def run(self, steps: slice, signals: Mapping[int, Array]) -> Array:
         """The decisions that end in these steps."""
@@ -101,6 +98,14 @@ class PoolRunner:
         share_rows(work, len(edges), 4 * effort)
 
 
-def _is_few_terms(stage: Dense) -> bool:
+def _few_terms(stage: Dense, precision: str) -> spans.Sums | None:
     terms = np.count_nonzero(stage.weights) if stage.sparse is None else stage.sparse.nnz
-    return (stage.activation, stage.gain) == ("identity", 1) and terms <= _FEW_TERMS * stage.width
+    if stage.activation not in _LEAST or stage.gain != 1 or terms > _FEW_TERMS * stage.width:
+        return None
+    matrix = csr_array(stage.weights) if stage.sparse is None else stage.sparse
+    return _sums(matrix, stage.bias, _LEAST[stage.activation], precision)
+
+
+def _sums(matrix: csr_array, bias: Array, least: float, precision: str) -> spans.Sums:
+    ends, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+    return spans.Sums(bias.astype(precision), ends, columns, matrix.data.astype(precision), least)

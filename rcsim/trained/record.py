@@ -275,7 +275,7 @@ class Trained:
         readout = Network((network.readout,), ((INPUT,),), scaling, network.output_scaling, network.precision)
         return replace(
             self,
-            network=with_pool(readout, network.pool and network.pool.kinds[0], self.signature.washout),
+            network=with_pool(readout, self.task.kinds[0] if self.task.pool else None, self.signature.washout),
             signature=replace(self.signature, inputs=None, categories={}, sequence_column=None, window=None),
             parameters=self.parameters
             | Parameters({"layer": {"class": "Identity", "parameters": {}}, "direct": False}),

@@ -78,9 +78,7 @@ class Task(ABC):
             window = checks.integer("window", window, 1, limits.WINDOW, also="None")
             hop = window if hop is None else checks.integer("hop", hop, 1, limits.WINDOW, also="None")
         elif hop is not None:
-            raise ValueError(
-                f"{checks.option('hop')} is the distance between windows, so it needs {checks.option('window')}."
-            )
+            raise ValueError(f"{checks.option('hop', hop)} is the distance between windows, so it needs a window too.")
         elif pool and any(self.horizons):
             raise ValueError("A whole sequence has no later target, so pool can go with a horizon only in a window.")
         return replace(self, pool=pool or (OPEN if window else None), window=window, hop=hop)

@@ -91,7 +91,7 @@ def _with_features_pooled(merged: Network, networks: Sequence[Network], direct: 
     pool = networks[0].pool
     assert pool is not None
     scalings = [(each.input_scaling.offset, each.input_scaling.scale) for each in networks]
-    if any(direct) and not all(map(np.array_equal, scalings[1:], scalings)):
+    if any(direct) and {"std", "positive"} & {*pool.kinds} and not all(map(np.array_equal, scalings[1:], scalings)):
         raise ValueError(
             "These models pool inputs that they scale differently. Train them on the same rows, or with direct=False."
         )

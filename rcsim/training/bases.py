@@ -1,4 +1,4 @@
-"""Signals that the readout is solved on in other coordinates, for the penalty of an exact kernel or of pooled features."""
+"""Signals that the readout is solved on in other coordinates, for the penalty of a kernel or of pooled features."""
 
 from __future__ import annotations
 

@@ -81,7 +81,7 @@ def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None) -> 
             each.error,
             each.training.trained.alpha,
             steps.get(each.recipe.name),
-            each.recipe.pool and ", ".join(each.recipe.pool),
+            ", ".join(each.recipe.pool or ()) or None,
         )
         for each in trials
     )

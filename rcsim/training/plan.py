@@ -38,7 +38,7 @@ DEFAULTS: Mapping[str, Any] = {
 class Plan:
     """The layer and the readout have their defaults filled in. `given` has all the parameters as they were.
 
-    While the plan `lacks_layer`, an ESN stands in for the layer that is yet to be chosen, since that may have a memory too.
+    While the plan `lacks_layer`, an ESN stands in for the one that is yet to be chosen, as that may have a memory too.
     """
 
     task: Task
@@ -62,7 +62,7 @@ class Plan:
         return self.lacks_layer or self.task.pool == OPEN
 
     def facing(self, examples: Examples) -> Plan:
-        """It pools where each sequence has one target. With `Bands` and a target for each step, it decides each frame."""
+        """It pools where each sequence has one target. With `Bands` and one for each step, it decides each frame."""
         task = self.task
         if examples.per_sequence and not task.pool:
             task = replace(task.pooling("mean"), pool=OPEN)

@@ -154,7 +154,7 @@ def test_memory_does_not_grow_with_the_states_of_a_recording(model, monkeypatch)
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"window": None}, "hop is the distance between windows"),
+        ({"window": None}, "hop=20 is the distance between windows"),
         ({"window": 0}, "window=0"),
         ({"window": 1000}, "A window of 1,000 steps leaves too little to train on"),
         ({"pool": ["max", "max"]}, "different poolings"),

@@ -75,7 +75,7 @@ def test_a_tone_is_loudest_in_one_band_after_another_by_the_logarithm_of_its_lev
         (Resonators(periods="auto"), "finds no period"),
         (Thresholds(terms=0), "terms=0"),
         (Bands(frame=1), "frame=1"),
-        (Stack([Bands(), Bands(frame=2)]), "only one Bands"),
+        (Stack([Bands(), Bands(frame=2)], read="last"), "only one Bands"),
     ],
     ids=repr,
 )

@@ -148,7 +148,10 @@ def add_pool(graph: Graph, stage: Pool, value: str, before: str, has_row: str) -
 
 def _cells(stage: Pool, slots: _Value) -> list[tuple[str, list[_Value]]]:
     spans = zip(stage.kinds, stage.places, stage.places[1:], strict=False)
-    return [(kind, [slots[at : at + stage.columns] for at in range(*ends, stage.columns)]) for kind, *ends in spans]
+    return [
+        (kind, [slots[at : at + stage.columns] for at in range(start, stop, stage.columns)])
+        for kind, start, stop in spans
+    ]
 
 
 def _taken(stage: Pool, kind: str, cells: list[_Value], count: _Value, row: _Value, zeros: Any) -> list[_Value]:
@@ -162,7 +165,8 @@ def _taken(stage: Pool, kind: str, cells: list[_Value], count: _Value, row: _Val
         mean = cells[0] + change / count
         return [mean] if kind == "mean" else [mean, cells[1] + change * (row - mean)]
     rise, limbs = (row - stage.format.lowest) / 2 ** (stage.cut if kind == "std" else 0), []
-    for low, high, addend in zip(cells[::2], cells[1::2], (rise, rise * rise), strict=False):
+    # tract has no square of whole numbers.
+    for low, high, addend in zip(cells[::2], cells[1::2], (rise, rise * (rise + 1) - rise), strict=False):
         carry = (total := low + addend) / 2**LIMB_BITS
         limbs += [total - carry * 2**LIMB_BITS, high + carry]
     return limbs

@@ -144,7 +144,7 @@ class Contest:
         scores, by_output = exam.results(exam.answers())
         name, naive = exam.naive(self.examples, is_series)
         taps = most_taps(inputs) if is_series and not model.task.pool else 1
-        linear = {
+        linear: dict[str, Any] = {
             "layer": Taps(taps) if taps > 1 else Identity(),
             "readout": clone(own, smoothing=0) if own.uses_unlabelled else Ridge(shuffle=own.shuffle),
             "washout": model.signature.washout,
