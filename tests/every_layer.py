@@ -18,8 +18,10 @@ from rcsim import (
     RandomLayer,
     RandomMaclaurin,
     RandomProjection,
+    Resonators,
     Stack,
     Taps,
+    Thresholds,
 )
 from tests.marks import slow_unless
 
@@ -59,6 +61,8 @@ EVERY_LAYER = [
 EVERY_LAYER += [
     RandomFourier(34),
     RandomProjection(3),
+    Stack([Resonators(6, longest=30), Thresholds(15, activation="relu")]),
+    Stack([Resonators(40, longest=30, differences=0), Thresholds(60)], read="last"),
     RandomAutoencoder(19),
     DelayLine(11, nonlinearity=[[0.3, 0.2], [-0.1, -0.2], [0.1, 0.15], [0.12, 0.16], [0, 0]], spacing=0.5),
     DelayLine(6, high_pass=0.05),

@@ -11,7 +11,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx.reference import ReferenceEvaluator
 
 import rcsim
-from rcsim.network import DelayLoop, Dense, External, IntegerStage, Pool, Recurrent, Scope, Spiking, Stage, Taps
+from rcsim.network import (
+    DelayLoop,
+    Dense,
+    External,
+    IntegerLevels,
+    IntegerPool,
+    IntegerStage,
+    Levels,
+    Pool,
+    Recurrent,
+    Scope,
+    Spiking,
+    Stage,
+    Taps,
+)
 from tests.every_layer import EVERY_LAYER, FLOATS_ONLY, MULTIPLYING, QUICK, cases
 
 RANDOM = np.random.default_rng(0)
@@ -41,9 +55,16 @@ def test_the_quick_layers_have_every_kind_of_stage():
 
     # No target takes these, and the tests of their layers run them in the simulator.
     simulated = {External, Scope, Spiking}
-    # No layer draws a Pool, which test_pooling.py takes through the back ends.
-    assert stages(EVERY_LAYER + MULTIPLYING + FLOATS_ONLY, "float32") == set(get_args(Stage)) - simulated - {Pool}
-    assert stages(EVERY_LAYER + MULTIPLYING, rcsim.Fixed(16)) == set(get_args(IntegerStage)) - {Pool}
+    # test_sensor_back_ends.py takes those that have fewer rows through the back ends.
+    assert stages(EVERY_LAYER + MULTIPLYING + FLOATS_ONLY, "float32") == set(get_args(Stage)) - simulated - {
+        Pool,
+        Levels,
+    }
+    assert stages(EVERY_LAYER + MULTIPLYING, rcsim.Fixed(16)) == set(get_args(IntegerStage)) - {
+        Pool,
+        IntegerPool,
+        IntegerLevels,
+    }
     assert stages(EVERY_LAYER, "float32") == {Dense, DelayLoop, Recurrent, Taps}  # What int8 takes.
 
 

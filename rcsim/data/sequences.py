@@ -193,7 +193,7 @@ def split_like(y: Any, inputs: Sequences) -> Any:
     if len(parts.shape) == 1 if stored.is_stored(parts) else np.ndim(parts[0]) == 0:
         raise ValueError(
             "y has one value for each sequence, but this model needs one for each step. "
-            "For one label a sequence, use a Classifier with pool='mean' or pool='last'. "
+            "Fit it again on those, and it will pool. "
             "If these are images, give one in each row: X.reshape(len(X), -1)."
         )
     return parts

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
 from rcsim import checks, limits
 from rcsim.layers.draft import Draft, Signals
 from rcsim.layers.layer import Layer
-from rcsim.network import Array, Dense, Levels
+from rcsim.network import Array, Dense, Levels, Pool
 
-# Bands are evenly wide below this share of the sample rate, and widen above it. At 8 kHz that is the mel scale.
-_KNEE = 700 / 8000
-_LOWEST = 0.01
+# As shares of the sample rate. The bands lie evenly below the knee and widen above it, as on the mel scale at 8 kHz.
+_LOWEST, _KNEE, _HIGHEST = 0.01, 0.06, 0.48
+# A band's width at half its power, as a share of the distance between bands.
+_WIDTH = 0.8
+# In the logarithm. A gate's sum must pass this, so that rounding does not open it.
+_AJAR = 0.01
 
 
 @dataclass(eq=False, repr=False)
@@ -21,21 +24,25 @@ class Bands(Layer):
     """h = log(floor + the mean size of a band-pass filter's output over a frame), one row for each frame.
 
     It stands first in a `Stack`, whose other layers then take a step for each frame. Each channel has its own bands,
-    which lie on the mel scale up to half the sample rate.
+    up to half the sample rate. Decibels count from the loudest band of a quiet one among the training windows or
+    sequences.
 
     Parameters
     ----------
     bands : the filters for each channel.
     frame : the samples for each row.
-    floor : in decibels against the standard deviation of the training data. Fainter levels are not told apart.
-    silence : in the same decibels. Frames whose mean level over the bands is lower are not pooled. None pools all.
+    floor : in decibels. Fainter levels are not told apart.
+    silence : in decibels. Frames in which no band is louder are not pooled. None pools all.
+    coefficients : if given, the output is so many cosine coefficients of each channel's h, from its mean on. They keep
+        the shape of a spectrum, and drop the detail in which voices differ.
     """
 
     bands: int = 16
     _: KW_ONLY
     frame: int = 128
-    floor: float = -60.0
-    silence: float | None = None
+    floor: float = -40.0
+    silence: float | None = -16.0
+    coefficients: int | None = None
 
     has_state = True
 
@@ -45,21 +52,38 @@ class Bands(Layer):
             raise ValueError(
                 f"A frame of {frame:,} samples does not fit into the longest sequence, which has {longest:,}."
             )
-        poles, gains = _filters(checks.integer("bands", self.bands, 1, 256))
-        spread = float(np.sqrt(draft.glimpse(sources, "Bands").var(axis=0).mean())) or 1.0
-        floor = spread * 10 ** (checks.number("floor", self.floor, -120, 20) / 20)
-        stage = Levels(draft.width(sources), poles, frame, gains / frame, floor)
-        levels = draft.add(stage, sources)
+        bands, channels = checks.integer("bands", self.bands, 1, 256), draft.width(sources)
+        poles, gains = _filters(bands)
+        stage = Levels(channels, poles, frame, gains / frame, 1e-12)
+        usual = _quiet_peak(draft, sources, stage)
+        floor = max(usual * 10 ** (checks.number("floor", self.floor, -120, 20) / 20), stage.floor)
+        levels = output = draft.add(replace(stage, floor=floor), sources)
         if self.silence is not None:
-            level = floor + spread * 10 ** (checks.number("silence", self.silence, -120, 40, also="None") / 20)
-            draft.gate = draft.add(Dense(np.full((1, stage.width), 1 / stage.width), -np.log([level])), levels)
-        return levels
+            level = floor + usual * 10 ** (checks.number("silence", self.silence, -120, 40, also="None") / 20)
+            excess = draft.add(Dense(np.eye(stage.width), np.full(stage.width, -np.log(level)), "relu"), levels)
+            draft.gate = draft.add(Dense(np.ones((1, stage.width)), np.array([-_AJAR])), excess)
+        if self.coefficients is not None:
+            orders = np.arange(checks.integer("coefficients", self.coefficients, 1, bands, also="None"))
+            cosines = np.kron(np.eye(channels), np.cos(np.pi * np.outer(orders, np.arange(bands) + 0.5) / bands))
+            # Silence is zero, and the mean has about the range of the others.
+            cosines /= np.where(np.tile(orders, channels) > 0, 0.25, 1)[:, None] * bands
+            output = draft.add(Dense(cosines, -np.log(floor) * cosines.sum(axis=1)), levels)
+        return output
+
+
+def _quiet_peak(draft: Draft, sources: Signals, stage: Levels) -> float:
+    """The level of the loudest band in a window or sequence that is quieter than most, though not silent."""
+    lengths, span = np.diff(draft.bounds), max(draft.span or 0, stage.frame)
+    # Sequences that are hardly longer than the span are taken whole.
+    window = min(span, 256 * stage.frame) if np.median(lengths) >= 2 * span or lengths.min() < stage.frame else None
+    pool = Pool(stage.width, ("max",), window and min(window, int(np.median(lengths[lengths >= stage.frame]))))
+    peaks = np.exp(draft.glimpse(sources, "Bands", stage, pool).max(axis=1))
+    peaks = peaks[peaks > 1e-5 * peaks.max()]
+    return float(min(np.quantile(peaks, 0.1), np.median(peaks) / 3))
 
 
 def _filters(bands: int) -> tuple[Array, Array]:
-    """The poles, and the gains that leave a tone at each centre as it is. Neighbours cross at half their power."""
-    edges = _KNEE * np.expm1(np.linspace(*np.log1p(np.array([_LOWEST, 0.49]) / _KNEE), bands + 1))
-    low, high = np.tan(np.pi * edges[:-1]), np.tan(np.pi * edges[1:])
-    width, square = high - low, low * high
-    poles = np.column_stack([2 * (1 - square), width - 1 - square]) / (1 + width + square)[:, None]
-    return poles, width / (1 + width + square)
+    """The poles, and the gains that leave a tone at each centre as it is."""
+    edges = np.geomspace(_LOWEST + _KNEE, _HIGHEST + _KNEE, bands + 2) - _KNEE
+    half = np.tan(np.pi * _WIDTH * (edges[2:] - edges[:-2]) / 2)
+    return np.column_stack([2 * np.cos(2 * np.pi * edges[1:-1]), half - 1]) / (1 + half)[:, None], half / (1 + half)

@@ -19,7 +19,7 @@ Signals = tuple[int, ...]
 # For each unit and row, in nanoseconds. It also keeps a piece of drives at a million values.
 _LEARNING_EFFORT = 100
 # A glimpse runs about so many steps, in stretches of so many at most, and keeps so many rows.
-_GLIMPSED_STEPS, _STRETCH, _GLIMPSED_ROWS = 40_000, 2500, 4000
+_GLIMPSED_STEPS, _STRETCH, _GLIMPSED_ROWS, _FEWEST_STRETCHES = 40_000, 1500, 4000, 48
 
 
 class Draft:
@@ -145,12 +145,11 @@ class Draft:
             parts.append(values[chosen[slice(*np.searchsorted(chosen, [rows.start, rows.stop]))] - rows.start])
         return np.vstack(parts)
 
-    def glimpse(self, signals: Signals, reader: str, through: net.Stage | None = None) -> Array:
-        """Some rows that would be pooled, from a bounded part of the data: of the signals, or of a stage on them."""
-        network = self._leading_to(signals, reader, through)
-        inputs, bounds = self._stretches
+    def glimpse(self, signals: Signals, reader: str, *through: net.Stage) -> Array:
+        """Some rows that would be pooled, from a bounded part of the data: of the signals, or of stages after them."""
+        network, (inputs, bounds), parts = self._leading_to(signals, reader, *through), self._stretches, []
         total = len(network.pace().over(bounds))
-        chosen, parts = np.arange(0, total, 1 + total // _GLIMPSED_ROWS), []
+        chosen = np.sort(np.random.default_rng(0).permutation(total)[:_GLIMPSED_ROWS])
         with progress.listening(None):
             for rows, own in simulate.features(network, inputs, bounds, network.start_state(), None):
                 places = chosen[slice(*np.searchsorted(chosen, [rows.start, rows.stop]))] - rows.start
@@ -164,7 +163,7 @@ class Draft:
         """The inputs and their bounds. Each stretch lies within one sequence, and none is shorter than a frame."""
         lengths, frames = np.diff(self.bounds), self._bounds_in_frames
         length = min(int(np.median(lengths[lengths >= self.frame])), _STRETCH * self.frame)
-        count = max(_GLIMPSED_STEPS * math.isqrt(self.frame) // length, 16)
+        count = max(_GLIMPSED_STEPS * math.isqrt(self.frame) // length, _FEWEST_STRETCHES)
         if count * length >= len(self.inputs):
             return self.inputs[:], self.bounds
         anchors = (np.arange(count) + 0.5) * frames[-1] // count
@@ -185,8 +184,8 @@ class Draft:
             f"{source} {_named(signals)}, and no signals. Those are `sources`, what draft.add returns, and their sums."
         )
 
-    def _leading_to(self, signals: Signals, reader: str, through: net.Stage | None = None) -> Network:
-        """Only the stages that the signals depend on, and perhaps one more `through` which they go."""
+    def _leading_to(self, signals: Signals, reader: str, *through: net.Stage) -> Network:
+        """Only the stages that the signals depend on, and any `through` which they then go."""
         needed = set(signals)
         for signal in range(len(self._stages), 0, -1):
             if signal in needed:
@@ -199,9 +198,8 @@ class Draft:
         kept = [signal - 1 for signal in number if signal != INPUT]
         stages, wiring = [self._stages[index] for index in kept], [*(self._wiring[index] for index in kept), signals]
         wiring = [tuple(number[signal] for signal in reads) for reads in wiring]
-        if through:
-            stages, wiring = [*stages, through], [*wiring, (len(stages) + 1,)]
-        blank = self._blank(through.width if through else self.width(signals), 1)
+        stages, wiring = [*stages, *through], [*wiring, *((len(stages) + 1 + at,) for at in range(len(through)))]
+        blank = self._blank(through[-1].width if through else self.width(signals), 1)
         network = Network((*stages, blank), tuple(wiring), self.scaling, Scaling.identity(1), self.precision)
         # What follows band levels starts as in silence, which is far from zero.
         return simulate.with_start(network, self.scaling.offset) if network.levels else network

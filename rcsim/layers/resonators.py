@@ -19,27 +19,31 @@ _LONGEST = 200
 _LARGEST_WEIGHT = 8
 # A column that varies less than this share of the others is not amplified further.
 _FAINT = 0.01
+# The sampled rows that a quantile is taken of.
+_LOCAL_ROWS, _QUANTILE_ROWS = 50, 500
 
 
 @dataclass(eq=False, repr=False)
 class Resonators(Layer):
     """z[n] = r exp(i w) z[n-1] + a u[n], with r = exp(-w / 2Q). Each unit gives the real and the imaginary part of z.
 
-    Each reads one or a few channels, and `a` is scaled so that z has a variance of 1 on the training data.
+    Each reads one channel, or a few where there are more channels than units, and
+    `a` is scaled so that z has a variance of 1 on the training data.
 
     Parameters
     ----------
     units : the number of oscillators.
     periods : in steps. The units then lie at these periods and their harmonics, and "auto" finds them in the data.
-        By default the periods are spread evenly on a logarithmic scale, from 2 steps to `longest`.
-    longest : "auto" is one and a half windows or pooled sequences, and otherwise 200 steps.
-    quality : Q, or its lowest and highest. A higher Q rings longer. "auto" is (0.3, 3), or (3, 30) with `periods`.
+        By default the periods are spread evenly on a logarithmic scale, from `shortest` to `longest`.
+    shortest, longest : "auto" is one and a half windows or pooled sequences, and otherwise 200 steps.
+    quality : Q, or its lowest and highest. A higher Q rings longer. "auto" is (0.5, 6), or (3, 30) with `periods`.
     differences : the share of the units that read u[n] - u[n-1].
     """
 
     units: int = 64
     _: KW_ONLY
     periods: Sequence[float] | float | str | None = None
+    shortest: float = 2.0
     longest: float | str = "auto"
     quality: Sequence[float] | float | str = "auto"
     differences: float = 0.5
@@ -75,7 +79,13 @@ class Resonators(Layer):
             longest = max(1.5 * draft.span / draft.frame, 4) if draft.span else _LONGEST
             if not checks.is_auto(self.longest):
                 longest = checks.number("longest", self.longest, 2, 1e6, also="'auto'")
-            return np.pi * (2 / min(longest, 1e6)) ** ((np.arange(units) + random.random(units)) / units)
+            shortest = checks.number("shortest", self.shortest, 2, 1e6)
+            return (
+                2
+                * np.pi
+                / shortest
+                * (shortest / np.clip(longest, shortest, 1e6)) ** ((np.arange(units) + random.random(units)) / units)
+            )
         given = _seasons(draft, sources) if checks.is_auto(self.periods) else np.ravel(np.array(self.periods, object))
         periods = np.array(
             [checks.number("periods", each, 2, 1e6, also="a list of them, 'auto' or None") for each in given]
@@ -85,7 +95,7 @@ class Resonators(Layer):
         return np.resize(harmonics[harmonics <= np.pi * (1 + 1e-9)], units)
 
     def _qualities(self, units: int, random: np.random.Generator) -> Array:
-        usual = (0.3, 3) if self.periods is None else (3, 30)
+        usual = (0.5, 6) if self.periods is None else (3, 30)
         given = np.ravel(np.array(usual if checks.is_auto(self.quality) else self.quality, object))
         ends = [checks.number("quality", each, 0.01, 1e4, also="a pair of them, or 'auto'") for each in given]
         checks.integer("the number of values in quality", len(ends), 1, 2)
@@ -94,7 +104,7 @@ class Resonators(Layer):
 
 @dataclass(eq=False, repr=False)
 class Thresholds(Layer):
-    """h = f(a sum of a few standardised inputs with random signs, less a random quantile of that sum).
+    """h = f(a sum of a few standardised inputs with random weights, less a random quantile of that sum).
 
     Pooled by "positive", a feature is the share of the steps on which its sum passes the threshold.
 
@@ -102,12 +112,16 @@ class Thresholds(Layer):
     ----------
     features : the width of h.
     terms : the inputs in each sum.
+    reach : the share of the inputs within which a sum's terms lie. Neighbouring resonators have similar periods.
+    local : whether each quantile is that of one short stretch of the data. Otherwise it is of all the data.
     activation : f, as in `RandomLayer`.
     """
 
     features: int = 500
     _: KW_ONLY
     terms: int = 3
+    reach: float = 0.25
+    local: bool = False
     activation: str = "identity"
 
     def draw(self, draft: Draft, sources: Signals) -> Signals:
@@ -115,13 +129,19 @@ class Thresholds(Layer):
         terms = min(checks.integer("terms", self.terms), inputs)
         require_weights(features, inputs)
         (random,), rows = draft.random.spawn(1), draft.glimpse(sources, "Thresholds")
-        columns = random.random((features, inputs)).argpartition(terms - 1, axis=1)[:, :terms]
-        weights = np.zeros((features, inputs))
-        np.put_along_axis(weights, columns, random.choice([-1, 1], columns.shape) / np.sqrt(terms), axis=1)
-        weights /= _spreads(rows)
-        some = np.ascontiguousarray(rows[:: 1 + len(rows) // 1000].T, np.float32)
-        sums = np.sort(sparse.csr_array(weights, dtype=np.float32) @ some, axis=1)
-        places = (random.uniform(0.03, 0.97, features) * sums.shape[1]).astype(int)
+        width = max(terms, round(inputs * checks.number("reach", self.reach, 0, 1)))
+        firsts = (random.integers(inputs, size=(features, 1)) - width // 2).clip(0, inputs - width)
+        columns = firsts + random.random((features, width)).argpartition(terms - 1, axis=1)[:, :terms]
+        factors, weights = random.normal(size=columns.shape), np.zeros((features, inputs))
+        factors /= np.linalg.norm(factors, axis=1, keepdims=True) * _spreads(rows)[columns]
+        np.put_along_axis(weights, columns, factors, axis=1)
+        count = min(_LOCAL_ROWS if checks.flag("local", self.local) else _QUANTILE_ROWS, len(rows))
+        if self.local:
+            some = random.integers(len(rows) - count + 1, size=(features, 1)) + np.arange(count)
+        else:
+            some = np.linspace(0, len(rows) - 1, count).astype(int)[None]
+        sums = np.sort(sum(factors[:, [term]] * rows[some, columns[:, [term]]] for term in range(terms)), axis=1)
+        places = (random.uniform(0.05, 0.95, features) * count).astype(int)
         # Off the quantile itself, which flat data would sit on, so that rounding would decide the sign.
         nudges = random.choice([-1, 1], features) * random.uniform(1e-3, 3e-3, features)
         bias = nudges - sums[np.arange(features), places]
@@ -129,9 +149,11 @@ class Thresholds(Layer):
 
 
 def _few(random: np.random.Generator, units: int, channels: int) -> Array:
-    """Normal weights from one to three channels for each unit."""
-    ranks = random.random((units, channels)).argsort(axis=1)
-    return random.normal(size=(units, channels)) * (ranks < random.choice([1, 1, 2, 3], (units, 1)))
+    """Signs from the channels to the units, dealt so that each of either has one at least."""
+    count = max(units, channels)
+    signs = np.zeros((units, channels))
+    signs[np.arange(count) % units, random.permutation(count) % channels] = random.choice([-1, 1], count)
+    return signs
 
 
 def _spreads(rows: Array) -> Array:

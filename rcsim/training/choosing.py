@@ -34,6 +34,8 @@ _NEAR = 1.5
 _CLEAR_GAIN = 0.05
 # Over the root of the rows, how far chance alone moves the logarithm of an error between two kinds of folds.
 _CHANCE = 2
+# The same for pooled decisions, where it is half a standard error; and an NMSE of class scores that does not matter.
+_POOLED_CHANCE, _SLIGHT_SCORES = 0.15, 0.01
 # A gain is slight if it leaves this share of the error, and the rival explains this share of what is explained.
 _SLIGHT = 0.6
 # Sorted rows are a table unless that leaves this much error, and their exact order lowers it by this factor.
@@ -153,6 +155,8 @@ class _Judge:
         left = list(self.suited)
         while due := [recipe for recipe in left if not recipe.after or any(map(is_near, recipe.after))]:
             run(due)
+            if self.plan.task.pool and trials and _best(trials.values()).error <= self._tied(0):
+                break
             left = [recipe for recipe in left if recipe not in due]
         trials = {recipe.name: trials[recipe.name] for recipe in self.suited if recipe.name in trials}
         if (growing := [trial for trial in trials.values() if trial.recipe.larger]) and not self.plan.task.pool:
@@ -173,7 +177,7 @@ class _Judge:
             solution = training.solution
             assert solution is not None
             errors = [] if solution.held_out is None else [solution.held_out]
-            errors += readouts.forward_errors(solution, training.precision())
+            errors += [] if plan.task.pool else readouts.forward_errors(solution, training.precision())
             if errors and np.isfinite(errors).all():
                 return _Trial(recipe, training, np.log(np.maximum(errors, _EXACT)))
         return None
@@ -182,7 +186,13 @@ class _Judge:
         """The simplest that is level with the best. In rows that may be a table, memory must gain clearly."""
         best, plain = _best(trials), [trial for trial in trials if not trial.remembers]
         chance = _CHANCE / math.sqrt(self.rows)
-        if plain and not (any(self.plan.task.horizons) or self.plan.task.pool):
+        if self.plan.task.pool:
+            winner = next(trial for trial in trials if trial.error <= self._tied(best.error))
+            return (
+                winner,
+                "for the least held-out error" if winner is best else "as the cheapest that is level with the best",
+            )
+        if plain and not any(self.plan.task.horizons):
             rival = _best(plain)
             is_table = _is_level(rival, best, _CLEAR_GAIN + chance) or self._gains_by_batches(best, rival)
             trials = plain if is_table else [trial for trial in trials if trial.remembers]
@@ -195,6 +205,10 @@ class _Judge:
             winner,
             "for the least held-out error" if winner is best else "as the simplest that is level with the best",
         )
+
+    def _tied(self, error: float) -> float:
+        """The error of pooled decisions that is as good as this one. A slight error of the scores changes no class."""
+        return error * (1 + _POOLED_CHANCE / math.sqrt(self.rows)) + _SLIGHT_SCORES * self.plan.task.has_scores
 
     def _gains_by_batches(self, best: _Trial, rival: _Trial) -> bool:
         """A memory gains a little from a table's batches of rows. Unlike in a system, it does so backwards too."""

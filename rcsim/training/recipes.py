@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rcsim.data.sequences import Sequences
-from rcsim.layers import ESN, Bands, Identity, Layer, RandomLayer, Resonators, Stack, Taps, Thresholds
+from rcsim.layers import ESN, Bands, Identity, Layer, Parallel, RandomLayer, Resonators, Stack, Taps, Thresholds
 from rcsim.splits.order import is_smooth
 from rcsim.trained.tasks import Task
 
@@ -17,6 +17,9 @@ _MOST_TAPS, _MOST_TAPPED = 40, 1000
 _TAPPED_IF_ROUGH = 400
 # The weights from more inputs to a thousand features would be too many to try.
 _WIDEST_TABLE = 2000
+# With more decisions, a readout on more pooled features would take minutes to solve.
+_FEW_DECISIONS, _MOST_FEATURES = 1500, 1200
+_SHORTEST_SOUND, _HEARD_ROWS, _MOST_MICROPHONES = 512, 200_000, 8
 
 
 @dataclass(frozen=True)
@@ -100,22 +103,57 @@ def generators(inputs: Sequences) -> list[Recipe]:
 
 def pooled(inputs: Sequences, window: int | None, decisions: int) -> list[Recipe]:
     """For windows and whole sequences, from the cheapest on a chip."""
-    moments, counts = ("mean", "std"), ("positive", "max")
+    span, moments, rectified = window or int(np.median(inputs.lengths)), ("mean", "std"), ("positive", "mean", "max")
+    recipes = [Recipe("moments", Identity(), pool=moments), *(_for_sound(span) if _is_sound(inputs, span) else ())]
 
-    def thresholds(units: int, features: int, *front: Layer) -> Layer:
-        return Stack([*front, Resonators(units), Thresholds(features)], read="last")
+    def thresholds(units: int, features: int, kinds: tuple[str, ...], *after: str, is_usual: bool = False) -> None:
+        bank = Resonators(max(units, min(2 * inputs.channels, 256)), longest=3.0 * window if window else "auto")
+        sums = Thresholds(features, local=not window, activation="relu" if kinds[1:] else "identity")
+        if decisions <= _FEW_DECISIONS or features * len(kinds) <= _MOST_FEATURES:
+            name = f"{features} {'rectified' if kinds[1:] else 'thresholds'}"
+            recipes.append(Recipe(name, Stack([bank, sums], read="last"), after, pool=kinds, is_usual=is_usual))
 
-    recipes = [Recipe("moments", Identity(), pool=moments)]
-    if (window or np.median(inputs.lengths)) >= 1024:
-        recipes += [
-            Recipe("bands", Bands(), pool=moments),
-            Recipe("bands, thresholds", thresholds(32, 128, Bands()), pool=counts),
+    reservoir = Recipe("reservoir", ESN(100, spectral_radius=0.8, input_scaling=0.25), pool=("mean", "last"))
+    if window:
+        thresholds(16, 64, rectified)
+        recipes.append(reservoir)
+        thresholds(32, 128, rectified, "64 rectified", "reservoir", "moments", is_usual=True)
+        thresholds(64, 400, rectified, "128 rectified")
+        return recipes
+    recipes.append(reservoir)
+    thresholds(32, 250, ("positive",))
+    if decisions > _FEW_DECISIONS:
+        thresholds(64, 400, rectified, "250 thresholds", "reservoir", "moments")
+    thresholds(64, 1000, ("positive",), "250 thresholds", "reservoir", "moments", is_usual=True)
+    thresholds(128, 2000, rectified, "250 thresholds", "reservoir", "moments")
+    thresholds(128, 4000, ("positive",), "1000 thresholds")
+    return recipes
+
+
+def _is_sound(inputs: Sequences, span: int) -> bool:
+    """Or vibration: long, and swinging fast. To take other data for it only costs time."""
+    rows = inputs.values[:_HEARD_ROWS]
+    crossings = np.count_nonzero(np.diff(rows > rows.mean(axis=0), axis=0), axis=0).max()
+    return bool(span >= _SHORTEST_SOUND and inputs.channels <= _MOST_MICROPHONES and crossings * span >= 32 * len(rows))
+
+
+def _for_sound(span: int) -> list[Recipe]:
+    frame = 256 if span >= 2048 else 64
+
+    def words(units: int, features: int) -> Recipe:
+        bank = Resonators(units, shortest=4.0, quality=(0.3, 1.5))
+        layers = [
+            Bands(frame=frame, coefficients=9),
+            Parallel([Identity(), bank]),
+            Thresholds(features, reach=1.0, activation="relu"),
         ]
-    recipes += [
-        Recipe("128 thresholds", thresholds(32, 128), pool=counts),
-        Recipe("500 thresholds", thresholds(64, 500), pool=counts, is_usual=True),
+        return Recipe(f"words {features}", Stack(layers, read="last"), pool=("mean", "max"), is_usual=True)
+
+    return [
+        Recipe("spectrum", Bands(frame=frame, floor=-60.0, silence=None), pool=("mean", "std")),
+        words(27, 128),
+        words(36, 220),
     ]
-    return [*recipes, Recipe("2000 thresholds", thresholds(128, 2000), pool=counts)] if decisions <= 1000 else recipes
 
 
 def poolings(layer: Layer) -> list[Recipe]:

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 import rcsim
 from rcsim.cli import preparing
 from rcsim.readouts import LEFT_OUT
+from rcsim.splits import Folds
 from rcsim.studies.evaluation.contest import Contest
 
 
@@ -20,6 +21,14 @@ def tasks(monkeypatch):
     made, task = [], preparing.contest_of
     monkeypatch.setattr(preparing, "contest_of", lambda *given, **more: made.append(task(*given, **more)) or made[-1])
     return made
+
+
+def folds_of(contest):
+    """The rows of every window that is trained on, and the fold of each."""
+    task = contest.plan.task.settled(contest.examples)
+    folds = contest.splitter.folds(task.goals(contest.examples), Folds(np.random.default_rng(0)), 0, False)
+    rows = task.spans(contest.examples.inputs)[0][:, None] + np.arange(task.window)
+    return contest.examples.rows[rows.ravel()], folds.repeat(task.window)
 
 
 def wandering(rows, columns, seed=0):
@@ -120,7 +129,8 @@ def test_whole_subjects_are_held_out_from_the_training_and_from_each_fold(rcsim_
     rcsim_(f"train {options} --sequence subject {WINDOWS}")
     train, test = tasks[0].used.train, tasks[0].used.test
     assert len(set(who[test.rows])) == 2 and set(who[train.rows]) == set(who) - set(who[test.rows])
-    folds = pd.Series(train.folds.repeat(20)).groupby(who[train.rows])
+    rows, folds = folds_of(tasks[0])
+    folds = pd.Series(folds).groupby(who[rows])
     assert set(folds.nunique()) == {1} and set(folds.first()) == set(range(5))
 
 
@@ -128,9 +138,9 @@ def test_no_row_of_one_recording_lies_in_two_folds_or_in_the_test_too(rcsim_, ta
     save("t.csv", wandering(3000, 2), label=np.repeat(["a", "b"], 1500))
     rcsim_(f"train t.csv {WINDOWS}")
     train, test = tasks[0].used.train, tasks[0].used.test
-    folds = train.folds.repeat(20)
+    rows, folds = folds_of(tasks[0])
     assert not set(train.rows) & set(test.rows) and set(test.classes[test.targets]) == {"a", "b"}
-    assert set(pd.Series(folds[folds != LEFT_OUT]).groupby(train.rows[folds != LEFT_OUT]).nunique()) == {1}
+    assert set(pd.Series(folds[folds != LEFT_OUT]).groupby(rows[folds != LEFT_OUT]).nunique()) == {1}
     assert set(folds) == {LEFT_OUT, *range(5)} and np.mean(folds == LEFT_OUT) < 0.1
 
 
@@ -148,14 +158,14 @@ def test_windows_that_the_user_cut_do_not_overlap_the_test():
     assert not train & test and len(task.parts.test) == 46 and len(task.parts.train) == 231 - 46 - 3 * 9
 
 
-def test_windows_without_pooling_are_tested_as_the_model_is_used(rcsim_):
-    report = rcsim_.json("train series.csv --target y --window 100 --hop 50 --units 20 -o m.h5")
-    frame = pd.read_csv("series.csv")
-    misses = (rcsim.load("m.h5").predict(frame[["u"]]) - frame["y"])[800:]
-    assert (report["scored"], report["test_rmse"]) == (200, pytest.approx(np.sqrt(np.mean(misses**2)), rel=1e-4))
+def test_a_regressors_windows_are_tested_as_the_model_is_used(rcsim_):
+    report = rcsim_.json("train series.csv --target y --window 20 --hop 10 --units 20 -o m.h5")
+    frame = pd.read_csv("series.csv")[800:]
+    misses = rcsim.load("m.h5").predict(frame[["u"]]) - frame["y"][19::10]
+    assert (report["scored"], report["test_rmse"]) == (19, pytest.approx(np.sqrt(np.mean(misses**2)), rel=1e-4))
 
 
-@pytest.mark.parametrize("options", ["--split last", "--seed 1", "--horizon 12", "--window 50"])
+@pytest.mark.parametrize("options", ["--split last", "--seed 1", "--horizon 12", "--window 8"])
 @pytest.mark.parametrize("long", [1, 3])
 def test_a_short_file_changes_nothing(rcsim_, options, long):
     Path("runs").mkdir()

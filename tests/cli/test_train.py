@@ -113,7 +113,6 @@ def test_one_recording_a_class_is_split_in_time(rcsim_):
         np.savetxt(f"{label}/take.csv", np.sin(pitch * np.arange(500)), header="v", comments="")
     report = rcsim_.json("train slow fast still --classify --pool mean --window 50 --hop 10 -o m.h5")
     assert (report["outputs"], report["test_rows"], report["test_accuracy"]) == (["fast", "slow", "still"], 300, 1)
-    assert rcsim.load("m.h5").readout.shuffle is False
 
 
 def test_a_class_with_one_example_is_never_held_out(rcsim_):

@@ -90,7 +90,7 @@ def test_sorted_classes_do_as_well_as_shuffled_ones(tones):
         ("mean", np.ones((4, 9)), [0, 1, 0, 1], r"X\[\.\.\., None\]"),
         ("median", np.ones((4, 9, 1)), [0, 1, 0, 1], "pool='median'.*'mean', 'last'"),
         ("mean", np.ones((4, 9, 1)), [0, 1, 0], "4 sequences, but y has 3"),
-        (None, np.ones((4, 9, 1)), [0, 1, 0, 1], "pool='mean'"),
+        (None, np.ones((4, 9, 1)), [0, 1, 0], "4 sequences, but y has 3"),
         (None, np.ones((3, 1)), [0, 0.5, 1], "0.5 in row 1"),
         (None, np.ones((3, 1)), [0, 1, np.inf], "infinity in row 2"),
         (None, np.ones((3, 1)), np.array(["a", 1, "b"], object), "1 in row 1"),

@@ -131,7 +131,8 @@ def test_a_bad_value_is_named_with_its_row_and_column(value, word):
         ({"scale": False}, np.full(9, 1e39), np.ones(9), "too large for float32"),
         ({}, np.ones(9), np.ones(8), "X has 9 rows, but y has 8"),
         ({}, [np.ones(9), np.ones(9)], np.ones((2, 9)), r"list of 1-D arrays.*np.reshape"),
-        ({}, np.ones((4, 9, 1)), np.ones(4), "one value for each sequence"),
+        ({}, np.ones((4, 9, 1)), np.ones(3), "4 sequences, but y has 3"),
+        ({}, np.ones((4, 9, 1)), np.ones((4, 8)), "9 rows in sequence 0, but y has 8"),
         ({}, [np.ones((9, 1)), np.ones((9, 2))], np.ones((2, 9)), "2 channels, but the first has 1"),
         ({}, np.ones((2, 2, 2, 2)), np.ones(2), "shape"),
         ({}, [], [], "no rows"),
@@ -168,7 +169,7 @@ def test_a_seed_gives_the_same_model_in_another_process_with_other_threads(pytho
 
 def test_numpys_global_generator_is_untouched():
     before = repr(np.random.get_state())  # noqa: NPY002
-    models = [Regressor().fit(*rcsim.datasets.narma(300)) for _ in range(2)]
+    models = [Regressor(ESN(20)).fit(*rcsim.datasets.narma(300)) for _ in range(2)]
     assert repr(np.random.get_state()) == before  # noqa: NPY002
     assert not np.array_equal(*(model.network_.stages[0].bias for model in models))
 

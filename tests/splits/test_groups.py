@@ -97,11 +97,12 @@ def test_a_sample_has_several_groups_and_only_rows_that_count():
 
 
 def test_no_window_spans_two_groups():
-    plan = Classifier(ESN(5), pool="mean", random_state=0).plan()
+    plan = Classifier(ESN(5), pool="mean", window=30, hop=10, random_state=0).plan()
     data = annotated(Classifier(ESN(5)).plan().examples([U], [DAY % 2]), [DAY], None)
-    contest = Contest.of(plan, data, plan.splitter(window=(30, 10)), 0.2)
+    contest = Contest.of(plan, data, plan.splitter(), 0.2)
     for part in (contest.used.train, contest.used.test):
-        assert not np.ptp(DAY[part.rows].reshape(-1, 30), axis=1).any()
+        starts, stops = plan.task.spans(part.inputs)
+        assert (DAY[part.rows[starts]] == DAY[part.rows[stops - 1]]).all()
     assert np.isfinite(contest.error(contest.fit(plan)))
 
 

@@ -67,6 +67,18 @@ def models():
             f"pooled-max{'-fixed' if isinstance(precision, Fixed) else ''}",
             model.fit(X.reshape(15, 10, 2), LABELS[::10]),
         )
+    bank = Stack([rcsim.Resonators(3), rcsim.Thresholds(6, activation="relu")], read="last")
+    sound = Stack([rcsim.Bands(3, frame=2, coefficients=2), bank], read="last")
+    for name, layer in {"windows": bank, "sound": sound}.items():
+        for precision in ("float32", Fixed(12)):
+            settings = {
+                "pool": ["positive", "mean", "std", "max", "last"],
+                "window": 6,
+                "hop": 4,
+                "precision": precision,
+            }
+            model = Classifier(layer, **settings, random_state=0).fit(X.reshape(15, 10, 2), LABELS[::10])
+            yield f"pooled-{name}{'-fixed' if isinstance(precision, Fixed) else ''}", model
     yield "text", Regressor(ESN(8), rcsim.Ridge(0.01), random_state=0).fit(TABLE[FIRST], Y[FIRST])
     members = [Regressor(ESN(4), random_state=seed).fit(X[seed:110], Y[seed:110]) for seed in range(2)]
     yield "average", rcsim.average(members)
