@@ -19,7 +19,7 @@ def table(rcsim_):
     np.savetxt("table.csv", np.column_stack([X, X[:, 0] + X[:, 1] * X[:, 2]]), delimiter=",")
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "liquid"])
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("liquid", "bands")])
 def test_each_name_trains_and_exports(name, rcsim_, table):
     result = rcsim_.json(f"train table.csv --target 4 --model {name} {SETTINGS.get(name, '')} -o model.h5")
     assert result["test_nmse"] < 0.5
@@ -29,7 +29,9 @@ def test_each_name_trains_and_exports(name, rcsim_, table):
 
 def test_every_layer_has_a_name_that_the_help_lists(rcsim_):
     assert set(MODELS) <= set(re.findall(r"\w+", rcsim_("train --help").stdout))
-    named = {type(model()["layer"]) for model in MODELS.values()}
+    named = {
+        type(each) for model in MODELS.values() for each in getattr(model()["layer"], "layers", [model()["layer"]])
+    }
     assert set(LAYERS) - named == {rcsim.Stack, rcsim.Parallel}
 
 

@@ -136,7 +136,9 @@ def keys_of(plan: Plan, space: Space, objective: str, goals: Goals) -> list[str]
         each for each in plan.layer.get_params().values() if isinstance(each, np.ndarray) and each.dtype.kind in "biuf"
     )
     arrays += [each for each in given if not any(each is other for other in own.arrays.values())]
-    first = text.replace('"headroom": "auto"', '"headroom": 0.25')
+    later = ("window", "hop", "reject", *(("pool",) if plan.task.name == "Regressor" else ()))
+    known = {name: each for name, each in own.values.items() if name not in later or each is not None}
+    first = json.dumps([plan.task.name, known, limits, objective]).replace('"headroom": "auto"', '"headroom": 0.25')
     texts = [text, *(first.replace('"shuffle": "auto"', f'"shuffle": {flag}') for flag in ("true", "false"))]
     digests = [hashlib.sha256(each.encode()) for each in dict.fromkeys(texts)]
     for array in (*arrays, goals.inputs.values, goals.inputs.bounds, goals.targets):
