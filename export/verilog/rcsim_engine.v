@@ -10,7 +10,10 @@
 // In the first step, the step before reads as zeros, and each row's sum begins at what the start state adds to it.
 // START_SUM is that of the first row, and the memory of starts has, for each row, that of the next.
 //
-// The tables have 32 bits for each pass or term, the first one lowest.
+// The pass in POOL, if any, has no sums: a module outside reads the signals and gives the results. Unless that `decides`,
+// the step ends there, and sends the outputs of the latest decision again or, before the first, those in HELD.
+//
+// The tables have 32 bits for each pass, term or output, the first one lowest.
 module rcsim_engine #(
     parameter MULTIPLIERS = 1,
     parameter ADDRESS = 2,
@@ -35,7 +38,9 @@ module rcsim_engine #(
     parameter START_ROWS = 1,
     parameter START_WIDTH = 2,
     parameter [127:0] START_VALUE = 0,
-    parameter START_FILE = ""
+    parameter START_FILE = "",
+    parameter [PASSES-1:0] POOL = 0,
+    parameter [32*OUTPUTS-1:0] HELD = 0
 ) (
     input  wire              clk,
     input  wire              rst,
@@ -51,7 +56,13 @@ module rcsim_engine #(
     output wire [PASSES-1:0] sum_valid,
     output reg  [SUM-1:0]    sum,
     input  wire              result_valid,
-    input  wire [SIGNAL-1:0] result
+    input  wire [SIGNAL-1:0] result,
+    // To the module that pools and back.
+    output wire               pool_run,
+    input  wire               pool_done,
+    input  wire               decides,
+    input  wire [ADDRESS-1:0] pool_read,
+    output wire [SIGNAL-1:0]  pool_value
 );
     localparam [1:0] LOAD = 2'd0, ISSUE = 2'd1, DRAIN = 2'd2, SEND = 2'd3;
     localparam TERM = TERMS > 1 ? $clog2(TERMS) : 1, READ = ADDRESS + 1, PRODUCT = WEIGHT + SIGNAL;
@@ -80,7 +91,9 @@ module rcsim_engine #(
             end
     end
 
-    wire is_issuing = phase == ISSUE, is_sparse = TERM_IS_SPARSE[term];
+    wire pools = |(pass & POOL), ends_early = pools && !decides;
+    assign pool_run = phase == ISSUE && pools;
+    wire is_issuing = phase == ISSUE && !pools, is_sparse = TERM_IS_SPARSE[term];
     wire [MULTIPLIERS*READ:0] columns;
     wire [ADDRESS-1:0] dense_address = term_first[ADDRESS-1:0] + column;
     wire ends_term = is_sparse ? columns[MULTIPLIERS*READ] : dense_address == term_final;
@@ -99,7 +112,10 @@ module rcsim_engine #(
         sent <= next_sent;
         case (phase)
             LOAD: if (write && written + 1'b1 == INPUTS[ADDRESS-1:0]) phase <= ISSUE;
-            ISSUE: begin
+            ISSUE: if (pools) begin
+                issued <= pass_end;
+                if (pool_done) phase <= DRAIN;
+            end else begin
                 weight_word <= weight_word + 1'b1;
                 column <= ends_term ? {ADDRESS{1'b0}} : column + LANES[ADDRESS-1:0];
                 if (ends_term) term <= term + 1'b1;
@@ -109,8 +125,8 @@ module rcsim_engine #(
                     else phase <= DRAIN;
                 end
             end
-            DRAIN: if (written == pass_end) begin
-                phase <= pass[PASSES-1] ? SEND : ISSUE;
+            DRAIN: if (written == pass_end || ends_early) begin
+                phase <= pass[PASSES-1] || ends_early ? SEND : ISSUE;
                 pass <= pass << 1;
                 row_term <= term;
             end
@@ -126,6 +142,15 @@ module rcsim_engine #(
             sent <= FIRST_OUTPUT[ADDRESS-1:0];
         end
     end
+
+    // A decision's outputs stay in its bank, since the steps that follow end before they write there.
+    reg has_decided, decided_bank;
+    always @(posedge clk)
+        if (rst) has_decided <= 1'b0;
+        else if (pool_done && decides) {has_decided, decided_bank} <= {1'b1, bank};
+    wire [ADDRESS-1:0] channel = sent - FIRST_OUTPUT[ADDRESS-1:0];
+    wire [READ-1:0] other_read = pool_run ? {1'b0, pool_read} : {|POOL && bank != decided_bank, next_sent};
+    assign out_data = |POOL && !has_decided ? HELD[32*channel+:SIGNAL] : pool_value;
 
     wire [MULTIPLIERS*WEIGHT-1:0] weights;
     rcsim_rom #(.WIDTH(MULTIPLIERS * WEIGHT), .DEPTH(WEIGHT_WORDS), .FILE(WEIGHT_FILE)) weight_rom (
@@ -145,7 +170,7 @@ module rcsim_engine #(
         end
     endgenerate
 
-    // Cycles 1 and 2 after the issue. Between passes, the first lane reads the outputs.
+    // Cycles 1 and 2 after the issue. At other times, the first lane reads the outputs, or for the pooling.
     wire [MULTIPLIERS*PRODUCT-1:0] products;
     genvar lane;
     generate
@@ -157,11 +182,11 @@ module rcsim_engine #(
             rcsim_lane #(.ADDRESS(ADDRESS), .SIGNAL(SIGNAL), .WEIGHT(WEIGHT)) multiplier (
                 .clk(clk), .bank(bank), .first_step(first_step),
                 .write(write), .write_address(written), .write_data(phase == LOAD ? in_data : result),
-                .read(lane == 0 && !is_issuing ? {1'b0, next_sent} : operand),
+                .read(lane == 0 && !is_issuing ? other_read : operand),
                 .weight(weights[WEIGHT*lane+:WEIGHT]), .value(value), .product(products[PRODUCT*lane+:PRODUCT])
             );
             if (lane == 0) begin : sending
-                assign out_data = value;
+                assign pool_value = value;
             end else begin : silent
                 wire unused = &value;
             end

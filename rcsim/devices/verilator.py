@@ -23,7 +23,7 @@ _libraries: dict[str, dict[str, bytes]] = {}
 
 
 class Verilator(Driver):
-    """Runs the core in the folder at `address` or, without one, the model's. `info["cycles"]` is of the latest step."""
+    """Runs the core in the folder at `address` or, without one, the model's. `info["cycles"]` is of the longest step."""
 
     def __init__(
         self, model: Trained | None, address: str | None, *, name: str | None = None, multipliers: int = 1
@@ -80,7 +80,7 @@ class Verilator(Driver):
             return np.empty((0, self.info["outputs"]))
         inputs, outputs = self._ends
         answer = self._ask(inputs.encode(rows) % (1 << inputs.format.word)).astype(np.int64)
-        self.info["cycles"] = int(answer[-1, -1])
+        self.info["cycles"] = max(int(answer[:, -1].max()), self.info.get("cycles", 0))
         lowest = outputs.format.lowest
         return outputs.coding.invert((answer[:, :-1] - lowest) % (1 << outputs.format.word) + lowest)
 

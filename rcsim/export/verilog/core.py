@@ -12,10 +12,12 @@ from rcsim import checks
 from rcsim import network as net
 from rcsim.export import sources
 from rcsim.export.artifact import Artifact, Costs, describe
-from rcsim.export.verilog.passes import Operand, Pass, Schedule
+from rcsim.export.verilog.passes import Operand, Pass, Pooling, Schedule
+from rcsim.export.verilog.pooling import PoolCosts, deciding_vectors
 from rcsim.files import MARK, assets
 from rcsim.network import AnyNetwork, Array, Format, IntegerNetwork, Signature, require_supported
 from rcsim.network.formats import ROUNDINGS, bits_of, word_for, word_holding
+from rcsim.network.pooling import KINDS
 
 MAX_MULTIPLIERS = 256
 # From the last products of a pass, through the engine and the unit, until the next pass may read the result.
@@ -28,7 +30,8 @@ def verilog_core(network: AnyNetwork, signature: Signature, name: str, multiplie
     require_supported(network, "verilog")
     assert isinstance(network, IntegerNetwork)
     core = _Core(network, sources.require_name(name), checks.integer("multipliers", multipliers, 1, MAX_MULTIPLIERS))
-    inputs, outputs = sources.vectors(network, sequence)
+    pace = network.pace() if network.pools_states else None
+    inputs, outputs = (deciding_vectors if pace else sources.vectors)(network, sequence)
     taken, given, signal = network.input_format, network.readout.result, core.schedule.signal
     sign = f"in_data[{taken.word - 1}]" if taken.signed else "1'b0"
     files = core.files | sources.rendered(
@@ -44,21 +47,32 @@ def verilog_core(network: AnyNetwork, signature: Signature, name: str, multiplie
         engine=core.engine,
         units=core.units,
         cycles=core.cycles,
+        pace=pace,
+        holding_cycles=core.holding_cycles,
         steps=len(inputs),
     )
     files[f"{name}_inputs.hex"] = hex_file((inputs.ravel(), taken.word))
     files[f"{name}_outputs.hex"] = hex_file((outputs.ravel(), given.word))
     # Each core has its own copies of the modules, so that two cores, even of two releases, go into one design.
     for module in sorted((assets("export") / "verilog").glob("rcsim_*.v")):
-        files[module.name.replace("rcsim", name)] = module.read_bytes().replace(b"rcsim_", f"{name}_".encode())
+        if pace or not module.name.startswith("rcsim_pool"):
+            files[module.name.replace("rcsim", name)] = module.read_bytes().replace(b"rcsim_", f"{name}_".encode())
     figures: dict[str, Any] = {"state": network.state_size, "multipliers": multipliers, "cycles": core.cycles}
     figures |= {"results": core.schedule.size - network.inputs, "signals": core.schedule.results}
+    notes: tuple[str, ...] = ()
+    if pace and pace.window:
+        figures["holding_cycles"] = core.holding_cycles
+        notes = (f"Those figures are of a step that ends a window. Any other takes {core.holding_cycles:,} cycles.",)
     files = sources.with_manifest(files, name, "verilog", describe(network, signature) | figures)
-    return Artifact(files, Costs(-(-core.rom_bits // 8), -(-core.ram_bits // 8), core.multiplications, core.cycles))
+    costs = Costs(-(-core.rom_bits // 8), -(-core.ram_bits // 8), core.multiplications, core.cycles)
+    return Artifact(files, costs, notes)
 
 
 class _Core:
-    """The parameters of the engine and of each unit, and the files of their memories."""
+    """The parameters of the engine and of each unit, and the files of their memories.
+
+    `cycles` are those of a step that runs every pass, and `holding_cycles` of one that ends after its pooling.
+    """
 
     def __init__(self, network: IntegerNetwork, name: str, multipliers: int) -> None:
         self.schedule = schedule = Schedule(network)
@@ -66,18 +80,22 @@ class _Core:
         self._name, self._address = name, schedule.size.bit_length()
         self.rom_bits, self.ram_bits = 0, multipliers * schedule.signal * 2 << self._address
 
-        data = np.concatenate([[0], *(operand.weights.data for step in schedule.passes for operand in step.operands)])
+        summing = schedule.summing
+        data = np.concatenate([[0], *(operand.weights.data for step in summing for operand in step.operands)])
         self.multiplications, weight = int(np.count_nonzero(data)), bits_of(data)
-        proved = max(step.units.sum.needed_word for step in schedule.passes if step.units)
-        products = [step.product for step in schedule.passes if step.product]
+        proved = max(step.units.sum.needed_word for step in summing if step.units)
+        products = [step.product for step in summing if step.product]
         for stage in products:
             proved = max(proved, stage.needed_word, 2 * schedule.signal, stage.left.word + stage.right.word)
         self.sum = max(proved, weight + schedule.signal + 1)
 
-        terms = [chunks_of(step, multipliers, weight, self._address + 1) for step in schedule.passes]
+        terms = [chunks_of(step, multipliers, weight, self._address + 1) for step in summing]
         weights, addresses, ends = map(np.concatenate, zip(*map(words, terms), strict=True))
-        self.cycles = network.inputs + len(weights) + _PASS_LATENCY * len(terms) + network.outputs
-        self.cycles += _PRODUCT_LATENCY * len(products)
+        cycles = [
+            sum(len(term.rows) for term in own) + _PASS_LATENCY + (_PRODUCT_LATENCY if step.product else 0)
+            for step, own in zip(summing, terms, strict=True)
+        ]
+        self.cycles = self.holding_cycles = network.inputs + sum(cycles) + network.outputs
         self.engine: dict[str, Any] = {
             "MULTIPLIERS": multipliers,
             "ADDRESS": self._address,
@@ -98,9 +116,16 @@ class _Core:
             self.engine["START_SUM"] = _constant(starts[0])
             self.engine |= self._constants("sums", "start", np.append(starts[1:], 0), len(starts))
         self.units = [
-            (step.name, self._unit(step), step.product and self._product(step, step.product))
-            for step in schedule.passes
+            (step.name, self._unit(step), step.product and self._product(step, step.product)) for step in summing
         ]
+        for place, step in enumerate(schedule.passes):
+            if isinstance(step, Pooling):
+                costs = PoolCosts.of(step.stage)
+                self.units.insert(place, ("pool", self._pool(step, costs), None))
+                self.cycles += costs.taking + costs.giving
+                self.holding_cycles += costs.taking - sum(cycles[place:])
+                self.engine["POOL"] = _flags([each is step for each in schedule.passes])
+                self.engine["HELD"] = _table(network.start_state()[-network.outputs :] % 2**32)
 
     def _terms(self, passes: Sequence[Sequence[Chunks]]) -> dict[str, Any]:
         terms = [term for step in passes for term in step]
@@ -152,6 +177,27 @@ class _Core:
             parameters |= {side.upper(): factor.word, f"{side.upper()}_SHIFT": factor.shift}
             parameters |= self._constants(step.name, side, -factor.zero, step.rows)
         return parameters
+
+    def _pool(self, step: Pooling, costs: PoolCosts) -> dict[str, Any]:
+        stage = step.stage
+        self.multiplications += costs.multiplications
+        self.ram_bits += costs.ram_bits
+        return {
+            "FIRST": step.first,
+            "COLUMNS": stage.columns,
+            "WORD": stage.format.word,
+            "SIGNED": _flags([stage.format.signed]),
+            "CUT": stage.cut,
+            "KINDS": len(stage.kinds),
+            "KIND": _table([KINDS.index(kind) for kind in stage.kinds]),
+            "WINDOW": stage.window or 0,
+            "HOP": stage.pace.hop,
+            "WASHOUT": stage.washout,
+            "SLOTS": stage.slots,
+            "COUNT": costs.count,
+            **self._constants("pool", "zero", stage.zeros[: stage.columns], stage.columns),
+            **({"GATED": _flags([True]), "GATE_ZERO": _constant(int(stage.zeros[-1]))} if stage.is_gated else {}),
+        }
 
     def _constants(self, owner: str, kind: str, codes: Array, rows: int) -> dict[str, Any]:
         if (codes == codes[0]).all():

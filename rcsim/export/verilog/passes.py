@@ -45,6 +45,18 @@ class Pass:
         return self.operands[0].weights.shape[0]
 
 
+@dataclass(frozen=True)
+class Pooling:
+    """The pass of a `Pool`, which has no sums. Its inputs lie side by side, from the address `first` on."""
+
+    stage: net.IntegerPool
+    first: int
+
+    @property
+    def rows(self) -> int:
+        return self.stage.width
+
+
 class Schedule:
     """The inputs lie first in the memory, and the outputs last. `signal` is the bits of its words.
 
@@ -53,8 +65,9 @@ class Schedule:
 
     def __init__(self, network: IntegerNetwork) -> None:
         self.signal = word_holding(*(coding.format for coding in network.codings.values()))
-        self.size = network.inputs + sum(map(_stored, network.per_step))
-        self.passes: list[Pass] = []
+        stored = [_stored(network, index) for index in range(len(network.per_step))]
+        self.size = network.inputs + sum(stored)
+        self.passes: list[Pass | Pooling] = []
         self.results: dict[int, tuple[int, int, int]] = {}
         self._next = network.inputs
         # What the first step reads of the step before, by address.
@@ -64,14 +77,21 @@ class Schedule:
         signals = {INPUT: np.arange(network.inputs), FEEDBACK: 2 * self.size + np.arange(-network.outputs, 0)}
         for index, (stage, reads) in enumerate(zip(network.per_step, network.wiring, strict=False)):
             name = "readout" if stage is network.readout else f"stage{index}"
-            own = self._next + np.arange(_stored(stage))
-            self._before[self.size + own[: stage.state_size]] = states[index]
+            own = self._next + np.arange(stored[index])
+            if not isinstance(stage, net.Pool):
+                self._before[self.size + own[: stage.state_size]] = states[index]
+            elif states[index].any():
+                raise ValueError("Verilog cannot hold a Pool that starts with rows in it. Export to 'onnx' or 'c'.")
             signals[index + 1] = self._stage(name, stage, [signals[signal] for signal in reads], own)
             self._next += len(own)
-            if isinstance(stage, net.Units | net.IntegerProduct):
+            if isinstance(stage, net.Units | net.IntegerProduct | net.Pool):
                 stride = stage.substeps if isinstance(stage, net.IntegerDelayLoop) else 1
                 first = int(signals[index + 1][0])
                 self.results[index + 1] = first - network.inputs, self._next - network.inputs, stride
+
+    @property
+    def summing(self) -> list[Pass]:
+        return [step for step in self.passes if isinstance(step, Pass)]
 
     def start_sums(self) -> Array:
         """What the start state adds to each row of the first step. Those of products can have more than 64 bits."""
@@ -79,7 +99,7 @@ class Schedule:
         def added(operand: Operand) -> Array:
             return (operand.weights @ self._before[operand.addresses]).astype(object) << operand.shift
 
-        return np.concatenate([sum(map(added, step.operands)) for step in self.passes])
+        return np.concatenate([sum(map(added, step.operands)) for step in self.summing])
 
     def _stage(self, name: str, stage: net.IntegerStage, sources: list[Array], own: Array) -> Array:
         """Adds the passes that fill `own`, and gives the addresses of the stage's output."""
@@ -107,6 +127,12 @@ class Schedule:
                 if stage.state_size:
                     self._copy(f"{name}_taps", history[stage.inputs :])
                 return history[stage.places]
+            case net.IntegerPool():
+                copies, inputs = own[: -stage.width], np.concatenate(sources)
+                if len(copies):
+                    self._copy(f"{name}_inputs", inputs)
+                self.passes.append(Pooling(stage, int(copies[0] if len(copies) else inputs[0])))
+                return own[-stage.width :]
             case net.Pool() | net.IntegerLevels():
                 raise AssertionError("The table of back ends refuses this stage.")
             case _:
@@ -120,8 +146,13 @@ def _read(addresses: Array, shift: int) -> Operand:
     return Operand(eye_array(len(addresses), dtype=np.int64, format="csr"), addresses, shift)
 
 
-def _stored(stage: net.IntegerStage) -> int:
-    return stage.state_size if isinstance(stage, net.Taps | net.IntegerDelayLoop) else stage.width
+def _stored(network: IntegerNetwork, index: int) -> int:
+    """The words of a stage. A Pool whose inputs may not lie side by side has a copy of them."""
+    stage, reads, lines = network.stages[index], network.wiring[index], net.Taps | net.IntegerDelayLoop
+    if isinstance(stage, net.Pool):
+        reads_line = any(isinstance(network.stages[signal - 1], lines) for signal in reads if signal != INPUT)
+        return stage.width + (stage.inputs if reads_line or (np.diff(reads) != 1).any() else 0)
+    return stage.state_size if isinstance(stage, lines) else stage.width
 
 
 def _operands(total: net.Sum, sources: list[Array], repeats: int) -> list[Operand]:
