@@ -1,19 +1,23 @@
-// An rcsim export: the pass that pools. It reads COLUMNS codes from the engine's memory, from FIRST on, and then a gate.
+// An rcsim export: the pass that pools. It reads COLUMNS codes from the engine's memory, and perhaps a gate.
 //
 // In each step it adds the row to each of the SLOTS, one for every decision that can be open, at a column a cycle.
 // A slot loses its count when its window opens, so what it took while it was closed does no harm.
 // If the step `decides`, the pass then gives each kind's code for each column of the slot that closes.
 // Without a WINDOW there is one slot, which never closes, and every step decides.
+//
+// The tables have 32 bits for each run or kind, the first one lowest.
 module rcsim_pool #(
     parameter ADDRESS = 2,
     parameter SIGNAL = 2,
-    parameter [31:0] FIRST = 0,
+    // The gate is the column after the last. From column RUN_START on, a column's address is its number + RUN_OFFSET.
     parameter [31:0] COLUMNS = 1,
-    // The codes.
+    parameter RUNS = 1,
+    parameter [32*RUNS-1:0] RUN_START = 0,
+    parameter [32*RUNS-1:0] RUN_OFFSET = 0,
+    // The codes, and what is made of them.
     parameter WORD = 2,
     parameter [0:0] SIGNED = 1,
     parameter CUT = 0,
-    // The kinds, with 32 bits for each, the first one lowest.
     parameter KINDS = 1,
     parameter [32*KINDS-1:0] KIND = 0,
     // The steps. COUNT is the bits of a count of rows.
@@ -53,8 +57,17 @@ module rcsim_pool #(
     wire [SLOT-1:0] slot, opening, closing;
     wire is_taking = phase == TAKE, advance = is_taking || result_valid;
     wire first_column = column == 0, ends_row = advance && column + 1'b1 == COLUMNS[ADDRESS-1:0];
-    assign read = FIRST[ADDRESS-1:0] + (is_taking ? column : COLUMNS[ADDRESS-1:0]);
     assign done = decides ? result_valid && ends_row && kind[KINDS-1] : phase == SETTLE;
+
+    wire [ADDRESS-1:0] wanted = is_taking ? column : COLUMNS[ADDRESS-1:0];
+    reg [ADDRESS-1:0] offset;
+    integer entry;
+    always @* begin
+        offset = RUN_OFFSET[ADDRESS-1:0];
+        for (entry = 0; entry < RUNS; entry = entry + 1)
+            if (wanted >= RUN_START[32*entry+:ADDRESS]) offset = RUN_OFFSET[32*entry+:ADDRESS];
+    end
+    assign read = wanted + offset;
 
     always @(posedge clk) begin
         previous <= phase;
@@ -142,7 +155,7 @@ module rcsim_pool #(
     integer option;
     always @* begin
         code = codes[WORD-1:0];
-        for (option = 1; option < KINDS; option = option + 1) if (kind[option]) code = codes[WORD*option+:WORD];
+        for (option = 0; option < KINDS; option = option + 1) if (kind[option]) code = codes[WORD*option+:WORD];
     end
     assign result_valid = |is_made;
     assign result = {{(SIGNAL - WORD) {SIGNED && code[WORD-1]}}, code};

@@ -23,7 +23,7 @@ _libraries: dict[str, dict[str, bytes]] = {}
 
 
 class Verilator(Driver):
-    """Runs the core in the folder at `address` or, without one, the model's. `info["cycles"]` is of the longest step."""
+    """Runs the core in the folder at `address` or, without one, the model's. `info["cycles"]` is the longest step's."""
 
     def __init__(
         self, model: Trained | None, address: str | None, *, name: str | None = None, multipliers: int = 1

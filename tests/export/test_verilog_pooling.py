@@ -1,16 +1,17 @@
 """Verilog cores of models that pool their states."""
 
-import json
 import re
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
-import rcsim
-from rcsim import ESN, Classifier, DelayLine, Fixed, Identity, Layer, Taps, devices, stages
+from rcsim import ESN, Classifier, DelayLine, Fixed, Format, Identity, Layer, Taps, devices, stages
 from rcsim.export.verilog.core import verilog_core
-from rcsim.files import write_all
+from rcsim.files import install
+from rcsim.network import names
 from rcsim.network.pooling import KINDS
 from tests import toolchains
 from tests.bit_true import with_extremes
@@ -31,13 +32,23 @@ class Gated(Layer):
 
 
 def trained(layer, bits=16, **settings):
-    return Classifier(layer, precision=Fixed(bits), random_state=0, **settings).fit(X, LABELS)
+    precision = Fixed(bits) if isinstance(bits, int) else bits
+    return Classifier(layer, precision=precision, random_state=0, **settings).fit(X, LABELS)
 
 
-def written(model, folder, multipliers=1, network=None, u=U):
-    core = verilog_core(network or model.network_, model.signature_, "m", multipliers, u)
-    write_all(folder, core.files)
-    return core
+def of_case(case):
+    layer, bits, multipliers, settings = CASES[case]
+    return trained(layer, bits, **settings), multipliers
+
+
+def with_network(model, **changes):
+    result = copy(model)
+    result.trained_ = replace(model.trained_, network=replace(model.network_, **changes))
+    return result
+
+
+def written(model, folder, multipliers=1, u=U):
+    install(folder, verilog_core(model.network_, model.signature_, "m", multipliers, u).files)
 
 
 def assert_passes(folder):
@@ -50,6 +61,7 @@ CASES = {
     "gated": (Gated(), 16, 2, EVERY_KIND | {"window": 5, "hop": 2}),
     "gated-sequences": (Gated(), 8, 1, EVERY_KIND | {"washout": 3}),
     "inputs": (Identity(), 31, 1, EVERY_KIND | {"window": 7, "hop": 1}),
+    "unsigned": (Identity(), Fixed(10, inputs=Format(10, 8, signed=False)), 2, EVERY_KIND | {"window": 6, "hop": 3}),
     "one-column": (ESN(1), 3, 1, EVERY_KIND | {"window": 1, "direct": False}),
     "gaps": (ESN(3), 20, 4, {"pool": ["std", "last", "mean"], "window": 4, "hop": 9}),
     "taps": (Taps(3), 12, 3, {"pool": ["max", "positive"], "window": 8}),
@@ -60,6 +72,91 @@ CASES = {
 
 @pytest.mark.parametrize("case", ["gated", *slow(*list(CASES)[1:])])
 def test_the_test_bench_finds_the_simulators_bits_decisions_and_cycles(case, tmp_path):
-    layer, bits, multipliers, settings = CASES[case]
-    written(trained(layer, bits, **settings), tmp_path, multipliers)
+    model, multipliers = of_case(case)
+    written(model, tmp_path, multipliers)
     assert_passes(tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["gated", "gated-sequences", "inputs", "unsigned"])
+def test_every_pooled_code_is_exact_where_the_readout_would_round_an_error_away(case):
+    model, multipliers = of_case(case)
+    u, signal = with_extremes(np.vstack(X)), model.network_.pool_index + 1
+    with devices.connect("verilator", model, multipliers=multipliers) as device:
+        codes = [(device.run(row[None]), device.signals()[signal])[1] for row in u]
+    assert_array_equal(codes, model.trace(u)[names.signal_name(model.network_, signal)])
+
+
+@pytest.mark.slow
+def test_stages_may_follow_the_pool(tmp_path):
+    model = trained(ESN(3), "float32", pool=["max", "std"], window=8, hop=5)
+    network = model.network_
+    pooled, width = network.pool_index + 1, network.pool.width
+    mixing = stages.dense(np.random.default_rng(0).normal(size=(width, width)), activation="tanh")
+    later = mixing, stages.product(2 * width, np.arange(width), width + np.arange(width)), network.readout
+    wiring = *network.wiring[:pooled], (pooled,), (pooled, pooled + 1), (pooled + 2,)
+    fixed = with_network(model, stages=(*network.hidden, *later), wiring=wiring).quantize(Fixed(14), X, LABELS)
+    assert fixed.export(tmp_path, "verilog", X[:2], multipliers=2).exact
+    assert_passes(tmp_path)
+
+
+@pytest.mark.slow
+def test_it_begins_in_the_start_state_unless_that_has_pooled_rows(tmp_path):
+    model, _ = of_case("taps")
+    network, start = model.network_, model.network_.start_state()
+    pool = network.state_offsets[network.pool_index]
+    start[:pool], start[-3:] = 2000 - np.arange(pool), [5, -7, 300]
+    written(with_network(model, start=start.copy()), tmp_path)
+    assert_passes(tmp_path)
+    start[pool] = 1
+    with pytest.raises(ValueError, match="starts with rows"):
+        written(with_network(model, start=start), tmp_path)
+
+
+@pytest.mark.slow
+def test_the_report_has_verilators_cycles_of_both_kinds_of_step(tmp_path):
+    model = Classifier(**POOLED["windows"], precision=Fixed(16), random_state=0).fit(*data_for("windows", 12))
+    report = model.export(tmp_path, "verilog", X[:2], multipliers=3)
+    with devices.connect("verilator", address=tmp_path) as device:
+        device.run(X[0][:47])
+        holding = device.info["cycles"]
+        device.run(X[0][47:])
+        assert report.exact and report.cycles == device.info["cycles"]
+    assert f"Any other takes {holding:,} cycles" in str(report)
+    assert report.cycles - holding > model.network_.readout.inputs
+
+
+def test_a_changed_weight_fails_a_test_bench_whose_vectors_are_shorter_than_a_window(tmp_path):
+    written(trained(ESN(2, density=1.0), pool="max", window=12, hop=5), tmp_path, u=X[0][:5])
+    assert "over 17 steps" in toolchains.test_bench(tmp_path)
+    *lines, last, padding = (tmp_path / "m_weights.hex").read_text().splitlines()
+    (tmp_path / "m_weights.hex").write_text("\n".join([*lines, f"{int(last, 16) ^ 0x4000:04x}", padding, ""]))
+    assert toolchains.test_bench(tmp_path, status=1).startswith("FAIL: output 2 of step 11")
+
+
+@pytest.mark.slow
+def test_bands_are_refused(tmp_path):
+    model = Classifier(**POOLED["sound-windows"], precision=Fixed(16)).fit(*data_for("sound-windows", 9))
+    with pytest.raises(ValueError, match="Verilog cannot hold the Levels stage of Bands"):
+        model.export(tmp_path, "verilog")
+
+
+@pytest.mark.needs("yosys")
+@pytest.mark.slow
+def test_it_synthesizes_without_latches_and_with_its_sums_in_ram_blocks(tmp_path):
+    written(trained(ESN(14), 8, **EVERY_KIND, window=32, hop=2), tmp_path)
+    script = "read_verilog m_*.v; synth_ice40 -dsp -top m_core; check -assert"
+    said = toolchains.run("yosys", "-p", script, folder=tmp_path)
+    assert not re.search(r"^(Warning|Latch inferred)", said, re.M)
+    assert len(re.findall(r"^mapping memory m_core\.pool\.kinds.* via \$__ICE40_RAM4K", said, re.M)) == len(KINDS)
+
+
+@pytest.mark.needs("yosys")
+@pytest.mark.slow
+def test_the_synthesized_netlist_passes_the_test_bench(tmp_path):
+    written(of_case("gated")[0], tmp_path / "m", u=U[:16])
+    script = "read_verilog m_*.v; synth -flatten -noalumacc -top m_core -run :fine; write_verilog -noattr ../netlist.v"
+    toolchains.run("yosys", "-q", "-p", script, folder=tmp_path / "m")
+    bench = (tmp_path / "m" / "m_tb.v").read_text().replace("#(.FOLDER(FOLDER)) ", "").replace('= "."', '= "m"')
+    (tmp_path / "tb.v").write_text(bench)
+    assert toolchains.test_bench(tmp_path).startswith("PASS")

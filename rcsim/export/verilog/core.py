@@ -179,12 +179,14 @@ class _Core:
         return parameters
 
     def _pool(self, step: Pooling, costs: PoolCosts) -> dict[str, Any]:
-        stage = step.stage
+        stage, starts = step.stage, np.append(0, np.flatnonzero(np.diff(step.addresses) != 1) + 1)
         self.multiplications += costs.multiplications
         self.ram_bits += costs.ram_bits
         return {
-            "FIRST": step.first,
             "COLUMNS": stage.columns,
+            "RUNS": len(starts),
+            "RUN_START": _table(starts),
+            "RUN_OFFSET": _table((step.addresses[starts] - starts) % 2**32),
             "WORD": stage.format.word,
             "SIGNED": _flags([stage.format.signed]),
             "CUT": stage.cut,

@@ -47,10 +47,10 @@ class Pass:
 
 @dataclass(frozen=True)
 class Pooling:
-    """The pass of a `Pool`, which has no sums. Its inputs lie side by side, from the address `first` on."""
+    """The pass of a `Pool`, which has no sums. It reads `addresses`, none of which is of the step before."""
 
     stage: net.IntegerPool
-    first: int
+    addresses: Array
 
     @property
     def rows(self) -> int:
@@ -131,7 +131,7 @@ class Schedule:
                 copies, inputs = own[: -stage.width], np.concatenate(sources)
                 if len(copies):
                     self._copy(f"{name}_inputs", inputs)
-                self.passes.append(Pooling(stage, int(copies[0] if len(copies) else inputs[0])))
+                self.passes.append(Pooling(stage, copies if len(copies) else inputs))
                 return own[-stage.width :]
             case net.Pool() | net.IntegerLevels():
                 raise AssertionError("The table of back ends refuses this stage.")
@@ -147,11 +147,11 @@ def _read(addresses: Array, shift: int) -> Operand:
 
 
 def _stored(network: IntegerNetwork, index: int) -> int:
-    """The words of a stage. A Pool whose inputs may not lie side by side has a copy of them."""
+    """The words of a stage. Lines lie partly in the step before, so a Pool that reads one has a copy of its inputs."""
     stage, reads, lines = network.stages[index], network.wiring[index], net.Taps | net.IntegerDelayLoop
     if isinstance(stage, net.Pool):
         reads_line = any(isinstance(network.stages[signal - 1], lines) for signal in reads if signal != INPUT)
-        return stage.width + (stage.inputs if reads_line or (np.diff(reads) != 1).any() else 0)
+        return stage.width + (stage.inputs if reads_line else 0)
     return stage.state_size if isinstance(stage, lines) else stage.width
 
 
