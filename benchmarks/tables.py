@@ -1,7 +1,9 @@
 """Markdown tables for the docs."""
 
+from itertools import chain
+
 
 def table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(row) + " |")
+    for row in chain([header, ["---"] * len(header)], rows):
+        print("| " + " | ".join(row) + " |", flush=True)
     print(flush=True)

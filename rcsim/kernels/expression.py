@@ -60,6 +60,10 @@ class Expression:
     def replaced(self, mask: Any, other: Operand) -> Expression:
         return self._new(self.out.builder.select(mask, self._value(other), self.value))
 
+    def where(self, mask: Any, other: Operand) -> Expression:
+        """`other` under the mask, and zero elsewhere."""
+        return self._new(self._value(0.0)).replaced(mask, other)
+
     def polynomial(self, coefficients: Sequence[float]) -> Expression:
         """By Horner's rule, with the constant term first."""
         result = self._new(self._value(coefficients[-1]))

@@ -8,9 +8,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from rcsim.kernels.compiling import kernel
 from rcsim.kernels.expression import Expression, binary
 from rcsim.kernels.pooling import LAST, MAX, MEAN, POSITIVE, STD
+from rcsim.kernels.tile import transpose
 from rcsim.kernels.vector import add, lane_count, largest, load, multiply_add, splat, store, subtract, total
 from rcsim.network import Array
 
@@ -18,6 +21,7 @@ from rcsim.network import Array
 STRETCH = 128
 # The tallies have a row for each kind. Those of "mean" and "std" are the sums of the values and of their squares.
 TALLIES = 5
+_TILE_ROWS = np.arange(32) * STRETCH
 
 
 class Sums(NamedTuple):
@@ -28,6 +32,7 @@ class Sums(NamedTuple):
     columns: Array
     entries: Array
     least: float
+    are_threes: bool
 
 
 @binary
@@ -37,28 +42,40 @@ def _larger(first: Expression, second: Expression) -> Expression:
 
 @binary
 def _counted(count: Expression, value: Expression) -> Expression:
-    return count.replaced(value > 0.0, count + 1.0)
+    return count + value.where(value > 0.0, 1.0)
+
+
+@kernel
+def _count_threes(sums: Sums, tile: Array, length: int, counts: Array) -> None:
+    """`_tally` for "positive" alone, if each sum has three terms."""
+    lanes = lane_count(tile)
+    whole, columns, entries = length + -length % lanes, sums.columns, sums.entries
+    for at in range(len(sums.bias)):
+        a, b, c = columns[3 * at] * STRETCH, columns[3 * at + 1] * STRETCH, columns[3 * at + 2] * STRETCH
+        u, v, w = splat(tile, entries[3 * at]), splat(tile, entries[3 * at + 1]), splat(tile, entries[3 * at + 2])
+        bias = value = splat(tile, sums.bias[at])
+        count = splat(tile, 0)
+        for step in range(0, whole, lanes):
+            value = multiply_add(v, load(tile, b + step), multiply_add(u, load(tile, a + step), bias))
+            value = multiply_add(w, load(tile, c + step), value)
+            count = _counted(count, value)
+        counts[at] += total(count)
+        if whole > length:
+            store(tile, tile.size - lanes, value)
+            counts[at] -= (whole - length) * (tile[-1, -1] > 0)
 
 
 @kernel
 def _tally(sums: Sums, tile: Array, length: int, has_moments: bool, is_first: bool, tallies: Array) -> None:
     """The tile has a row for each column and a spare one. Its last step is repeated up to whole vectors."""
-    lanes, spare = lane_count(tile), (len(tile) - 1) * STRETCH
+    lanes, spare, columns, entries = lane_count(tile), (len(tile) - 1) * STRETCH, sums.columns, sums.entries
     whole, zero, least = length + -length % lanes, splat(tile, 0), splat(tile, sums.least)
     for at in range(len(sums.bias)):
         first, stop, bias = sums.ends[at], sums.ends[at + 1], splat(tile, sums.bias[at])
         peak, count = splat(tile, -math.inf), zero
         if stop - first == 3:
-            a, b, c = (
-                sums.columns[first] * STRETCH,
-                sums.columns[first + 1] * STRETCH,
-                sums.columns[first + 2] * STRETCH,
-            )
-            u, v, w = (
-                splat(tile, sums.entries[first]),
-                splat(tile, sums.entries[first + 1]),
-                splat(tile, sums.entries[first + 2]),
-            )
+            a, b, c = columns[first] * STRETCH, columns[first + 1] * STRETCH, columns[first + 2] * STRETCH
+            u, v, w = splat(tile, entries[first]), splat(tile, entries[first + 1]), splat(tile, entries[first + 2])
             for step in range(0, whole, lanes):
                 value = multiply_add(v, load(tile, b + step), multiply_add(u, load(tile, a + step), bias))
                 value = _larger(multiply_add(w, load(tile, c + step), value), least)
@@ -68,8 +85,8 @@ def _tally(sums: Sums, tile: Array, length: int, has_moments: bool, is_first: bo
             for step in range(0, whole, lanes):
                 value = bias
                 for entry in range(first, stop):
-                    column = load(tile, sums.columns[entry] * STRETCH + step)
-                    value = multiply_add(splat(tile, sums.entries[entry]), column, value)
+                    column = load(tile, columns[entry] * STRETCH + step)
+                    value = multiply_add(splat(tile, entries[entry]), column, value)
                 value = _larger(value, least)
                 peak, count = _larger(peak, value), _counted(count, value)
                 store(tile, spare + step, value)
@@ -86,16 +103,31 @@ def _tally(sums: Sums, tile: Array, length: int, has_moments: bool, is_first: bo
 
 
 @kernel
-def add_span(sums: Sums, rows: Array, has_moments: bool, is_first: bool, tile: Array, tallies: Array) -> None:
+def _turn(rows: Array, tile: Array) -> None:
+    (length, width), lanes = rows.shape, lane_count(tile)
+    turned = length - length % (lanes // 2) if width >= lanes else 0
+    for first in range(0, width if turned else 0, lanes):
+        column = min(first, width - lanes)
+        for step in range(0, turned, lanes // 2):
+            transpose(rows, step * width + column, width, tile, _TILE_ROWS, column * STRETCH + step)
+    for step in range(turned, length + -length % lanes):
+        for column in range(width):
+            tile[column, step] = rows[min(step, length - 1), column]
+
+
+@kernel
+def add_span(sums: Sums, rows: Array, kinds: Array, is_first: bool, tile: Array, tallies: Array) -> None:
     """Adds the rows to one decision's tallies, which are zeros at `is_first`."""
+    has_moments = False
+    for kind in kinds:
+        has_moments |= kind in (MEAN, STD)
     for start in range(0, len(rows), STRETCH):
         length = min(STRETCH, len(rows) - start)
-        for first in range(0, rows.shape[1], 16):
-            for step in range(length + -length % lane_count(tile)):
-                row = rows[start + min(step, length - 1)]
-                for column in range(first, min(first + 16, len(row))):
-                    tile[column, step] = row[column]
-        _tally(sums, tile, length, has_moments, is_first and not start, tallies)
+        _turn(rows[start : start + length], tile)
+        if sums.are_threes and len(kinds) == 1 and kinds[0] == POSITIVE:
+            _count_threes(sums, tile, length, tallies[POSITIVE])
+        else:
+            _tally(sums, tile, length, has_moments, is_first and not start, tallies)
 
 
 @kernel
@@ -121,11 +153,8 @@ def pool_spans(
     sums: Sums, rows: Array, spans: Array, kinds: Array, column: int, tile: Array, tallies: Array, outputs: Array
 ) -> None:
     """A whole decision for each row (start, stop) of `spans`, from `column` on in each kind's part of the outputs."""
-    has_moments = False
-    for kind in kinds:
-        has_moments |= kind in (MEAN, STD)
     for number in range(len(spans)):
         start, stop = spans[number, 0], spans[number, 1]
         # A literal True would have a kernel of its own compiled.
-        add_span(sums, rows[start:stop], has_moments, start >= 0, tile, tallies)
+        add_span(sums, rows[start:stop], kinds, start >= 0, tile, tallies)
         finish(kinds, tallies, stop - start, outputs.shape[1] // len(kinds), outputs[number, column:])

@@ -130,7 +130,8 @@ class Thresholds(Layer):
         require_weights(features, inputs)
         (random,), rows = draft.random.spawn(1), draft.glimpse(sources, "Thresholds")
         width = max(terms, round(inputs * checks.number("reach", self.reach, 0, 1)))
-        firsts = (random.integers(inputs, size=(features, 1)) - width // 2).clip(0, inputs - width)
+        # In order, so that successive sums read what is in the cache.
+        firsts = (np.sort(random.integers(inputs, size=(features, 1)), axis=0) - width // 2).clip(0, inputs - width)
         columns = firsts + random.random((features, width)).argpartition(terms - 1, axis=1)[:, :terms]
         factors, weights = random.normal(size=columns.shape), np.zeros((features, inputs))
         factors /= np.linalg.norm(factors, axis=1, keepdims=True) * _spreads(rows)[columns]

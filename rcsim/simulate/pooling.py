@@ -70,14 +70,14 @@ class PoolRunner:
         outputs = np.empty((ended.stop - ended.start, self._pool.width), signals[self._parts[0].reads[0]].dtype)
         for part in self._parts:
             rows = np.hstack([signals[each] for each in part.reads]) if part.reads[1:] else signals[part.reads[0]]
-            rows = rows[is_loud]
+            rows = np.ascontiguousarray(rows[is_loud])
             if len(whole):
                 self._pool_whole(part, rows, edges[whole], outputs[whole[0] : whole[-1] + 1])
             tile, tallies = part.room(rows)
             for at in np.flatnonzero(~is_whole).tolist():
                 (start, stop), number = edges[at], numbers.start + at
                 count, own = self._counts.get(number, 0), part.tallies.setdefault(number, tallies.copy())
-                spans.add_span(part.sums, rows[start:stop], True, not count, tile, own)
+                spans.add_span(part.sums, rows[start:stop], self._kinds, not count, tile, own)
                 if at < len(outputs):
                     del part.tallies[number]
                     spans.finish(self._kinds, own, count + stop - start, self._pool.columns, outputs[at, part.column :])
@@ -108,4 +108,6 @@ def _few_terms(stage: Dense, precision: str) -> spans.Sums | None:
 
 def _sums(matrix: csr_array, bias: Array, least: float, precision: str) -> spans.Sums:
     ends, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
-    return spans.Sums(bias.astype(precision), ends, columns, matrix.data.astype(precision), least)
+    return spans.Sums(
+        bias.astype(precision), ends, columns, matrix.data.astype(precision), least, bool((np.diff(ends) == 3).all())
+    )
