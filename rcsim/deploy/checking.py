@@ -215,6 +215,11 @@ def cause(job: Job, outcome: Outcome) -> str:
 
 
 def int8_advice(job: Job) -> str:
+    if job.model.network.pools_states:
+        return (
+            f"Its readout is fitted anew, so give all the training data with {checks.option('data')}. If the inputs' "
+            "fine detail counts, export to onnx or c."
+        )
     rows = len(job.inputs.inner_rows(job.model.signature.washout))
     weights = job.model.network.float_readout().inputs
     if rows < _ROWS_A_WEIGHT * weights:

@@ -16,6 +16,7 @@ import numpy as np
 from rcsim import checks, progress, readouts, simulate
 from rcsim.data.examples import Goals
 from rcsim.data.sequences import Sequences, require_rows
+from rcsim.data.windows import require_window
 from rcsim.deploy import checking
 from rcsim.deploy.checking import Job, Outcome
 from rcsim.devices.driver import Driver
@@ -27,7 +28,7 @@ from rcsim.fixed import Span
 from rcsim.network import Array, Dense, Network, Scaling, Signature
 from rcsim.network.rows import ages, bounds_of
 from rcsim.readouts.ridge import DIRECT_SOLVERS
-from rcsim.splits import Splitter
+from rcsim.splits import Folds, Splitter
 from rcsim.trained.ranges import is_generator
 from rcsim.trained.record import Trained
 from rcsim.training import worth
@@ -53,7 +54,7 @@ def first_rows(model: Trained) -> Array:
             f"{_advice()}"
         )
     if model.signature.pool:
-        raise ValueError(f"An int8 export of a pooled classifier is fitted on whole sequences. {_advice()}")
+        raise ValueError(f"An int8 export of a model that pools is fitted on whole sequences. {_advice()}")
     return model.seen.first_rows
 
 
@@ -122,6 +123,8 @@ def _with_short_washout(model: Trained, inputs: Sequences) -> Trained:
 def _require_representative(job: Job) -> None:
     """The user may mean other data than the training's, but cannot mean that of its first rows."""
     require_rows(job.inputs, job.model.signature.washout, 0, "fit the int8 readout on", _advice()[:-1], "the data")
+    if window := job.model.task.window:
+        require_window(job.inputs, window, job.model.signature.washout, "fit the int8 readout on", in_any=True)
     if job.goals and (absent := job.model.task.absent(job.goals.targets)):
         raise ValueError(
             f"The data has no example of the classes {absent}, which the int8 readout would never give. {_advice()}"
@@ -149,20 +152,53 @@ def _lack(job: Job) -> str | None:
 def _held_out(job: Job) -> Array:
     """Whether each row is kept back: a fifth of each class, in one stretch, since neighbours give each other away.
 
-    It is the last fifth, unless that holds extremes of the data which the export would then not reach.
+    It is the last fifth, unless that holds extremes of the data which the export would then not reach. Of data with
+    groups, it is whole groups. A window is judged if its last row is kept back.
     """
     model, inputs, goals = job.model, job.inputs, job.goals
-    signature, sequence = model.signature, np.repeat(np.arange(len(inputs)), inputs.lengths)
-    is_pooled = bool(signature.pool and (goals or len(inputs) >= readouts.FOLDS))
+    signature, task, owners = model.signature, model.task, np.arange(len(inputs.values))
+    is_pooled = bool(signature.pool and (goals or model.network.pools_states or len(inputs) >= readouts.FOLDS))
     targets = goals.targets if goals else job.simulated()
-    if signature.pool and is_pooled:
-        targets = (targets if goals else model.decisions(inputs, targets))[sequence]
-    is_scored = (ages(inputs.bounds, slice(0, len(sequence))) >= signature.washout) & ~np.isnan(targets).all(axis=1)
-    candidates = Splitter.of(model).fifths(inputs, model.task.strata(targets), is_scored, is_pooled)
+    if is_pooled:  # A row goes with the next decision of its sequence, or else with the last.
+        lasts = np.repeat(task.pace.over(inputs.bounds).bounds[1:] - 1, inputs.lengths)
+        owners = np.minimum(np.searchsorted(task.last_steps(inputs), owners), lasts)
+        targets = (targets if goals else model.decisions(inputs, targets))[owners]
+    is_scored = (ages(inputs.bounds, slice(0, len(owners))) >= signature.washout) & ~np.isnan(targets).all(axis=1)
+    candidates = _whole_groups(goals, owners, is_scored) or Splitter.of(model).fifths(
+        inputs, task.strata(targets), is_scored, is_pooled and not task.window
+    )
+    if task.window:
+        candidates = [each for each in candidates if (each & is_scored)[task.last_steps(inputs)].any()]
+        candidates = [each for each in candidates if not _left_out(model, inputs, each)[1].all()]
     if not candidates:
         raise ValueError(f"The data has too few examples to keep some back for the int8 export's check. {_advice()}")
     values = inputs.values if model.task.has_scores else np.hstack([inputs.values, targets])
     return min(candidates, key=lambda is_held: _overshoot(values[is_scored & is_held], values[is_scored & ~is_held]))
+
+
+def _whole_groups(goals: Goals | None, owners: Array, is_scored: Array) -> list[Array]:
+    """The folds of whole groups that leave each class to train on. `owners` has the decision of each row."""
+    if goals is None or goals.groups is None:
+        return []
+    groups, strata = goals.groups[owners], np.where(is_scored, goals.strata[owners], goals.blank)
+    if len(np.unique(groups[is_counted := strata != goals.blank])) < 2:
+        return []
+    folds = Folds(None).groups(groups, strata, goals.blank, are_serial=True)
+    assert folds is not None
+    parts = (folds == fold for fold in np.unique(folds[is_counted])[::-1])
+    return [part for part in parts if np.isin(strata[is_counted], strata[~part]).all()]
+
+
+def _left_out(model: Trained, inputs: Sequences, is_held: Array) -> tuple[Array, Array]:
+    """Whether each row, and each decision, shares a row with a decision that is judged."""
+    if not model.task.pool:
+        return is_held, is_held
+    starts, stops = model.task.spans(inputs)
+    is_judged, is_touched = is_held[stops - 1], np.zeros(len(is_held), bool)
+    for start, stop in zip(starts[is_judged], stops[is_judged], strict=True):
+        is_touched[start:stop] = True
+    touched = bounds_of(is_touched.astype(np.int64))
+    return is_touched, touched[stops] > touched[starts]
 
 
 def _known_span(values: Array) -> Span:
@@ -194,13 +230,16 @@ def _step(job: Job, opened: Opener) -> Int8Step:
     assert is_held is not None
     network, signature = require_int8(model.network), model.signature
     if goals is None or model.solver not in DIRECT_SOLVERS:
-        outputs = job.simulated()
-        goals = Goals(inputs, outputs, np.zeros(len(outputs), np.int8), network.outputs if model.task.has_scores else 1)
-        signature = replace(signature, pool=None)
-        model = replace(model, network=network.without_pool(), signature=signature, task=replace(model.task, pool=None))
+        outputs, blank = job.simulated(), network.outputs if model.task.has_scores else 1
+        if network.pools_states:
+            outputs = model.decisions(inputs, outputs)
+        else:
+            signature, task = replace(signature, pool=None), replace(model.task, pool=None)
+            model = replace(model, network=network.without_pool(), signature=signature, task=task)
+        goals = Goals(inputs, outputs, np.zeros(len(outputs), np.int8), blank, np.arange(len(inputs)))
+    is_held, is_left_out = _left_out(model, inputs, is_held)
     rows = inputs.inner_rows(signature.washout)
     rows = rows[~is_held[rows]]
-    is_left_out = is_held[inputs.bounds[:-1]] if signature.pool else is_held
     span = _known_span(network.output_scaling.apply(goals.targets[~is_left_out if signature.pool else rows]))
     if model.task.has_scores:
         span = Span(*(np.resize(limit, network.outputs) for limit in vars(span.whole().widened(1)).values()))
@@ -210,8 +249,11 @@ def _step(job: Job, opened: Opener) -> Int8Step:
     with opened(layers.features_step()) as device:
         training = _Int8Training(**vars(start), layers=layers, device=device, opened=opened)
         strata = np.where(is_left_out, goals.blank, goals.strata.astype(np.int64))
-        solution = training.solved(readouts.Ridge(), replace(goals, strata=strata)).solution
+        solved = training.solved(readouts.Ridge(), replace(goals, strata=strata))
+        solution = solved.solution
         assert solution is not None
+        if network.pools_states:
+            return layers.step(solved.bases.undone(network, solution.readout))
         if is_generator(network, inputs.values):
             return layers.step(training.generating(solution, goals))
         if model.task.has_scores and not network.has_feedback:
@@ -244,8 +286,8 @@ class _Int8Training(Training):
             "In eight bits this model does not generate. Export it in floats, or quantize it to more bits."
         )
 
-    def precision(self) -> readouts.Grid:
-        return self.layers.grid()
+    def precision(self) -> readouts.Precision:
+        return "float32" if self.network.pools_states else self.layers.grid()
 
     def _features(self, inputs: Sequences, state: Array, teacher: Any) -> Iterator[tuple[slice, list[Array]]]:
         values, size = inputs.values, max(1, _BLOCK_VALUES // self.network.readout.inputs)
@@ -254,7 +296,7 @@ class _Int8Training(Training):
             begins, middle = self.network.start, self.layers.output_coding.offset
             previous[inputs.bounds[:-1]] = middle if begins is None else begins[-len(middle) :]
             values = np.hstack([values, self.network.output_scaling.invert(previous)])
-        starts = set(inputs.bounds.tolist())
+        starts, beats = set(inputs.bounds.tolist()), self.network.pace().over(inputs.bounds)
         for first in range(0, len(values), size):
             rows, parts = slice(first, min(first + size, len(values))), []
             cuts = inputs.bounds[(inputs.bounds > first) & (inputs.bounds < rows.stop)]
@@ -263,7 +305,8 @@ class _Int8Training(Training):
                     self.device.reset()
                 parts.append(self.device.run(part))
             progress.report(rows.stop, len(values))
-            yield rows, [np.vstack(parts)]
+            if len(lasts := beats.last_steps(rows)):
+                yield beats.ending_in(rows), self.bases.applied(self.network, [np.vstack(parts)[lasts]])
 
     def _run_free(self, readout: Dense, runs: list[Array]) -> list[Array]:
         outputs = []

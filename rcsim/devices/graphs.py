@@ -19,7 +19,7 @@ from rcsim.devices.exports import ends_in
 from rcsim.network import Array, DeviceError
 from rcsim.trained.record import Trained
 
-# From the input and perhaps the state, to the output and perhaps the next state.
+# From the input and any states, to the output and their next values.
 Session = Callable[[list[Array]], Sequence[Array]]
 
 
@@ -37,14 +37,20 @@ class GraphDriver(Driver):
         description: Mapping[str, Any],
     ) -> None:
         self._session, self._kind, self._is_one_step = session, kind, shapes["input"][0] == 1
-        self._ends = ends_in(description, address) if kind.kind == "i" else None
+        # A TFLite file that pools takes codes, but its sums and its output are float32, the latter in raw units.
+        self._is_raw = kind.kind != "i" or "pool_state" in shapes
+        coded = {"output_coding": description.get("input_coding")} if self._is_raw else {}
+        self._ends = ends_in({**description, **coded}, address) if kind.kind == "i" else None
+        kinds = {"state": kind, "pool_state": np.dtype(np.float32)}
+        self._start = [np.zeros(shapes[name], own) for name, own in kinds.items() if name in shapes]
         info["precision"] = description.get("precision", "fixed" if self._ends else "float32")
-        info |= {"inputs": shapes["input"][1], "outputs": shapes["output"][1], "state": shapes.get("state", (1, 0))[1]}
+        size = sum(state.size for state in self._start)
+        info |= {"inputs": shapes["input"][1], "outputs": shapes["output"][1], "state": size}
         super().__init__(info, model)
         self.reset()
 
     def reset(self) -> None:
-        self._states = [np.zeros((1, self.info["state"]), self._kind)] if self.info["state"] else []
+        self._states = [state.copy() for state in self._start]
 
     def _run(self, rows: Array) -> Array:
         outputs = np.empty((len(rows), self.info["outputs"]))
@@ -58,11 +64,12 @@ class GraphDriver(Driver):
                 )
         except Exception as error:  # The runtimes' errors share no base but this.
             raise DeviceError(f"{self.info['title']} failed to run the graph: {error}") from None
-        return self._ends[1].coding.invert(outputs) if self._ends else outputs
+        return self._ends[1].coding.invert(outputs) if self._ends and not self._is_raw else outputs
 
 
 def _require_signature(shapes: Mapping[str, Sequence[int]], address: str | None) -> None:
-    is_ours = list(shapes) in (["input", "output"], ["input", "state", "output", "next_state"])
+    states = [name for name in ("state", "pool_state") if name in shapes]
+    is_ours = list(shapes) == ["input", *states, "output", *(f"next_{name}" for name in states)]
     if not is_ours or any(len(shape) != 2 for shape in shapes.values()):
         raise ValueError(f"{address} is not a graph that rcsim exports: its inputs and outputs are {dict(shapes)}.")
 

@@ -39,7 +39,8 @@ class Verification:
     With `is_rms`, as for an int8 device, `relative_error` is the root mean square, and only that must keep within it;
     both errors then leave out each sequence's first `washout` steps, and are of the scores that `pool` gives, if any.
     A float model that pools by "positive" is also allowed what two steps on the other side of a threshold would change.
-    If `held_out` is not 0, they are of only that many steps or pooled sequences, which calibrated nothing.
+    If `held_out` is not 0, they are of only that many steps, pooled sequences or windows of `window` steps, which
+    calibrated nothing.
     The device reports `instructions` or `cycles` a step, and bytes of `flash` and `ram`.
     """
 
@@ -57,6 +58,7 @@ class Verification:
     washout: int = 0
     pool: str | tuple[str, ...] | None = None
     held_out: int = 0
+    window: int | None = None
 
     @property
     def passed(self) -> bool:
@@ -79,9 +81,8 @@ class Verification:
         if self.is_rms:
             where = " in the pooled scores" if self.pool else ""
             if self.held_out:
-                where += (
-                    f" {'of' if self.pool else 'in'} {self.held_out:,} held-out {'sequence' if self.pool else 'step'}s"
-                )
+                unit = "window" if self.window else "sequence" if self.pool else "step"
+                where += f" {'of' if self.pool else 'in'} {self.held_out:,} held-out {unit}s"
             elif self.washout:
                 where += f" after a washout of {self.washout:,}"
             return (
@@ -143,7 +144,8 @@ def compare(
             errors.append(error := _errors(device, model, sequence, advance))
             if first is not None:
                 continue
-            allowed = tolerance + flipped_steps(network, np.arange(1, len(error) + 1)) / signature.spread
+            flipped = 0 if is_rms else flipped_steps(network, np.arange(1, len(error) + 1))
+            allowed = tolerance + flipped / np.array(signature.spread)
             beyond = np.argwhere(np.abs(error / signature.spread) > allowed)[:1]
             for step, output in beyond.tolist():
                 first, signal, sequence = start + step, f"outputs[{output}]", sequence[: step + 1]
@@ -167,6 +169,7 @@ def compare(
         if is_default:
             tolerance *= float(np.clip(np.sqrt(np.mean(np.square(swing))), _LEAST_SWING, 1))
         facts |= {"washout": washout, "pool": pool, "held_out": 0 if is_held is None else len(error)}
+        facts["window"] = model.task.window
     scaled = error / signature.spread
     relative = float(np.sqrt(np.mean(np.square(scaled))) if is_rms else np.abs(scaled).max())
     if is_rms and relative <= tolerance:

@@ -67,7 +67,7 @@ TABLE: dict[type, Row] = {
     ),
     **dict.fromkeys(
         (Pool, IntegerPool),
-        Row(("fixed", "onnx", "c"), "a Pool stage before the readout", "Export to 'onnx' or 'c'."),
+        Row(("fixed", "onnx", "int8", "c"), "a Pool stage before the readout", "Export to 'onnx' or 'c'."),
     ),
     **dict.fromkeys(
         (Levels, IntegerLevels),

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rcsim.export.artifact import Costs, peak_memory
+from rcsim.export.int8.pooled import Pooled
 from rcsim.fixed.tables import Activation
 from rcsim.network import Array, Scaling
 
@@ -83,12 +84,13 @@ class Signal:
 
 @dataclass(frozen=True, eq=False)
 class Int8Step:
-    """The codings map raw units to codes."""
+    """The codings map raw units to codes. If the step is `pooled`, that takes its output, and gives the graph's."""
 
     operations: list[AnyOperation]
     ends: dict[str, Tensor]
     input_coding: Scaling
     output_coding: Scaling
+    pooled: Pooled | None = None
 
     @property
     def costs(self) -> Costs:
@@ -107,7 +109,8 @@ class Int8Step:
                 operations += operation.result.width
         uses = [(operation.sources, [operation.result]) for operation in self.operations]
         memory = peak_memory(uses, sizes, [self.ends["output"], self.ends.get("next_state")])
-        return Costs(constants, memory, operations)
+        costs = Costs(constants, memory, operations)
+        return self.pooled.costs_after(costs) if self.pooled else costs
 
 
 @dataclass

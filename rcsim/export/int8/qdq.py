@@ -26,16 +26,21 @@ def qdq_file(step: Int8Step, network: Network, signature: Signature) -> Artifact
     size, scaling = ends["state"].width if "state" in ends else 0, inputs
     if signature.fill:  # It starts from the training mean, which is not the middle of the codes.
         scaling = replace(inputs, offset=network.input_scaling.offset)
-    gate = Gate(graph, signature, scaling, size)
+    whole = size + (step.pooled.state_size if step.pooled else 0)
+    gate = Gate(graph, signature, scaling, whole)
     value = graph.node("Add", gate.value, graph.floats(inputs.apply(scaling.offset))) if signature.fill else gate.value
     graph.quantize(value, ends["input"])
     if size:
-        graph.quantize(gate.state, ends["state"])
+        graph.quantize(graph.columns(gate.state, 0, size) if step.pooled else gate.state, ends["state"])
     for operation in step.operations:
         graph.quantize(graph.computed(operation), operation.result)
     output = graph.to_raw(graph.values(ends["output"]), outputs)
-    gate.close(output, graph.values(ends["next_state"]) if size else "", may_overflow=False)
-    body = graph.finished(TensorProto.FLOAT, len(inputs), len(outputs), size + gate_state(signature, len(inputs)))
+    next_state, width = graph.values(ends["next_state"]) if size else "", len(outputs)
+    if step.pooled:
+        output, sums = step.pooled.add(graph, output, graph.columns(gate.state, size, whole))
+        next_state, width = graph.joined([next_state, sums] if size else [sums]), step.pooled.width
+    gate.close(output, next_state, may_overflow=False)
+    body = graph.finished(TensorProto.FLOAT, len(inputs), width, whole + gate_state(signature, len(inputs)))
     description = describe(network, signature) | {"precision": "int8"}
     model = checked_model(body, graph.constants, description, _OPSET, _IR_VERSION)
     return Artifact(model.SerializeToString(), step.costs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import os
 import numpy as np
 from scipy.linalg import toeplitz
 
@@ -23,6 +24,7 @@ from rcsim.export.int8.graph import (
     columns_of,
     joined_coding,
 )
+from rcsim.export.int8.pooled import Pooled
 from rcsim.fixed import Span
 from rcsim.fixed.tables import Activation
 from rcsim.network import FEEDBACK, INPUT, AnyNetwork, Array, Network, Recurrent, Scaling, require_supported
@@ -30,13 +32,17 @@ from rcsim.network.network import step_values
 
 # The scales are measured on about this many values of the widest signal, and on this many steps at least.
 _SAMPLED_VALUES, _FEWEST_SAMPLES = 2**21, 1024
+# In a linear reservoir, the most codes by which one code may move a unit.
+_MOST_GAIN = 4
 
 
 def require_int8(network: AnyNetwork) -> Network:
     """Refuses what int8 cannot hold, and stages that are too large as full matrices."""
     require_supported(network, "int8")
     assert isinstance(network, Network)
-    for index, stage in enumerate(network.per_step):
+    if network.pools_states and network.pool_index + 1 < network.readout_index:
+        raise ValueError("int8 cannot hold a stage between a Pool and the readout. Export to 'onnx' or 'c'.")
+    for index, stage in enumerate(network.per_step[: network.pool_index]):
         rows = stage.width * (stage.substeps if isinstance(stage, net.DelayLoop) else 1)
         graph.require_small(f"stage {index} ({type(stage).__name__})", rows, stage.inputs + stage.state_size)
     return network
@@ -50,9 +56,12 @@ class Int8Layers:
     The state is laid out as the network's, and code 0 is not zero but the middle of each value's range, if that saves
     bits. Counting the codes from the network's start would cost up to a bit, so a first code of 0 stands for the start
     instead: a step adds the start's codes to such a state, and never gives one.
+
+    Of a network that pools before its readout, the features are the pooled ones.
     """
 
     def __init__(self, network: Network, inputs: Sequences, washout: int, is_held: Array, outputs: Span) -> None:
+        self._whole, network = network, network.without_pool()
         self._network, self._builder = network, Builder()
         self.output_coding = activations.filling(outputs)
         scaled = network.input_scaling.apply(inputs.values[~is_held])
@@ -64,6 +73,8 @@ class Int8Layers:
         self._states = [Tensor(stage.state_size) for stage in network.hidden]
         self._next_states: list[Tensor] = []
         self._state_codings: list[Scaling] = []
+        # What the linear reservoirs' rounding left over, before and after a step. It follows the other states.
+        self._rests: dict[Tensor, Tensor] = {}
         signals = {
             INPUT: Signal(self._input, self._input_coding, drive),
             FEEDBACK: Signal(self._feedback, self.output_coding, states[:, offsets[-1] :]),
@@ -72,6 +83,10 @@ class Int8Layers:
             sources, before = [signals[signal] for signal in reads], states[:, offsets[index] : offsets[index + 1]]
             signals[index + 1] = self._stage(stage, sources, self._states[index], before)
         self._features = self._builder.joined([signals[signal].tensor for signal in network.readout_reads])
+        self._pooled = None
+        if self._whole.pool and self._whole.pools_states:
+            coding = joined_coding([signals[signal].coding for signal in network.readout_reads])
+            self._pooled = Pooled(replace(coding, scale=coding.scale / UNIT), self._whole.pool)
 
     def features_step(self) -> Int8Step:
         """Gives the features. With output feedback, the teacher's previous outputs follow the inputs."""
@@ -81,13 +96,15 @@ class Int8Layers:
             taken.append(self._feedback)
             coding = joined_coding([coding, self._raw(self.output_coding, self._network.output_scaling)])
         ends = {"input": _split(builder, taken)} | self._layers(builder, with_feedback=False)
-        ends["output"] = builder.rescaled(self._features, UNIT)
+        ends["output"] = self._features if self._pooled else builder.rescaled(self._features, UNIT)
         ends |= self._next_state(builder, [])
         width = self._features.width
-        return Int8Step(builder.operations, ends, coding, Scaling(np.zeros(width), np.full(width, UNIT)))
+        return Int8Step(builder.operations, ends, coding, Scaling(np.zeros(width), np.full(width, UNIT)), self._pooled)
 
     def step(self, readout: net.Dense, outputs: Scaling | None = None) -> Int8Step:
         """`readout` maps the features to scaled outputs. `outputs` replaces a coding that nothing reads back."""
+        if self._pooled:
+            return replace(self.features_step(), pooled=self._pooled.read_by(readout, self._whole))
         builder, coding, is_fed_back = Builder(), outputs or self.output_coding, self._network.has_feedback
         ends = {"input": self._input} | self._layers(builder, with_feedback=is_fed_back)
         in_codes = UNIT / coding.scale[:, None]
@@ -109,11 +126,11 @@ class Int8Layers:
         return np.broadcast_to(shares * 2.0 ** (np.ceil(np.log2(peak) - 1e-9) - finer), weights.shape)
 
     def _layers(self, builder: Builder, with_feedback: bool) -> dict[str, Tensor]:
-        states = [state for state in self._states if state.width] + ([self._feedback] if with_feedback else [])
+        states = [state for state in (*self._states, *self._rests) if state.width] + ([self._feedback] if with_feedback else [])
         cuts, ends = Builder(), {}
         if states:
             ends["state"] = whole = _split(cuts, states)
-            if (start := self._start_codes()[: whole.width]).any():
+            if (start := self._start_codes(whole.width)).any():
                 ends["state"] = Tensor(whole.width)
                 builder.added_at_zero(ends["state"], start, whole)
         builder.operations += cuts.operations + self._builder.operations
@@ -122,16 +139,17 @@ class Int8Layers:
     def _next_state(self, builder: Builder, fed_back: list[Tensor]) -> dict[str, Tensor]:
         if not self._next_states:
             return {}
-        state = builder.joined([*self._next_states, *fed_back])
-        if self._start_codes()[: state.width].any():
+        state = builder.joined([*self._next_states, *self._rests.values(), *fed_back])
+        if self._start_codes(state.width).any():
             state = builder.added_at_zero(state, np.eye(1, state.width)[0], Tensor(state.width))
         return {"next_state": state}
 
-    def _start_codes(self) -> Array:
+    def _start_codes(self, width: int) -> Array:
         if (start := self._network.start) is None:
-            return np.zeros(1)
+            return np.zeros(width)
         coding = joined_coding([*self._state_codings, self.output_coding])
-        return np.rint(columns_of(coding, np.arange(len(start))).apply(start)).clip(-HIGHEST, HIGHEST)
+        codes = np.rint(columns_of(coding, np.arange(len(start))).apply(start)).clip(-HIGHEST, HIGHEST)
+        return np.pad(codes, (0, width))[:width]
 
     @staticmethod
     def _raw(coding: Scaling, scaling: Scaling) -> Scaling:
@@ -144,6 +162,8 @@ class Int8Layers:
                 activation, z = Activation(stage.activation, stage.gain), drive @ stage.weights.T + stage.bias
                 plan = activations.plan(activation, z)
                 return Signal(self._activated(plan, sources, stage.weights, stage.bias), plan.value, activation(z))
+            case Recurrent(activation="identity", leak=1) if self._whole.pools_states and os.environ.get("M") != "plain":
+                return self._linear(stage, sources, drive, state, before)
             case Recurrent():
                 return self._recurrent(stage, sources, drive, state, before)
             case net.DelayLoop():
@@ -174,6 +194,38 @@ class Int8Layers:
             kept = self._builder.rescaled(state, UNIT * (1 - stage.leak))
             taken = self._builder.rescaled(result, UNIT * stage.leak / share)
             result = self._builder.added(graph.Add((kept, taken), Tensor(stage.width)))
+        self._next_states.append(result)
+        self._state_codings.append(coding)
+        return Signal(result, coding, after)
+
+    def _linear(self, stage: Recurrent, sources: list[Signal], drive: Array, state: Tensor, before: Array) -> Signal:
+        """A slow unit moves by less than a code in a step, and its pole lies nearer to 1 than 7-bit weights can say.
+
+        So the sum counts in parts of a code, and has two more terms in such parts: what the weights lose by rounding,
+        from a matrix of its own, and what the last step's rounding of the state left over.
+        """
+        weights, builder = np.hstack([stage.input_weights, stage.weights.toarray()]), self._builder
+        values = np.hstack([drive, before])
+        after = values @ weights.T + stage.bias
+        coding = activations.centred(Span.of(after))
+        for _ in range(2):  # The inputs move a faint unit, which moves its partner.
+            source = joined_coding([*(each.coding for each in sources), coding])
+            least = np.abs(weights * source.scale).max(axis=1) / float(os.environ.get("G", _MOST_GAIN))
+            coding = replace(coding, scale=np.maximum(coding.scale, least))
+        source = joined_coding([*(each.coding for each in sources), coding])
+        matrix = weights * source.scale / coding.scale[:, None]
+        parts = max(HIGHEST_WEIGHT // max(np.abs(matrix).max(), 1), 1)
+        exact = parts * np.column_stack([matrix, coding.apply(weights @ source.offset + stage.bias)])
+        coarse = np.rint(np.column_stack([exact[:, :-1].clip(-HIGHEST_WEIGHT, HIGHEST_WEIGHT), exact[:, -1]]))
+        lost, bias, ones = (exact - coarse)[:, :-1], coarse[:, -1], np.eye(stage.width)
+        gain = np.clip(np.ceil(np.abs(source.apply(values) @ lost.T).max() / HIGHEST), 1, HIGHEST_WEIGHT)
+
+        taken, rest = builder.joined([*(each.tensor for each in sources), state]), Tensor(stage.width)
+        fine = builder.products(taken, lost / gain, (exact - coarse)[:, -1] / gain)
+        terms = builder.joined([taken, fine, rest])
+        matrix = np.hstack([coarse[:, :-1], gain * ones, np.rint(matrix[:, -stage.width :] * (os.environ.get("M") != "weights"))])
+        result = builder.products(terms, matrix / parts, bias / parts, 1 / parts)
+        self._rests[rest] = builder.products(builder.joined([terms, result]), np.hstack([matrix, -parts * ones]), bias, 1)
         self._next_states.append(result)
         self._state_codings.append(coding)
         return Signal(result, coding, after)

@@ -6,27 +6,45 @@ import json
 from typing import Any, assert_never
 
 import numpy as np
+from onnx import ModelProto, NodeProto, helper, numpy_helper, shape_inference
 
 from rcsim import toolchains
 from rcsim.export.artifact import Artifact, describe, describe_codes
 from rcsim.export.int8.activations import table_of
 from rcsim.export.int8.graph import Add, Affine, AnyOperation, Function, Int8Step, Join, Multiply, Slice, Tensor
+from rcsim.export.int8.pooled import SCOPE
 from rcsim.network import Array, Format, Network, Signature
 
 _CODES = Format(8, 0, rounding="ties-even", overflow="saturate")
 # The version of each operator that first took int8.
-_VERSIONS = {"FULLY_CONNECTED": 4, "CAST": 1}
+_VERSIONS = {"FULLY_CONNECTED": 4} | dict.fromkeys(("CAST", "LOGICAL_AND", "RESHAPE", "SELECT_V2", "SQRT"), 1)
+# For each ONNX operator of a pooling: TFLite's, and its options if it needs any.
+_TRANSLATED: dict[str, tuple[str, str, dict[str, Any]]] = {
+    **{name: (name.upper(), f"{name}OptionsT", {}) for name in ("Add", "Sub", "Mul", "Div", "Slice")},
+    **{name: (name.upper(), "", {}) for name in ("Less", "Greater", "Equal", "Sqrt", "Reshape")},
+    "And": ("LOGICAL_AND", "", {}),
+    "Where": ("SELECT_V2", "", {}),
+    "Concat": ("CONCATENATION", "ConcatenationOptionsT", {"axis": 1}),
+    "ReduceSum": ("SUM", "ReducerOptionsT", {"keepDims": True}),
+    "Gemm": ("FULLY_CONNECTED", "FullyConnectedOptionsT", {}),
+}
 
 
 def tflite_file(step: Int8Step, network: Network, signature: Signature) -> Artifact:
-    """The inputs and outputs are int8 codes, whose codings are in the metadata named rcsim."""
+    """The inputs and outputs are int8 codes, whose codings are in the metadata named rcsim.
+
+    A step that pools gives raw outputs in float32, and has a second state for its sums.
+    """
     codes = describe_codes(network, signature, (_CODES, step.input_coding), (_CODES, step.output_coding))
     writer = _Writer(step.ends)
     for operation in step.operations:
         writer.add(operation)
+    if step.pooled:
+        writer.add_pooling(step.pooled.model())
+        del codes["output_coding"]
     description = describe(network, signature) | {"precision": "int8"} | codes
     content = writer.finished(json.dumps(description, ensure_ascii=False))
-    return Artifact(content, step.costs, details={end: codes[end] for end in ("input_coding", "output_coding")})
+    return Artifact(content, step.costs, details={end: codes.get(end) for end in ("input_coding", "output_coding")})
 
 
 def operators_in(content: bytes) -> list[tuple[str, str]]:
@@ -59,6 +77,7 @@ class _Writer:
         self._schema = schema = toolchains.package("ai_edge_litert.schema_py_generated")
         self._ends, self._names = ends, {tensor: name for name, tensor in ends.items()}
         self._indices: dict[Tensor, int] = {}
+        self._float_ends: dict[str, int] = {}
         self._kinds: list[str] = []
         self._graph = schema.SubGraphT(tensors=[], operators=[], name="step")
         self._buffers = [schema.BufferT()]
@@ -89,13 +108,35 @@ class _Writer:
             case _:
                 assert_never(operation)
 
+    def add_pooling(self, model: ModelProto) -> None:
+        """The float32 step that takes the int8 one's output."""
+        graph, tensors = shape_inference.infer_shapes(model).graph, self._graph.tensors
+        constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+        indices = {}
+        for value in (*graph.input, *graph.value_info):
+            held = value.type.tensor_type
+            shape, kind = [each.dim_value for each in held.shape.dim], helper.tensor_dtype_to_np_dtype(held.elem_type)
+            indices[value.name] = self._tensor(SCOPE + value.name.removeprefix(SCOPE), shape, kind)
+        codes = self._index(self._ends["output"])
+        tensors[codes].name = "input" if self._ends["output"] is self._ends["input"] else "features"
+        self._operator("DEQUANTIZE", [codes], indices["input"])
+        self._float_ends["pool_state"] = indices["state"]
+        for node in graph.node:
+            if node.op_type == "Identity":
+                self._float_ends[node.output[0].replace("state", "pool_state")] = indices[node.input[0]]
+            else:
+                self._translate(node, indices, constants)
+        for name, index in self._float_ends.items():
+            tensors[index].name = name
+
     def finished(self, metadata: str) -> bytes:
         import flatbuffers
 
         schema, graph = self._schema, self._graph
+        ends = {name: self._indices[tensor] for name, tensor in self._ends.items()} | self._float_ends
         graph.inputs, graph.outputs = (
-            [self._indices[self._ends[name]] for name in names if name in self._ends]
-            for names in (("input", "state"), ("output", "next_state"))
+            [ends[name] for name in names if name in ends]
+            for names in (("input", "state", "pool_state"), ("output", "next_state", "next_pool_state"))
         )
         numbers = [getattr(schema.BuiltinOperator, kind) for kind in self._kinds]
         model = schema.ModelT(version=3, description="rcsim", subgraphs=[graph], buffers=self._buffers)
@@ -107,6 +148,19 @@ class _Writer:
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())
+
+    def _translate(self, node: NodeProto, indices: dict[str, int], constants: dict[str, Array]) -> None:
+        (kind, options, fields), result = _TRANSLATED[node.op_type], indices[node.output[0]]
+        given = [constants.get(name, name) for name in node.input]
+        if kind == "SLICE":
+            given[1:] = np.array([0, *given[1]]), np.array(self._graph.tensors[result].shape)
+        sources = [
+            indices[each]
+            if isinstance(each, str)
+            else self._constant(each.astype(np.int32 if each.dtype.kind == "i" else np.float32))
+            for each in given
+        ]
+        self._operator(kind, sources, result, getattr(self._schema, options)(**fields) if options else None)
 
     def _look_up(self, operation: Function, label: str, source: int, result: int) -> None:
         """TFLite has no int8 operator for this function, so the code plus 128 picks from a table."""

@@ -10,11 +10,14 @@ from pathlib import Path
 
 from rcsim import checks, toolchains
 from rcsim.export.artifact import Artifact, Costs
+from rcsim.export.int8.pooled import SCOPE
 from rcsim.export.int8.tflite import constants_in, operators_in
 from rcsim.files import PathLike, assets, read_profile
 
 _MACS = {"ethos-u55": (32, 64, 128, 256), "ethos-u65": (256, 512), "ethos-u85": (128, 256, 512, 1024, 2048)}
 _SETTINGS = ("accelerator", "macs", "config", "system_config", "memory_mode")
+# The results of the operators that follow the int8 layers of a model that pools.
+_POOLING = rf"\(({SCOPE}|output|next_pool_state)"
 
 
 def load_profile(profile: PathLike, macs: int | None) -> dict[str, str]:
@@ -60,10 +63,13 @@ def compiled(plain: Artifact, profile: dict[str, str]) -> Artifact:
     memory = used["sram"] + max(0, used["dram"] - weights * (summary["weights_storage_area"] == "DRAM"))
     cycles = round(float(summary["cycles_total"]))
     costs = Costs(sum(size for _, size in constants), memory, plain.costs.operations, cycles)
+    left = [f"{kind} ({name})" for kind, name in operators_in(content) if kind != "CUSTOM"]
+    if plain.details["output_coding"] is None:
+        left = [each for each in left if not re.search(_POOLING, each)] + ["the pooling and the readout in float32"]
     details = {
         "accelerator": profile["accelerator-config"],
         "npu_share": on_npu / (on_cpu + on_npu),
-        "cpu_operators": tuple(f"{kind} ({name})" for kind, name in operators_in(content) if kind != "CUSTOM"),
+        "cpu_operators": tuple(left),
     }
     notes = ("LiteRT ran the file from before Vela.", *(["The cycles leave out the CPU's."] if on_cpu else []))
     return Artifact(content, costs, notes, plain.details | details)
