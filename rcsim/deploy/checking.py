@@ -217,8 +217,8 @@ def cause(job: Job, outcome: Outcome) -> str:
 def int8_advice(job: Job) -> str:
     if job.model.network.pools_states:
         return (
-            f"Its readout is fitted anew, so give all the training data with {checks.option('data')}. If the inputs' "
-            "fine detail counts, export to onnx or c."
+            "The simulator may owe its lead to having been trained on the held-out data, so compare the two on new "
+            f"data. Give all the training data with {checks.option('data')}, or export to onnx or c."
         )
     rows = len(job.inputs.inner_rows(job.model.signature.washout))
     weights = job.model.network.float_readout().inputs

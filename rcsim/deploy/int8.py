@@ -102,7 +102,8 @@ def notes(job: Job, outcome: Outcome) -> tuple[str, ...]:
     task = job.model.task
     loss, exact = task.loss(outcome.scores) or 0, task.loss(outcome.simulated) or 0
     if loss > exact + 0.05 or (task.is_least_squares and loss > max(3 * exact, 0.02)):
-        return (f"Eight bits cost this model much. {checking.int8_advice(job)}",)
+        cost = "may cost" if job.model.network.pools_states else "cost"
+        return (f"Eight bits {cost} this model much. {checking.int8_advice(job)}",)
     return ()
 
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-import os
 import numpy as np
 from scipy.linalg import toeplitz
 
 from rcsim import network as net
 from rcsim import readouts, simulate
 from rcsim.data.sequences import Sequences
-from rcsim.export.int8 import activations, graph
+from rcsim.export.int8 import activations, graph, linear
 from rcsim.export.int8.graph import (
     HIGHEST,
     HIGHEST_WEIGHT,
@@ -32,8 +31,6 @@ from rcsim.network.network import step_values
 
 # The scales are measured on about this many values of the widest signal, and on this many steps at least.
 _SAMPLED_VALUES, _FEWEST_SAMPLES = 2**21, 1024
-# In a linear reservoir, the most codes by which one code may move a unit.
-_MOST_GAIN = 4
 
 
 def require_int8(network: AnyNetwork) -> Network:
@@ -126,7 +123,9 @@ class Int8Layers:
         return np.broadcast_to(shares * 2.0 ** (np.ceil(np.log2(peak) - 1e-9) - finer), weights.shape)
 
     def _layers(self, builder: Builder, with_feedback: bool) -> dict[str, Tensor]:
-        states = [state for state in (*self._states, *self._rests) if state.width] + ([self._feedback] if with_feedback else [])
+        states = [state for state in (*self._states, *self._rests) if state.width] + (
+            [self._feedback] if with_feedback else []
+        )
         cuts, ends = Builder(), {}
         if states:
             ends["state"] = whole = _split(cuts, states)
@@ -162,7 +161,7 @@ class Int8Layers:
                 activation, z = Activation(stage.activation, stage.gain), drive @ stage.weights.T + stage.bias
                 plan = activations.plan(activation, z)
                 return Signal(self._activated(plan, sources, stage.weights, stage.bias), plan.value, activation(z))
-            case Recurrent(activation="identity", leak=1) if self._whole.pools_states and os.environ.get("M") != "plain":
+            case Recurrent(activation="identity", leak=1) if self._whole.pools_states:
                 return self._linear(stage, sources, drive, state, before)
             case Recurrent():
                 return self._recurrent(stage, sources, drive, state, before)
@@ -199,36 +198,13 @@ class Int8Layers:
         return Signal(result, coding, after)
 
     def _linear(self, stage: Recurrent, sources: list[Signal], drive: Array, state: Tensor, before: Array) -> Signal:
-        """A slow unit moves by less than a code in a step, and its pole lies nearer to 1 than 7-bit weights can say.
-
-        So the sum counts in parts of a code, and has two more terms in such parts: what the weights lose by rounding,
-        from a matrix of its own, and what the last step's rounding of the state left over.
-        """
-        weights, builder = np.hstack([stage.input_weights, stage.weights.toarray()]), self._builder
-        values = np.hstack([drive, before])
-        after = values @ weights.T + stage.bias
-        coding = activations.centred(Span.of(after))
-        for _ in range(2):  # The inputs move a faint unit, which moves its partner.
-            source = joined_coding([*(each.coding for each in sources), coding])
-            least = np.abs(weights * source.scale).max(axis=1) / float(os.environ.get("G", _MOST_GAIN))
-            coding = replace(coding, scale=np.maximum(coding.scale, least))
-        source = joined_coding([*(each.coding for each in sources), coding])
-        matrix = weights * source.scale / coding.scale[:, None]
-        parts = max(HIGHEST_WEIGHT // max(np.abs(matrix).max(), 1), 1)
-        exact = parts * np.column_stack([matrix, coding.apply(weights @ source.offset + stage.bias)])
-        coarse = np.rint(np.column_stack([exact[:, :-1].clip(-HIGHEST_WEIGHT, HIGHEST_WEIGHT), exact[:, -1]]))
-        lost, bias, ones = (exact - coarse)[:, :-1], coarse[:, -1], np.eye(stage.width)
-        gain = np.clip(np.ceil(np.abs(source.apply(values) @ lost.T).max() / HIGHEST), 1, HIGHEST_WEIGHT)
-
-        taken, rest = builder.joined([*(each.tensor for each in sources), state]), Tensor(stage.width)
-        fine = builder.products(taken, lost / gain, (exact - coarse)[:, -1] / gain)
-        terms = builder.joined([taken, fine, rest])
-        matrix = np.hstack([coarse[:, :-1], gain * ones, np.rint(matrix[:, -stage.width :] * (os.environ.get("M") != "weights"))])
-        result = builder.products(terms, matrix / parts, bias / parts, 1 / parts)
-        self._rests[rest] = builder.products(builder.joined([terms, result]), np.hstack([matrix, -parts * ones]), bias, 1)
-        self._next_states.append(result)
-        self._state_codings.append(coding)
-        return Signal(result, coding, after)
+        weights, values = np.hstack([stage.input_weights, stage.weights.toarray()]), np.hstack([drive, before])
+        taken = self._builder.joined([*(source.tensor for source in sources), state])
+        coding, rest = joined_coding([source.coding for source in sources]), Tensor(stage.width)
+        result, self._rests[rest] = linear.step(self._builder, taken, rest, coding, weights, stage.bias, values)
+        self._next_states.append(result.tensor)
+        self._state_codings.append(result.coding)
+        return result
 
     def _delay_loop(
         self, stage: net.DelayLoop, sources: list[Signal], drive: Array, state: Tensor, before: Array

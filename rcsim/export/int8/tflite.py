@@ -36,11 +36,11 @@ def tflite_file(step: Int8Step, network: Network, signature: Signature) -> Artif
     A step that pools gives raw outputs in float32, and has a second state for its sums.
     """
     codes = describe_codes(network, signature, (_CODES, step.input_coding), (_CODES, step.output_coding))
-    writer = _Writer(step.ends)
+    writer = _Writer({name: end for name, end in step.ends.items() if name != "output" or not step.pooled})
     for operation in step.operations:
         writer.add(operation)
     if step.pooled:
-        writer.add_pooling(step.pooled.model())
+        writer.add_pooling(step.ends["output"], step.pooled.model())
         del codes["output_coding"]
     description = describe(network, signature) | {"precision": "int8"} | codes
     content = writer.finished(json.dumps(description, ensure_ascii=False))
@@ -108,8 +108,8 @@ class _Writer:
             case _:
                 assert_never(operation)
 
-    def add_pooling(self, model: ModelProto) -> None:
-        """The float32 step that takes the int8 one's output."""
+    def add_pooling(self, source: Tensor, model: ModelProto) -> None:
+        """A float32 step that takes the source's values."""
         graph, tensors = shape_inference.infer_shapes(model).graph, self._graph.tensors
         constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
         indices = {}
@@ -117,9 +117,7 @@ class _Writer:
             held = value.type.tensor_type
             shape, kind = [each.dim_value for each in held.shape.dim], helper.tensor_dtype_to_np_dtype(held.elem_type)
             indices[value.name] = self._tensor(SCOPE + value.name.removeprefix(SCOPE), shape, kind)
-        codes = self._index(self._ends["output"])
-        tensors[codes].name = "input" if self._ends["output"] is self._ends["input"] else "features"
-        self._operator("DEQUANTIZE", [codes], indices["input"])
+        self._operator("DEQUANTIZE", [self._index(source)], indices["input"])
         self._float_ends["pool_state"] = indices["state"]
         for node in graph.node:
             if node.op_type == "Identity":
