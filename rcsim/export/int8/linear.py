@@ -18,6 +18,8 @@ from rcsim.network import Array, Scaling
 
 # The most codes by which one code may move a unit. A larger weight would leave all the others fewer parts.
 _MOST_GAIN = 4
+# OpenVINO scales the products wrongly where a weight's step is exactly one code. This one rounds to the same codes.
+_ONE = 1 + 2**-10
 
 
 def step(
@@ -41,5 +43,6 @@ def step(
     terms, ones = builder.joined([taken, fine, rest]), np.eye(rest.width)
     sums = np.hstack([coarse, gain * ones, carried[:, -rest.width :]])
     state = builder.products(terms, sums / parts, whole / parts, 1 / parts)
-    left = builder.products(builder.joined([terms, state]), np.hstack([sums, -parts * ones]), whole, 1)
+    sums = np.hstack([sums, -parts * ones])
+    left = builder.products(builder.joined([terms, state]), sums * _ONE, whole * _ONE, _ONE)
     return Signal(state, coding, after), left
