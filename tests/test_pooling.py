@@ -182,9 +182,7 @@ def test_c_names_the_class_so_far_even_if_the_washout_is_longer_than_a_code(prec
     assert classes == [-1] * washout + model.stream().run(long[1])[washout:].tolist()
 
 
-@pytest.mark.parametrize(
-    ("precision", "to"), [("float32", "onnx-int8"), ("float32", "tflite"), (Fixed(12), "verilog")], ids=str
-)
+@pytest.mark.parametrize(("precision", "to"), [(Fixed(12), "verilog")], ids=str)
 def test_a_target_without_the_maximum_says_what_would_do(precision, to, tmp_path):
     with pytest.raises(ValueError, match="cannot hold a Pool stage before the readout"):
         trained(precision).export(tmp_path / "model", to, X)

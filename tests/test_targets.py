@@ -179,19 +179,19 @@ def test_the_targets_do_as_the_manuals_table_says(tmp_path):
     u, y = np.abs(U[:300]), Y[:300]
     for row in rows:
         for place, exact in enumerate(fitted_in_row(row[0], u, y)):
-            models = {"float": exact}
+            models, data = {"float": exact}, u.reshape(-1, 10, 2) if exact.pool else u
             if "fixed" in "".join(row):
-                models["fixed"] = exact.quantize(rcsim.Fixed(12), u)
+                models["fixed"] = exact.quantize(rcsim.Fixed(12), data)
             else:
                 with pytest.raises(ValueError, match="Fixed point cannot"):
                     exact.quantize(rcsim.Fixed(12), u)
             for (kind, model), (to, cell) in product(models.items(), zip(targets, row[1:], strict=True)):
                 if kind not in cell:
                     with pytest.raises(ValueError, match="stage"):
-                        model.export(tmp_path / "refused", to, u)
+                        model.export(tmp_path / "refused", to, data)
                     assert not (tmp_path / "refused").exists()
                 elif place == 0:
-                    assert model.export(tmp_path / to, to, u).size
+                    assert model.export(tmp_path / to, to, data).size
 
 
 def is_a_recipe(kind):

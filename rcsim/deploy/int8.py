@@ -42,6 +42,8 @@ _FARTHEST_MEAN, _LEAST_SPREAD = 0.5, 0.5
 _HOPELESS_NMSE = 2.0
 # In the target's standard deviations. Eight bits resolve no less.
 _FORGOTTEN = 0.01
+# Of recordings, and of the windows in each.
+_FEW = 10
 _BLOCK_VALUES = 2**20
 _GENERATED_STEPS = 2000
 
@@ -165,9 +167,10 @@ def _held_out(job: Job) -> Array:
         owners = np.minimum(np.searchsorted(task.last_steps(inputs), owners), lasts)
         targets = (targets if goals else model.decisions(inputs, targets))[owners]
     is_scored = (ages(inputs.bounds, slice(0, len(owners))) >= signature.washout) & ~np.isnan(targets).all(axis=1)
-    candidates = _whole_groups(goals, owners, is_scored) or Splitter.of(model).fifths(
-        inputs, task.strata(targets), is_scored, is_pooled and not task.window
-    )
+    # A stretch of a recording with a few windows would overlap most of them.
+    is_whole = is_pooled and (not task.window or len(inputs) >= max(_FEW, owners[-1] / _FEW))
+    candidates = _whole_groups(goals, owners, is_scored)
+    candidates = candidates or Splitter.of(model).fifths(inputs, task.strata(targets), is_scored, is_whole)
     if task.window:
         candidates = [each for each in candidates if (each & is_scored)[task.last_steps(inputs)].any()]
         candidates = [each for each in candidates if not _left_out(model, inputs, each)[1].all()]

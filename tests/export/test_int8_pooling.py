@@ -93,7 +93,7 @@ def test_new_recordings_are_classified_as_well_as_in_floats(settings, target, tm
     assert np.mean(last == labels) > max(np.mean(exact == labels) - 0.11, 0.7)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [target("onnx-int8", is_slow=True), *TARGETS[1:]])
 def test_a_slow_resonator_survives_eight_bits(target, tmp_path):
     u = np.random.default_rng(0).normal(size=4000)
     y = lfilter([1], [1, -np.exp(2 * np.pi / 300 * (1j - 0.5 / 2))], u).real
@@ -102,6 +102,7 @@ def test_a_slow_resonator_survives_eight_bits(target, tmp_path):
     assert exported(model, target, (u, y), tmp_path).nmse < 0.002
 
 
+@pytest.mark.slow
 def test_the_metadata_and_the_report_tell_of_windows(model, tmp_path):
     report = model.export(tmp_path / "m.onnx", "onnx-int8", (X, Y))
     metadata = {entry.key: json.loads(entry.value) for entry in onnx.load(report.path).metadata_props}
@@ -110,10 +111,10 @@ def test_the_metadata_and_the_report_tell_of_windows(model, tmp_path):
 
 
 @pytest.mark.needs("litert")
-@pytest.mark.parametrize("readout", [Ridge(), *slow(rcsim.RLS(1.0))], ids=repr)
-def test_without_targets_the_graph_follows_the_simulator(readout, tmp_path):
+@pytest.mark.parametrize(("readout", "data"), [(Ridge(), X), *slow((rcsim.RLS(1.0), (X, Y)))], ids=["X", "RLS"])
+def test_without_targets_or_a_ridge_the_graph_follows_the_simulator(readout, data, tmp_path):
     model = Classifier(thresholds(units=6, features=10), readout, pool=["positive", "std"], **WINDOWS).fit(X, Y)
-    assert model.export(tmp_path / "m.tflite", "tflite", X).relative_error < 0.2
+    assert model.export(tmp_path / "m.tflite", "tflite", data).relative_error < 0.2
 
 
 @pytest.mark.needs("litert")
@@ -140,6 +141,14 @@ def test_whole_groups_are_held_out(settings, tmp_path):
     assert model.export(tmp_path / "m.tflite", "tflite", examples).held_out in each * sizes
 
 
+@pytest.mark.needs("litert")
+def test_recordings_of_one_window_are_held_out_whole_though_a_class_is_rare(tmp_path):
+    labels = np.repeat([0, 1], [15, 3])
+    inputs = np.random.default_rng(0).normal(3 * labels[:, None, None], 1, (18, 10, 1))
+    model = Classifier(Identity(), pool="max", window=10).fit(inputs, labels)
+    assert model.export(tmp_path / "m.tflite", "tflite", (inputs, labels)).held_out in (3, 4)
+
+
 @pytest.mark.needs("litert", "vela")
 @pytest.mark.parametrize("profile", ["u55", "u85"])
 @pytest.mark.slow
@@ -151,6 +160,14 @@ def test_the_layers_are_wholly_on_the_npu(profile, model, tmp_path):
     graph = ModelT.InitFromPackedBuf(report.path.read_bytes()).subgraphs[0]
     names = [graph.tensors[index].name.decode() for index in (*graph.inputs, *graph.outputs)]
     assert names == ["input", "state", "pool_state", "output", "next_state", "next_pool_state"]
+
+
+@pytest.mark.needs("litert")
+@pytest.mark.parametrize("settings", [{"pool": "mean"}, {"window": 48, "hop": 24}], ids=str)
+@pytest.mark.slow
+def test_a_model_that_chose_its_layer_goes_to_int8(settings, tmp_path):
+    data = motions(45, 120)
+    assert Classifier(**settings, random_state=0).fit(*data).export(tmp_path / "m", "tflite", data).accuracy > 0.85
 
 
 @pytest.mark.slow
