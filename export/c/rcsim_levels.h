@@ -6,12 +6,6 @@
 #ifndef RCSIM_LEVELS_H
 #define RCSIM_LEVELS_H
 
-#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__OPTIMIZE_SIZE__)
-#define RC_UNROLLED _Pragma("GCC unroll 32")
-#else
-#define RC_UNROLLED
-#endif
-
 #ifdef RCSIM_FIXED_H
 
 /* The model's signals have 32 bits. `poles` has two for each band, and `octave` the logarithms from 1 to 2. */
@@ -86,6 +80,47 @@ RC_INLINE float rc_level(const rc_bank *bank, uint32_t output, float sum)
 
 #endif
 
+#if defined(RCSIM_FIXED_H) && defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_DSP) && defined(__OPTIMIZE__)
+/* rc_filter and rc_add_size for two bands at a time, with double loads and stores. Returns the bands that it did. */
+RC_INLINE uint32_t rc_filter_pairs(const rc_bank *bank, int32_t *own, uint32_t width, int32_t change)
+{
+    const int32_t *poles = bank->poles;
+    if (!__builtin_constant_p(width + bank->drop) || width > 120 || !bank->drop) return 0;
+    RC_UNROLLED
+    for (uint32_t pair = 0; pair < bank->bands / 2; ++pair) {
+        int32_t a, b, c, d, p, q, low, high;
+        __asm__ volatile(
+            "ldrd %[a], %[b], [%[own]]\n\t"
+            "ldrd %[c], %[d], [%[own], %[older]]\n\t"
+            "strd %[a], %[b], [%[own], %[older]]\n\t"
+            "ldrd %[p], %[q], [%[poles]], #8\n\t"
+            "smull %[low], %[high], %[p], %[a]\n\t"
+            "smlal %[low], %[high], %[q], %[c]\n\t"
+            "add %[a], %[change], %[high], lsl #2\n\t"
+            "ldrd %[p], %[q], [%[poles]], #8\n\t"
+            "smull %[low], %[high], %[p], %[b]\n\t"
+            "smlal %[low], %[high], %[q], %[d]\n\t"
+            "add %[b], %[change], %[high], lsl #2\n\t"
+            "ldrd %[c], %[d], [%[own], %[sums]]\n\t"
+            "eor %[p], %[a], %[a], asr #31\n\t"
+            "sub %[p], %[p], %[a], asr #31\n\t"
+            "add %[c], %[c], %[p], lsr %[drop]\n\t"
+            "eor %[p], %[b], %[b], asr #31\n\t"
+            "sub %[p], %[p], %[b], asr #31\n\t"
+            "add %[d], %[d], %[p], lsr %[drop]\n\t"
+            "strd %[c], %[d], [%[own], %[sums]]\n\t"
+            "strd %[a], %[b], [%[own]], #8"
+            : [a] "=&r"(a), [b] "=&r"(b), [c] "=&r"(c), [d] "=&r"(d), [p] "=&r"(p), [q] "=&r"(q), [low] "=&r"(low),
+              [high] "=&r"(high), [own] "+r"(own), [poles] "+r"(poles)
+            : [change] "r"(change), [older] "i"(4 * width), [sums] "i"(8 * width), [drop] "i"(bank->drop)
+            : "memory");
+    }
+    return bank->bands & ~1u;
+}
+#else
+#define rc_filter_pairs(bank, own, width, change) 0
+#endif
+
 /* Takes one sample of each channel. Returns whether that ends a frame, whose levels `output` then has. */
 RC_INLINE int rc_levels(const rc_bank *bank, rc_signal *state, const rc_signal *values, rc_signal *output)
 {
@@ -97,7 +132,7 @@ RC_INLINE int rc_levels(const rc_bank *bank, rc_signal *state, const rc_signal *
         past[channels + channel] = past[channel];
         past[channel] = values[channel];
         RC_UNROLLED
-        for (uint32_t band = 0; band < bank->bands; ++band) {
+        for (uint32_t band = rc_filter_pairs(bank, own, width, change); band < bank->bands; ++band) {
             const rc_signal newer = own[band], next = rc_filter(bank->poles + 2 * band, change, newer, own[width + band]);
             own[band] = next;
             own[width + band] = newer;

@@ -150,6 +150,7 @@ RC_INLINE void rc_pool_row(const rc_pool *pool, rc_signal *state, const rc_signa
         const int32_t age = rc_age(pool, state, number);
         if (age < 0 || age >= pool->rows || (int32_t)slot[0] >= pool->rows) continue;
         ++slot[0];
+        RC_UNROLLED
         for (uint32_t k = 0; k < pool->count; ++k) rc_take(pool, pool->kinds[k], slot + pool->places[k], slot[0], values);
     }
 }
@@ -164,6 +165,7 @@ RC_INLINE int rc_pool_tick(const rc_pool *pool, rc_signal *state, int had_row, r
     if ((int32_t)state[0] < pool->last_tick) ++state[0];
     else if (pool->hop) state[0] = (rc_signal)(pool->last_tick + 1 - pool->slots * pool->hop);
     if (!slot) return 0;
+    RC_UNROLLED
     for (uint32_t k = 0; k < pool->count; ++k) {
         rc_give(pool, pool->kinds[k], slot + pool->places[k], (uint32_t)slot[0], output + k * pool->columns);
     }

@@ -65,10 +65,8 @@ TABLE: dict[type, Row] = {
         "Train in floats; model.over_states() is then the readout alone, which takes measured states, and can be "
         "quantized and exported.",
     ),
-    **dict.fromkeys(
-        (Pool, IntegerPool),
-        Row(("fixed", "onnx", "c", "verilog"), "a Pool stage before the readout", "Export to 'onnx' or 'c'."),
-    ),
+    Pool: _EVERYWHERE,
+    IntegerPool: Row(_EXACT),
     **dict.fromkeys(
         (Levels, IntegerLevels),
         Row(("fixed", "onnx", "c"), "the Levels stage of Bands", "Export to 'onnx' or 'c', or use Resonators."),

@@ -152,7 +152,7 @@ def _for_sound(span: int) -> list[Recipe]:
     return [
         Recipe("spectrum", Bands(frame=frame, floor=-60.0, silence=None), pool=("mean", "std")),
         words(27, 128),
-        words(36, 220),
+        words(36, 200),
     ]
 
 
