@@ -1,6 +1,6 @@
-"""Prints the tables of docs/sensors.md: the default on archives, motions, words and faults, beside what people use.
+"""Prints the tables of docs/sensors.md: the default on archives, motions and words, beside what people use.
 
-The eight sets and MiniRocket come from aeon, which pins older packages than rcsim needs, but runs on the newer ones:
+The eight sets and MiniRocket come from aeon. So that its pins do not downgrade Numba, install it with
 pip install --no-deps aeon deprecated wrapt
 """
 
@@ -100,9 +100,6 @@ def motions(folder, seeds):
         ours, fixed, seconds = accuracies(Classifier(window=WINDOW, hop=HOP, random_state=seed), (X, y), (Z, z), groups)
         runs.append([ours, fixed, 100 * RandomForestClassifier(random_state=seed).fit(*known).score(*unseen), seconds])
     yield row("People 3, 6, ... 24 held out", runs)
-
-
-def unknown(folder, seeds): ...
 
 
 def spoken(folder):

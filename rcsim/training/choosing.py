@@ -118,8 +118,7 @@ class _Judge:
 
         inputs, plan = sample.inputs, replace(plan, task=task, readout=readout, washout=washout)
         if task.pool:
-            rows = len(task.pace.over(examples.inputs.bounds))
-            suited = recipes.pooled(inputs, task.window, rows) if plan.lacks_layer else recipes.poolings(plan.layer)
+            suited = recipes.pooled(inputs, task.window) if plan.lacks_layer else recipes.poolings(plan.layer)
             return cls(plan, sample, suited if task.pool == OPEN else recipes.without_pools(suited, inputs))
         is_constant = not np.ptp(inputs.values, axis=0).any()
         suited = recipes.without_memory(inputs)[: 1 if any(task.horizons) or is_constant else None]

@@ -17,8 +17,6 @@ _MOST_TAPS, _MOST_TAPPED = 40, 1000
 _TAPPED_IF_ROUGH = 400
 # The weights from more inputs to a thousand features would be too many to try.
 _WIDEST_TABLE = 2000
-# With more decisions, a readout on more pooled features would take minutes to solve.
-_FEW_DECISIONS, _MOST_FEATURES = 1500, 1200
 _SHORTEST_SOUND, _HEARD_ROWS, _MOST_MICROPHONES = 512, 200_000, 8
 
 
@@ -101,7 +99,7 @@ def generators(inputs: Sequences) -> list[Recipe]:
     ]
 
 
-def pooled(inputs: Sequences, window: int | None, decisions: int) -> list[Recipe]:
+def pooled(inputs: Sequences, window: int | None) -> list[Recipe]:
     """For windows and whole sequences, from the cheapest on a chip."""
     span, moments, rectified = window or int(np.median(inputs.lengths)), ("mean", "std"), ("positive", "mean", "max")
     recipes = [Recipe("moments", Identity(), pool=moments), *(_for_sound(span) if _is_sound(inputs, span) else ())]
@@ -109,9 +107,8 @@ def pooled(inputs: Sequences, window: int | None, decisions: int) -> list[Recipe
     def thresholds(units: int, features: int, kinds: tuple[str, ...], *after: str, is_usual: bool = False) -> None:
         bank = Resonators(max(units, min(2 * inputs.channels, 256)), longest=3.0 * window if window else "auto")
         sums = Thresholds(features, local=not window, activation="relu" if kinds[1:] else "identity")
-        if decisions <= _FEW_DECISIONS or features * len(kinds) <= _MOST_FEATURES:
-            name = f"{features} {'rectified' if kinds[1:] else 'thresholds'}"
-            recipes.append(Recipe(name, Stack([bank, sums], read="last"), after, pool=kinds, is_usual=is_usual))
+        name = f"{features} {'rectified' if kinds[1:] else 'thresholds'}"
+        recipes.append(Recipe(name, Stack([bank, sums], read="last"), after, pool=kinds, is_usual=is_usual))
 
     reservoir = Recipe("reservoir", ESN(100, spectral_radius=0.8, input_scaling=0.25), pool=("mean", "last"))
     if window:
@@ -122,11 +119,8 @@ def pooled(inputs: Sequences, window: int | None, decisions: int) -> list[Recipe
         return recipes
     recipes.append(reservoir)
     thresholds(32, 250, ("positive",))
-    if decisions > _FEW_DECISIONS:
-        thresholds(64, 400, rectified, "250 thresholds", "reservoir", "moments")
-    thresholds(64, 1000, ("positive",), "250 thresholds", "reservoir", "moments", is_usual=True)
-    thresholds(128, 2000, rectified, "250 thresholds", "reservoir", "moments")
-    thresholds(128, 4000, ("positive",), "1000 thresholds")
+    thresholds(64, 400, rectified, "250 thresholds", "reservoir", "moments")
+    thresholds(64, 1400, ("positive",), "250 thresholds", "reservoir", "moments", is_usual=True)
     return recipes
 
 
