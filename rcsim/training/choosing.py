@@ -30,6 +30,8 @@ _ROWS, _FEWEST_ROWS, _VALUES = 8000, 500, 800_000
 _HORIZONS = _MOST_OVERLAP = 4
 # Within this factor of the least error, a recipe is near enough for those that come after it to be tried.
 _NEAR = 1.5
+# Below this error, a recipe explains something.
+_CLEARLY_SOME = 0.9
 # Memory must lower the error by this share, beyond chance, for the rows to count as a series.
 _CLEAR_GAIN = 0.05
 # Over the root of the rows, how far chance alone moves the logarithm of an error between two kinds of folds.
@@ -63,8 +65,11 @@ class _Trial:
         return self.recipe.layer.has_state
 
 
-def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None) -> Plan:
-    """The plan with a layer and any pooling. A `splitter` without memory says that the rows are a table."""
+def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None, earlier: Sequence[Rival] = ()) -> Plan:
+    """The plan with a layer and any pooling. A `splitter` without memory says that the rows are a table.
+
+    Recipes that pool are slow in integers, so those that were far behind among the `earlier` rivals are left out.
+    """
     if not (plan := plan.facing(examples)).is_open:
         return plan
     splitter = replace(splitter or plan.splitter(), task=plan.task.settled(examples))
@@ -72,20 +77,15 @@ def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None) -> 
     seeded = replace(plan, random_state=plan.seed())
     with quietly():
         judge = _Judge.of(seeded, examples, splitter.as_table() if is_sorted else splitter)
+        far = {str(each) for each in earlier if each.pool and not _is_near(each.error, earlier[0].error, True)}
+        judge = replace(judge, suited=[each for each in judge.suited if str(_rival(each, 0)) not in far])
         trials, steps, reason = judge.ranked()
         if is_sorted and trials and trials[0].error > _WEAK:  # It may be a signal after all.
             other = _Judge.of(seeded, examples, splitter)
             if (found := other.ranked())[0] and other.needs_order(found[0][0], trials[0]):
                 judge, (trials, steps, reason) = other, found
     rivals = tuple(
-        Rival(
-            one_line(each.recipe.layer),
-            each.error,
-            each.training.trained.alpha,
-            steps.get(each.recipe.name),
-            ", ".join(each.recipe.pool or ()) or None,
-        )
-        for each in trials
+        _rival(each.recipe, each.error, each.training.trained.alpha, steps.get(each.recipe.name)) for each in trials
     )
     best = trials[0].recipe if trials else next((each for each in judge.suited if each.is_usual), judge.suited[0])
     settings = {name: each for name, each in best.settings.items() if plan.given[name] is None}
@@ -149,7 +149,8 @@ class _Judge:
             trials.update((trial.recipe.name, trial) for trial in spread(_Judge._trial, some) if trial)
 
         def is_near(name: str) -> bool:
-            return name in trials and trials[name].error <= _NEAR * _best(trials.values()).error
+            best, is_pooled = _best(trials.values()) if trials else None, bool(self.plan.task.pool)
+            return bool(best and name in trials and _is_near(trials[name].error, best.error, is_pooled))
 
         left = list(self.suited)
         while due := [recipe for recipe in left if not recipe.after or any(map(is_near, recipe.after))]:
@@ -243,6 +244,15 @@ class _Judge:
     def _longest_run(self, trial: _Trial) -> float:
         forecasts = loops.Forecasts.of(trial.training.trained, self.sample)
         return 0.0 if forecasts is None else forecasts.steadiest(trial.training, self.plan.readout)[1]
+
+
+def _rival(recipe: Recipe, error: float, alpha: float | None = None, steps: float | None = None) -> Rival:
+    return Rival(one_line(recipe.layer), error, alpha, steps, ", ".join(recipe.pool or ()) or None)
+
+
+def _is_near(error: float, least: float, is_pooled: bool) -> bool:
+    """Pooled errors can all be large, so such a recipe must also explain a third of what the best explains."""
+    return error <= _NEAR * least and not (is_pooled and least < _CLEARLY_SOME and 3 * (1 - error) < 1 - least)
 
 
 def _best(trials: Iterable[_Trial]) -> _Trial:

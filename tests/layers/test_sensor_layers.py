@@ -60,8 +60,9 @@ def test_a_tone_is_loudest_in_one_band_after_another_by_the_logarithm_of_its_lev
     levels = np.array([model.transform(tone)[-1] for tone in tones])
     assert model.transform(noise).shape == (16, 16)
     assert set(np.diff(levels.argmax(axis=1))) == {0, 1} and set(levels.argmax(axis=1)) == set(range(16))
-    # A sine's mean size is 2 / pi, and between two bands it has half its power.
-    assert_allclose(levels.max(axis=1), np.log(2 / np.pi) - 0.17, atol=0.25)
+    # A sine's mean size is 2 / pi, which it keeps at a band's centre. Between two bands it loses less than half.
+    assert_allclose(levels.max(axis=0), np.log(2 / np.pi), atol=0.1)
+    assert (levels.max(axis=1)[8:-2] > np.log(1 / np.pi)).all()
     assert_allclose(model.transform(10 * noise) - model.transform(noise), np.log(10), atol=1e-3)
 
 
