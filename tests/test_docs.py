@@ -25,6 +25,7 @@ MANUAL = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/
 # The page on C and Verilog has a test of its own.
 PAGES = [page for page in MANUAL if "```python" in page.read_text() and page.name != "c-and-verilog.md"]
 JOURNEYS = {"sensor_log_to_firmware.py", "experiment_on_a_bench.py", "fewest_bits_to_verilog.py"}
+JOURNEYS |= {"motions_to_firmware.py", "words_to_firmware.py"}
 # make slow runs these, which spend their time in compilers, emulators and searches.
 LONG = {"bench.md", "export.md", "firmware.md", "studies.md", "board_in_the_loop.py", "c_and_verilog.py"}
 COMMANDS = typer.main.get_command(app)
@@ -121,6 +122,14 @@ static void uart_put(uint8_t byte) { if (write(1, &byte, 1) != 1) exit(1); }
 )
 def test_an_example(script, monkeypatch):
     assert run_example(script.name, monkeypatch)["error"] < 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script", ["motions_to_firmware.py", "words_to_firmware.py"])
+def test_from_recordings_to_the_cortex_m4(script, monkeypatch):
+    names = run_example(script, monkeypatch)
+    assert names["check"].exact
+    assert names["error"] < 0.05
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The recipes among which a model without a layer chooses. Every target that takes an ESN must take each of them."""
+"""The recipes among which a model without a layer chooses. Every target must take each, but for those with Bands."""
 
 from __future__ import annotations
 
