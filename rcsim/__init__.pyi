@@ -8,7 +8,13 @@ from . import (
     metrics as metrics,
     stages as stages,
 )
-from .estimators import Classifier as Classifier, Regressor as Regressor, average as average, load as load
+from .estimators import (
+    Classifier as Classifier,
+    Detector as Detector,
+    Regressor as Regressor,
+    average as average,
+    load as load,
+)
 from .deploy.report import ExportError as ExportError
 from .trained.running import OverflowWarning as OverflowWarning
 from .interop.reservoirpy import from_reservoirpy as from_reservoirpy

@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from rcsim.data.results import delivered
-from rcsim.data.stored import on_disk
+from rcsim.data.sequences import Sequences
 from rcsim.estimators.estimator import Estimator
 from rcsim.estimators.streams import ClassifierStream
 from rcsim.fixed import Fixed
@@ -17,7 +16,9 @@ from rcsim.layers import Layer
 from rcsim.network import Array
 from rcsim.network.rows import mapped
 from rcsim.readouts import Readout
+from rcsim.trained.record import Trained
 from rcsim.trained.tasks import Classification
+from rcsim.training.plan import DEFAULTS
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -29,9 +30,11 @@ class Classifier(ClassifierMixin, Estimator):
     A label that is None or NaN is neither
     trained on nor scored. Labels may come one-hot: the classes are then the names of a DataFrame's columns, or the
     numbers of an array's, and `predict` gives those.
+
+    With `reject`, that share of the inputs like those of the training may be answered `unknown_`, as stranger ones are.
     """
 
-    _OWN_PARAMETERS = ("pool", "window", "hop")
+    _PARAMETERS = (*DEFAULTS, "pool", "window", "hop", "reject")
 
     def __init__(
         self,
@@ -46,6 +49,7 @@ class Classifier(ClassifierMixin, Estimator):
         pool: str | Sequence[str] | None = None,
         window: int | None = None,
         hop: int | None = None,
+        reject: float | None = None,
     ) -> None:
         self.layer = layer
         self.readout = readout
@@ -57,6 +61,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.pool = pool
         self.window = window
         self.hop = hop
+        self.reject = reject
 
     score = Estimator.score
 
@@ -64,28 +69,42 @@ class Classifier(ClassifierMixin, Estimator):
     def classes_(self) -> Array:
         return np.asarray((self._training.model if self._training else self._record).task.classes)
 
+    @property
+    def unknown_(self) -> Any:
+        """What `reject` answers: "unknown" among text, and among numbers -1, or one below the least class."""
+        return Classification(classes=self.classes_).unknown
+
     def partial_fit(self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None) -> Self:
         """Continues one sequence or, with `pool` or a `window`, adds sequences.
 
         The first call fixes the classes: give `classes` unless its `y` has them all. The washout and the scaling follow
         the first 10,000 rows or sequences, and then stay.
         """
-        task = Classification.of(self.pool, self.window, self.hop, classes)
+        task = Classification.of(self.pool, self.window, self.hop, self.reject, classes)
         if self._training and classes is not None and not np.array_equal(np.asarray(task.classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the first call's {self.classes_.tolist()}.")
         return self._partial_fit(X, y, sample_weight, task)
 
     def decision_function(self, X: Any, warmup: Any = None, *, out: Any = None, force: bool = False) -> Any:
         """A score for each class. For two classes, as in scikit-learn, the second's less the first's."""
-        model = self._record
-        inputs = model.inputs(X, in_blocks=out is not None or on_disk(X))
-        scores = model.outputs(inputs, model.warmup(warmup))
-        scores = mapped(lambda some: np.diff(some)[:, 0], scores) if model.network.outputs == 2 else scores
-        return delivered(scores, model.paced(inputs), out, [X, warmup], force=force)
+
+        def scores(model: Trained, inputs: Sequences, earlier: Sequences | None) -> Array:
+            each = model.outputs(inputs, earlier)
+            return mapped(lambda some: np.diff(some)[:, 0], each) if model.network.outputs == 2 else each
+
+        return self._for_each_decision(scores, X, warmup, out, force)
+
+    def predict_proba(self, X: Any, warmup: Any = None, *, out: Any = None, force: bool = False) -> Any:
+        """The probability of each class, if the input is of one of them. They are calibrated on held-out rows."""
+        return self._for_each_decision(Trained.probabilities, X, warmup, out, force)
+
+    def novelty(self, X: Any, warmup: Any = None, *, out: Any = None, force: bool = False) -> Any:
+        """How unlike the training data each decision's input is. It is about 1 to 3 for a usual one."""
+        return self._for_each_decision(Trained.novelty, X, warmup, out, force)
 
     def stream(self) -> ClassifierStream:
         """An object that carries a state of its own from call to call."""
         return ClassifierStream(self)
 
     def _task(self) -> Classification:
-        return Classification.of(self.pool, self.window, self.hop)
+        return Classification.of(self.pool, self.window, self.hop, self.reject)

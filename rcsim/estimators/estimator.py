@@ -1,58 +1,48 @@
-"""What regressors and classifiers share: their parameters, the record of what they have learnt, and its uses."""
+"""What regressors and classifiers share: a layer, and a readout that is trained on targets."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import fields
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, TransformerTags
 
 from rcsim import progress
-from rcsim.component import Component, clone, one_line
+from rcsim.component import clone, one_line
 from rcsim.data.examples import Examples
 from rcsim.data.results import delivered
 from rcsim.data.stored import on_disk
-from rcsim.estimators import pickling
-from rcsim.files import PathLike
+from rcsim.estimators.holder import Holder, holding
 from rcsim.fixed import Fixed
 from rcsim.layers import Layer
-from rcsim.layers.layer import OwnLayer
-from rcsim.network import AnyNetwork, Array, DelayLoop, Device, Format, IntegerNetwork, Signature, names
+from rcsim.network import Array, DelayLoop, Device, IntegerNetwork
 from rcsim.readouts import Readout
-from rcsim.trained import files
-from rcsim.trained.codes import Trace, decode, encode, trace
-from rcsim.trained.exams import Exam
-from rcsim.trained.record import Rival, Trained
+from rcsim.trained.record import Rival
 from rcsim.trained.tasks import Task
 from rcsim.training import pieces, quantizing, worth
 from rcsim.training.annotating import annotated
 from rcsim.training.fitting import Training
 from rcsim.training.parameters import decoded, encoded
-from rcsim.training.plan import DEFAULTS, Plan, with_defaults
+from rcsim.training.plan import Plan, with_defaults
 from rcsim.training.whole import train
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rcsim.deploy.report import ExportReport
 
-
-class _Framing(TransformerMixin, Component, BaseEstimator):
+class _Framing(TransformerMixin, Holder):
     def transform(self, X: Any, states: Array) -> Any:
         """scikit-learn wraps this, and so makes of one sequence's states what `set_output` asks for."""
         return states
 
 
 class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """The parameters say what the next `fit` trains. All that is fitted is read from `trained_`."""
-
     layer: Layer | None
     readout: Readout | BaseEstimator | None
     washout: int | str
@@ -61,11 +51,7 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
     precision: str | Fixed
     random_state: Any
 
-    _OWN_PARAMETERS: ClassVar[tuple[str, ...]]
-
-    trained_: Trained
-    # What `partial_fit` goes on from, and what it may start again from.
-    _training: Training | None = None
+    # What `partial_fit` may start again from.
     _early_rows: pieces.EarlyRows | None = None
 
     @abstractmethod
@@ -74,10 +60,6 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
     def plan(self) -> Plan:
         """The parameters as training takes them."""
         return Plan.of(self._task(), self._given())
-
-    def _given(self) -> dict[str, Any]:
-        """rcsim's own parameters, whichever of them a subclass takes."""
-        return {name: getattr(self, name) for name in sorted((*DEFAULTS, *self._OWN_PARAMETERS))}
 
     def set_params(self, **parameters: Any) -> Self:
         return super().set_params(**with_defaults(self._given(), parameters))
@@ -148,6 +130,8 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
                 "Call fit, or use Ridge(), RLS, LMS or BPDC."
             )
         if before is not None:
+            if before.sample is None and self.__sklearn_is_fitted__():
+                before = before.confident_as(self.trained_)
             piece = annotated(before.model.examples(X, y), None, sample_weight, is_piece=True)
             return self._adopt(*pieces.continued(before, self._early_rows, plan, piece))
         if self.__sklearn_is_fitted__():
@@ -169,29 +153,13 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
 
     # Results.
 
-    def predict(self, X: Any, warmup: Any = None, *, out: Any = None, force: bool = False) -> Any:
-        """A row of numbers or a label for each step, from the start and after running over `warmup`. With a `window`
-        there is one for each window, and with `pool` alone one for each sequence.
-
-        They are written to `out`, if that is an array of their shape or the path of a .npy file. A file that is no
-        earlier result, of the same columns and type, is replaced only with `force`.
-        """
-        model = self._record
-        inputs = model.inputs(X, in_blocks=out is not None or on_disk(X))
-        task = model.task if out is None else model.task.for_files()
-        result = task.predictions(model.answers(inputs, model.warmup(warmup)), model.signature)
-        return delivered(result, model.paced(inputs), out, [X, warmup], force=force)
-
     def score(self, X: Any, y: Any, warmup: Any = None, *, sample_weight: Any = None) -> float:
         """R squared, or the share of right labels, over the steps that have a target.
 
         Without `warmup`, the washout is left out.
         """
-        model = self._record
-        data = annotated(model.examples(X, y, in_blocks=on_disk(X, y, sample_weight)), None, sample_weight)
-        earlier, advice = model.warmup(warmup), "Give more steps, or the earlier ones as warmup"
-        exam = Exam.of(model, data, None if earlier is None else Examples.of(earlier), "X", advice)
-        return model.task.score(exam.truth, exam.answers(), exam.weights)
+        exam = self._exam(X, y, warmup, sample_weight)
+        return exam.model.task.score(exam.truth, exam.answers(), exam.weights)
 
     def transform(self, X: Any, *, out: Any = None, force: bool = False) -> Any:  # type: ignore[override]
         """The layer's output, (steps, width), from the start and without the direct links. `out` takes it.
@@ -211,53 +179,7 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         width = sum(map(self.network_.width, self.network_.unpooled_reads)) - self._record.direct * self.network_.inputs
         return np.array([f"unit{column}" for column in range(width)], dtype=object)
 
-    def encode(self, X: Any) -> Any:
-        """Raw inputs as the codes that a device takes, (steps, inputs)."""
-        return encode(self._integers("encode"), self._record.inputs(X))
-
-    def decode(self, codes: Any) -> Any:
-        """The outputs' codes, (steps, outputs), in raw units: predictions, or class scores."""
-        return decode(self._integers("decode"), self.signature_, codes)
-
-    def trace(self, X: Any) -> Trace:
-        """The codes of every signal at every step from the start, by the names of `formats_`."""
-        return trace(self._integers("trace"), self._record.inputs(X))
-
-    # Files and devices.
-
-    def save(self, path: PathLike, *, force: bool = False) -> None:
-        """Writes the model to an HDF5 file. If that fails, a file that was there is left as it was.
-
-        A file that is no model is replaced only with `force`.
-        """
-        files.save(self._record, path, force)
-
-    def export(
-        self,
-        path: PathLike,
-        to: str = "onnx",
-        data: Any = None,
-        *,
-        tolerance: float | None = None,
-        force: bool = False,
-        **settings: Any,
-    ) -> ExportReport:
-        """Writes the model for another runtime, once that has run it like the simulator. docs/export.md has more.
-
-        Parameters
-        ----------
-        to : a target from the table in docs/export.md, such as "onnx" (one step), "tflite", "c" or "verilog".
-            A `Hardware` model is exported as `over_states()`, with states as its `data`.
-        data : X or the tuple (X, y) to compare them on; by default generated inputs. The int8 targets take
-            their scales from it, and fit their readout on it.
-        tolerance : in standard deviations of the target, as in `devices.verify`. Beyond it, `ExportError` is raised
-            and nothing is written. A fixed-point model must equal the simulator bit for bit.
-        force : whether to replace a file of another kind, or one that was edited.
-        settings : the target's own, from the same table, such as `runtime` for "onnx" or `name` for a folder.
-        """
-        from rcsim.deploy.exporting import export
-
-        return export(self._record, path, to, data, tolerance, force, settings)
+    # Devices.
 
     def attach(self, *devices: Device) -> Self:
         """Gives each `Hardware` layer its device, in order. It must be set up like the one that was trained on."""
@@ -276,10 +198,6 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         return holding(self, self._record.without_bench())
 
     # What is fitted.
-
-    @property
-    def network_(self) -> AnyNetwork:
-        return self._record.network
 
     @property
     def layer_(self) -> Layer:
@@ -312,10 +230,6 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         self.__dict__["search_"] = trials
 
     @property
-    def signature_(self) -> Signature:
-        return self._record.signature
-
-    @property
     def alpha_(self) -> float | None:
         return self._record.alpha
 
@@ -326,10 +240,6 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
     @property
     def washout_(self) -> int:
         return self.signature_.washout
-
-    @property
-    def probe_(self) -> Array:
-        return self._record.probe
 
     @property
     def coef_(self) -> Array:
@@ -352,43 +262,6 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
             raise AttributeError(f"mask_ needs one delay line, and this model has {len(masks)}: see network_.")
         return masks[0]
 
-    @property
-    def formats_(self) -> dict[str, Format]:
-        """The format of each signal and each table of constants, in the order of a step."""
-        return names.named_formats(self._integers("formats_"))
-
-    @property
-    def n_features_in_(self) -> int:
-        return self._record.columns
-
-    @property
-    def feature_names_in_(self) -> Array:
-        if self.signature_.inputs is None:
-            raise AttributeError("This model was trained on data without column names.")
-        return np.array(self.signature_.columns, dtype=object)
-
-    @property
-    def _record(self) -> Trained:
-        if not self.__sklearn_is_fitted__():
-            advice = "partial_fit has not passed the washout and horizon" if self._training else "call fit first"
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: {advice}.")
-        return self.trained_
-
-    def _integers(self, purpose: str) -> IntegerNetwork:
-        if not isinstance(network := self.network_, IntegerNetwork):
-            raise NotFittedError(
-                f"{purpose} is for a fixed-point model, and this one is {network.precision}. "
-                "Call quantize, or fit with precision=Fixed(...)."
-            )
-        return network
-
-    # What scikit-learn and Python ask for.
-
-    __repr__, __sklearn_clone__ = BaseEstimator.__repr__, BaseEstimator.__sklearn_clone__
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "trained_" in vars(self)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
@@ -397,40 +270,5 @@ class Estimator(_Framing, ABC, auto_wrap_output_keys=None):  # type: ignore[call
         )
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        return pickling.state_of(vars(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(pickling.attributes_in(state, (*DEFAULTS, *self._OWN_PARAMETERS)))
-
-    def __copy__(self) -> Self:
-        """Unlike a pickle, a copy keeps the device and the first rows."""
-        new = object.__new__(type(self))
-        new.__dict__.update(vars(self))
-        return new
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        new = memo[id(self)] = object.__new__(type(self))
-        new.__dict__.update(deepcopy(vars(self), memo))
-        return new
-
 
 Model = TypeVar("Model", bound=Estimator)
-
-
-def holding(model: Model, result: Trained | Training) -> Model:
-    """A new estimator of the same class for this result, with the parameters that it was trained with.
-
-    Those of `model` stay wherever they are the same, since they may be objects that plain data only describes.
-    """
-    new, trained = clone(model), result if isinstance(result, Trained) else result.trained
-    own, fitted = encoded(model._given()).values, trained.given
-    if changes := decoded(fitted.only(*(name for name in own if own[name] != fitted.values[name]))):
-        given = new.get_params()
-        new.__dict__.update(changes)
-        for name, each in new.get_params().items():
-            if isinstance(each, OwnLayer) and each.description == OwnLayer.of(given.get(name)).description:
-                new.set_params(**{name: given[name]})
-    new.__dict__.update({name: each for name, each in vars(model).items() if name.endswith("_")})
-    new.trained_, new._training = trained, None if result is trained else result  # type: ignore[assignment]
-    return new

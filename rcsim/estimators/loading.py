@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from rcsim.estimators.classifier import Classifier
-from rcsim.estimators.estimator import holding
+from rcsim.estimators.detector import Detector
+from rcsim.estimators.holder import holding
 from rcsim.estimators.regressor import Regressor
 from rcsim.files import PathLike
 from rcsim.store.container import refusing
@@ -17,11 +18,12 @@ from rcsim.training.parameters import built, decoded
 Model = TypeVar("Model", Regressor, Classifier)
 
 
-def load(path: PathLike) -> Regressor | Classifier:
+def load(path: PathLike) -> Regressor | Classifier | Detector:
     """The saved estimator, with the same parameters and identical predictions. Loading runs no code."""
     trained = files.load(path)
     with refusing(f"{path} has settings that this rcsim cannot use"):
-        model = built({"Regressor": Regressor, "Classifier": Classifier}[trained.task.name], trained.given)
+        kinds = {kind.__name__: kind for kind in (Regressor, Classifier, Detector)}
+        model = built(kinds[trained.task.name], trained.given)
         decoded(trained.parameters)  # A layer that was chosen is checked too.
     model.trained_ = trained
     return model

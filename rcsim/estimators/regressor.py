@@ -15,6 +15,7 @@ from rcsim.layers import Layer
 from rcsim.readouts import Readout
 from rcsim.trained.forecasting import forecast
 from rcsim.trained.tasks import Regression
+from rcsim.training.plan import DEFAULTS
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -42,7 +43,7 @@ class Regressor(RegressorMixin, Estimator):
         `hop`. Its target is that of its last step. `hop` is `window` by default.
     """
 
-    _OWN_PARAMETERS = ("horizon", "pool", "window", "hop")
+    _PARAMETERS = (*DEFAULTS, "horizon", "pool", "window", "hop")
 
     def __init__(
         self,

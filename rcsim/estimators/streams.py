@@ -13,12 +13,15 @@ import numpy as np
 from rcsim import checks, limits, progress, simulate
 from rcsim.data.labels import UNKNOWN, coded, given_labels, places_of
 from rcsim.data.sequences import Sequences, as_inputs, as_targets
-from rcsim.estimators.estimator import Estimator, holding
+from rcsim.estimators.holder import Holder, holding
 from rcsim.kernels import learning
 from rcsim.network import AnyNetwork, Array, IntegerNetwork, Network, Pool, Signature, with_pool
+from rcsim.network.confidence import NOVELTY_BITS
 from rcsim.readouts import Learner
 from rcsim.readouts.online import ONLINE_SOLVERS
+from rcsim.trained.novelty import from_a_state
 from rcsim.trained.running import exact_means, warn_of
+from rcsim.trained.tasks import Classification
 
 # The most rows that are copied at a time.
 _BURST = 4096
@@ -106,18 +109,23 @@ class Stream(ABC):
     # The last inputs, of a model that repeats them in a gap. They end the state of a float model.
     _last: Array | None = None
     _shows_last = False
+    _expects_overflow = False
+    # Of a stream that `_replays`: the state before the latest call that gave an answer, its rows, and those answered.
+    _replays = False
+    _latest: tuple[Array, Array, slice] | None = None
 
-    def __init__(self, model: Estimator) -> None:
+    def __init__(self, model: Holder) -> None:
         self._network = network = model.network_
         self._signature = signature = model.signature_
-        self._is_online, self._tracker = model.solver_ in ONLINE_SOLVERS, None
+        self._is_online, self._tracker = model.trained_.solver in ONLINE_SOLVERS, None
         if (learner := model.trained_.learner) is not None and isinstance(network, Network) and not signature.pool:
             self._model, self._tracker = holding(model, model.trained_), Tracker(network, signature, learner)
         # Scores of the first few steps of a whole sequence are far beyond those that their format is made for.
         is_so_far = network.pools_states and not network.pace().window
         self._tally = simulate.Tally(network, limits.POOLED if is_so_far else signature.washout)
         self._stepper = simulate.stepper_for(network, self._tally)
-        self._may_warn = isinstance(network, IntegerNetwork)
+        self._expects_overflow = model.trained_.task.expects_overflow
+        self._may_warn = isinstance(network, IntegerNetwork) and not self._expects_overflow
         self._shape = (network.inputs,)
         self._steps = 0
         self._last = network.input_scaling.offset if signature.fill else None
@@ -160,7 +168,8 @@ class Stream(ABC):
         self._last = None if self._last is None else self._network.input_scaling.offset
         self._steps = 0
         self._tally.clear()
-        self._may_warn = isinstance(self._network, IntegerNetwork)
+        self._may_warn = isinstance(self._network, IntegerNetwork) and not self._expects_overflow
+        self._latest = None
 
     def step(self, u: Any, y: Any = None) -> Any:
         """The prediction for one step. `y` is this step's row of the `y` that `run` takes."""
@@ -173,15 +182,17 @@ class Stream(ABC):
             if (target := math.nan if y is None else self._plain_target(y)) is None:
                 target = self._teacher(self._as_target(y), self._as_inputs(self._as_row(u)))[0]
             tracker.target[0] = target
+            before = self._stepper.state.copy() if self._replays else None
             if tracker.step(self._stepper, self._steps):
-                self._took(self._stepper.input)
+                self._took(self._stepper.input, before)
                 return self._answer(tracker.output)[0]
         elif y is None and not tracker:
             # Whatever type u has, it takes this way: `run` sums the readout in another order, and rounds otherwise.
             self._stepper.input[0] = u if is_plain else self._as_inputs(self._as_row(u)).values[0]
             ends = self._window_ends(1) if self._signature.pool else None
+            before = self._stepper.state.copy() if self._replays and not (ends and ends.start) else None
             if self._stepper.step(self._steps):
-                self._took(self._stepper.input)
+                self._took(self._stepper.input, before)
                 if self._may_warn:
                     self._warn_of_overflows()
                 return None if ends and ends.start else self._answer(self._stepper.output)[0]
@@ -202,9 +213,10 @@ class Stream(ABC):
         else:
             teacher = None if targets is None else self._network.output_scaling.apply(targets)
             outputs = simulate.outputs(self._network, inputs.values, inputs.bounds, state, teacher, self._tally)
-        outputs = outputs[self._window_ends(len(outputs)) or slice(None)]
+        outputs = outputs[ends := self._window_ends(len(outputs)) or slice(None)]
+        before = self._stepper.state.copy() if self._replays and len(outputs) else None
         self._stepper.state[:] = state
-        self._took(inputs.values)
+        self._took(inputs.values, before, ends)
         if self._may_warn:
             self._warn_of_overflows()
         return self._answer(outputs)
@@ -224,7 +236,9 @@ class Stream(ABC):
         left = pool.window - 1 - int(self._stepper.state[network.state_offsets[network.pool_index]])
         return slice(max(left, left % pool.hop), steps, pool.hop)
 
-    def _took(self, rows: Array) -> None:
+    def _took(self, rows: Array, before: Array | None, ends: slice = slice(None)) -> None:
+        if before is not None:
+            self._latest = before, rows.copy(), ends
         self._steps += len(rows)
         if self._last is not None and len(rows):
             self._last = rows[-1].copy()
@@ -272,7 +286,7 @@ class Stream(ABC):
 
 
 class RegressorStream(Stream):
-    def __init__(self, model: Estimator) -> None:
+    def __init__(self, model: Holder) -> None:
         super().__init__(model)
         names = self._signature.output_names() if self._network.has_feedback else self._signature.target_names()
         self._names, self._count = self._signature.targets and tuple(names), len(names)
@@ -298,14 +312,18 @@ class RegressorStream(Stream):
 
 
 class ClassifierStream(Stream):
-    """Answers with labels; `scores` has the class scores behind the latest.
+    """Answers with labels; `scores`, `probabilities` and `novelty` are those of the latest answer.
 
     Setting the state restarts a plain pool="mean", which pools the scores. Any other pooling is part of the state.
     """
 
-    def __init__(self, model: Estimator) -> None:
+    _replays = True
+
+    def __init__(self, model: Holder) -> None:
         super().__init__(model)
         self._classes = classes = np.asarray(model.trained_.task.classes)
+        if self._signature.reject:
+            self._labels = np.append(classes, Classification(classes=classes).unknown)
         self._pool = _pool_of_scores(self._network)
         self._codes = {label: code for code, label in enumerate(classes.tolist())}
         self.reset()
@@ -321,13 +339,37 @@ class ClassifierStream(Stream):
         self.scores = np.zeros(len(self._classes))
         self._pooled = np.zeros(1 + len(self._classes) if self._pool else 0)
 
+    @property
+    def probabilities(self) -> Array:
+        """All are equal before the first answer."""
+        return self._signature.calibrated().probabilities(self.scores[None], self._network)[0]
+
+    @property
+    def novelty(self) -> float:
+        """It is NaN before the first answer."""
+        if self._network.externals:
+            raise ValueError("A stream cannot run its Hardware again to find the novelty. Stream over_states().")
+        if self._pool:
+            raise ValueError(
+                'With a plain pool="mean", a stream has a novelty only if the model is trained with reject.'
+            )
+        return math.ldexp(self._novelty_codes()[-1], -NOVELTY_BITS) if self._latest else math.nan
+
+    def _novelty_codes(self) -> Array:
+        """The drivers give only outputs, so the latest rows are run again for what the readout read."""
+        assert self._latest is not None
+        return from_a_state(self._signature.calibrated().novelty, self._network, *self._latest)
+
     def _answer(self, outputs: Array) -> Array:
         if len(outputs):
             if self._pool:
                 counts = np.arange(self._steps - len(outputs), self._steps)[:, None] + 1 - self._pool.washout
                 outputs = exact_means(self._network, self._pool.so_far(self._pooled, outputs), np.maximum(counts, 1))
             self.scores = outputs[-1].copy()
-        return self._classes[outputs.argmax(axis=1)]
+        if not self._signature.reject:
+            return self._classes[outputs.argmax(axis=1)]
+        is_strange = len(outputs) > 0 and self._novelty_codes() > self._signature.calibrated().novelty.limit
+        return self._labels[np.where(is_strange, UNKNOWN, outputs.argmax(axis=1))]
 
     def _plain_target(self, y: Any) -> Array | None:
         code = self._codes.get(y) if isinstance(y, str | int | np.generic) else None
@@ -342,6 +384,23 @@ class ClassifierStream(Stream):
         for row in np.flatnonzero(codes == UNKNOWN)[:1]:
             raise ValueError(f"The label in row {row} of y is missing, or is not among {self._classes.tolist()}.")
         return np.eye(len(self._classes))[codes]
+
+
+class DetectorStream(RegressorStream):
+    """Answers -1 for an anomaly and 1 otherwise. `score` is the latest anomaly score, which is higher for one."""
+
+    score = math.nan
+
+    def reset(self) -> None:
+        super().reset()
+        self.score = math.nan
+
+    def _answer(self, outputs: Array) -> Array:
+        self.score = float(outputs[-1, 0]) if len(outputs) else self.score
+        return np.where(outputs[:, 0] > self._signature.threshold, -1, 1)
+
+    def _why_frozen(self) -> str:
+        return "a detector does not learn in a stream. Call fit with newer normal data."
 
 
 def _pool_of_scores(network: AnyNetwork) -> Pool | None:

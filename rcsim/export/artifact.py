@@ -72,6 +72,12 @@ def describe(network: AnyNetwork, signature: Signature) -> dict[str, Any]:
     description |= {name: value for name in ("categories", "units", "fill") if (value := getattr(signature, name))}
     if (pace := network.pace()).window and network.holds_outputs:
         description |= {"window": pace.window, "hop": pace.hop}
+    if signature.threshold is not None:
+        description["threshold"] = signature.threshold
+    if signature.confidence:
+        description["temperature"] = signature.confidence.temperature
+    if signature.reject:
+        description["reject"] = signature.reject
     if network.levels:
         description["frame"] = network.levels.frame
     if 1 in signature.horizons and any(signature.limits or ()):

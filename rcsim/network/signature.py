@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rcsim.network.arrays import Array
+from rcsim.network.confidence import Confidence
 
 Label = str | int | float | bool
 # For each column of text, its values. Each has an input channel of 0 or 1, which is named column=value.
@@ -64,6 +65,11 @@ class Signature:
     limits: Limits | None = None
     # The samples a second, where the training files stated them.
     rate: float | None = None
+    # A detector raises the alarm where its output lies above this.
+    threshold: float | None = None
+    # The share of known inputs that a classifier may answer "unknown", by the novelty in its `confidence`.
+    reject: float | None = None
+    confidence: Confidence | None = field(default=None, compare=False, repr=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"units": {}} | state)  # A pickle of version 1 has none.
@@ -78,6 +84,14 @@ class Signature:
         """The inputs as a table has them, before its text is coded."""
         return columns_of(self.inputs or (), self.categories)
 
+    def calibrated(self) -> Confidence:
+        if self.confidence is None:
+            raise ValueError(
+                "This model has no probabilities and no novelty: those are for classifiers, and one that an earlier "
+                "rcsim stored was not calibrated. refit(X, y) keeps its layer, and gives it both."
+            )
+        return self.confidence
+
     def shaped(self, outputs: Array) -> Array:
         return outputs[:, 0] if self.is_flat else outputs
 
@@ -89,6 +103,8 @@ class Signature:
         return list(self.targets or (["y"] if count == 1 else (f"y{channel}" for channel in range(count))))
 
     def output_names(self) -> list[str]:
+        if self.threshold is not None:
+            return ["score"]
         if self.classes:
             return [str(label) for label in self.classes]
         return [f"{name}+{ahead}" if ahead else name for name in self.target_names() for ahead in self.horizons]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rcsim import checks
@@ -81,6 +81,8 @@ class Solution:
     tally: Tally | None = None
     # Where outputs have gaps in different rows, each group's own learner. `learner` is then made from them.
     learners: tuple[tuple[Array, Learner], ...] = ()
+    # Of a classifier whose sums had folds: for each, how the readout would differ without it.
+    shifts: dict[int, Dense] | None = field(default=None, metadata={"is_stored": False})
 
 
 class Readout(Component, ABC):

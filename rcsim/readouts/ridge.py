@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
 from rcsim import checks
-from rcsim.network import Array
+from rcsim.network import Array, Dense
 from rcsim.readouts import conjugate_gradients, solvers
 from rcsim.readouts.readout import Precision, Problem, Readout, Solution, other_readout
 from rcsim.readouts.rounding import Grid, choose_rounded, rounded
@@ -67,7 +67,8 @@ class Ridge(Readout):
             sums = sums if isinstance(sums, Factors) else problem.summed(Factors(by_fold, {}))
             found = _solve(sums, alpha, solver, problem.precision, problem.terms)
         assert found is not None
-        return _solution(sums if problem.is_trial else sums.merged(), solver, *found)
+        solution = _solution(sums if problem.is_trial else sums.merged(), solver, *found)
+        return solution if problem.is_trial or not problem.classes else _with_shifts(solution, sums)
 
     def update(self, before: Solution | None, problem: Problem) -> Solution | None:
         """These rows cannot be run again, so they are always kept as factors.
@@ -129,6 +130,20 @@ def forward_errors(solution: Solution, precision: Precision) -> list[float]:
         )
         errors.append(float(np.hstack(list(shares)).mean()))
     return errors
+
+
+def _with_shifts(solution: Solution, sums: Sums) -> Solution:
+    if len(sums.parts) < 2 or sums.groups:
+        return solution
+    whole, *others = (
+        solvers.solve(solution.solver, sums, np.array([solution.alpha]), fold)[0] for fold in (None, *sums.parts)
+    )
+    if np.isnan(others).any():
+        return solution
+    assert sums.centre is not None
+    changes = np.array(others) - whole
+    offsets = changes[:, -1] - sums.centre[: sums.width] @ changes[:, :-1]
+    return replace(solution, shifts=dict(zip(sums.parts, map(Dense, changes[:, :-1].mT, offsets), strict=True)))
 
 
 def _settings(ridge: Ridge, rows: int, width: int) -> tuple[float | None, str]:

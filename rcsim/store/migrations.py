@@ -56,11 +56,14 @@ _SIGNATURE: dict[str, Any] = {
     "twins": None,
     "limits": None,
     "rate": None,
+    "threshold": None,
+    "reject": None,
+    "confidence": None,
 }
 # The estimators' parameters that older ones lack.
 PARAMETERS_SINCE_6: dict[str, dict[str, Any]] = {
     "Regressor": {"pool": None, "window": None, "hop": None},
-    "Classifier": {"window": None, "hop": None},
+    "Classifier": {"window": None, "hop": None, "reject": None},
 }
 # What a model without a layer had.
 _ESN: dict[str, Any] = {

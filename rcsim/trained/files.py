@@ -12,18 +12,21 @@ from rcsim import checks, limits, progress
 from rcsim.files import PathLike, require_replaceable
 from rcsim.network import INPUT, AnyNetwork, Array, Signature
 from rcsim.network.arrays import require_array
+from rcsim.network.confidence import Confidence, Novelty
 from rcsim.network.statistics import Seen, Statistics
 from rcsim.readouts.learner import Learner
 from rcsim.store import container, model_file
 from rcsim.store.migrations import FORMAT_VERSION
+from rcsim.trained.detection import Detection
 from rcsim.trained.record import Choice, Parameters, Trained
-from rcsim.trained.tasks import TASKS
+from rcsim.trained.tasks import Classification, Regression, Task
 
+TASKS: dict[str, type[Task]] = {kind.name: kind for kind in (Regression, Classification, Detection)}
 HOLDS_ROWS = (
     "This file holds rows of the training data, which are the points of the model's kernel. Share it as you would "
     "that data, or use Nystroem with far fewer features than there are rows."
 )
-_RECORDS = ("inputs", "measured", "learner")
+_RECORDS = ("inputs", "measured", "learner", "novelty")
 
 
 def save(model: Trained, path: PathLike, force: bool = False) -> None:
@@ -42,8 +45,19 @@ def contents_of(model: Trained) -> container.Contents:
     if (learner := model.learner) is not None and not len(learner.factor):
         # A gradient rule carries the last row, which the first step of a stream replaces.
         learner = replace(learner, carried=0 * learner.carried)
-    records = zip(_RECORDS, (model.seen.statistics, model.measured and model.measured.statistics, learner), strict=True)
-    arrays = {f"{name}.{key}": array for name, record in records if record for key, array in vars(record).items()}
+    confidence = model.signature.confidence
+    records = (
+        model.seen.statistics,
+        model.measured and model.measured.statistics,
+        learner,
+        confidence and confidence.novelty,
+    )
+    arrays = {
+        f"{name}.{field.name}": array
+        for name, record in zip(_RECORDS, records, strict=True)
+        for field in (fields(record) if record else ())
+        if isinstance(array := getattr(record, field.name), np.ndarray)
+    }
     fitted = {
         "direct": model.direct,
         "alpha": model.alpha,
@@ -56,7 +70,8 @@ def contents_of(model: Trained) -> container.Contents:
     settings = {
         "estimator": model.task.name,
         "parameters": model.parameters.values,
-        "signature": asdict(model.signature),
+        "signature": asdict(replace(model.signature, confidence=None))
+        | {"confidence": confidence and {"temperature": confidence.temperature, "limit": confidence.novelty.limit}},
         "fitted": fitted,
     }
     return model_file.contents_of(model.network, settings, model.parameters.arrays | arrays)
@@ -65,7 +80,7 @@ def contents_of(model: Trained) -> container.Contents:
 def record_in(contents: container.Contents, version: int, name: PathLike) -> Trained:
     network, settings, arrays = model_file.parts_of(contents, version, name)
     with container.refusing(f"{name} has settings that this rcsim cannot use"):
-        signature, fitted = _signature(settings["signature"], network), settings["fitted"]
+        signature, fitted = _signature(settings["signature"], network, arrays), settings["fitted"]
         task = TASKS[settings["estimator"]].stored(signature, fitted.get("label_type"))
         if network.pool and network.pool.window:
             task = replace(task, window=network.pool.window, hop=network.pool.hop)
@@ -102,8 +117,18 @@ def _choice(given: Any, parameters: dict[str, Any]) -> Choice | None:
     return choice
 
 
-def _signature(given: dict[str, Any], network: AnyNetwork) -> Signature:
-    given = container.declared(Signature, given)
+def _confidence(given: Any, own: dict[str, Any], network: AnyNetwork) -> Confidence | None:
+    if given is None:
+        return None
+    novelty = Novelty(**own, limit=given["limit"])
+    if novelty.weights.shape != (network.outputs, network.readout.inputs):
+        raise ValueError("its novelty does not fit its network.")
+    return Confidence(checks.number("temperature", given["temperature"], 1e-100, 1e100), novelty)
+
+
+def _signature(given: dict[str, Any], network: AnyNetwork, arrays: dict[str, Array]) -> Signature:
+    confidence = _confidence(given["confidence"], _named("novelty", arrays), network)
+    given = container.declared(Signature, given | {"confidence": None}) | {"confidence": confidence}
     signature = Signature(**{field.name: given[field.name] for field in fields(Signature)})
     for name in ("inputs", "targets", "horizons", "classes"):
         if getattr(signature, name) == ():
@@ -127,6 +152,8 @@ def _signature(given: dict[str, Any], network: AnyNetwork) -> Signature:
         or not len(signature.spread) == len(signature.output_names()) == network.outputs
     ):
         raise ValueError("its names, targets, horizons or classes do not fit its network.")
+    if (signature.reject is None) != (confidence is None or confidence.novelty.limit is None):
+        raise ValueError("its limit of novelty does not fit its reject.")
     if signature.rate is not None:
         checks.number("rate", signature.rate, 0, above=True)
     pool, kinds = network.pool, (signature.pool,) if isinstance(signature.pool, str) else signature.pool

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rcsim import limits, progress
 from rcsim.data.examples import Examples, Goals, in_blocks
+from rcsim.data.labels import UNKNOWN
 from rcsim.data.sequences import Sequences, as_inputs, require_rows
 from rcsim.data.stored import on_disk
 from rcsim.data.windows import require_window
@@ -27,11 +30,12 @@ from rcsim.network import (
     with_pool,
     without_bench,
 )
+from rcsim.network.confidence import NOVELTY_BITS
 from rcsim.network.device import info_of, require_alike, require_device
 from rcsim.network.rows import bounds_of, mapped, spans, taken
 from rcsim.network.statistics import Seen
 from rcsim.readouts.learner import Learner
-from rcsim.trained import running
+from rcsim.trained import novelty, running
 from rcsim.trained.tasks import Task, require_several
 
 _PROBED_FRAMES = 16
@@ -165,20 +169,20 @@ class Trained:
 
     def outputs(self, inputs: Sequences, warmup: Sequences | None = None) -> Array:
         """In raw units, for each row or, with `pool`, for each window or sequence."""
+        with progress.withholding(running.OverflowWarning) if self.task.expects_overflow else nullcontext():
+            # A result that is made in blocks would give its warnings later.
+            return self._outputs(inputs, warmup)[:] if self.task.expects_overflow else self._outputs(inputs, warmup)
+
+    def _outputs(self, inputs: Sequences, warmup: Sequences | None) -> Array:
         if self.task.has_scores:  # Those of many classes are never all held.
             inputs = replace(inputs, values=in_blocks(inputs.values, self.network.outputs))
         network = self.network
         if (pool := network.pool) is None:
             return self._steps(inputs, warmup)
         washout = pool.washout if warmup is None else 0
-        if pool.window:
-            require_window(inputs, pool.window, 0, "decide on", in_any=True)
-        else:
-            require_several(inputs, self.task.pool)
-            require_rows(inputs, washout, 0, "score", "Give more steps, or the earlier ones as warmup", in_each=True)
-            self._require_decision(inputs)
+        self._require_decisions(inputs, warmup)
         if network.pools_states:
-            return running.decisions(network, inputs) if warmup is None else self._pooled_after(inputs, warmup)
+            return self._pooled(running.decisions, inputs, warmup)
         scores = replace(pool, washout=washout).decisions(inputs.bounds, self._steps(inputs, warmup))
         return running.exact_means(network, scores, inputs.lengths[:, None] - washout)
 
@@ -187,6 +191,15 @@ class Trained:
         if (pool := self.network.score_pool) is None:
             return scores[self.task.pace.over(inputs.bounds).last_steps(slice(0, len(scores)))]
         return replace(pool, washout=min(pool.washout, int(inputs.lengths.min()) - 1)).decisions(inputs.bounds, scores)
+
+    def _require_decisions(self, inputs: Sequences, warmup: Sequences | None) -> None:
+        if (pool := self.network.pool) and pool.window:
+            require_window(inputs, pool.window, 0, "decide on", in_any=True)
+        elif pool:
+            require_several(inputs, self.task.pool)
+            washout, advice = pool.washout if warmup is None else 0, "Give more steps, or the earlier ones as warmup"
+            require_rows(inputs, washout, 0, "score", advice, in_each=True)
+            self._require_decision(inputs)
 
     def _require_decision(self, inputs: Sequences) -> None:
         """Of each whole sequence."""
@@ -207,7 +220,28 @@ class Trained:
         return replace(inputs.rearranged(np.empty((bounds[-1], 0)), bounds), form=inputs.form if pace.window else "one")
 
     def answers(self, inputs: Sequences, warmup: Sequences | None = None) -> Array:
-        return self.task.answers(self.outputs(inputs, warmup))
+        answers = self.task.answers(self.outputs(inputs, warmup))
+        if not self.task.reject:
+            return answers
+        is_strange = self._novelty_codes(inputs, warmup) > self.signature.calibrated().novelty.limit
+        return mapped(lambda own, is_unknown: np.where(is_unknown, UNKNOWN, own), answers, is_strange)
+
+    def probabilities(self, inputs: Sequences, warmup: Sequences | None = None) -> Array:
+        confidence = self.signature.calibrated()
+        return mapped(lambda scores: confidence.probabilities(scores, self.network), self.outputs(inputs, warmup))
+
+    def novelty(self, inputs: Sequences, warmup: Sequences | None = None) -> Array:
+        self._require_decisions(inputs, warmup)
+        return np.ldexp(self._novelty_codes(inputs, warmup), -NOVELTY_BITS)
+
+    def _novelty_codes(self, inputs: Sequences, warmup: Sequences | None) -> Array:
+        run = partial(novelty.from_the_start, self.signature.calibrated().novelty)
+        if self.network.pool:
+            return self._pooled(run, inputs, warmup)
+        if warmup is None:
+            return run(self.network, inputs)
+        both, rows = inputs.after(warmup, "warmup")
+        return run(self.network, both)[rows[:]]
 
     def states(self, inputs: Sequences) -> Array:
         """The layer's output. Measured states are in float64, and have their offsets again."""
@@ -225,16 +259,19 @@ class Trained:
         outputs = taken(running.outputs(self.network, both, self.signature.washout), rows)
         return outputs if inputs.is_lazy else outputs[:]
 
-    def _pooled_after(self, inputs: Sequences, warmup: Sequences) -> Array:
-        """A `Pool` before the readout takes the warmup as its washout, so each length of warmup is a run of its own."""
+    def _pooled(self, run: Callable[[Any, Sequences], Array], inputs: Sequences, warmup: Sequences | None) -> Array:
+        """The `Pool` takes the warmup as its washout, so each length of warmup is a run of its own."""
+        if warmup is None:
+            return run(self.network, inputs)
         both, _ = inputs.after(warmup, "warmup")
         leads, own = both.lengths - inputs.lengths, self.task.pace.over(inputs.bounds).bounds
-        scores = np.empty((own[-1], self.network.outputs))
+        places, parts = [], []
         for lead in np.unique(leads).tolist():
             starts, lengths = both.bounds[:-1][leads == lead], both.lengths[leads == lead]
             some = both.rearranged(taken(both.values, spans(starts, lengths, both.is_lazy)), bounds_of(lengths))
-            scores[(leads == lead).repeat(np.diff(own))] = running.decisions(self.network.pooling_from(lead), some)
-        return scores
+            places.append(np.flatnonzero((leads == lead).repeat(np.diff(own))))
+            parts.append(run(self.network.pooling_from(lead), some))
+        return np.concatenate(parts)[np.argsort(np.concatenate(places))]
 
     # Benches and devices.
 
@@ -299,7 +336,7 @@ def record_of(model: Any) -> Trained:
     if isinstance(record := getattr(model, "trained_", model), Trained):
         return record
     found = "not fitted yet: call fit first" if hasattr(model, "fit") else f"a {type(model).__name__}"
-    raise ValueError(f"The model must be a fitted Regressor or Classifier, but it is {found}.")
+    raise ValueError(f"The model must be a fitted Regressor, Classifier or Detector, but it is {found}.")
 
 
 def _without_bench(value: Any) -> Any:

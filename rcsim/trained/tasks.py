@@ -57,6 +57,8 @@ class Task(ABC):
     has_labels: ClassVar[bool]
     # The estimator's parameters that `of` takes, with their defaults.
     defaults: ClassVar[Mapping[str, Any]]
+    # Whether signals that leave their fixed-point formats are what it is there to find, and so are worth no warning.
+    expects_overflow: ClassVar[bool] = False
 
     horizons: tuple[int, ...] = (0,)
     pool: str | tuple[str, ...] | None = None
@@ -65,6 +67,8 @@ class Task(ABC):
     unlabelled: Any = None
     window: int | None = None
     hop: int | None = None
+    # The share of known inputs that may be answered `UNKNOWN`.
+    reject: float | None = None
 
     def pooling(self, pool: Any, window: Any = None, hop: Any = None) -> Self:
         """With these settings of the user's, once they are checked."""
@@ -251,8 +255,8 @@ class Regression(Task):
 
     @classmethod
     def stored(cls, signature: Signature, label_type: str | None) -> Self:
-        if signature.classes is not None:
-            raise ValueError("a regressor has no classes.")
+        if (signature.classes, signature.threshold, signature.reject, signature.confidence) != (None,) * 4:
+            raise ValueError("a regressor has no classes and no threshold.")
         return replace(cls.of(signature.horizons), pool=signature.pool)
 
     def examples(self, inputs: Sequences, y: Any, signature: Signature | None = None) -> Examples:
@@ -268,7 +272,7 @@ class Regression(Task):
     def signature(self, examples: Examples) -> Signature:
         inputs, targets = examples.inputs, examples.targets
         may_close = 1 in self.horizons or (self.horizons == (0,) and targets.shape[1] <= inputs.channels)
-        return _signature(
+        return signature_of(
             examples,
             targets.shape[1] * len(self.horizons),
             targets=examples.names or _names_among(inputs, targets),
@@ -362,18 +366,22 @@ class Regression(Task):
 
 @dataclass(frozen=True, eq=False)
 class Classification(Task):
-    """One output for each class, trained towards 1 for that class and 0 for the others. The largest decides."""
+    """One output for each class, trained towards 1 for that class and 0 for the others. The largest decides.
+
+    With `reject`, the answer to a strange input is `UNKNOWN`. That is right where the label is none of the classes.
+    """
 
     name, title, score_names, error_name = "Classifier", "Classes", ("accuracy",), "share misclassified"
-    has_scores, is_least_squares, has_labels, defaults = True, False, True, _POOLING
+    has_scores, is_least_squares, has_labels, defaults = True, False, True, _POOLING | {"reject": None}
 
     @classmethod
-    def of(cls, pool: Any, window: Any = None, hop: Any = None, classes: Any = None) -> Self:
+    def of(cls, pool: Any, window: Any = None, hop: Any = None, reject: Any = None, classes: Any = None) -> Self:
         """Without `classes`, the first examples settle them."""
         known = None if classes is None else labels.class_list(classes)
         if known is not None and len(known) < 2:
             raise ValueError(f"y has only one class, {known.tolist()}, and a classifier needs two or more.")
-        return cls(classes=known).pooling(pool, window, hop)
+        reject = None if reject is None else checks.number("reject", reject, 0, 0.5, above=True, also="None")
+        return cls(classes=known, reject=reject).pooling(pool, window, hop)
 
     @classmethod
     def stored(cls, signature: Signature, label_type: str | None) -> Self:
@@ -383,9 +391,15 @@ class Classification(Task):
             raise ValueError(f"labels cannot be of the type {kind}.")
         if len(given) < 2 or np.unique(classes := np.array(given, kind)).tolist() != given:
             raise ValueError(f"its classes are not two or more sorted labels of the type {kind}.")
-        if signature.horizons != (0,):
-            raise ValueError("a classifier has no horizons.")
-        return cls.of(signature.pool, classes=classes)
+        if signature.horizons != (0,) or signature.threshold is not None:
+            raise ValueError("a classifier has no horizons and no threshold.")
+        return cls.of(signature.pool, reject=signature.reject, classes=classes)
+
+    @property
+    def unknown(self) -> Any:
+        """The prediction for `UNKNOWN`: "unknown" among text, and among numbers -1, or one below the least class."""
+        assert self.classes is not None
+        return "unknown" if self.classes.dtype.kind in "OU" else min(int(self.classes[0]), 0) - 1
 
     def examples(self, inputs: Sequences, y: Any, signature: Signature | None = None) -> Examples:
         per_sequence = self._is_per_sequence(inputs, y)
@@ -426,7 +440,9 @@ class Classification(Task):
     def signature(self, examples: Examples) -> Signature:
         assert self.classes is not None
         classes = tuple(self.classes.tolist())
-        return _signature(examples, len(classes), targets=examples.names, classes=classes, pool=self.pool)
+        return signature_of(
+            examples, len(classes), targets=examples.names, classes=classes, pool=self.pool, reject=self.reject
+        )
 
     def output_scaling(self, examples: Examples, may_lack: bool) -> Scaling:
         assert self.classes is not None
@@ -483,7 +499,7 @@ class Classification(Task):
 
     def predictions(self, answers: Array, signature: Signature) -> Array:
         assert self.classes is not None
-        return mapped(self.classes.take, answers)
+        return mapped((np.append(self.classes, self.unknown) if self.reject else self.classes).take, answers)
 
     def columns(self, answers: Array, signature: Signature) -> list[tuple[str, Array]]:
         return [
@@ -497,13 +513,21 @@ class Classification(Task):
     def scores(
         self, truth: Array, answers: Array, spread: Array | None = None, weights: Array | None = None
     ) -> tuple[Scores, list[Scores]]:
-        return {"accuracy": self.score(truth, answers, weights)}, []
+        scores: Scores = {"accuracy": self.score(truth, answers, weights)}
+        if self.reject:
+            are_unknown = mapped(lambda some: np.minimum(some, 0) - UNKNOWN, answers)
+            counts = _weights_by_label(are_unknown, weights)
+            scores["unknown"] = counts[0] / counts.total()
+        return scores, []
 
     def score(self, truth: Array, answers: Array, weights: Array | None = None) -> float:
         """The share of right labels."""
         right = total = 0.0
         for wanted, given, counts in _weighted_blocks(weights, truth, answers):
-            right, total = right + counts[wanted == given].sum(), total + counts.sum()
+            is_right = wanted == given
+            if self.reject and self.classes is not None:
+                is_right |= (given == UNKNOWN) & np.append(self.classes == self.unknown, True).take(wanted, mode="clip")
+            right, total = right + counts[is_right].sum(), total + counts.sum()
         if not total:
             raise ValueError("y has no label of any weight in the steps that are scored.")
         return float(right / total)
@@ -536,9 +560,6 @@ class Classification(Task):
         return found[labels.are_labels(found, self.unlabelled)]
 
 
-TASKS: dict[str, type[Task]] = {kind.name: kind for kind in (Regression, Classification)}
-
-
 def require_several(inputs: Sequences, pool: Any) -> None:
     if pool and inputs.form == "one":
         raise ValueError(
@@ -560,7 +581,7 @@ def _of_each_sequence(y: Any, inputs: Sequences, names: Sequence[str] | None) ->
     return replace(given, values=made(len(inputs.values), partial(spread, given.values, inputs.bounds), inputs.is_lazy))
 
 
-def _signature(examples: Examples, outputs: int, **own: Any) -> Signature:
+def signature_of(examples: Examples, outputs: int, **own: Any) -> Signature:
     inputs = examples.inputs
     require_ends(inputs.channels, outputs)
     layout = {name: getattr(examples, name) for name in ("sequence_column", "window", "fill", "width")}

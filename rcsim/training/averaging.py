@@ -11,6 +11,7 @@ import numpy as np
 from rcsim import checks
 from rcsim.layers import Parallel
 from rcsim.network import INPUT, Array, Dense, Network, Scaling, Stage, with_pool
+from rcsim.network.confidence import Confidence, Novelty
 from rcsim.readouts import Ridge
 from rcsim.trained.record import Trained
 from rcsim.training.parameters import encoded
@@ -39,6 +40,7 @@ def averaged(members: Sequence[Trained], plans: Sequence[Plan]) -> tuple[Trained
         network = _with_features_pooled(network, networks, direct)
     elif first.task.pool:
         network = with_pool(network, first.task.kinds[0], signature.washout)
+    signature = replace(signature, confidence=_confidence(members, networks, network.readout.inputs))
     plan = next((each for each in plans if each.readout.uses_unlabelled), None)
     changes = {
         "layer": Parallel([each.layer for each in plans]),
@@ -53,6 +55,27 @@ def averaged(members: Sequence[Trained], plans: Sequence[Plan]) -> tuple[Trained
         first.parameters | encoded(changes),
     )
     return Trained(network, signature, task, parameters, bool(changes["direct"]), first.seen, solver="average"), changes
+
+
+def _confidence(members: Sequence[Trained], networks: Sequence[Network], width: int) -> Confidence | None:
+    """The members' mean temperature, and the novelty of the one whose scaling the ensemble has."""
+    if not all(model.signature.confidence for model in members):
+        return None
+    each, leader = [model.signature.calibrated() for model in members], networks.index(_leader(networks))
+
+    def novelty() -> Novelty:
+        first = networks[0]
+        kinds, links = len(first.pool.kinds) if first.pool else 1, [model.direct * first.inputs for model in members]
+        edges = np.cumsum([0, *(own.readout.inputs // kinds - links[at] for at, own in enumerate(networks))])
+        columns = np.r_[edges[leader] : edges[leader + 1], edges[-1] : edges[-1] + links[leader]]
+        return each[leader].novelty.among(np.add.outer(np.arange(kinds) * (width // kinds), columns).ravel(), width)
+
+    return Confidence(lambda: float(np.mean([own.temperature for own in each])), novelty)
+
+
+def _leader(networks: Sequence[Network]) -> Network:
+    """Standardised inputs keep their digits in float32, and raw ones may not."""
+    return next((each for each in networks if not each.input_scaling.is_identity), networks[0])
 
 
 def _network(model: Trained, index: int) -> Network:
@@ -81,6 +104,7 @@ def _terms(model: Trained) -> dict[str, Any]:
         "horizons": list(signature.horizons),
         model.task.title.lower(): signature.output_names(),
         "pool": signature.pool,
+        "reject": signature.reject,
         "window and hop": (model.task.window, model.task.hop),
         "washout, from which scores are pooled": model.network.pool.washout if model.network.pool else 0,
     }
@@ -109,8 +133,7 @@ def _with_features_pooled(merged: Network, networks: Sequence[Network], direct: 
 
 
 def _merged(networks: Sequence[Network], direct: Sequence[bool]) -> Network:
-    # Standardised inputs keep their digits in float32, and raw ones may not.
-    leader = next((each for each in networks if not each.input_scaling.is_identity), networks[0])
+    leader = _leader(networks)
     inputs, outputs = leader.input_scaling, leader.output_scaling
     stages: list[Stage] = []
     wiring: list[tuple[int, ...]] = []

@@ -76,6 +76,11 @@ class Bases:
             for signal, values in zip(network.readout_reads, features, strict=True)
         ]
 
+    def applied_side_by_side(self, network: Wired, features: Array) -> list[Array]:
+        if not self.by_signal:
+            return self.applied(network, [features])
+        return self.applied(network, np.hsplit(features, np.cumsum([*map(network.width, network.readout_reads)])[:-1]))
+
     def undone(self, network: Wired, solved: Dense) -> Dense:
         if self.gains is not None:
             return replace(solved, weights=solved.weights * self.gains)

@@ -72,6 +72,10 @@ def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training
     network = draft.finish(_pooled(draft, (*features, *((INPUT,) if direct else ())), task, washout), output_scaling)
     if network.has_feedback and network.externals:
         raise ValueError("Output feedback cannot be used with Hardware. Close the loop with stream() or forecast.")
+    if task.reject and (network.has_feedback or network.externals):
+        raise ValueError(
+            "reject cannot be used with output feedback, or with Hardware. Compare novelty(X) with a limit."
+        )
     if fixed:
         require_supported(network, "fixed")
         require_no_noise(network)
@@ -87,12 +91,15 @@ def drawn(plan: Plan, examples: Examples, *, may_lack: bool = False) -> Training
 
 
 def _pooled(draft: Draft, features: Signals, task: Task, washout: int) -> Signals:
-    """What the readout reads. A classifier's plain mean or last is rather taken of its scores, which is the same."""
+    """What the readout reads. A classifier's plain mean or last is rather taken of its scores, which is the same,
+    unless a device must have the pooled features to reject by.
+    """
     if not task.pool:
         return features
     reads = features + draft.gate
     pool = Pool(draft.width(reads), task.kinds, task.window, task.hop, 0 if task.window else washout, bool(draft.gate))
-    return features if pool.is_linear and task.has_scores and draft.frame == 1 else draft.add(pool, reads)
+    pools_scores = pool.is_linear and task.has_scores and draft.frame == 1 and not task.reject
+    return features if pools_scores else draft.add(pool, reads)
 
 
 def _typical_inputs(examples: Examples, has_state: bool) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -14,17 +14,20 @@ import numpy as np
 
 from rcsim import checks, progress, readouts, simulate
 from rcsim import fixed as fixed_point
+from rcsim.component import clone
 from rcsim.data.examples import Examples, Goals, has_gaps
 from rcsim.data.sequences import Sequences
 from rcsim.fixed import Fixed, Span
 from rcsim.fixed.settings import changed, word_of
 from rcsim.network import AnyNetwork, Array, Dense, Format, IntegerNetwork, Network
+from rcsim.network.confidence import Confidence
 from rcsim.network.rows import ages, blocks, cut, mapped, slices
 from rcsim.network.statistics import ROWS, Seen
 from rcsim.splits import Folds, Splitter
 from rcsim.trained import ranges, running
 from rcsim.trained.record import Trained
 from rcsim.training.bases import Bases
+from rcsim.training.calibrating import Calibration, Sample
 
 # The most targets or scores that are made at a time.
 _MOST_VALUES = 2**22
@@ -101,6 +104,9 @@ class Training:
     is_rough: bool = field(default=False, metadata={"is_stored": False})
     # Counts the overflows, for a caller that reports them itself.
     tally: simulate.Tally | None = field(default=None, metadata={"is_stored": False})
+    # Of a classifier: some of the rows so far, and the readout that was trained on them.
+    sample: Sample | None = field(default=None, metadata={"is_stored": False})
+    readout: readouts.Readout | None = field(default=None, metadata={"is_stored": False})
 
     @classmethod
     def of(
@@ -125,16 +131,31 @@ class Training:
             sizes = np.abs(network.output_scaling.invert(network.float_readout().bias))
             spread = np.where(spread > 0, spread, np.maximum(sizes, 1))
         tolerance = 0.0 if self.fixed else solution.tolerance
+        signature = replace(self.model.signature, spread=tuple(spread.tolist()), tolerance=tolerance)
         return replace(
             self.model,
             network=network,
-            signature=replace(self.model.signature, spread=tuple(spread.tolist()), tolerance=tolerance),
+            signature=replace(signature, confidence=self._confidence(network, solution)),
             measured=None if self.measured is None else Seen.of(self.measured),
             solver=solution.solver,
             alpha=solution.alpha,
             held_out=math.inf if solution.held_out is None else solution.held_out,
             learner=None if self.fixed or self.bases else solution.learner,
         )
+
+    def _confidence(self, network: AnyNetwork, solution: readouts.Solution) -> Confidence | None:
+        """The model's own stays until the sample can replace it, as after a pickle, which holds no rows."""
+        sample, signature, readout = self.sample, self.model.signature, self.readout
+        if sample is None or sample.rows is None or (signature.confidence and not sample.has_every_class):
+            return signature.confidence
+        if readout and readout.is_auto and solution.alpha:
+            readout = clone(readout, alpha=solution.alpha)
+        parts = network, network.float_readout(), self.bases, readout, solution.shifts, signature.classes or ()
+        return Calibration(sample, *parts).confidence(signature.reject)
+
+    def confident_as(self, other: Trained) -> Training:
+        signature = replace(self.model.signature, confidence=other.signature.confidence)
+        return replace(self, model=replace(self.model, signature=signature))
 
     def with_readout(self, readout: Dense) -> AnyNetwork:
         if isinstance(self.network, Network):
@@ -210,8 +231,10 @@ class Training:
             return "float32"
         return self.bases.grid(fixed_point.readout_grid(self.network, self.fixed, self.least_alpha))
 
-    def batches(self, goals: Goals, folds: Array, state: Array) -> Iterator[readouts.Batch]:
-        """`state` follows the run."""
+    def batches(
+        self, goals: Goals, folds: Array, state: Array, sample: Sample | None = None
+    ) -> Iterator[readouts.Batch]:
+        """`state` and the `sample` follow the run."""
         inputs, pool, scaling = goals.inputs, self.network.score_pool, self.network.output_scaling
         targets = goals.targets if scaling.is_identity else mapped(scaling.apply, goals.targets)
         features = self._features(inputs, state, targets)
@@ -221,15 +244,20 @@ class Training:
             for part in slices(rows.stop - rows.start, max(1, _MOST_VALUES // len(scaling))):
                 own = slice(rows.start + part.start, rows.start + part.stop)
                 weights = None if goals.weights is None else goals.weights[own]
-                yield readouts.Batch([signal[part] for signal in signals], targets[own], folds[own], weights)
+                batch = readouts.Batch([signal[part] for signal in signals], targets[own], folds[own], weights)
+                if sample:
+                    sample.take(batch)
+                if pool:
+                    yield replace(batch, features=self.bases.applied_side_by_side(self.network, batch.features[0]))
+                else:
+                    yield replace(batch, features=self.bases.applied(self.network, batch.features))
 
     def _features(self, inputs: Sequences, state: Array, teacher: Array) -> Iterator[tuple[slice, list[Array]]]:
         if self.features is not None:
-            yield slice(0, len(inputs.values)), self.bases.applied(self.network, self.features)
+            yield slice(0, len(inputs.values)), self.features
             return
         with nullcontext(self.tally) if self.tally else running.reported(self.network, 0) as tally:
-            run = simulate.features(self.network, inputs.values, inputs.bounds, state, teacher, tally, self.noise)
-            yield from ((rows, self.bases.applied(self.network, signals)) for rows, signals in run)
+            yield from simulate.features(self.network, inputs.values, inputs.bounds, state, teacher, tally, self.noise)
 
     def _posed(self, readout: readouts.Readout, goals: Goals, washout_left: int) -> tuple[Training, readouts.Problem]:
         """The training once it is past these goals, whose state follows the problem's batches."""
@@ -252,6 +280,9 @@ class Training:
         after = replace(
             self, folds=deepcopy(self.folds), noise=noise, state=self.state.copy(), washout_left=washout_left
         )
+        earlier = self.sample or Sample(np.zeros(len(classes), np.int64))
+        if classes and not self.is_rough:
+            after = replace(after, sample=copy(earlier), readout=clone(readout))
         if self.late and isinstance(network, Network):
             after = replace(after, late=self.late.after(network, goals.inputs.values, goals.targets))
         splitter = Splitter.of(model)
@@ -266,7 +297,9 @@ class Training:
 
         def batches() -> Iterator[readouts.Batch]:
             after.state[:] = self.state
-            return self.batches(goals, folds, after.state)
+            if after.sample:
+                vars(after.sample).update(vars(earlier))
+            return self.batches(goals, folds, after.state, after.sample)
 
         rows, source = sum(int(np.count_nonzero(own != readouts.LEFT_OUT)) for (own,) in blocks(folds)), batches
         if network.externals:  # The solver may ask twice, and a measurement is costly.

@@ -153,10 +153,14 @@ class Plan:
         return Splitter(self.task, memory, self.washout if isinstance(self.washout, int) else 0, self.seed(), **asked)
 
     def seed(self, size: int = 8) -> int:
-        """The `random_state` if that is a seed. Otherwise each call draws another, of so many bytes."""
-        if isinstance(seed := self.random_state, np.random.Generator | np.random.RandomState | None):
-            return int.from_bytes((seed or np.random.default_rng()).bytes(size))
-        return checks.integer("random_state", seed, 0, also="None, or a NumPy generator")
+        return seed_of(self.random_state, size)
+
+
+def seed_of(random_state: Any, size: int = 8) -> int:
+    """The `random_state` if that is a seed. Otherwise each call draws another, of so many bytes."""
+    if isinstance(random_state, np.random.Generator | np.random.RandomState | None):
+        return int.from_bytes((random_state or np.random.default_rng()).bytes(size))
+    return checks.integer("random_state", random_state, 0, also="None, or a NumPy generator")
 
 
 def is_of_layer(name: Any) -> bool:

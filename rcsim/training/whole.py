@@ -10,6 +10,7 @@ import numpy as np
 
 from rcsim import progress
 from rcsim.cluster import require_client
+from rcsim.splits import Splitter
 from rcsim.trained.record import Trained
 from rcsim.training import loops, spreading
 from rcsim.training.annotating import annotated
@@ -17,6 +18,8 @@ from rcsim.training.choosing import chosen
 from rcsim.training.drawing import drawn
 from rcsim.training.fitting import Training
 from rcsim.training.plan import Plan
+
+_CALIBRATING_ROWS = 8000
 
 
 def train(
@@ -37,8 +40,17 @@ def train(
         summer = None if client is None else partial(spreading.summer, client)
         training = replace(drawn(plan, examples), summer=summer, is_trial=is_trial).fitted(plan.readout, examples)
         training = loops.started(loops.steadied(training, plan.readout, examples), examples)
+    if client is not None and training.sample and training.sample.rows is None:
+        training = _calibrated_here(training, plan, examples)
     _warn_of_constants(training.model)
     return training
+
+
+def _calibrated_here(training: Training, plan: Plan, examples: Examples) -> Training:
+    """A cluster's workers send only sums, so the confidence is that of the same layer's fit on some of the rows."""
+    some = Splitter.of(training.model).sample(examples, _CALIBRATING_ROWS)
+    twin = Training.of(training.model, plan.readout, np.random.default_rng(plan.seed()), training.fixed)
+    return training.confident_as(replace(twin, bases=training.bases).fitted(plan.readout, some).trained)
 
 
 def _warn_of_constants(model: Trained) -> None:

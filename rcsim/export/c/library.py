@@ -8,7 +8,7 @@ from rcsim import network as net
 from rcsim import simulate
 from rcsim.export import sources
 from rcsim.export.artifact import Artifact, Costs, describe, flipped_steps
-from rcsim.export.c import text
+from rcsim.export.c import deciding, text
 from rcsim.export.c.program import FloatProgram, IntegerProgram, enumerator, pointer
 from rcsim.files import assets
 from rcsim.network import AnyNetwork, Array, IntegerNetwork, Network, Signature, require_supported
@@ -33,6 +33,7 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
     # Where a reset gives other values than zeros, the struct has a flag by which its first step makes up for one.
     needs_reset = bool(start.any()) or (is_fixed and fills)
 
+    decision = deciding.constants(network, signature, program.constant)
     inputs, outputs, steps = _vectors(network, sequence)
     vectors = {"inputs": inputs, "outputs": outputs}
     if not is_fixed:
@@ -70,10 +71,22 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
         steps=steps,
         rows=len(inputs),
         vectors=[text.array(f"rc_{part}", text.narrowed(values, f"the {part}")) for part, values in vectors.items()],
+        reads=[
+            (pointer(program.places[signal]), network.width(signal))
+            for signal in network.readout_reads
+            if signature.reject
+        ],
+        expected=deciding.expected(network, signature, np.resize(sequence[: len(inputs)], (steps, network.inputs))),
+        **decision,
         **fixed,
     )
     arithmetic = ["rcsim_fixed.h", "rcsim_products.h"] if is_fixed else ["rcsim_float.h"]
-    for runtime in ("rcsim_stages.h", *arithmetic, *program.headers):
+    for runtime in (
+        "rcsim_stages.h",
+        *arithmetic,
+        *program.headers,
+        *(["rcsim_deciding.h"] if signature.confidence else []),
+    ):
         files[runtime] = (assets("export") / "c" / runtime).read_bytes()
     files = sources.with_manifest(files, name, "c", description | {"state": len(start)})
     memory = _memory(
@@ -168,6 +181,7 @@ def _memory(network: AnyNetwork, signature: Signature, sums: int, signals: int, 
     members = [(types["sum"], sums), (types["signal"], signals)]
     if signature.classes:
         is_compensated = _averages(network) and isinstance(network, Network)
-        members = [(np.dtype(np.uint64), 1), (types["score"], network.outputs * (1 + is_compensated)), *members]
+        wide = 1 + (1 + network.outputs if signature.reject else 0)
+        members = [(np.dtype(np.uint64), wide), (types["score"], network.outputs * (1 + is_compensated)), *members]
     alignment = members[0][0].itemsize
     return -(-sum(kind.itemsize * count for kind, count in members) // alignment) * alignment

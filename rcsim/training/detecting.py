@@ -1,0 +1,356 @@
+"""A detector from normal data: a distance between features, and a threshold that held-out data seldom passes.
+
+The network ends in a `Dense` stage that whitens the features, a `Product` that damps them at a recording's start, one
+that squares them, and a readout that adds the squares up.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rcsim import checks, limits, progress, simulate
+from rcsim import fixed as fixed_point
+from rcsim.component import clone
+from rcsim.data.examples import Examples, changes_of
+from rcsim.data.sequences import Sequences, automatic_washout
+from rcsim.fixed import Fixed, Span
+from rcsim.fixed.settings import SIGNALS, changed, require_fixed, room_in, word_of
+from rcsim.layers import Draft, Hardware, require_layer
+from rcsim.network import FEEDBACK, PRECISIONS, AnyNetwork, Array, Dense, IntegerNetwork, Network, Product, Scaling
+from rcsim.network import Coding, IntegerDense
+from rcsim.network.moments import Moments
+from rcsim.network.rows import bounds_of, spans
+from rcsim.network.statistics import Seen
+from rcsim.readouts import FOLDS
+from rcsim.trained.detection import Detection
+from rcsim.trained.record import Trained
+from rcsim.training.parameters import encoded
+from rcsim.training.plan import seed_of
+from rcsim.training.watching import Group, Watch, watch_for, whitening
+
+# The sample has so many windows, or more for rare alarms, within these steps and values. It is made of such stretches.
+_WINDOWS, _FEWEST_STEPS, _VALUES, _STRETCH, _STRETCH_OF_A_TABLE = 2000, 100_000, 2**22, 10_000, 50
+# Of the decisions that are fitted on: how many overlap, and their most values.
+_OVERLAP, _FEATURE_VALUES = 4, 2**22
+# Wider features are projected onto so many directions at random.
+_WIDEST, _SHRINKAGE = 256, 0.01
+# A whitened feature levels off here, in roots of the threshold, so that float32 has digits for the wildest fault.
+_CEILING = 8.0
+# In fixed point the score has room for so many thresholds, and what the data drives has so many times its normal range.
+_ROOM_FOR_SCORES, _ROOM_FOR_FAULTS = 4.4, 3.0
+_STARTS = 300
+
+_Network = TypeVar("_Network", Network, IntegerNetwork)
+
+
+def trained(given: Mapping[str, Any], examples: Examples) -> Trained:
+    """`given` has the parameters of a `Detector`."""
+    task, layer, precision = Detection.of(given["window"], given["hop"]), given["layer"], given["precision"]
+    share = checks.number("false_alarms", given["false_alarms"], 0, 0.5, above=True)
+    if layer is not None and any(
+        isinstance(each, Hardware) for each in (require_layer("layer", layer), *layer.get_params().values())
+    ):
+        raise ValueError("A detector runs its layer several times, so that cannot be Hardware. Fit on measured states.")
+    if not isinstance(precision, Fixed):
+        checks.choice("precision", precision, PRECISIONS, also="a Fixed")
+    has_state = layer is not None and layer.has_state
+    sample = _sample(task, examples, share, has_state)
+    inputs, random = sample.inputs, np.random.default_rng(seed_of(given["random_state"]))
+    washout = automatic_washout(inputs.lengths) if has_state else 0
+    if not checks.is_auto(given["washout"]):
+        washout = checks.integer("washout", given["washout"], 0, limits.STEPS, also="'auto'")
+
+    scaling, floats = Scaling.by_rule(layer.scaling_rule if layer else "each", inputs.values), precision in PRECISIONS
+    draft = Draft(inputs.values, inputs.bounds, scaling, 1, precision if floats else "float32", random, task.window)
+    watch = watch_for(draft, layer, task.window, _dense_hop(task.window), washout)
+    front = draft.finish(watch.signals, Scaling.identity(1))
+    if front.has_feedback:
+        raise ValueError("A detector has no target to feed back. Set feedback_scaling=0.")
+    front = simulate.with_start(front, scaling.offset, None, draft.given)
+    network = _scoring(front, watch, sample, share, random)
+    if pool := network.pool:
+        network = _deciding_every(task.hop or draft.frame, network)
+        task = replace(task, pool=pool.kinds, window=pool.window, hop=task.hop or draft.frame)
+    signature = replace(task.signature(examples), holds_rows=draft.holds_rows)
+    model = Trained(network, signature, task, encoded(given), False, Seen.of(inputs.values), solver=watch.name)
+    return model if floats else _in_integers(model, precision, inputs)
+
+
+def quantized(model: Trained, fixed: Fixed, examples: Examples) -> Trained:
+    if not isinstance(model.network, Network):
+        raise ValueError(
+            "This model is in fixed point already. Quantize the float model, or fit with another precision."
+        )
+    assert isinstance(model.task, Detection)
+    sample = _sample(model.task, examples, model.parameters.values["false_alarms"], bool(model.network.state_size))
+    return _in_integers(model.without_bench(), fixed, sample.inputs)
+
+
+def _dense_hop(window: int | None) -> int:
+    return max((window or 1) // _OVERLAP, 1)
+
+
+def _sample(task: Detection, examples: Examples, share: float, has_state: bool) -> Examples:
+    """In memory: normal stretches from all over the data, each within one group. Their keys are their sequences."""
+    bounds, window = examples.inputs.bounds, task.window or 1
+    edges = bounds if examples.groups is None else np.union1d(bounds, changes_of(examples.groups))
+    is_normal = np.ones(len(edges) - 1, bool)
+    if examples.has_targets:
+        runs, is_event = task.anomalies(task.adopted(examples))
+        edges = np.union1d(edges, runs)
+        is_normal = ~is_event[np.searchsorted(runs, edges[:-1], side="right") - 1]
+        if not is_normal.any():
+            raise ValueError(
+                "The labels mark every row as an anomaly. Normal rows have the label 0, or give no labels."
+            )
+    starts, lengths = edges[:-1][is_normal], np.diff(edges)[is_normal]
+    if (longest := lengths.max()) < window:
+        raise ValueError(
+            f"A window of {window:,} steps leaves too little to train on: the longest normal stretch has {longest:,}. "
+            "Use a shorter window, or give longer recordings."
+        )
+    starts, lengths = starts[lengths >= window], lengths[lengths >= window]
+    most = min(max(window * max(_WINDOWS, round(20 / share)), _FEWEST_STEPS), _VALUES // examples.inputs.channels)
+    if lengths.sum() > (most := max(most, 50 * window)):
+        length = max(_STRETCH, 50 * window) if has_state or task.window else _STRETCH_OF_A_TABLE
+        counts = -(-lengths // max(min(length, most // FOLDS), 2 * window))
+        numbers = np.linspace(0, counts.sum() - 1, max(counts.sum() * most // lengths.sum(), 1)).astype(int)
+        owners = np.searchsorted(bounds_of(counts), numbers, side="right") - 1
+        lengths = (lengths // counts)[owners]
+        starts = starts[owners] + (numbers - bounds_of(counts)[owners]) * lengths
+    values = np.vstack(
+        [examples.inputs.values[start:stop] for start, stop in zip(starts, starts + lengths, strict=True)]
+    )
+    keys = np.searchsorted(bounds, starts, side="right") if examples.groups is None else examples.groups[starts]
+    sample = Examples.of(examples.inputs.rearranged(values, bounds_of(lengths)), keys=keys)
+    return replace(sample, groups=None if examples.groups is None else keys.repeat(lengths))
+
+
+@dataclass(frozen=True)
+class _Whitened:
+    """z = features @ matrix + bias, for each of the `groups`."""
+
+    groups: tuple[Group, ...]
+    matrices: list[Array]
+    biases: list[Array]
+
+    @classmethod
+    def of(cls, groups: tuple[Group, ...], features: Array, seed: int) -> _Whitened:
+        """On these rows, the mean of each group's |z|^2 is its weight."""
+        matrices, biases = [], []
+        for group in groups:
+            is_whole = _is_whole(group, features)
+            rows = features[np.ix_(is_whole | ~is_whole.any(), group.columns)].astype(float)
+            mean, spreads, width = rows.mean(axis=0), rows.std(axis=0), len(group.columns)
+            moving = spreads[spreads > 1e-5]
+            # 16 bits must still resolve a feature that hardly moves.
+            least = max(0.02 * np.median(moving) if len(moving) else 1e-3, 0.002 * np.abs(mean).max())
+            spreads = np.maximum(spreads, least)
+            random = np.random.default_rng(seed)
+            own = (np.eye(width) if width <= _WIDEST else random.normal(size=(width, _WIDEST))) / spreads[:, None]
+            own = own @ whitening((rows - mean) @ own, _SHRINKAGE, 1e-4)
+            own *= math.sqrt(group.weight / max(np.square((rows - mean) @ own).sum(axis=1).mean(), 1))
+            matrices.append(matrix := np.zeros((features.shape[1], own.shape[1])))
+            matrix[group.columns] = own
+            biases.append(-mean @ own)
+        return cls(groups, matrices, biases)
+
+    def scores(self, features: Array) -> Array:
+        parts = zip(self.groups, self.matrices, self.biases, strict=True)
+        return np.sum([np.square(features @ w + b).sum(axis=1) * _is_whole(each, features) for each, w, b in parts], 0)
+
+
+def _is_whole(group: Group, features: Array) -> Array:
+    return np.ones(len(features), bool) if group.lacking is None else features[:, group.lacking] < 0.5
+
+
+def _features(front: Network, values: Array, bounds: Array) -> tuple[Array, Array]:
+    """Of each decision or, where that would be too many values, of some that are spread evenly; and their numbers."""
+    total = len(front.pace().over(bounds))
+    numbers, parts = np.arange(0, total, 1 + total * front.readout.inputs // _FEATURE_VALUES), []
+    for rows, signals in simulate.features(front, values, bounds, front.start_state(), None):
+        places = numbers[slice(*np.searchsorted(numbers, [rows.start, rows.stop]))] - rows.start
+        parts.append(np.hstack([signal[places] for signal in signals]))
+    return np.vstack(parts), numbers
+
+
+def _scoring(front: Network, watch: Watch, sample: Examples, share: float, random: np.random.Generator) -> Network:
+    """The `front` with stages that make a score of its features, at whose threshold of 1 that `share` alarms."""
+    inputs, window, seed = sample.inputs, front.pace().window or 1, int(random.integers(2**31))
+    features, numbers = _features(front, inputs.values, inputs.bounds)
+    beats = front.pace().over(inputs.bounds)
+    starts = beats.spans(slice(0, len(beats)))[0][numbers]
+    # Where the recordings are hardly longer than a window, their starts are what is usual.
+    is_usual = np.ones(len(features), bool) if watch.early is None else features[:, watch.early] < 0.5
+    is_damped = 0.5 <= is_usual.mean() < 1
+    features, starts = (features[is_usual], starts[is_usual]) if is_damped else (features, starts)
+    if len(features) < 3:
+        raise ValueError(
+            f"A detector needs 3 normal {'windows' if window > 1 else 'rows'} or more, and here the data has "
+            f"{len(features)} sample{'s' * (len(features) > 1)}. Give more{', or use a shorter window' * (window > 1)}."
+        )
+    if not np.ptp(inputs.values, axis=0).any():
+        raise ValueError("The normal data never changes, so it gives no measure of what is far from it.")
+
+    held, folds = np.empty(len(features)), _folds(sample, starts)
+    for fold in np.unique(folds):
+        own = starts[folds == fold]
+        nearest = np.searchsorted(own, starts - window, side="right")
+        is_apart = np.append(own, np.inf)[nearest] >= starts + window
+        is_kept = is_apart if is_apart.sum() > 1 else folds != fold
+        held[folds == fold] = _Whitened.of(watch.groups, features[is_kept], seed).scores(features[folds == fold])
+    count = min(int((inputs.lengths // window).sum()), len(features))
+    if count * share < 1:
+        message = (
+            f"{checks.option('false_alarms', share)} needs {math.ceil(1 / share):,} normal "
+            f"{'windows that do not overlap' if window > 1 else 'rows'}, and there are {count:,}. The threshold is an "
+            "estimate, and false alarms may be several times as frequent."
+        )
+        progress.warn(UserWarning(message))
+    whole = _Whitened.of(watch.groups, features, seed)
+    damping = _damping(front, watch, whole, inputs, np.quantile(whole.scores(features), 0.95)) if is_damped else 1.0
+    return _finished(front, watch, whole, _threshold(held, count, share), damping)
+
+
+def _folds(sample: Examples, starts: Array) -> Array:
+    """Of decisions that start at these rows: whole groups, or recordings where they are enough, or else stretches."""
+    keys = sample.keys[np.searchsorted(sample.inputs.bounds, starts, side="right") - 1]
+    _, owners, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    if len(sizes) < 2 or (sample.groups is None and 3 * sizes.max() > len(starts)):
+        return np.arange(len(starts)) * FOLDS // len(starts)
+    return owners * FOLDS // len(sizes)
+
+
+def _threshold(held: Array, count: int, share: float) -> float:
+    """From scores that are worth `count` independent ones. Beyond the last 20 of those, the tail is taken as Pareto's."""
+    logs, tail = np.log(np.maximum(held, 1e-6)), max(min(20 / count, 0.2), share)
+    start = np.quantile(logs, 1 - tail)
+    excess = (logs[logs >= start] - start).mean()
+    estimate = max(start + (1 + 4 / count) * excess * math.log(tail / share), np.quantile(logs, 1 - share))
+    return math.exp(min(estimate, logs.max() + math.log(1.5)))
+
+
+def _damping(front: Network, watch: Watch, whole: _Whitened, inputs: Sequences, usual: float) -> float:
+    """The factor on z that brings the scores at a start down to the `usual`. Runs are started all over the data."""
+    length = min(watch.lead + (front.pace().window or 1) - 1, int(inputs.lengths.max()))
+    room = bounds_of(np.maximum(inputs.lengths - length + 1, 0))
+    count = max(
+        min(_STARTS, _FEATURE_VALUES // (front.pace().counts(np.array([length]))[0] * front.readout.inputs)), 20
+    )
+    places = np.linspace(0, room[-1] - 1, count).astype(int)
+    owners, lengths = np.searchsorted(room, places, side="right") - 1, np.full(count, length)
+    values, bounds = (
+        inputs.values[spans(inputs.bounds[owners] + places - room[owners], lengths, False)],
+        bounds_of(lengths),
+    )
+    run = simulate.features(front, values, bounds, front.start_state(), None)
+    scores = np.concatenate([whole.scores(np.hstack(signals)) for _, signals in run]).reshape(count, -1)
+    worst = np.quantile(scores, 0.95, axis=0).max()
+    return math.sqrt(usual / worst) if worst > usual else 1.0
+
+
+def _finished(front: Network, watch: Watch, whole: _Whitened, threshold: float, damping: float) -> Network:
+    weights = np.hstack(whole.matrices).T / (_CEILING * math.sqrt(threshold))
+    bias, width = np.concatenate(whole.biases) / (_CEILING * math.sqrt(threshold)), len(weights)
+    stages: list[Any] = [Dense(weights, bias, "tanh", _CEILING)]
+    if watch.early is not None:
+        # A further unit for each group gives its factor, which is 1 unless its flag is up.
+        factors, usual = np.zeros((len(watch.groups), weights.shape[1])), math.atanh(1 / _CEILING)
+        for row, group in zip(factors, watch.groups, strict=True):
+            flag, least = (watch.early, damping) if group.lacking is None else (group.lacking, 0)
+            row[flag] = math.atanh(least / _CEILING) - usual
+        owners = np.arange(len(factors)).repeat(list(map(len, whole.biases)))
+        stages = [
+            Dense(np.vstack([weights, factors]), np.append(bias, [usual] * len(factors)), "tanh", _CEILING),
+            Product(width + len(factors), np.arange(width), width + owners),
+        ]
+    stages += [Product(width, np.arange(width), np.arange(width)), Dense(np.ones((1, width)), np.zeros(1))]
+    first = len(front.stages)
+    wiring = (*front.wiring, *((signal,) for signal in range(first, first + len(stages) - 1)))
+    return replace(front, stages=(*front.hidden, *stages), wiring=wiring)
+
+
+def _deciding_every(hop: int, network: _Network) -> _Network:
+    if (pool := network.pool) is None:
+        return network
+    index, own = network.pool_index, replace(pool, hop=hop)
+    stages: Any = (*network.stages[:index], own, *network.stages[index + 1 :])
+    start = network.start
+    start = None if start is None else np.pad(start[: network.state_offsets[index]], (0, own.state_size + 1))
+    return replace(network, stages=stages, start=start)
+
+
+def _in_integers(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
+    """The threshold moves by as much as the integers move the scores that lie near it, on these normal inputs."""
+    asked, task, hop = clone(require_fixed("fixed", fixed)), model.task, model.task.hop or 1
+    assert isinstance(model.network, Network) and isinstance(task, Detection)
+    formats = (getattr(asked, name) for name in (*SIGNALS, "preactivation"))
+    if any(getattr(each, "overflow", None) == "wrap" for each in (asked, *formats)):
+        raise ValueError('A fault that wraps around may look normal, so a detector needs overflow="saturate".')
+    room = max(room_in(asked, word_of(asked, "states")), _ROOM_FOR_FAULTS)
+    # A flag that is centred would not start at zero.
+    fixed = changed(asked, headroom=room - 1, centre=asked.centre and "auto")
+    exact = _deciding_every(max(hop, _dense_hop(task.window)), model.network)
+    ranges = fixed_point.measure(exact, inputs.values, inputs.bounds, None, 0)
+
+    # Normal data says nothing of how far a fault takes the whitened features, so their formats follow the threshold.
+    first = max(index for index, stage in enumerate(exact.hidden, 1) if isinstance(stage, Dense))
+    score, root = _ROOM_FOR_SCORES / room, math.sqrt(_ROOM_FOR_SCORES) / room
+    for signal in range(first, len(exact.stages)):
+        reach = np.full(exact.width(signal), score if signal == exact.readout_index else root)
+        ranges.whole[signal] = ranges.settled[signal] = Span(-reach, reach)
+    ranges.sums[first] = Span(-np.array([root / 3]), np.array([root / 3]))
+    outputs = Span(*np.array([[-score / 2], [score / 2]]) + 0.49 * _ROOM_FOR_SCORES)
+    converted = partial(fixed_point.integer_network, fixed=fixed, ranges=ranges, outputs=outputs, are_scores=False)
+    layers = converted(_centred(exact, converted(exact), first - 1, inputs))
+    network = fixed_point.with_readout(layers, fixed, exact.readout)
+
+    floats, integers = (_scores(each, inputs) for each in (exact, network))
+    level = min(float(np.mean(floats <= task.threshold)), 1 - model.parameters.values["false_alarms"])
+    if level < 0.25:
+        raise ValueError(f"The formats are set on normal data, but {1 - level:.0%} of this data raises the alarm.")
+    moved = task.threshold + np.quantile(integers, level, method="lower") - np.quantile(floats, level, method="lower")
+    # Between two codes, so that a device and the decoded scores cannot differ about it.
+    threshold = float(network.output_coding.invert(np.floor(network.output_coding.apply(moved)) + 0.5)[0])
+    codings = network.codings[FEEDBACK], network.codings[network.readout_index]
+    top = min((each.offset + each.scale * each.format.highest).min() for each in codings)
+    if not task.threshold / 2 < threshold < min(2 * task.threshold, top / 2):
+        raise ValueError(
+            f"In {asked} this detector is of no use: its threshold would be {threshold:.3g} in place of "
+            f"{task.threshold:.3g}, and its score saturates at {top:.3g}. Use more bits, and leave the fractions free."
+        )
+    return replace(
+        model,
+        network=_deciding_every(hop, network),
+        signature=replace(model.signature, threshold=threshold, tolerance=0.0),
+        task=replace(task, threshold=threshold),
+        parameters=model.parameters | encoded({"precision": asked}),
+    )
+
+
+def _centred(exact: Network, rounded: IntegerNetwork, index: int, inputs: Sequences) -> Network:
+    """Most of what rounding does to the whitening stage's sums is a constant, which its bias takes back."""
+
+    def mean(network: AnyNetwork) -> Array:
+        run = simulate.features(network, inputs.values, inputs.bounds, network.start_state(), None, reads=reads)
+        return reduce(Moments.__add__, (Moments.of(np.hstack(signals, dtype=float)) for _, signals in run)).mean
+
+    reads, stage, own = exact.wiring[index], exact.stages[index], rounded.stages[index]
+    assert isinstance(stage, Dense) and isinstance(own, IntegerDense)
+    offset, scale = Coding.side_by_side([rounded.codings[signal] for signal in reads])
+    weights = np.hstack([term.codes * 2.0 ** own.sum.shift(term) for term in own.sum.terms])
+    sums = (weights @ ((mean(rounded) - offset) / scale) + own.sum.bias) * own.sum.accumulator.step
+    stage = replace(stage, bias=stage.bias + (stage.weights @ mean(exact) + stage.bias - sums))
+    return replace(exact, stages=(*exact.stages[:index], stage, *exact.stages[index + 1 :]))
+
+
+def _scores(network: AnyNetwork, inputs: Sequences) -> Array:
+    if network.holds_outputs:
+        return simulate.decisions(network, inputs.values, inputs.bounds)[:, 0]
+    return simulate.outputs(network, inputs.values, inputs.bounds, network.start_state())[:, 0]
