@@ -55,6 +55,9 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
                 "pool": signature.pool,
                 "window": model.task.window,
                 "hop": model.task.hop,
+                "threshold": signature.threshold,
+                "reject": signature.reject,
+                "temperature": signature.confidence and signature.confidence.temperature,
                 "precision": network.precision,
                 "washout": signature.washout,
                 "alpha": model.alpha,
@@ -78,6 +81,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
         ["Layer", terminal.described(given["layer"])],
         *([["Chosen", str(model.choice)]] if model.choice and model.choice.rivals else []),
         ["Readout", terminal.readout_of(model)],
+        *map(list, terminal.deciding_of(model).items()),
         ["Washout", f"{signature.washout} steps"],
         ["State", f"{network.state_size:,} value{'s' * (network.state_size != 1)} of {one_line(given['precision'])}"],
         [

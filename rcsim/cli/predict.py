@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,6 +35,9 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="For --forecast: the coming values of inputs that are not predicted."),
     ] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add each class's probability, and the novelty. A .npy has only these.")
+    ] = False,
     inputs: options.RenamedInputs = None,
     sequence: options.SequenceColumn = None,
     *,
@@ -61,6 +65,8 @@ def predict(
     if as_json and output is None:
         raise ValueError("--json reports on standard output, so the predictions need a file: give -o OUT.csv.")
     model = load(model_file)
+    if probabilities:
+        model.signature.calibrated()
     array = Address.of(output)
     given = [] if output is None else files_read(output, model_file, data, future)
     if output is not None:  # Its columns can be compared only once they are known.
@@ -74,10 +80,13 @@ def predict(
         recordings = for_model(model, tables, inputs, sequence, reading.fill, only_newest=forecast is not None)
         sequence = sequence or model.signature.sequence_column
         if forecast is None:
-            columns = _predictions(model, recordings, tables, sequence)
+            columns = model.task.columns(model.answers(recordings.inputs), model.signature)
+            further = _confidences(model, recordings) if probabilities else []
+            count, columns = len(further or columns), _placed(model, columns + further, recordings, tables, sequence)
         else:
             coming = read(for_file(reading, future), [future]) if future else []
             columns = _forecast(model, recordings, tables[0].times, forecast, coming, sequence, reading.fill)
+            count = len(model.signature.target_names()) * len(model.task.horizons)
 
     washout = model.signature.washout
     if forecast is None and model.network.start is None and washout and not model.signature.pool:
@@ -89,7 +98,7 @@ def predict(
         return
     with working("Writing"):
         if array is not None:
-            columns = columns[-len(model.signature.target_names()) * len(model.task.horizons) :]
+            columns = columns[-count:]
         (save_csv if array is None else save_npy)(output, columns, force, given)
     names, rows = [name for name, _ in columns], len(columns[0][1])
     if as_json:
@@ -98,16 +107,25 @@ def predict(
         terminal.say(f"Wrote {rows:,} rows of {terminal.listing(names)} to {output}")
 
 
-def _predictions(model: "Trained", data: "Examples", tables: "list[Table]", sequence: str | None) -> "Columns":
+def _confidences(model: "Trained", data: "Examples") -> "Columns":
+    from rcsim.network.rows import mapped
+
+    shares, names = model.probabilities(data.inputs), model.signature.output_names()
+    columns = [(f"p({name})", mapped(itemgetter((..., at)), shares)) for at, name in enumerate(names)]
+    return [*columns, ("novelty", model.novelty(data.inputs))]
+
+
+def _placed(
+    model: "Trained", columns: "Columns", data: "Examples", tables: "list[Table]", sequence: str | None
+) -> "Columns":
+    """The results, behind the columns that say which row, window or sequence each is of."""
     import numpy as np
 
     from rcsim.network.rows import made, spread
 
-    signature, values = model.signature, model.answers(data.inputs)
-    columns = model.task.columns(values, signature)
     # A header of numbers alone would be read back as a row of data.
     columns = [(f"column {name}" if name.isdecimal() else name, values) for name, values in columns]
-    if signature.pool:
+    if model.signature.pool:
         counts = model.task.pace.counts(data.inputs.lengths)
         keys = data.keys.repeat(counts)
         if model.task.window:
@@ -116,7 +134,7 @@ def _predictions(model: "Trained", data: "Examples", tables: "list[Table]", sequ
         return [(sequence or "sequence", keys), *columns]
     # Where time only restarts, its own column shows that.
     if len(data) > 1 and (sequence or sum(len(table.lengths) for table in tables) > 1):
-        keys = made(len(values), partial(spread, data.keys, data.inputs.bounds), data.inputs.is_lazy)
+        keys = made(len(data.rows), partial(spread, data.keys, data.inputs.bounds), data.inputs.is_lazy)
         columns.insert(0, (sequence or "sequence", keys))
     if data.inputs.is_lazy:  # The rows are in order, and their time stamps are not at hand.
         return columns

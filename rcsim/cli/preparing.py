@@ -70,7 +70,7 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
         splitter = splitter.as_table()
         terminal.note("--split random takes the rows for a table, so no layer with a memory is tried.")
     names = input_names(tables, request.inputs, targets, sequence, max(plan.task.horizons), splitter.is_series)
-    names = _without_annotations(names, request, table)
+    names = without_annotations(names, request, table)
     recordings = gather(
         tables,
         names,
@@ -82,7 +82,7 @@ def contest_of(request: Request, reading: Reading, test: float, bits: int | None
         fill=reading.fill,
         categories=categories_in(tables, names),
     )
-    recordings = _annotated(recordings, request, tables)
+    recordings = annotated(recordings, request, tables)
     if plan.task.pool and not cut:
         _require_one_target_each(recordings)
     elif not cut and plan.task.has_labels and (plan.lacks_layer or plan.bands) and _has_a_label_each(recordings):
@@ -119,7 +119,7 @@ def _has_a_label_each(data: Examples) -> bool:
     return bool(np.diff(counts.indptr).max() == 1 and np.median(np.bincount(counts.indices)) >= _FEWEST_EXAMPLES)
 
 
-def _without_annotations(names: list[str], request: Request, table: Table) -> list[str]:
+def without_annotations(names: list[str], request: Request, table: Table) -> list[str]:
     for option, given in (("--group", request.group), ("--weight", request.weight)):
         if given is not None and (name := table.find(given)) in names:
             if request.inputs or len(names) == 1:
@@ -130,7 +130,7 @@ def _without_annotations(names: list[str], request: Request, table: Table) -> li
     return names
 
 
-def _annotated(data: Examples, request: Request, tables: Sequence[Table]) -> Examples:
+def annotated(data: Examples, request: Request, tables: Sequence[Table]) -> Examples:
     def of_the_rows(columns: list[Array]) -> Array:
         values = taken(joined(columns), data.rows)
         return values if data.inputs.is_lazy else values[:]

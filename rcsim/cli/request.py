@@ -36,6 +36,10 @@ class Request:
         str | None, Option(metavar="COLUMN", help="How much each row counts, in training and in the scores.")
     ] = None
     classify: Annotated[bool, Option("--classify", help="The target is a class. Subfolders may give it.")] = False
+    reject: Annotated[
+        float | None,
+        Option(metavar="SHARE", help='Answer "unknown" to strange inputs, and to this share of known ones.'),
+    ] = None
     pool: Annotated[
         str | None,
         Option(metavar="A,B", help="Over a sequence or window: mean, last, max, std or positive. Chosen by default."),
@@ -93,7 +97,9 @@ class Request:
         if self.classify:
             if any(horizons):
                 raise ValueError("--horizon is for regression, so it cannot go with --classify.")
-            return Classification, pooling
+            return Classification, pooling | {"reject": self.reject}
+        if self.reject is not None:
+            raise ValueError("--reject is for a classifier, so it needs --classify.")
         if not self.target:
             raise ValueError("Name the column to predict with --target.")
         return Regression, {"horizon": horizons if len(horizons) > 1 else horizons[0]} | pooling

@@ -13,6 +13,7 @@ from typing import Any
 import typer
 
 CHECK_FAILED, BAD_INPUT = 1, 2
+_SHARES = ("accuracy", "unknown", "caught", "false_alarms")
 _RIVALS = 5
 
 
@@ -51,9 +52,10 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
 
 def say_scores(title: str, scores: Mapping[str, Mapping[str, float | None]]) -> None:
     def cell(metric: str, value: float | None) -> str:
-        return "-" if value is None else f"{value:.1%}" if metric == "accuracy" else f"{value:.4g}"
+        return "-" if value is None else f"{value:.1%}" if metric in _SHARES else f"{value:.4g}"
 
-    header = [metric if metric == "accuracy" else metric.upper() for metric in next(iter(scores.values()))]
+    metrics = next(iter(scores.values()))
+    header = [each.replace("_", " ") if each in (*_SHARES, "events") else each.upper() for each in metrics]
     say_table([[title, *header], *([f"  {name}", *map(cell, row, row.values())] for name, row in scores.items())])
 
 
@@ -61,6 +63,19 @@ def pooling_of(task: Any) -> str:
     """To follow the name of a model or a layer."""
     windows = f" over windows of {task.window:,} steps, every {task.hop:,}" if task.window else ""
     return f", pool {', '.join(task.kinds)}{windows}" if task.pool else ""
+
+
+def deciding_of(model: Any) -> dict[str, str]:
+    """The facts about a model's alarm, or about its answer "unknown"."""
+    signature = model.signature
+    if signature.threshold is not None:
+        share = 100 * model.parameters.values["false_alarms"]
+        return {"Alarm": f"where the score is above {signature.threshold:.4g}, for {share:.3g}% of false alarms"}
+    if signature.reject:
+        return {
+            "Reject": f"{model.task.unknown!r} for strange inputs, and for {100 * signature.reject:.3g}% of known ones"
+        }
+    return {}
 
 
 def say_rivals(choice: Any) -> None:
@@ -149,6 +164,8 @@ def readout_of(model: Any) -> str:
 
     if model.solver == "average":
         return "the mean of several models' readouts"
+    if "readout" not in model.parameters.values:
+        return f"the distance from normal of {model.solver}"
     plain = model.parameters.only("readout")
     # To build one of scikit-learn's would import that.
     is_described = "description" in (plain.values["readout"] or ())

@@ -17,6 +17,12 @@ _SHORT_WORD = 14
 def train(
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL.h5", help="Where to save the model.")],
     request: Request,
+    detect: Annotated[
+        bool, Option("--detect", help="Learn what is normal, and raise alarms. A --target marks known anomalies.")
+    ] = False,
+    false_alarms: Annotated[
+        float | None, Option(metavar="SHARE", help="For --detect: of the decisions on normal data. By default, 0.01.")
+    ] = None,
     test: Annotated[float, Option(metavar="SHARE", help="The share to hold out; 0 trains on everything.")] = 0.2,
     bits: Annotated[int | None, Option(metavar="B", help="Train in fixed point, with words of B bits.")] = None,
     tune: Annotated[int | None, Option(metavar="TRIALS", min=1, help="Search the layer's settings first.")] = None,
@@ -29,7 +35,7 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a model, test it beside two baselines, and save it."""
-    from rcsim.cli import specs
+    from rcsim.cli import detecting, specs
     from rcsim.cli.preparing import contest_of, require_outputs, write_together
     from rcsim.cli.train_report import Account
     from rcsim.cli.working import working
@@ -44,6 +50,13 @@ def train(
     if report is not None and report.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--report writes a web page, so its name must end in .html, but it is {report}.")
     request.require_trials(tune, closed_loop)
+    if detect:
+        if tune:
+            raise ValueError("--tune needs targets to judge its trials by, so it cannot go with --detect.")
+        detecting.train(request, reading, false_alarms, test, bits, output, report, as_json)
+        return
+    if false_alarms is not None:
+        raise ValueError("--false-alarms is for a detector, so it needs --detect.")
     contest = contest_of(request, reading, test, bits, "--tune" if tune else "--report" if report else None)
     plan, trials = contest.plan, None
     with connected(request.cluster) as client:

@@ -61,6 +61,8 @@ class Account:
         if parts.train.groups is not None:
             found |= {"train_groups": parts.train.groups_present(), "test_groups": self._test_groups}
         found |= {f"test_{name}": outcome.scores[name] if outcome else None for name in self.model.task.score_names}
+        if signature.reject:
+            found |= {"reject": signature.reject, "test_unknown": outcome and outcome.scores["unknown"]}
         if outcome is not None:
             found |= {"scored": outcome.scored, "by_output": outcome.by_output, "baselines": outcome.baselines}
         return found | {"choice": terminal.choice_as_json(self.contest.plan.choice), "search": self._search()}
@@ -80,7 +82,7 @@ class Account:
         from rcsim.reports import training
 
         split, is_series = self.contest.used, self.contest.splitter.is_series
-        facts = {"Data": terminal.listing([_name(path) for path in data])} | self._facts()
+        facts = {"Data": terminal.listing([file_name(path) for path in data])} | self._facts()
         # Training and testing have given their warnings about these same runs.
         with progress.withholding():
             scored = self.outcome or self.contest.outcome(self.model, self.plan)
@@ -122,6 +124,7 @@ class Account:
             "Readout": terminal.readout_of(self.model),
             "Precision": one_line(self.plan.precision),
         }
+        facts |= terminal.deciding_of(self.model)
         if choice := self.contest.plan.choice:
             facts["Chosen"] = f"{choice}, as the start of the search" if self.trials is not None else str(choice)
         if search := self._search():
@@ -137,7 +140,7 @@ def _contenders(outcome: Outcome) -> dict[str, Scores]:
     return {"model": outcome.scores} | baselines
 
 
-def _name(path: Path) -> str:
+def file_name(path: Path) -> str:
     """Without the folders, which tell of the user's machine."""
     if (address := Address.of(path)) is not None and address.dataset:
         return f"{address.path.name}:{address.dataset}"

@@ -17,11 +17,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
 
 from rcsim.network import Array
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7")
+# Of a figure, beyond which a line is not worth its points.
+COLUMNS = 600
 
 
 def render(template: str, **values: Any) -> str:
@@ -57,6 +60,21 @@ def error_axis(axes: Axes, label: str, values: Array) -> None:
     if np.nanmin(values) > 0:
         axes.set_yscale("log")
     axes.grid(axis="y", color="0.92")
+
+
+def line(axes: Axes, steps: Array, values: Array, colour: str, label: str | None = None, has_gaps: bool = True) -> None:
+    """A long one becomes the band between its extremes, which loses no peak."""
+    if len(steps) > 2 * COLUMNS:
+        firsts = evenly(len(steps), COLUMNS + 1)[:-1]
+        low, high = np.minimum.reduceat(values, firsts), np.maximum.reduceat(values, firsts)
+        axes.fill_between(steps[firsts], low, high, color=colour, alpha=0.65, linewidth=0.8, label=label)
+    else:
+        gaps = np.flatnonzero((np.diff(steps) > 1) & has_gaps) + 1
+        places, heights = (np.insert(each.astype(float), gaps, np.nan) for each in (steps, values))
+        marker = "." if len(steps) < 50 or 2 * len(gaps) > len(steps) else ""
+        axes.plot(places, heights, color=colour, linewidth=1, marker=marker, label=label)
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
 
 
 def histogram(axes: Axes, values: Array) -> None:

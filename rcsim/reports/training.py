@@ -15,17 +15,29 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from scipy.sparse import coo_array
 
-from rcsim.component import one_line
 from rcsim.data.examples import Examples
+from rcsim.data.labels import UNKNOWN
 from rcsim.data.sequences import Sequences
 from rcsim.network import Array, Signature
-from rcsim.reports.pages import COLOURS, error_axis, evenly, histogram, new_axes, new_panels, render, short, traces
+from rcsim.reports.pages import (
+    COLOURS,
+    COLUMNS,
+    error_axis,
+    evenly,
+    histogram,
+    line,
+    new_axes,
+    new_panels,
+    render,
+    short,
+    traces,
+)
 from rcsim.trained.exams import Exam
 from rcsim.trained.record import Choice, Trained
 from rcsim.trained.tasks import Scores
 
 _DRAWN_OUTPUTS, _LISTED_OUTPUTS = 4, 200
-_CLOSE_STEPS, _COLUMNS, _POINTS = 200, 600, 5000
+_CLOSE_STEPS, _POINTS = 200, 5000
 
 _NAMED_CLASSES, _LISTED_CLASSES, _LISTED_MISTAKES = 20, 200, 10
 
@@ -110,7 +122,7 @@ def _regression_section(exam: Exam, steps: Array | None, by_output: Mapping[str,
         "count": len(names),
         "rows": [row(output) for output in evenly(len(names), _LISTED_OUTPUTS)],
         "drawn": [figures(output) for output in evenly(len(names), _DRAWN_OUTPUTS)],
-        "is_banded": steps is not None and len(steps) > 2 * _COLUMNS,
+        "is_banded": steps is not None and len(steps) > 2 * COLUMNS,
         "is_sampled": len(truth) > _POINTS,
         "by_horizon": _by_horizon(scores, signature) if len(horizons) > 1 else None,
     }
@@ -121,26 +133,11 @@ def _course(steps: Array, truth: Array, answers: Array) -> Figure:
     parts = [slice(None), slice(_CLOSE_STEPS)] if len(steps) > 1.5 * _CLOSE_STEPS else [slice(None)]
     figure, panels = new_panels(0.7 + 1.9 * len(parts), len(parts), 1)
     for axes, rows in zip(panels, parts, strict=True):
-        _line(axes, steps[rows], truth[rows], "0.25", "truth")
-        _line(axes, steps[rows], answers[rows], COLOURS[1], "prediction")
+        line(axes, steps[rows], truth[rows], "0.25", "truth")
+        line(axes, steps[rows], answers[rows], COLOURS[1], "prediction")
     panels[-1].set_xlabel("step")
     figure.legend(*panels[-1].get_legend_handles_labels(), frameon=False, ncols=2, loc="outside upper right")
     return figure
-
-
-def _line(axes: Axes, steps: Array, values: Array, colour: str, label: str | None = None) -> None:
-    """A long one becomes the band between its extremes, which loses no peak."""
-    if len(steps) > 2 * _COLUMNS:
-        firsts = evenly(len(steps), _COLUMNS + 1)[:-1]
-        low, high = np.minimum.reduceat(values, firsts), np.maximum.reduceat(values, firsts)
-        axes.fill_between(steps[firsts], low, high, color=colour, alpha=0.65, linewidth=0.8, label=label)
-    else:
-        gaps = np.flatnonzero(np.diff(steps) > 1) + 1
-        places, heights = (np.insert(each.astype(float), gaps, np.nan) for each in (steps, values))
-        marker = "." if len(steps) < 50 or 2 * len(gaps) > len(steps) else ""
-        axes.plot(places, heights, color=colour, linewidth=1, marker=marker, label=label)
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    axes.xaxis.set_major_formatter("{x:,.0f}")
 
 
 def _residuals(steps: Array | None, truth: Array, answers: Array) -> Figure:
@@ -155,7 +152,7 @@ def _residuals(steps: Array | None, truth: Array, answers: Array) -> Figure:
     if steps is None:
         along.plot(answers[shown], residuals[shown], "o", **dots)
     else:
-        _line(along, steps, residuals, COLOURS[0])
+        line(along, steps, residuals, COLOURS[0])
     along.axhline(0, color="0.3", linewidth=0.8)
     along.set(xlabel="prediction" if steps is None else "step", ylabel="residual")
     against.locator_params(axis="x", nbins=4)
@@ -187,8 +184,11 @@ def _by_horizon(scores: Sequence[Scores], signature: Signature) -> Figure:
 
 def _classification_section(exam: Exam, steps: Array | None) -> dict[str, Any]:
     # The test part may hold a class that the training part lacks.
-    labels = np.asarray(exam.data.classes)
+    labels, task = np.asarray(exam.data.classes), exam.model.task
     classes = np.union1d(np.array(exam.model.signature.classes), labels[exam.truth])
+    if task.reject:  # That answer comes last among the places, and has a row and a column like a class.
+        labels = np.append(labels, task.predictions(np.array([UNKNOWN]), exam.model.signature))
+        classes = np.union1d(classes, labels[-1:])
     truth, answers = (np.searchsorted(classes, labels[places]) for places in (exam.truth, exam.answers()[:]))
     names, count = [str(label) for label in classes.tolist()], len(classes)
     pairs = coo_array((np.ones(len(truth), np.int64), (truth, answers)), (count, count))

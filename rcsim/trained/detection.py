@@ -19,12 +19,12 @@ from rcsim.trained.tasks import Regression, Scores, signature_of
 class Detection(Regression):
     """An answer is the score, and one above the `threshold` is an alarm. Targets are optional, and are never fitted.
 
-    A target is 1 in an anomaly and 0 elsewhere. The truth of a decision is the number of the latest *event* in it, or 0.
+    A target is 1 in an anomaly and 0 elsewhere. A decision's truth is the number of the latest *event* in it, or 0.
     With a window, an event is an unbroken run of anomalous steps. Without one, it is each such row.
     """
 
     name, title, score_names, error_name = "Detector", "Output", ("caught", "false_alarms", "auc"), "1 - AUC"
-    is_least_squares, expects_overflow, defaults = False, True, {"window": None, "hop": None}  # noqa: RUF012
+    is_least_squares, expects_overflow, defaults = False, True, {"window": None, "hop": None}
 
     threshold: float = 1.0
 
@@ -91,7 +91,7 @@ class Detection(Regression):
     def scores(
         self, truth: Array, answers: Array, spread: Array | None = None, weights: Array | None = None
     ) -> tuple[Scores, list[Scores]]:
-        """The number of events, the share of them with an alarm, the share of normal decisions with one, and the AUC."""
+        """How many events, the share of them with an alarm, the share of normal decisions with one, and the AUC."""
         numbers, scores = truth[:][:, 0], answers[:][:, 0]
         is_normal, is_alarm = numbers == 0, scores > self.threshold
         events, normal, others = len(np.unique(numbers[~is_normal])), int(is_normal.sum()), int((~is_normal).sum())

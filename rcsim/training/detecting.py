@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,9 +22,21 @@ from rcsim.data.sequences import Sequences, automatic_washout
 from rcsim.fixed import Fixed, Span
 from rcsim.fixed.settings import SIGNALS, changed, require_fixed, room_in, word_of
 from rcsim.layers import Draft, Hardware, require_layer
-from rcsim.network import FEEDBACK, PRECISIONS, AnyNetwork, Array, Dense, IntegerNetwork, Network, Product, Scaling
-from rcsim.network import Coding, IntegerDense
-from rcsim.network.moments import Moments
+from rcsim.network import (
+    FEEDBACK,
+    INPUT,
+    PRECISIONS,
+    AnyNetwork,
+    Array,
+    Coding,
+    Dense,
+    IntegerDense,
+    IntegerNetwork,
+    Network,
+    Product,
+    Scaling,
+    Taps,
+)
 from rcsim.network.rows import bounds_of, spans
 from rcsim.network.statistics import Seen
 from rcsim.readouts import FOLDS
@@ -170,11 +182,13 @@ def _is_whole(group: Group, features: Array) -> Array:
     return np.ones(len(features), bool) if group.lacking is None else features[:, group.lacking] < 0.5
 
 
-def _features(front: Network, values: Array, bounds: Array) -> tuple[Array, Array]:
+def _features(network: AnyNetwork, reads: tuple[int, ...], inputs: Sequences) -> tuple[Array, Array]:
     """Of each decision or, where that would be too many values, of some that are spread evenly; and their numbers."""
-    total = len(front.pace().over(bounds))
-    numbers, parts = np.arange(0, total, 1 + total * front.readout.inputs // _FEATURE_VALUES), []
-    for rows, signals in simulate.features(front, values, bounds, front.start_state(), None):
+    total = len(network.pace().over(inputs.bounds))
+    numbers, parts = np.arange(0, total, 1 + total * sum(map(network.width, reads)) // _FEATURE_VALUES), []
+    for rows, signals in simulate.features(
+        network, inputs.values, inputs.bounds, network.start_state(), None, reads=reads
+    ):
         places = numbers[slice(*np.searchsorted(numbers, [rows.start, rows.stop]))] - rows.start
         parts.append(np.hstack([signal[places] for signal in signals]))
     return np.vstack(parts), numbers
@@ -183,7 +197,7 @@ def _features(front: Network, values: Array, bounds: Array) -> tuple[Array, Arra
 def _scoring(front: Network, watch: Watch, sample: Examples, share: float, random: np.random.Generator) -> Network:
     """The `front` with stages that make a score of its features, at whose threshold of 1 that `share` alarms."""
     inputs, window, seed = sample.inputs, front.pace().window or 1, int(random.integers(2**31))
-    features, numbers = _features(front, inputs.values, inputs.bounds)
+    features, numbers = _features(front, watch.signals, inputs)
     beats = front.pace().over(inputs.bounds)
     starts = beats.spans(slice(0, len(beats)))[0][numbers]
     # Where the recordings are hardly longer than a window, their starts are what is usual.
@@ -228,7 +242,7 @@ def _folds(sample: Examples, starts: Array) -> Array:
 
 
 def _threshold(held: Array, count: int, share: float) -> float:
-    """From scores that are worth `count` independent ones. Beyond the last 20 of those, the tail is taken as Pareto's."""
+    """From scores that are worth `count` independent ones. Beyond the last 20 of those, the tail is Pareto's."""
     logs, tail = np.log(np.maximum(held, 1e-6)), max(min(20 / count, 0.2), share)
     start = np.quantile(logs, 1 - tail)
     excess = (logs[logs >= start] - start).mean()
@@ -297,7 +311,12 @@ def _in_integers(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
     # A flag that is centred would not start at zero.
     fixed = changed(asked, headroom=room - 1, centre=asked.centre and "auto")
     exact = _deciding_every(max(hop, _dense_hop(task.window)), model.network)
-    ranges = fixed_point.measure(exact, inputs.values, inputs.bounds, None, 0)
+    # While its taps are empty, a prediction's error is huge and does not count, so it may saturate.
+    wired = list(enumerate(zip(exact.stages, exact.wiring, strict=True), 1))
+    taps = {(at,): each for at, (each, reads) in wired if isinstance(each, Taps) and reads == (INPUT,)}
+    lead = max((each.state_size // each.inputs for each in taps.values()), default=0)
+    ranges = fixed_point.measure(exact, inputs.values, inputs.bounds, None, lead)
+    ranges.whole |= {at: ranges.settled[at] for at, (each, reads) in wired if reads in taps and isinstance(each, Dense)}
 
     # Normal data says nothing of how far a fault takes the whitened features, so their formats follow the threshold.
     first = max(index for index, stage in enumerate(exact.hidden, 1) if isinstance(stage, Dense))
@@ -336,17 +355,13 @@ def _in_integers(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
 
 def _centred(exact: Network, rounded: IntegerNetwork, index: int, inputs: Sequences) -> Network:
     """Most of what rounding does to the whitening stage's sums is a constant, which its bias takes back."""
-
-    def mean(network: AnyNetwork) -> Array:
-        run = simulate.features(network, inputs.values, inputs.bounds, network.start_state(), None, reads=reads)
-        return reduce(Moments.__add__, (Moments.of(np.hstack(signals, dtype=float)) for _, signals in run)).mean
-
     reads, stage, own = exact.wiring[index], exact.stages[index], rounded.stages[index]
     assert isinstance(stage, Dense) and isinstance(own, IntegerDense)
+    floats, values = (_features(each, reads, inputs)[0] for each in (exact, rounded))
     offset, scale = Coding.side_by_side([rounded.codings[signal] for signal in reads])
     weights = np.hstack([term.codes * 2.0 ** own.sum.shift(term) for term in own.sum.terms])
-    sums = (weights @ ((mean(rounded) - offset) / scale) + own.sum.bias) * own.sum.accumulator.step
-    stage = replace(stage, bias=stage.bias + (stage.weights @ mean(exact) + stage.bias - sums))
+    sums = ((values - offset) / scale @ weights.T + own.sum.bias) * own.sum.accumulator.step
+    stage = replace(stage, bias=stage.bias + np.median(floats @ stage.weights.T + stage.bias - sums, axis=0))
     return replace(exact, stages=(*exact.stages[:index], stage, *exact.stages[index + 1 :]))
 
 

@@ -169,4 +169,5 @@ def _season(rows: Array, window: int) -> int:
     sums = np.fft.irfft(np.square(np.abs(np.fft.rfft(rest, 2 * len(rest), axis=0))).mean(axis=1))
     alike, lags = sums[: longest + 2] / (len(rest) - np.arange(longest + 2)), np.arange(max(window, 2), longest + 1)
     peaks = lags[(alike[lags] > np.maximum(alike[lags - 1], _CORRELATION)) & (alike[lags] >= alike[lags + 1])]
-    return int(peaks[alike[peaks].argmax()]) if len(peaks) else 0
+    # Of those that are level, the shortest takes the least memory.
+    return int(peaks[alike[peaks] > alike[peaks].max() - 0.02][0]) if len(peaks) else 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from rcsim import progress
 from rcsim.cluster import require_client
+from rcsim.data.examples import Examples
 from rcsim.splits import Splitter
 from rcsim.trained.record import Trained
 from rcsim.training import loops, spreading

@@ -1,0 +1,125 @@
+"""rcsim train --detect"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rcsim.cli import specs, terminal
+from rcsim.cli.columns import categories_in, input_names
+from rcsim.cli.options import Reading
+from rcsim.cli.preparing import annotated, without_annotations, write_together
+from rcsim.cli.reading import gather, read
+from rcsim.cli.request import Request
+from rcsim.cli.train_report import file_name
+from rcsim.cli.working import working
+from rcsim.component import one_line
+from rcsim.data.examples import Examples
+from rcsim.network import Array
+from rcsim.splits import Split, Splitter
+from rcsim.tables.sources import with_target_arrays
+from rcsim.trained.detection import Detection
+from rcsim.trained.record import Trained
+from rcsim.training import detecting
+from rcsim.training.plan import DEFAULTS
+
+
+def train(
+    request: Request,
+    reading: Reading,
+    false_alarms: float | None,
+    test: float,
+    bits: int | None,
+    output: Path,
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    """False alarms are counted in the test part. Known anomalies are never trained on, so all of them are scored."""
+    given = _parameters(request, false_alarms, bits)
+    layer, task = given["layer"], Detection.of(request.window, request.hop)
+    splitter = Splitter(
+        task, type(layer).__name__ if layer and layer.has_state else None, 0, request.seed, request.split
+    )
+    with working("Reading"):
+        data = _examples(request, reading, splitter)
+    parts = replace(splitter, has_time=data.inputs.has_time).split(data, test)
+    with working("Training"):
+        model = detecting.trained(given, parts.train)
+    with working("Testing"):
+        answers = model.answers(data.inputs)
+    truth, is_tested = model.task.truth(data, np.arange(len(answers))), _are_tested(model, data, parts)
+    is_scored = (truth[:, 0] > 0) | (is_tested & (truth[:, 0] == 0))
+    scores, tested = model.task.scores(truth[is_scored], answers[is_scored])[0], int((truth[is_tested] == 0).sum())
+
+    facts = {
+        "Inputs": terminal.listing(model.signature.inputs or ()),
+        "Split": str(parts),
+        **({"Layer": one_line(layer)} if layer else {}),
+        "Score": terminal.readout_of(model),
+        "Decides": f"on {task.window:,} steps, every {task.hop:,}"
+        if task.window
+        else f"on each of the {model.task.unit}",
+        **terminal.deciding_of(model),
+        "Precision": one_line(given["precision"]),
+    }
+    pages = {}
+    if report is not None:
+        from rcsim.reports.detection import page
+
+        with working("Writing the report"):
+            told = {"Data": terminal.listing([*map(file_name, request.data)])} | facts | {"Saved as": output.name}
+            pages[report] = page(model, data, answers, truth, is_tested, told, scores).encode(errors="replace")
+    write_together(pages, model, output)
+    if as_json:
+        figures = {"inputs": model.signature.inputs, "split": parts.kind, "train_rows": len(parts.train.rows)}
+        figures |= {"features": model.solver, "threshold": model.signature.threshold, "scored": int(is_scored.sum())}
+        figures |= {f"test_{name}": value for name, value in scores.items()}
+        terminal.say_json({"model": str(output), **figures, "report": report and str(report)})
+        return
+    terminal.say_table(list(facts.items()))
+    if is_scored.any():
+        known = ", and every known anomaly" if scores["events"] else ""
+        terminal.say(f"\nScored {tested:,} held-out normal {model.task.unit}{known}.")
+        terminal.say_scores("Test", {"model": scores if scores["events"] else {"false_alarms": scores["false_alarms"]}})
+    terminal.say(f"\nSaved {output}" + (f"\nWrote {report}" if report else ""))
+
+
+def _parameters(request: Request, false_alarms: float | None, bits: int | None) -> dict[str, Any]:
+    others = {
+        "--classify": request.classify,
+        "--horizon": request.horizon != "0",
+        "--reject": request.reject is not None,
+    }
+    others |= {f"--{name}": getattr(request, name) is not None for name in ("pool", "weight", "cluster")}
+    for option in filter(others.get, others):
+        raise ValueError(f"{option} cannot go with --detect.")
+    found = specs.parameters_of(request.model, request.units, bits, request.settings or [])
+    if one_line(found["readout"]) != "Ridge()" or found["scale"] != DEFAULTS["scale"]:
+        raise ValueError(
+            "A detector has no readout to set, and always scales its inputs. --set takes its layer's settings."
+        )
+    own = {"window": request.window, "hop": request.hop, "false_alarms": 0.01 if false_alarms is None else false_alarms}
+    return {name: found[name] for name in ("layer", "washout", "precision")} | own | {"random_state": request.seed}
+
+
+def _examples(request: Request, reading: Reading, splitter: Splitter) -> Examples:
+    """Without labels, every row is normal."""
+    tables, asked = with_target_arrays(read(reading, request.data, loaded_for="--detect"), request.target or ())
+    table = tables[0]
+    targets, sequence = [table.find(name) for name in asked], request.sequence and table.find(request.sequence)
+    names = input_names(tables, request.inputs, targets, sequence, 0, splitter.is_series or bool(table.time_column))
+    names = without_annotations(names, request, table)
+    options = {"sequence": sequence, "fill": reading.fill, "categories": categories_in(tables, names)}
+    data = gather(tables, names, targets or None, order_matters=bool(splitter.why_order_matters), **options)
+    data = splitter.task.adopted(data) if targets else replace(data, targets=np.zeros((len(data.rows), 1)))
+    return annotated(data, request, tables)
+
+
+def _are_tested(model: Trained, data: Examples, parts: Split) -> Array:
+    """For each decision, whether all its rows lie in the test part."""
+    counts = np.append(0, np.cumsum(np.isin(data.rows, () if parts.test is None else parts.test.rows)))
+    starts, stops = model.task.spans(data.inputs)
+    return np.asarray(counts[stops] - counts[starts] == stops - starts)
