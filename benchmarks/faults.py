@@ -58,7 +58,10 @@ def novelty(folder, seeds=SEEDS):
     header += ["The others are rejected", "Their mean top probability", "Their accuracy"]
     table(
         header,
-        [[name, *(f"{each:.2f}" for each in own[:3]), *(f"{each:.1%}" for each in own[3:])] for name, own in found.items()],
+        [
+            [name, *(f"{each:.2f}" for each in own[:3]), *(f"{each:.1%}" for each in own[3:])]
+            for name, own in found.items()
+        ],
     )
     return found
 

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from scipy.sparse import coo_array
 
+from rcsim.component import one_line
 from rcsim.data.examples import Examples
 from rcsim.data.labels import UNKNOWN
 from rcsim.data.sequences import Sequences

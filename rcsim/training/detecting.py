@@ -56,6 +56,8 @@ _WIDEST, _SHRINKAGE = 256, 0.01
 _CEILING = 8.0
 # In fixed point the score has room for so many thresholds, and what the data drives has so many times its normal range.
 _ROOM_FOR_SCORES, _ROOM_FOR_FAULTS = 4.4, 3.0
+# A saturated feature times this still raises the alarm. Stronger damping has units of its own, which saturate later.
+_LEAST_FACTOR = 0.6
 _STARTS = 300
 
 _Network = TypeVar("_Network", Network, IntegerNetwork)
@@ -270,20 +272,27 @@ def _damping(front: Network, watch: Watch, whole: _Whitened, inputs: Sequences, 
 
 
 def _finished(front: Network, watch: Watch, whole: _Whitened, threshold: float, damping: float) -> Network:
-    weights = np.hstack(whole.matrices).T / (_CEILING * math.sqrt(threshold))
-    bias, width = np.concatenate(whole.biases) / (_CEILING * math.sqrt(threshold)), len(weights)
-    stages: list[Any] = [Dense(weights, bias, "tanh", _CEILING)]
-    if watch.early is not None:
-        # A further unit for each group gives its factor, which is 1 unless its flag is up.
-        factors, usual = np.zeros((len(watch.groups), weights.shape[1])), math.atanh(1 / _CEILING)
-        for row, group in zip(factors, watch.groups, strict=True):
-            flag, least = (watch.early, damping) if group.lacking is None else (group.lacking, 0)
-            row[flag] = math.atanh(least / _CEILING) - usual
-        owners = np.arange(len(factors)).repeat(list(map(len, whole.biases)))
-        stages = [
-            Dense(np.vstack([weights, factors]), np.append(bias, [usual] * len(factors)), "tanh", _CEILING),
-            Product(width + len(factors), np.arange(width), width + owners),
-        ]
+    # Each has its z as a matrix with the bias below it, its flag, and its factors where that is down and up.
+    parts: list[tuple[Array, int | None, float, float]] = []
+    for group, matrix, bias in zip(watch.groups, whole.matrices, whole.biases, strict=True):
+        own = np.vstack([matrix, bias]) / (_CEILING * math.sqrt(threshold))
+        if group.lacking is not None:
+            parts.append((own, group.lacking, 1, 0))
+        elif damping >= _LEAST_FACTOR:
+            parts.append((own, watch.early, 1, damping))
+        else:
+            parts += [(own, watch.early, 1, 0), (own * damping, watch.early, 0, 1)]
+    units = np.hstack([own for own, *_ in parts]).T
+    width, stages = len(units), list[Any]()
+    if damping < 1 or any(group.lacking is not None for group in watch.groups):
+        # A further unit for each part gives its factor.
+        factors = np.zeros((len(parts), units.shape[1]))
+        for row, (_, flag, *ends) in zip(factors, parts, strict=True):
+            row[-1], up = np.arctanh(np.divide(ends, _CEILING))
+            row[flag] = up - row[-1]
+        units, owners = np.vstack([units, factors]), np.arange(len(parts)).repeat([own.shape[1] for own, *_ in parts])
+        stages = [Product(len(units), np.arange(width), width + owners)]
+    stages.insert(0, Dense(units[:, :-1].copy(), units[:, -1].copy(), "tanh", _CEILING))
     stages += [Product(width, np.arange(width), np.arange(width)), Dense(np.ones((1, width)), np.zeros(1))]
     first = len(front.stages)
     wiring = (*front.wiring, *((signal,) for signal in range(first, first + len(stages) - 1)))

@@ -64,7 +64,7 @@ def _states(draft: Draft, layer: Layer, window: int | None, hop: int, washout: i
     signals = draft.drawn(layer, (INPUT,))
     width, frame = draft.width(signals), draft.frame
     # Filters ring in the first frame.
-    rows = max(-(-washout // frame), frame > 1)
+    rows = max(-(-washout // frame), int(frame > 1))
     signals += _flag(draft, _ones(draft, signals), rows) if rows else ()
     early, columns = width if rows else None, np.arange(width)
     if window or frame > 1:
