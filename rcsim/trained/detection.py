@@ -34,7 +34,7 @@ class Detection(Regression):
 
     @classmethod
     def stored(cls, signature: Signature, label_type: str | None) -> Self:
-        super().stored(replace(signature, threshold=None), label_type)
+        Regression.stored(replace(signature, threshold=None), label_type)
         if signature.horizons != (0,) or not signature.is_flat:
             raise ValueError("a detector has one output.")
         return cls(pool=signature.pool, threshold=checks.number("threshold", signature.threshold, 0, above=True))

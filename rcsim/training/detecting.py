@@ -107,7 +107,9 @@ def quantized(model: Trained, fixed: Fixed, examples: Examples) -> Trained:
 
 
 def _dense_hop(window: int | None) -> int:
-    return max((window or 1) // _OVERLAP, 1)
+    """A prime that no usual period is a multiple of, or else 1, so that the windows have every phase."""
+    hops = range((window or 1) // _OVERLAP, 10, -1)
+    return next((hop for hop in hops if all(hop % factor for factor in range(2, math.isqrt(hop) + 1))), 1)
 
 
 def _sample(task: Detection, examples: Examples, share: float, has_state: bool) -> Examples:
@@ -184,10 +186,15 @@ def _is_whole(group: Group, features: Array) -> Array:
     return np.ones(len(features), bool) if group.lacking is None else features[:, group.lacking] < 0.5
 
 
+def _some(total: int, most: int) -> Array:
+    """Places in their order. Even steps could meet a periodic signal in one phase only."""
+    return np.sort(np.random.default_rng(0).choice(total, min(most, total), replace=False))
+
+
 def _features(network: AnyNetwork, reads: tuple[int, ...], inputs: Sequences) -> tuple[Array, Array]:
-    """Of each decision or, where that would be too many values, of some that are spread evenly; and their numbers."""
+    """Of each decision or, where that would be too many values, of some at random; and their numbers."""
     total = len(network.pace().over(inputs.bounds))
-    numbers, parts = np.arange(0, total, 1 + total * sum(map(network.width, reads)) // _FEATURE_VALUES), []
+    numbers, parts = _some(total, _FEATURE_VALUES // sum(map(network.width, reads))), []
     for rows, signals in simulate.features(
         network, inputs.values, inputs.bounds, network.start_state(), None, reads=reads
     ):
@@ -259,14 +266,14 @@ def _damping(front: Network, watch: Watch, whole: _Whitened, inputs: Sequences, 
     count = max(
         min(_STARTS, _FEATURE_VALUES // (front.pace().counts(np.array([length]))[0] * front.readout.inputs)), 20
     )
-    places = np.linspace(0, room[-1] - 1, count).astype(int)
-    owners, lengths = np.searchsorted(room, places, side="right") - 1, np.full(count, length)
+    places = _some(room[-1], count)
+    owners, lengths = np.searchsorted(room, places, side="right") - 1, np.full(len(places), length)
     values, bounds = (
         inputs.values[spans(inputs.bounds[owners] + places - room[owners], lengths, False)],
         bounds_of(lengths),
     )
     run = simulate.features(front, values, bounds, front.start_state(), None)
-    scores = np.concatenate([whole.scores(np.hstack(signals)) for _, signals in run]).reshape(count, -1)
+    scores = np.concatenate([whole.scores(np.hstack(signals)) for _, signals in run]).reshape(len(places), -1)
     worst = np.quantile(scores, 0.95, axis=0).max()
     return math.sqrt(usual / worst) if worst > usual else 1.0
 
@@ -282,6 +289,8 @@ def _finished(front: Network, watch: Watch, whole: _Whitened, threshold: float, 
             parts.append((own, watch.early, 1, damping))
         else:
             parts += [(own, watch.early, 1, 0), (own * damping, watch.early, 0, 1)]
+    if watch.guard is not None:
+        parts.append((np.eye(len(own), 1, -watch.guard), watch.guard, 1, 1))
     units = np.hstack([own for own, *_ in parts]).T
     width, stages = len(units), list[Any]()
     if damping < 1 or any(group.lacking is not None for group in watch.groups):
@@ -319,7 +328,7 @@ def _in_integers(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
     room = max(room_in(asked, word_of(asked, "states")), _ROOM_FOR_FAULTS)
     # A flag that is centred would not start at zero.
     fixed = changed(asked, headroom=room - 1, centre=asked.centre and "auto")
-    exact = _deciding_every(max(hop, _dense_hop(task.window)), model.network)
+    exact = _deciding_every(_dense_hop(task.window), model.network)
     # While its taps are empty, a prediction's error is huge and does not count, so it may saturate.
     wired = list(enumerate(zip(exact.stages, exact.wiring, strict=True), 1))
     taps = {(at,): each for at, (each, reads) in wired if isinstance(each, Taps) and reads == (INPUT,)}
@@ -348,7 +357,7 @@ def _in_integers(model: Trained, fixed: Fixed, inputs: Sequences) -> Trained:
     threshold = float(network.output_coding.invert(np.floor(network.output_coding.apply(moved)) + 0.5)[0])
     codings = network.codings[FEEDBACK], network.codings[network.readout_index]
     top = min((each.offset + each.scale * each.format.highest).min() for each in codings)
-    if not task.threshold / 2 < threshold < min(2 * task.threshold, top / 2):
+    if not task.threshold / 2 < threshold < 2 * task.threshold or top < 3.9 * task.threshold:
         raise ValueError(
             f"In {asked} this detector is of no use: its threshold would be {threshold:.3g} in place of "
             f"{task.threshold:.3g}, and its score saturates at {top:.3g}. Use more bits, and leave the fractions free."

@@ -39,6 +39,7 @@ class Watch:
     """The features are the `signals` side by side.
 
     The feature `early` is 1 in the decisions that begin within the `lead` steps in which a recording's start shows.
+    The feature `guard` is 0 unless an input lies far beyond its normal range, which a layer could hide.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Watch:
     groups: tuple[Group, ...]
     early: int | None = None
     lead: int = 0
+    guard: int | None = None
 
 
 def watch_for(draft: Draft, layer: Layer | None, window: int | None, hop: int, washout: int) -> Watch:
@@ -66,12 +68,14 @@ def _states(draft: Draft, layer: Layer, window: int | None, hop: int, washout: i
     # Filters ring in the first frame.
     rows = max(-(-washout // frame), int(frame > 1))
     signals += _flag(draft, _ones(draft, signals), rows) if rows else ()
-    early, columns = width if rows else None, np.arange(width)
+    signals += _guard(draft) if frame == 1 else ()
+    columns, tops = np.arange(width), np.arange(draft.width(signals))
     if window or frame > 1:
         kinds = ("mean", "max") if isinstance(layer, Bands) else KINDS
         signals, places = _pooled(draft, signals, kinds, window or frame, hop if window else frame)
-        columns, early = places[:-1, :width].ravel(), places[-1, width] if rows else None
-    return Watch("the layer's states", signals, (Group(columns),), early, rows * frame)
+        columns, tops = places[:-1, :width].ravel(), places[-1]
+    early, guard = tops[width] if rows else None, tops[-1] if frame == 1 else None
+    return Watch("the layer's states", signals, (Group(columns),), early, rows * frame, guard)
 
 
 def _errors(draft: Draft, window: int, hop: int) -> Watch:
@@ -117,6 +121,15 @@ def _pooled(draft: Draft, signals: Signals, kinds: tuple[str, ...], window: int,
     """The `Pool`, and where it has each kind of each column."""
     pool = Pool(draft.width(signals + draft.gate), kinds, window, hop, is_gated=bool(draft.gate))
     return draft.add(pool, signals + draft.gate), np.arange(pool.width).reshape(len(kinds), -1)
+
+
+def _guard(draft: Draft) -> Signals:
+    """By how many times their reach the inputs lie further than twice that from the middle of their normal range."""
+    low, high = draft.scaling.apply(np.array([draft.inputs.min(axis=0), draft.inputs.max(axis=0)]))
+    middle, reach = (high + low) / 2, np.maximum((high - low) / 2, 0.25)
+    weights = np.vstack([np.diag(1 / reach), np.diag(-1 / reach)])
+    beyond = draft.add(Dense(weights, -weights @ middle - 2, "relu"), (INPUT,))
+    return draft.add(Dense(np.ones((1, len(weights))), np.zeros(1)), beyond)
 
 
 def _ones(draft: Draft, beside: Signals) -> Signals:
@@ -170,4 +183,4 @@ def _season(rows: Array, window: int) -> int:
     alike, lags = sums[: longest + 2] / (len(rest) - np.arange(longest + 2)), np.arange(max(window, 2), longest + 1)
     peaks = lags[(alike[lags] > np.maximum(alike[lags - 1], _CORRELATION)) & (alike[lags] >= alike[lags + 1])]
     # Of those that are level, the shortest takes the least memory.
-    return int(peaks[alike[peaks] > alike[peaks].max() - 0.02][0]) if len(peaks) else 0
+    return int(peaks[alike[peaks] > alike[peaks].max() - 0.005][0]) if len(peaks) else 0

@@ -15,7 +15,7 @@ from tests.marks import slow
 from tests.sensors import POOLED, data_for
 
 pytestmark = [pytest.mark.needs("gcc"), pytest.mark.filterwarnings("ignore::rcsim.OverflowWarning")]
-PRECISIONS = pytest.mark.parametrize("precision", [Fixed(16), "float32", *slow(Fixed(10), Fixed(32))], ids=str)
+PRECISIONS = pytest.mark.parametrize("precision", [Fixed(16), "float32", *slow(Fixed(10), Fixed(24))], ids=str)
 
 PROGRAM = """
 #include <stdio.h>
@@ -60,7 +60,7 @@ def test_class_confidence_and_unknown_are_pythons(name, precision, tmp_path):
         model, x, tmp_path, "m_class(&state)", "m_confidence(&state)", "m_novelty(&state)"
     )
     answers, top = model.predict(x), model.predict_proba(x).max(axis=1)
-    assert -1 in answers and len(set(answers)) > 2
+    assert -1 in answers and 0 < np.mean(answers == -1) < 0.9
     if precision == "float32":
         assert np.mean(np.maximum(classes, -1) == answers) > 0.98
         assert_allclose(confidence, top, atol=0.02)
@@ -96,7 +96,7 @@ def test_the_alarm_is_pythons(kind, precision, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("rc_odds(gap,", "rc_odds(gap / 2,"), ("rc_novelty_of(", "1 + rc_novelty_of(")]
+    ("old", "new"), [("0x80000000u / odds", "0x80000000u / odds + 1"), ("rc_novelty_of(", "1 + rc_novelty_of(")]
 )
 def test_the_self_check_covers_the_decision(old, new, tmp_path):
     data, y = data_for("windows", 12)
