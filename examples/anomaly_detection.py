@@ -1,39 +1,45 @@
-"""Learn a healthy signal, and raise an alarm where the prediction fails. The signal and its faults are synthetic."""
+"""From recordings of a healthy machine to firmware that raises an alarm, verified on an emulated Cortex-M4.
+
+The vibration is synthetic: a shaft's harmonics in noise, to which a worn bearing or an imbalance is added.
+"""
+
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
 
 import rcsim
 
-WINDOW = 100
-
-healthy = rcsim.datasets.mackey_glass(16_000)
-signal = healthy.copy()
-# No fault leaves the signal's usual range, so a limit on the level would see none of them.
-signal[11_000:11_100] = healthy[11_000]
-signal[12_500:12_600] = np.minimum(healthy[12_500:12_600], 1.1)
-signal[14_000:14_100] += 0.03 * np.sin(np.arange(100)) * np.hanning(100)
-faults = {11_000: "stuck sensor", 12_500: "clipping", 14_000: "vibration"}
-signal += np.random.default_rng(0).normal(0, 0.003, len(signal))
-
-train, calibration, monitored = np.split(signal, [5000, 10_000])
-model = rcsim.Regressor(rcsim.ESN(100, leak=0.5, input_scaling=0.3), horizon=1, random_state=0).fit(train, train)
+RATE, WINDOW = 8000, 1024
+random = np.random.default_rng(0)
 
 
-def surprise(part, before):
-    """The RMS error in each window. A sample is predicted from the one before it."""
-    prediction = model.predict(np.append(before[-1], part[:-1]), warmup=before[:-1])
-    return np.sqrt(np.mean((prediction - part).reshape(-1, WINDOW) ** 2, axis=1))
+def record(path, seconds, fault=None):
+    time = np.arange(seconds * RATE) / RATE
+    turn = 2 * np.pi * random.normal(100, 0.3) * time + random.uniform(0, 6)
+    shaft = np.sin(turn) * (1.5 if fault == "imbalance" else 1) + 0.4 * np.sin(3 * turn) + 0.2 * np.sin(7 * turn)
+    knocks = lfilter([1], [1, 0.8, 0.9], (fault == "bearing") * (np.arange(len(time)) % 90 == 0) * 0.8)
+    Path(path).parent.mkdir(exist_ok=True)
+    vibration = shaft + knocks + random.normal(0, 0.2, len(time))
+    pd.DataFrame({"acceleration": vibration}).to_csv(path, index=False, float_format="%.4f")
 
 
-# The threshold comes from healthy data that the readout has not seen.
-threshold = 1.2 * surprise(calibration, train).max()
-starts = np.arange(10_000, len(signal), WINDOW)
-alarms = starts[surprise(monitored, calibration) > threshold]
-for start in alarms:
-    cause = faults.get(start, "the end of a fault" if start - WINDOW in faults else "a false alarm")
-    print(f"Alarm in steps {start} to {start + WINDOW - 1}: {cause}")
+for day in range(8):
+    record(f"healthy/day{day}.csv", 4)
+for fault in ("none", "bearing", "imbalance"):
+    record(f"later/{fault}.csv", 4, fault)
 
-missed = [start for start in faults if start not in alarms]
-false = [start for start in alarms if start not in faults and start - WINDOW not in faults]
-error = len(missed) / len(faults) + len(false) / len(starts)
-print(f"{len(missed)} of {len(faults)} faults missed, and {len(false)} false alarms in {len(starts)} windows")
+healthy = [rcsim.read_table(path) for path in sorted(Path("healthy").glob("*.csv"))]
+later = {path.stem: rcsim.read_table(path) for path in sorted(Path("later").glob("*.csv"))}
+
+model = rcsim.Detector(window=WINDOW, false_alarms=0.01, precision=rcsim.Fixed(16)).fit(healthy)
+for name, recording in later.items():
+    print(f"With the fault {name!r}, {np.mean(model.predict(recording) == -1):.0%} of the windows raise the alarm")
+error = 1 - model.score(list(later.values()), [name != "none" for name in later])
+
+print(model.export("monitor", "firmware"))  # On the chip, monitor_alarm says whether a score passes the threshold.
+with rcsim.devices.connect("cortex-m4-qemu", model, address="monitor") as board:
+    check = rcsim.devices.verify(board, model, later["bearing"][: 3 * WINDOW])
+print(check)
+assert check.exact

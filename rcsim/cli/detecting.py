@@ -74,7 +74,11 @@ def train(
             pages[report] = page(model, data, answers, truth, is_tested, told, scores).encode(errors="replace")
     write_together(pages, model, output)
     if as_json:
-        figures = {"inputs": model.signature.inputs, "split": parts.kind, "train_rows": len(parts.train.rows)}
+        figures: dict[str, Any] = {
+            "inputs": model.signature.inputs,
+            "split": parts.kind,
+            "train_rows": len(parts.train.rows),
+        }
         figures |= {"features": model.solver, "threshold": model.signature.threshold, "scored": int(is_scored.sum())}
         figures |= {f"test_{name}": value for name, value in scores.items()}
         terminal.say_json({"model": str(output), **figures, "report": report and str(report)})

@@ -13,7 +13,10 @@ import numpy as np
 from rcsim import checks
 from rcsim.network.arrays import Array, require_array
 from rcsim.network.integer_network import AnyNetwork, Coding, IntegerNetwork
+from rcsim.network.rows import slices
 
+# The most values that are worked on at a time.
+_VALUES = 2**19
 # A standardised feature is a code with so many to a standard deviation, up to `REACH`.
 DEVIATION, REACH = 64, 2047
 # The fraction bits of a novelty, of its weights, and of the two kinds of distance that are squared in it.
@@ -65,6 +68,10 @@ class Novelty:
 
     def codes(self, features: Array, network: AnyNetwork | None = None) -> Array:
         """The novelty of each row of what the `network`'s readout reads."""
+        parts = slices(len(features), 1 + _VALUES // sum(self.weights.shape))
+        return np.concatenate([np.empty(0, np.int64), *(self._codes(features[some], network) for some in parts)])
+
+    def _codes(self, features: Array, network: AnyNetwork | None) -> Array:
         if isinstance(network, IntegerNetwork):
             offset, scale = Coding.side_by_side([network.codings[signal] for signal in network.readout_reads])
             middle, gain, shift = self.in_integers(network)

@@ -23,7 +23,8 @@ class Detection(Regression):
     With a window, an event is an unbroken run of anomalous steps. Without one, it is each such row.
     """
 
-    name, title, score_names, error_name = "Detector", "Output", ("caught", "false_alarms", "auc"), "1 - AUC"
+    name, title, error_name = "Detector", "Output", "1 - AUC"
+    score_names = ("caught", "false_alarms")
     is_least_squares, expects_overflow, defaults = False, True, {"window": None, "hop": None}
 
     threshold: float = 1.0

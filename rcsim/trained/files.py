@@ -46,7 +46,7 @@ def contents_of(model: Trained) -> container.Contents:
         # A gradient rule carries the last row, which the first step of a stream replaces.
         learner = replace(learner, carried=0 * learner.carried)
     confidence = model.signature.confidence
-    records = (
+    records: tuple[Any, ...] = (
         model.seen.statistics,
         model.measured and model.measured.statistics,
         learner,

@@ -34,11 +34,7 @@ def from_a_state(novelty: Novelty, network: AnyNetwork, state: Array, rows: Arra
 
 
 def _codes(novelty: Novelty, network: AnyNetwork | None, blocks: Iterable[list[Array]]) -> Array:
-    step = 1 + _VALUES // sum(novelty.weights.shape)
-    parts = (
-        np.hstack([each[some] for each in signals]) for signals in blocks for some in slices(len(signals[0]), step)
-    )
-    return np.concatenate([np.empty(0, np.int64), *(novelty.codes(part, network) for part in parts)])
+    return np.concatenate([np.empty(0, np.int64), *(novelty.codes(np.hstack(each), network) for each in blocks)])
 
 
 def _blocks(network: AnyNetwork, inputs: Sequences) -> Iterator[tuple[slice, list[Array]]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -32,7 +31,7 @@ from rcsim.network import (
 )
 from rcsim.network.confidence import NOVELTY_BITS
 from rcsim.network.device import info_of, require_alike, require_device
-from rcsim.network.rows import bounds_of, mapped, spans, taken
+from rcsim.network.rows import are_lazy, bounds_of, made, mapped, spans, taken
 from rcsim.network.statistics import Seen
 from rcsim.readouts.learner import Learner
 from rcsim.trained import novelty, running
@@ -169,9 +168,11 @@ class Trained:
 
     def outputs(self, inputs: Sequences, warmup: Sequences | None = None) -> Array:
         """In raw units, for each row or, with `pool`, for each window or sequence."""
-        with progress.withholding(running.OverflowWarning) if self.task.expects_overflow else nullcontext():
-            # A result that is made in blocks would give its warnings later.
-            return self._outputs(inputs, warmup)[:] if self.task.expects_overflow else self._outputs(inputs, warmup)
+        if not self.task.expects_overflow:
+            return self._outputs(inputs, warmup)
+        quiet: Any = progress.withholding(running.OverflowWarning)
+        outputs = quiet(self._outputs)(inputs, warmup)
+        return made(len(outputs), quiet(outputs.__getitem__), are_lazy(outputs))
 
     def _outputs(self, inputs: Sequences, warmup: Sequences | None) -> Array:
         if self.task.has_scores:  # Those of many classes are never all held.

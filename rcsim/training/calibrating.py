@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import scipy
@@ -79,12 +78,16 @@ class Calibration:
     classes: tuple[object, ...]
 
     def confidence(self, reject: float | None) -> Confidence:
-        features, labels, folds, weights = self._rows
-        novelty = partial(_novelty, features, labels, folds, weights, len(self.classes), reject)
-        return Confidence(self._temperature, novelty if reject is None else novelty())
+        if reject and (count := self.sample.counts.sum()) * reject < 1:
+            message = (
+                f"{checks.option('reject', reject)} needs {math.ceil(1 / reject):,} examples to set its limit on, and "
+                f'there are {count:,}. More than that share of the known inputs may be answered "unknown".'
+            )
+            progress.warn(UserWarning(message))
+        return Confidence(self._temperature, lambda: _novelty(*self._rows, count=len(self.classes), reject=reject))
 
     @property
-    def _rows(self) -> tuple[Array, ...]:
+    def _rows(self) -> tuple[Array, Array, Array, Array]:
         """With weights by which each class counts as it did in the training."""
         assert self.sample.rows is not None
         features, labels, folds, weights = _arrays(self.sample.rows)
@@ -94,12 +97,14 @@ class Calibration:
     @progress.quietly()
     def _temperature(self) -> float:
         """That of the least cross-entropy. As in Platt's method, n rows can show no more than 1 - 1 / (n + 2)."""
-        features, labels, folds, weights = self._rows
+        # In any order but that of the classes, which would leave an online rule with the last one.
+        order = np.random.default_rng(0).permutation(len(self._rows[1]))[: max(4 * _VALUES // len(self.classes), 100)]
+        features, labels, folds, weights = (each[order] for each in self._rows)
         scores, seen = (
             _applied(self.weights, features),
             np.hstack(self.bases.applied_side_by_side(self.network, features)),
         )
-        for fold, shift in (self.shifts or self._shifts(seen)).items():
+        for fold, shift in (self.shifts or self._shifts(seen, order)).items():
             scores[folds == fold] += _applied(shift, seen[folds == fold])
         gaps = scores.max(axis=1, keepdims=True) - scores
         if not 0 < (usual := float(gaps.mean())) < math.inf:
@@ -113,17 +118,15 @@ class Calibration:
 
         return usual * math.exp(scipy.optimize.minimize_scalar(entropy, bounds=(-8, 8), method="bounded").x)
 
-    def _shifts(self, seen: Array) -> dict[int, Dense]:
+    def _shifts(self, seen: Array, order: Array) -> dict[int, Dense]:
         """By fits on the sample. A readout leans on each row the less, the more rows it was trained on."""
         assert self.sample.rows is not None
-        _, labels, folds, weights = _arrays(self.sample.rows)
+        labels, folds, weights = (each[order] for each in _arrays(self.sample.rows)[1:])
         readout, count, is_weighted = self.readout or readouts.Ridge(), len(self.classes), bool((weights != 1).any())
-        # A table that is sorted by class would leave an online rule with the last one.
-        order = np.argsort(np.asarray(self.sample.keys) * self.sample.counts[labels], kind="stable")
         rows = Batch([seen], np.equal.outer(labels, range(count)) * 1.0, folds, weights if is_weighted else None)
 
         def fitted(without: int) -> Dense:
-            some = rows.taken(order[folds[order] != without])
+            some = rows.taken(folds != without)
             shape = len(some.folds), seen.shape[1], count
             problem = readouts.Problem(lambda: [some], *shape, seen.dtype.name, self.classes, is_weighted=is_weighted)
             return readout.solve(problem).readout
@@ -157,12 +160,7 @@ def _novelty(features: Array, labels: Array, folds: Array, weights: Array, count
     for fold in _held_out(folds):
         is_held = folds == fold
         held[is_held] = _fitted_novelty(features[~is_held], labels[~is_held], count).codes(features[is_held])
-    if (level := (1 - reject) * (1 + 1 / len(held))) > 1:
-        message = (
-            f"{checks.option('reject', reject)} needs {math.ceil(1 / reject):,} examples to set its threshold on, and "
-            f'there are {len(held):,}. More than that share of the known inputs may be answered "unknown".'
-        )
-        progress.warn(UserWarning(message))
+    level = (1 - reject) * (1 + 1 / len(held))
     return replace(whole, limit=int(np.quantile(held, min(level, 1), method="inverted_cdf", weights=weights)))
 
 

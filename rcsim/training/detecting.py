@@ -311,7 +311,7 @@ def _finished(front: Network, watch: Watch, whole: _Whitened, threshold: float, 
 def _deciding_every(hop: int, network: _Network) -> _Network:
     if (pool := network.pool) is None:
         return network
-    index, own = network.pool_index, replace(pool, hop=hop)
+    index, own = network.stages.index(pool), replace(pool, hop=hop)
     stages: Any = (*network.stages[:index], own, *network.stages[index + 1 :])
     start = network.start
     start = None if start is None else np.pad(start[: network.state_offsets[index]], (0, own.state_size + 1))
