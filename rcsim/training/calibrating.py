@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import scipy
@@ -13,7 +14,7 @@ from rcsim import checks, progress, readouts
 from rcsim.network import Array, Dense
 from rcsim.network.confidence import DEVIATION, DISTANCE_BITS, WEIGHT_BITS, Confidence, Novelty
 from rcsim.network.network import Wired
-from rcsim.readouts import LEFT_OUT, Batch
+from rcsim.readouts import FOLDS, LEFT_OUT, Batch
 from rcsim.training.bases import Bases
 
 # A sample has about so many rows, or fewer with so many values, but some of each class.
@@ -34,6 +35,8 @@ class Sample:
     counts: Array
     rows: Batch | None = None
     keys: Array | None = None
+    # Whether the rows went to their folds one by one, at random.
+    is_table: bool = False
 
     def take(self, batch: Batch) -> None:
         used = np.flatnonzero((batch.folds != LEFT_OUT) & ~np.isnan(batch.targets[:, 0]))
@@ -55,13 +58,17 @@ class Sample:
         features, *others = (np.concatenate([old[is_kept], later]) for old, later in pairs)
         self.rows, self.keys = Batch([features], *others), np.concatenate([self.keys[is_kept], keys[is_new]])
 
+    def stands_for(self, labels: Array) -> Array:
+        """For how many rows of the training a row with each of these labels stands."""
+        return np.asarray(self.counts[labels] / np.bincount(_arrays(self.rows)[1])[labels])
+
     @property
     def has_every_class(self) -> bool:
         return bool(self.counts.min() >= _OF_A_CLASS)
 
 
-def _arrays(rows: Batch) -> tuple[Array, ...]:
-    assert rows.weights is not None
+def _arrays(rows: Batch | None) -> tuple[Array, ...]:
+    assert rows is not None and rows.weights is not None
     return rows.features[0], rows.targets, rows.folds, rows.weights
 
 
@@ -84,28 +91,22 @@ class Calibration:
                 f'there are {count:,}. More than that share of the known inputs may be answered "unknown".'
             )
             progress.warn(UserWarning(message))
-        return Confidence(self._temperature, lambda: _novelty(*self._rows, count=len(self.classes), reject=reject))
-
-    @property
-    def _rows(self) -> tuple[Array, Array, Array, Array]:
-        """With weights by which each class counts as it did in the training."""
-        assert self.sample.rows is not None
-        features, labels, folds, weights = _arrays(self.sample.rows)
-        weights = weights * self.sample.counts[labels] / np.bincount(labels)[labels]
-        return features, labels, folds, weights / weights.mean()
+        return Confidence(self._temperature, partial(_novelty, self.sample, reject))
 
     @progress.quietly()
     def _temperature(self) -> float:
         """That of the least cross-entropy. As in Platt's method, n rows can show no more than 1 - 1 / (n + 2)."""
-        # In any order but that of the classes, which would leave an online rule with the last one.
-        order = np.random.default_rng(0).permutation(len(self._rows[1]))[: max(4 * _VALUES // len(self.classes), 100)]
-        features, labels, folds, weights = (each[order] for each in self._rows)
-        scores, seen = (
-            _applied(self.weights, features),
-            np.hstack(self.bases.applied_side_by_side(self.network, features)),
-        )
-        for fold, shift in (self.shifts or self._shifts(seen, order)).items():
+        rows = _arrays(self.sample.rows)
+        rows = _without_copies(*rows) if self.sample.is_table and not self.shifts else rows
+        # An order by class would leave an online rule with the last one.
+        order = np.random.default_rng(0).permutation(len(rows[1]))[: max(4 * _VALUES // len(self.classes), 100)]
+        features, labels, folds, weights = (each[order] for each in rows)
+        scores = _applied(self.weights, features)
+        seen = np.hstack(self.bases.applied_side_by_side(self.network, features))
+        share = len(order) / len(rows[1]) / self.sample.stands_for(_arrays(self.sample.rows)[1]).mean()
+        for fold, shift in (self.shifts or self._shifts(seen, labels, folds, weights, share)).items():
             scores[folds == fold] += _applied(shift, seen[folds == fold])
+        weights = weights * self.sample.stands_for(labels)
         gaps = scores.max(axis=1, keepdims=True) - scores
         if not 0 < (usual := float(gaps.mean())) < math.inf:
             return 1.0
@@ -118,11 +119,10 @@ class Calibration:
 
         return usual * math.exp(scipy.optimize.minimize_scalar(entropy, bounds=(-8, 8), method="bounded").x)
 
-    def _shifts(self, seen: Array, order: Array) -> dict[int, Dense]:
-        """By fits on the sample. A readout leans on each row the less, the more rows it was trained on."""
-        assert self.sample.rows is not None
-        labels, folds, weights = (each[order] for each in _arrays(self.sample.rows)[1:])
-        readout, count, is_weighted = self.readout or readouts.Ridge(), len(self.classes), bool((weights != 1).any())
+    def _shifts(self, seen: Array, labels: Array, folds: Array, weights: Array, share: float) -> dict[int, Dense]:
+        """By fits on this `share` of the rows. A readout leans on each row the less, the more it was trained on."""
+        readout, count = self.readout or readouts.Ridge(), len(self.classes)
+        is_weighted = readout.takes_weights and bool((weights != 1).any())
         rows = Batch([seen], np.equal.outer(labels, range(count)) * 1.0, folds, weights if is_weighted else None)
 
         def fitted(without: int) -> Dense:
@@ -131,7 +131,7 @@ class Calibration:
             problem = readouts.Problem(lambda: [some], *shape, seen.dtype.name, self.classes, is_weighted=is_weighted)
             return readout.solve(problem).readout
 
-        shifts, share = {}, len(labels) / self.sample.counts.sum()
+        shifts = {}
         with suppress(ValueError, ArithmeticError):  # Such as for a readout that needs a row of every class.
             whole = fitted(LEFT_OUT)
             for fold in _held_out(folds):
@@ -150,9 +150,17 @@ def _held_out(folds: Array) -> list[int]:
     return found if found[1:] else []
 
 
-def _novelty(features: Array, labels: Array, folds: Array, weights: Array, count: int, reject: float | None) -> Novelty:
+def _without_copies(features: Array, labels: Array, folds: Array, weights: Array) -> tuple[Array, ...]:
+    """Each row once, with the weight of all its copies, which would give it away from other folds."""
+    marks = (features * np.random.default_rng(0).normal(size=features.shape[1])).sum(axis=1)
+    _, firsts, owners = np.unique(np.column_stack([labels, marks]), axis=0, return_index=True, return_inverse=True)
+    return features[firsts], labels[firsts], np.arange(len(firsts)) % FOLDS, np.bincount(owners.ravel(), weights)
+
+
+def _novelty(sample: Sample, reject: float | None) -> Novelty:
     """`reject` is the share of held-out rows that may lie above the limit."""
-    features = features.astype(float)
+    (features, labels, folds, weights), count = _arrays(sample.rows), len(sample.counts)
+    features, weights = features.astype(float), weights * sample.stands_for(labels)
     whole = _fitted_novelty(features, labels, count)
     if reject is None:
         return whole

@@ -123,7 +123,7 @@ def _sample(task: Detection, examples: Examples, share: float, has_state: bool) 
         is_normal = ~is_event[np.searchsorted(runs, edges[:-1], side="right") - 1]
         if not is_normal.any():
             raise ValueError(
-                "The labels mark every row as an anomaly. Normal rows have the label 0, or give no labels."
+                "The labels mark every row as an anomaly. Give normal rows the label 0, or give no labels."
             )
     starts, lengths = edges[:-1][is_normal], np.diff(edges)[is_normal]
     if (longest := lengths.max()) < window:

@@ -280,7 +280,8 @@ class Training:
         after = replace(
             self, folds=deepcopy(self.folds), noise=noise, state=self.state.copy(), washout_left=washout_left
         )
-        earlier = self.sample or Sample(np.zeros(len(classes), np.int64))
+        is_table = bool(readout.shuffle) and not (network.state_size or after.is_serial) and goals.groups is None
+        earlier = self.sample or Sample(np.zeros(len(classes), np.int64), is_table=is_table)
         if classes and not self.is_rough:
             after = replace(after, sample=copy(earlier), readout=clone(readout))
         if self.late and isinstance(network, Network):
