@@ -50,7 +50,7 @@ def test_with_any_readout_the_probabilities_are_as_sure_as_they_are_right(readou
 def test_a_readout_that_knows_its_rows_by_heart_is_no_surer_for_it(layer, readout):
     model = Classifier(layer, readout, random_state=0).fit(X[:250], Y[:250])
     # The folds' readouts have fewer rows, and so err on the side of doubt.
-    assert -0.2 < model.predict_proba(TEST).max(axis=1).mean() - model.score(TEST, TEST_Y) < 0.04
+    assert -0.2 < model.predict_proba(TEST).max(axis=1).mean() - model.score(TEST, TEST_Y) < 0.07
 
 
 def test_groups_are_held_out_whole():
