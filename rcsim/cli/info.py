@@ -78,7 +78,7 @@ def info(model_file: options.ModelFile, analyse: Analyse = None, as_json: option
         ["Model", model.task.name + terminal.pooling_of(model.task)],
         ["Inputs", terminal.listing(inputs)],
         [model.task.title, terminal.listing(outputs)],
-        ["Layer", terminal.described(given["layer"])],
+        *([["Layer", terminal.described(given["layer"])]] if given["layer"] else []),
         *([["Chosen", str(model.choice)]] if model.choice and model.choice.rivals else []),
         ["Readout", terminal.readout_of(model)],
         *map(list, terminal.deciding_of(model).items()),

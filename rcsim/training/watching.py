@@ -163,8 +163,9 @@ def whitening(rows: Array, shrinkage: float, least: float) -> Array:
 
 
 def _usual_sequence(draft: Draft) -> Array:
-    """The scaled inputs of one whose length is the median."""
-    at = np.argsort(np.diff(draft.bounds))[(len(draft.bounds) - 1) // 2]
+    """The scaled inputs of one so long that half of all rows are in those that are no shorter."""
+    order = np.argsort(lengths := np.diff(draft.bounds))
+    at = order[np.searchsorted(np.cumsum(lengths[order]), lengths.sum() / 2)]
     return draft.scaling.apply(draft.inputs[draft.bounds[at] : draft.bounds[at + 1]])
 
 
