@@ -21,12 +21,14 @@ typedef struct {
     int wraps;
 } rc_cast;
 
-/* state = cast(keep * state + take * (table(cast(sum)) - offset)). `entries` and `offsets` may be null. */
+/* state = cast(keep * state + take * (table(cast(sum)) - offset)). `entries` and `offsets` may be null.
+ * A unit that `rectifies` needs no entries: its table gives the code itself, from 0 up to `span`.
+ */
 typedef struct {
     rc_cast preactivation;
     const rc_entry *entries;
     rc_sum start, span;
-    int interpolates;
+    int interpolates, rectifies;
     rc_cast table;
     const rc_entry *offsets;
     rc_sum keep, take;
@@ -73,6 +75,7 @@ RC_INLINE rc_sum rc_look_up(const rc_unit *unit, rc_sum code)
 RC_INLINE rc_signal rc_next(const rc_unit *unit, uint32_t index, rc_sum sum, const rc_signal *previous)
 {
     rc_sum value = rc_apply(&unit->preactivation, sum);
+    if (unit->rectifies) value = rc_clip(value, 0, unit->span);
     if (unit->entries) value = rc_look_up(unit, value);
     if (unit->offsets) value -= unit->offsets[index];
     return (rc_signal)rc_apply(&unit->state, unit->take * value + (unit->keep ? unit->keep * *previous : 0));

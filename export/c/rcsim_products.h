@@ -39,6 +39,19 @@ RC_INLINE void rc_pairs(rc_sum *sums, uint32_t rows, rc_sum factor, const rc_sig
         sums[1] += factor * (rc_sum)second;
         sums[2] += factor * (rc_sum)third;
     }
+    /* Wider values are taken one at a time, but still serve three rows. */
+    for (; sizeof *values > sizeof *weights && columns >= 8 && rows >= 3; rows -= 3, sums += 3, weights += 3 * columns) {
+        rc_sum first = 0, second = 0, third = 0;
+#pragma GCC unroll 8
+        for (uint32_t j = 0; j < columns; ++j) {
+            first += (rc_sum)weights[j] * values[j];
+            second += (rc_sum)weights[columns + j] * values[j];
+            third += (rc_sum)weights[2 * columns + j] * values[j];
+        }
+        sums[0] += factor * first;
+        sums[1] += factor * second;
+        sums[2] += factor * third;
+    }
     rc_dense_int16(sums, rows, factor, values, weights, columns);
 }
 

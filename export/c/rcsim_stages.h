@@ -6,6 +6,12 @@
 #ifndef RCSIM_STAGES_H
 #define RCSIM_STAGES_H
 
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__OPTIMIZE_SIZE__)
+#define RC_UNROLLED _Pragma("GCC unroll 16")
+#else
+#define RC_UNROLLED
+#endif
+
 RC_INLINE void rc_copy(rc_signal *to, const rc_signal *from, uint32_t count, uint32_t stride)
 {
     for (uint32_t i = 0; i < count; ++i) to[i] = from[i * stride];

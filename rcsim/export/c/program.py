@@ -351,7 +351,9 @@ class IntegerProgram(Program[net.IntegerStage]):
     def _integer_unit(self, stage: net.Units, count: int) -> str:
         fields: dict[str, Any] = {"preactivation": _cast(stage.sum.cast)}
         table, mix = stage.table, stage.mix
-        if table:
+        if table and _rectifies(table):
+            fields |= {"span": table.span, "rectifies": 1}
+        elif table:
             interpolates = table.interpolate and table.shift > 0
             self.multiplications += count if interpolates else 0
             fields |= {"entries": self.constant("table", table.entries.astype(self._entry_type))}
@@ -366,3 +368,8 @@ class IntegerProgram(Program[net.IntegerStage]):
 
 def _cast(cast: Cast) -> dict[str, int]:
     return {name: value for name, value in cast.numbers.items() if value}
+
+
+def _rectifies(table: net.Table) -> bool:
+    line = np.arange(len(table.entries)) << table.shift
+    return bool(table.interpolate and not table.start and np.array_equal(table.entries, line))
