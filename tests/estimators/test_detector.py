@@ -113,6 +113,11 @@ def test_rows_follow_the_window_and_the_hop_in_the_form_of_the_input():
         assert list(map(len, scores)) == [(2000 - window) // hop + 1, 1, 0] and np.isfinite(scores[0]).all()
 
 
+def test_long_windows_of_vibration_take_bands():
+    model = Detector(window=4096, false_alarms=0.1).fit(normal("vibration", 200_000, 0))
+    assert model.network_.levels and (model.predict(1.2 * normal("vibration", 20_000, 1))[1:] == -1).all()
+
+
 def test_recordings_of_one_window_each_are_enough():
     clips = [normal("process", 40, seed) for seed in range(600)]
     model = Detector(window=40, false_alarms=0.05).fit(clips[:300])
