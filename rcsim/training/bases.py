@@ -76,10 +76,10 @@ class Bases:
             for signal, values in zip(network.readout_reads, features, strict=True)
         ]
 
-    def applied_side_by_side(self, network: Wired, features: Array) -> list[Array]:
-        if not self.by_signal:
-            return self.applied(network, [features])
-        return self.applied(network, np.hsplit(features, np.cumsum([*map(network.width, network.readout_reads)])[:-1]))
+    def apart(self, network: Wired, features: Array) -> list[Array]:
+        """Signals that lie side by side, as `applied` takes them."""
+        edges = np.cumsum([*map(network.width, network.readout_reads)])[:-1]
+        return np.hsplit(features, edges) if self.by_signal else [features]
 
     def undone(self, network: Wired, solved: Dense) -> Dense:
         if self.gains is not None:

@@ -38,7 +38,8 @@ class Sample:
     # Whether the rows went to their folds one by one, at random.
     is_table: bool = False
 
-    def take(self, batch: Batch) -> None:
+    def take(self, batch: Batch, gains: Array | None) -> None:
+        """It keeps the features as they were before any `gains`."""
         used = np.flatnonzero((batch.folds != LEFT_OUT) & ~np.isnan(batch.targets[:, 0]))
         labels, width = batch.targets.argmax(axis=1)[used], sum(each.shape[1] for each in batch.features)
         keys = np.random.default_rng(int(self.counts.sum())).random(len(used))
@@ -50,6 +51,7 @@ class Sample:
         # The labels take the targets' place.
         weights = np.ones(len(batch.folds)) if batch.weights is None else batch.weights
         new = replace(replace(batch, weights=weights).taken(used[is_new]), targets=labels[is_new])
+        new = new if gains is None else replace(new, features=[new.features[0] / gains.astype(new.features[0].dtype)])
         if self.rows is None or self.keys is None:
             self.rows, self.keys = new, keys[is_new]
             return
@@ -102,7 +104,7 @@ class Calibration:
         order = np.random.default_rng(0).permutation(len(rows[1]))[: max(4 * _VALUES // len(self.classes), 100)]
         features, labels, folds, weights = (each[order] for each in rows)
         scores = _applied(self.weights, features)
-        seen = np.hstack(self.bases.applied_side_by_side(self.network, features))
+        seen = np.hstack(self.bases.applied(self.network, self.bases.apart(self.network, features)))
         share = len(order) / len(rows[1]) / self.sample.stands_for(_arrays(self.sample.rows)[1]).mean()
         for fold, shift in (self.shifts or self._shifts(seen, labels, folds, weights, share)).items():
             scores[folds == fold] += _applied(shift, seen[folds == fold])

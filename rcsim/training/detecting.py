@@ -60,7 +60,7 @@ _ROOM_FOR_SCORES, _ROOM_FOR_FAULTS = 4.4, 3.0
 _LEAST_FACTOR = 0.6
 _STARTS = 300
 # A layer adapts to windows of up to so many steps, which lie within one stretch of a draft's glimpse.
-_LONGEST_SPAN = 2048
+_LONGEST_SPAN = 1024
 
 _Network = TypeVar("_Network", Network, IntegerNetwork)
 
@@ -314,7 +314,8 @@ def _finished(front: Network, watch: Watch, whole: _Whitened, threshold: float, 
 def _deciding_every(hop: int, network: _Network) -> _Network:
     if (pool := network.pool) is None:
         return network
-    index, own = network.stages.index(pool), replace(pool, hop=hop)
+    index: int = network.pool_index
+    own = replace(pool, hop=hop)
     stages: Any = (*network.stages[:index], own, *network.stages[index + 1 :])
     start = network.start
     start = None if start is None else np.pad(start[: network.state_offsets[index]], (0, own.state_size + 1))

@@ -246,13 +246,18 @@ class Training:
                 weights = None if goals.weights is None else goals.weights[own]
                 batch = readouts.Batch([signal[part] for signal in signals], targets[own], folds[own], weights)
                 if sample:
-                    sample.take(batch)
-                if pool:
-                    yield replace(batch, features=self.bases.applied_side_by_side(self.network, batch.features[0]))
-                else:
-                    yield replace(batch, features=self.bases.applied(self.network, batch.features))
+                    sample.take(batch, self.bases.gains)
+                if self.bases.by_signal:
+                    own_signals = self.bases.apart(self.network, batch.features[0]) if pool else batch.features
+                    batch = replace(batch, features=self.bases.applied(self.network, own_signals))
+                yield batch
 
     def _features(self, inputs: Sequences, state: Array, teacher: Array) -> Iterator[tuple[slice, list[Array]]]:
+        """With any gains, but before a basis, which a sample could not undo."""
+        gains = Bases(gains=self.bases.gains)
+        return ((rows, gains.applied(self.network, signals)) for rows, signals in self._signals(inputs, state, teacher))
+
+    def _signals(self, inputs: Sequences, state: Array, teacher: Array) -> Iterator[tuple[slice, list[Array]]]:
         if self.features is not None:
             yield slice(0, len(inputs.values)), self.features
             return
