@@ -144,6 +144,16 @@ def test_novelty_has_the_rows_of_predict_and_is_higher_for_noise(settings):
         assert np.min(novelty[-1]) > np.quantile(np.hstack(novelty[:-1]), 0.9)
 
 
+def test_an_ensemble_rejects_by_the_novelty_of_a_member():
+    members = [
+        Classifier(ESN(units), pool=["std", "max"], window=50, reject=0.1, random_state=0).fit(MOTIONS, LABELS)
+        for units in (4, 7)
+    ]
+    ensemble = rcsim.average(members)
+    assert_allclose(ensemble.novelty(MOTIONS[0]), members[0].novelty(MOTIONS[0]), rtol=0.02)
+    assert (ensemble.predict(STRANGE) == -1).all()
+
+
 def test_the_sample_is_bounded_and_no_row_of_a_rare_class_is_stored(tmp_path):
     sizes = []
     for rows in (20_000, 80_000):
