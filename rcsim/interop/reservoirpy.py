@@ -17,7 +17,7 @@ from scipy import sparse, special
 
 from rcsim import checks, progress
 from rcsim.data.sequences import Sequences, as_inputs, require_rows
-from rcsim.estimators.estimator import holding
+from rcsim.estimators.holder import holding
 from rcsim.estimators.regressor import Regressor
 from rcsim.layers import ESN, Identity, Layer, Parallel, Stack
 from rcsim.network import PRECISIONS, Array, Dense, Network

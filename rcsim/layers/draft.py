@@ -70,11 +70,7 @@ class Draft:
     @property
     def rows(self) -> int:
         """Of the latest signal on the training inputs."""
-        return int(self._bounds_in_frames[-1])
-
-    @property
-    def _bounds_in_frames(self) -> Array:
-        return Pace(self.frame, self.frame).over(self.bounds).bounds
+        return len(Pace(self.frame, self.frame).over(self.bounds))
 
     def width(self, signals: Signals) -> int:
         if isinstance(signals, tuple) and not signals:
@@ -147,7 +143,8 @@ class Draft:
 
     def glimpse(self, signals: Signals, reader: str, *through: net.Stage) -> Array:
         """Some rows that would be pooled, from a bounded part of the data: of the signals, or of stages after them."""
-        network, (inputs, bounds), parts = self._leading_to(signals, reader, *through), self._stretches, []
+        network, parts = self._leading_to(signals, reader, *through), []
+        inputs, bounds = self._stretches(network.levels.frame if network.levels else self.frame)
         total = len(network.pace().over(bounds))
         chosen = np.sort(np.random.default_rng(0).permutation(total)[:_GLIMPSED_ROWS])
         with progress.listening(None):
@@ -158,18 +155,18 @@ class Draft:
             return np.vstack(parts)
         return np.vstack(parts)[is_loud]
 
-    @property
-    def _stretches(self) -> tuple[Array, Array]:
+    def _stretches(self, frame: int) -> tuple[Array, Array]:
         """The inputs and their bounds. Each stretch lies within one sequence, and none is shorter than a frame."""
-        lengths, frames = np.diff(self.bounds), self._bounds_in_frames
-        length = min(int(np.median(lengths[lengths >= self.frame])), _STRETCH * self.frame)
-        count = max(_GLIMPSED_STEPS * math.isqrt(self.frame) // length, _FEWEST_STRETCHES)
+        lengths, frames = np.diff(self.bounds), Pace(frame, frame).over(self.bounds).bounds
+        longest = np.clip(2 * (self.span or 0), _STRETCH * math.isqrt(frame), _STRETCH * frame)
+        length = int(min(np.median(lengths[lengths >= frame]), longest))
+        count = max(_GLIMPSED_STEPS * math.isqrt(frame) // length, _FEWEST_STRETCHES)
         if count * length >= len(self.inputs):
             return self.inputs[:], self.bounds
         anchors = (np.arange(count) + 0.5) * frames[-1] // count
         owners = np.searchsorted(frames, anchors, side="right") - 1
         counts = np.minimum(lengths[owners], length)
-        offsets = np.minimum((anchors - frames[owners]) * self.frame // length * length, lengths[owners] - counts)
+        offsets = np.minimum((anchors - frames[owners]) * frame // length * length, lengths[owners] - counts)
         return self.inputs[spans(self.bounds[owners] + offsets.astype(int), counts, False)], bounds_of(counts)
 
     def finish(self, features: Signals, outputs: Scaling) -> Network:

@@ -59,8 +59,6 @@ _ROOM_FOR_SCORES, _ROOM_FOR_FAULTS = 4.4, 3.0
 # A saturated feature times this still raises the alarm. Stronger damping has units of its own, which saturate later.
 _LEAST_FACTOR = 0.6
 _STARTS = 300
-# A layer adapts to windows of up to so many steps, which lie within one stretch of a draft's glimpse.
-_LONGEST_SPAN = 1024
 
 _Network = TypeVar("_Network", Network, IntegerNetwork)
 
@@ -83,8 +81,7 @@ def trained(given: Mapping[str, Any], examples: Examples) -> Trained:
         washout = checks.integer("washout", given["washout"], 0, limits.STEPS, also="'auto'")
 
     scaling, floats = Scaling.by_rule(layer.scaling_rule if layer else "each", inputs.values), precision in PRECISIONS
-    span = task.window and min(task.window, _LONGEST_SPAN)
-    draft = Draft(inputs.values, inputs.bounds, scaling, 1, precision if floats else "float32", random, span)
+    draft = Draft(inputs.values, inputs.bounds, scaling, 1, precision if floats else "float32", random, task.window)
     watch = watch_for(draft, layer, task.window, _dense_hop(task.window), washout)
     front = draft.finish(watch.signals, Scaling.identity(1))
     if front.has_feedback:

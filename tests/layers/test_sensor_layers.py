@@ -83,3 +83,23 @@ def test_a_tone_is_loudest_in_one_band_after_another_by_the_logarithm_of_its_lev
 def test_what_is_refused(layer, message):
     with pytest.raises(ValueError, match=message):
         fitted(layer, np.random.default_rng(1).normal(size=(2000, 1)))
+
+
+@pytest.mark.parametrize("window", [512, 4096, 40_000])
+def test_bands_take_any_window_of_one_long_recording(window):
+    sound = np.random.default_rng(0).normal(size=200_000)
+    sound[100_000:] = np.diff(sound, prepend=0)[100_000:]
+    labels = np.arange(len(sound)) >= 100_000
+    model = rcsim.Classifier(Bands(), window=window, pool="mean").fit(sound, labels)
+    assert model.predict(sound[: 2 * window]).tolist() == [False, False]
+    assert model.predict(sound[-2 * window :]).tolist() == [True, True]
+
+
+def test_the_level_of_silence_comes_from_whole_words():
+    random, time = np.random.default_rng(0), np.arange(1000)
+    words = random.normal(0, 1e-3, (100, 8000, 1))
+    for word, rate in zip(words, [0.3, 1.0] * 50, strict=True):
+        word[(start := random.integers(7000)) : start + 1000, 0] += np.sin(rate * time)
+    model = rcsim.Classifier(Bands(), pool="mean").fit(words, [0, 1] * 50)
+    longer = np.concatenate([words, random.normal(0, 1e-3, words.shape)], axis=1)
+    assert_allclose(model.decision_function(longer), model.decision_function(words), atol=1e-4)
