@@ -68,12 +68,12 @@ class ExportReport(Verification):
         estimated = "an estimated " if self.accelerator else ""
         cycles = "" if self.cycles is None else f" in {estimated}{self.cycles:,} cycles"
         lines.append(
-            f"A full step takes {self.operations:,} multiplications{cycles}, with {self.constants:,} bytes of constants "
-            f"and {self.memory:,} of memory."
+            f"A full step takes {self.operations:,} multiplications{cycles}, "
+            f"with {self.constants:,} bytes of constants and {self.memory:,} of memory."
         )
         if self.instructions:
             lines.append(
-                f"On average it takes {self.instructions:,} instructions, in firmware with {self.flash:,} bytes of flash and "
-                f"{self.ram:,} of RAM."
+                f"A step averages {self.instructions:,} instructions, "
+                f"in firmware with {self.flash:,} bytes of flash and {self.ram:,} of RAM."
             )
         return "\n".join([*lines, *self.notes])

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
 
-from rcsim import Bands, Regressor, Resonators, Stack, Thresholds
+from rcsim import Bands, Classifier, Regressor, Resonators, Stack, Thresholds
 
 RANDOM = np.random.default_rng(0)
 U = RANDOM.normal(size=(4000, 2)).cumsum(axis=0) / 30 + RANDOM.normal(size=(4000, 2))
@@ -90,7 +90,7 @@ def test_bands_take_any_window_of_one_long_recording(window):
     sound = np.random.default_rng(0).normal(size=200_000)
     sound[100_000:] = np.diff(sound, prepend=0)[100_000:]
     labels = np.arange(len(sound)) >= 100_000
-    model = rcsim.Classifier(Bands(), window=window, pool="mean").fit(sound, labels)
+    model = Classifier(Bands(), window=window, pool="mean").fit(sound, labels)
     assert model.predict(sound[: 2 * window]).tolist() == [False, False]
     assert model.predict(sound[-2 * window :]).tolist() == [True, True]
 
@@ -100,6 +100,6 @@ def test_the_level_of_silence_comes_from_whole_words():
     words = random.normal(0, 1e-3, (100, 8000, 1))
     for word, rate in zip(words, [0.3, 1.0] * 50, strict=True):
         word[(start := random.integers(7000)) : start + 1000, 0] += np.sin(rate * time)
-    model = rcsim.Classifier(Bands(), pool="mean").fit(words, [0, 1] * 50)
+    model = Classifier(Bands(), pool="mean").fit(words, [0, 1] * 50)
     longer = np.concatenate([words, random.normal(0, 1e-3, words.shape)], axis=1)
     assert_allclose(model.decision_function(longer), model.decision_function(words), atol=1e-4)

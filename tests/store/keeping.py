@@ -79,6 +79,10 @@ def models():
             }
             model = Classifier(layer, **settings, random_state=0).fit(X.reshape(15, 10, 2), LABELS[::10])
             yield f"pooled-{name}{'-fixed' if isinstance(precision, Fixed) else ''}", model
+    for precision, suffix in (("float32", ""), (Fixed(16), "-fixed")):
+        model = Classifier(bank, pool="max", reject=0.2, precision=precision, random_state=0)
+        yield f"pooled-reject{suffix}", model.fit(X.reshape(15, 10, 2), LABELS[::10])
+        yield f"detector{suffix}", rcsim.Detector(window=4, false_alarms=0.1, precision=precision).fit(X[FIRST])
     yield "text", Regressor(ESN(8), rcsim.Ridge(0.01), random_state=0).fit(TABLE[FIRST], Y[FIRST])
     members = [Regressor(ESN(4), random_state=seed).fit(X[seed:110], Y[seed:110]) for seed in range(2)]
     yield "average", rcsim.average(members)
@@ -91,6 +95,8 @@ def inputs_of(name):
 
 def answers(name, model):
     """In fixed point, the codes."""
+    if "reject" in name:
+        return np.column_stack([model.predict_proba(inputs_of(name)), model.novelty(inputs_of(name))])
     if isinstance(model.precision, Fixed):
         return np.asarray(model.trace(inputs_of(name))["outputs"])
     return getattr(model, "decision_function", model.predict)(inputs_of(name))
@@ -98,7 +104,7 @@ def answers(name, model):
 
 def continued(name, model):
     """The answers after further training, where a pickle can go on."""
-    if name in ("average", "quantized"):
+    if name in ("average", "quantized") or name.startswith("detector"):
         return np.empty(0)
     y = (
         LABELS[LATER][::10]
