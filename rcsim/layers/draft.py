@@ -122,7 +122,7 @@ class Draft:
         """In short pieces, the stage's input weights times the signals, and whether each row starts a sequence."""
         effort = max(_LEARNING_EFFORT * stage.width, 2 * effort_of(stage))
         for rows, values in self.blocks(signals, reader):
-            resets = ages(self._bounds_in_frames, rows) == 0
+            resets = ages(Pace(self.frame, self.frame).over(self.bounds).bounds, rows) == 0
             for piece in progress.pieces(len(values), effort):
                 yield values[piece] @ stage.input_weights.T, resets[piece]
 

@@ -95,10 +95,10 @@ class Splitter:
             )
         kind = None if self.kind is None else checks.choice("--split", self.kind, ("last", "random"))
         lengths, window = data.inputs.lengths, self.task.window or 0
-        is_long = lengths >= min(window if self.task.pool else self._shortest(lengths), lengths.max())
+        is_pooled = bool(self.task.pool) and not window
+        is_long = lengths >= min(0 if is_pooled else max(window, self._shortest(lengths)), lengths.max())
         if (weights := data.sequence_weights()) is not None and weights[is_long].any():
             is_long &= weights > 0
-        is_pooled = bool(self.task.pool) and not window
         if data.groups is not None and share:
             if is_pooled:
                 data.sequence_groups()  # It refuses a sequence that has several.

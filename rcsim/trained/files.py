@@ -152,7 +152,7 @@ def _signature(given: dict[str, Any], network: AnyNetwork, arrays: dict[str, Arr
         or not len(signature.spread) == len(signature.output_names()) == network.outputs
     ):
         raise ValueError("its names, targets, horizons or classes do not fit its network.")
-    if (signature.reject is None) != (confidence is None or confidence.novelty.limit is None):
+    if confidence is not None and (signature.reject is None) != (confidence.novelty.limit is None):
         raise ValueError("its limit of novelty does not fit its reject.")
     if signature.rate is not None:
         checks.number("rate", signature.rate, 0, above=True)

@@ -99,7 +99,7 @@ def test_the_level_of_silence_comes_from_whole_words():
     random, time = np.random.default_rng(0), np.arange(1000)
     words = random.normal(0, 1e-3, (100, 8000, 1))
     for word, rate in zip(words, [0.3, 1.0] * 50, strict=True):
-        word[(start := random.integers(7000)) : start + 1000, 0] += np.sin(rate * time)
+        word[(start := random.integers(6500)) : start + 1000, 0] += np.sin(rate * time)
     model = Classifier(Bands(), pool="mean").fit(words, [0, 1] * 50)
     longer = np.concatenate([words, random.normal(0, 1e-3, words.shape)], axis=1)
     assert_allclose(model.decision_function(longer), model.decision_function(words), atol=1e-4)
