@@ -72,14 +72,22 @@ class Target:
 def _onnx(to: str, job: Job) -> Artifact:
     from rcsim.export.onnx.model import onnx_file
 
-    return onnx_file(job.model.network, job.signature, to)
+    return _as_asked(job, onnx_file(job.model.network, job.signature, to))
 
 
 def _qdq(job: Job) -> Artifact:
     from rcsim.deploy.int8 import refitted
     from rcsim.export.int8.qdq import qdq_file
 
-    return refitted(job, qdq_file)
+    return _as_asked(job, refitted(job, qdq_file))
+
+
+def _as_asked(job: Job, graph: Artifact) -> Artifact:
+    from rcsim import checks
+    from rcsim.export.onnx.probabilities import with_probabilities
+
+    is_asked = checks.flag("probabilities", job.settings.get("probabilities", False))
+    return with_probabilities(graph, job.model.network, job.signature) if is_asked else graph
 
 
 def _tflite(job: Job) -> Artifact:
@@ -121,21 +129,34 @@ def _is_graph(path: Path) -> bool:
 
 ONNX, TFLITE = (File(suffix, "a graph that rcsim exported", _is_graph) for suffix in (".onnx", ".tflite"))
 _RUNTIMES = ("onnxruntime", "openvino", "tract")
+_OF_A_GRAPH = {"probabilities": False}
 
 TARGETS = {
     "onnx": Target(
-        "one step, for any toolchain; runtime=openvino or tract",
+        "one step, for any toolchain; runtime=openvino or tract, probabilities=true",
         partial(_onnx, "onnx"),
         "onnxruntime",
         ONNX,
         back_end="onnx",
+        settings=_OF_A_GRAPH,
         runtimes=_RUNTIMES,
     ),
     "onnx-sequence": Target(
-        "whole sequences, for hosts", partial(_onnx, "onnx-sequence"), "onnxruntime", ONNX, back_end="onnx"
+        "whole sequences, for hosts",
+        partial(_onnx, "onnx-sequence"),
+        "onnxruntime",
+        ONNX,
+        back_end="onnx",
+        settings=_OF_A_GRAPH,
     ),
     "onnx-int8": Target(
-        "for NPUs; runtime=openvino or tract", _qdq, "onnxruntime", ONNX, back_end="int8", runtimes=_RUNTIMES
+        "for NPUs; runtime=openvino or tract",
+        _qdq,
+        "onnxruntime",
+        ONNX,
+        back_end="int8",
+        settings=_OF_A_GRAPH,
+        runtimes=_RUNTIMES,
     ),
     "tflite": Target("int8, for NPUs", _tflite, "litert", TFLITE, back_end="int8", has_float32_ends=False),
     "ethos-u": Target(

@@ -59,9 +59,8 @@ class GraphDriver(Driver):
             rows = (self._ends[0].encode(rows) if self._ends else rows).astype(self._kind)
         try:
             for start in range(0, len(rows), size):
-                outputs[start : start + size], *self._states = self._session(
-                    [rows[start : start + size], *self._states]
-                )
+                given = self._session([rows[start : start + size], *self._states])
+                outputs[start : start + size], *self._states = given[: 1 + len(self._states)]
         except Exception as error:  # The runtimes' errors share no base but this.
             raise DeviceError(f"{self.info['title']} failed to run the graph: {error}") from None
         return self._ends[1].coding.invert(outputs) if self._ends and not self._is_raw else outputs
@@ -69,7 +68,8 @@ class GraphDriver(Driver):
 
 def _require_signature(shapes: Mapping[str, Sequence[int]], address: str | None) -> None:
     states = [name for name in ("state", "pool_state") if name in shapes]
-    is_ours = list(shapes) == ["input", *states, "output", *(f"next_{name}" for name in states)]
+    names = ["input", *states, "output", *(f"next_{name}" for name in states)]
+    is_ours = list(shapes) in (names, [*names, "probabilities"])
     if not is_ours or any(len(shape) != 2 for shape in shapes.values()):
         raise ValueError(f"{address} is not a graph that rcsim exports: its inputs and outputs are {dict(shapes)}.")
 
