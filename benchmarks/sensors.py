@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.ensemble import RandomForestClassifier
 from tables import table
-from timing import machine, medians, one_thread
+from timing import in_new_process, machine, medians, one_thread, peak_megabytes
 
 import rcsim
 from rcsim import Classifier, Fixed
@@ -144,10 +144,31 @@ def words(folder, seeds):
         yield [*row(f"Each speaker held out{name}", runs), ""]
 
 
+def peak(folder, window):
+    """Of a process that fits and predicts on the files."""
+    model = Classifier(window=window, random_state=0).fit(folder / "X.npy", folder / "y.npy")
+    model.predict(folder / "X.npy")
+    return peak_megabytes()
+
+
+def memory(*_):
+    for name, window, channels, rate in (("Motion", 128, 3, 0.1), ("Sound", 4096, 1, 0.5)):
+        peaks = []
+        for steps in (1_000_000, 4_000_000, 16_000_000):
+            labels = np.arange(steps) // 20_000 % 2
+            values = np.sin(rate * (1 + labels) * np.arange(steps))[:, None]
+            with tempfile.TemporaryDirectory() as folder:
+                np.save(Path(folder, "y.npy"), labels)
+                np.save(Path(folder, "X.npy"), np.random.default_rng(0).normal(values, 1, (steps, channels)))
+                peaks.append(in_new_process(peak, Path(folder), window))
+        yield [name, *(f"{each:.0f}" for each in peaks)]
+
+
 TABLES = {
     archives: ["Accuracy (%)", "rcsim", "At 16 bits", "MiniRocket", "Fit (s)", "Times as fast as its transform"],
     motions: ["Accuracy (%)", "rcsim", "At 16 bits", "Forest", "Fit (s)"],
     words: ["Accuracy (%)", "rcsim", "At 16 bits", "Fit (s)", "Instructions a sample"],
+    memory: ["Peak memory (MB)", "1 million steps", "4 million", "16 million"],
 }
 
 
