@@ -138,3 +138,14 @@ def test_a_check_without_any_decision_is_refused():
     model, X = trained("windows", "float")
     with devices.connect("simulator", model) as device, pytest.raises(ValueError, match="too little to compare"):
         devices.verify(device, model, X[0][:40])
+
+
+def test_the_zeros_of_a_start_take_no_flash(tmp_path):
+    data, y = data_for("windows", 12)
+    layer, precision = rcsim.ESN(4), Fixed(16)
+    few, many = (
+        rcsim.Classifier(layer, pool="max", window=40, hop=hop, precision=precision, random_state=0).fit(data, y)
+        for hop in (10, 1)
+    )
+    assert many.network_.state_size > few.network_.state_size + 200
+    assert many.export(tmp_path / "a", "c").constants < few.export(tmp_path / "b", "c").constants + 50

@@ -41,8 +41,8 @@ TABLE: dict[type, Row] = {
     stages.Taps: _EVERYWHERE,
     stages.Product: Row(
         _EXACT,
-        "the Product stage of NVAR or a polynomial or chi-squared map",
-        "Export to 'onnx' or 'c', or use a RandomLayer.",
+        "the Product stage of a Detector, of NVAR, or of a polynomial or chi-squared map",
+        "Export to 'onnx' or 'c'. In the place of such a layer, a RandomLayer would do.",
     ),
     stages.Distance: Row(
         _FLOAT, "the Distance stage of RadialBasis, Nystroem or Kernel", f"{_IN_FLOATS} RandomFourier."

@@ -157,6 +157,8 @@ class Trained:
             require_window(examples.inputs, window, washout + reach, "train on")
         else:
             require_rows(examples.inputs, washout, reach, in_each=bool(self.task.pool))
+            if (levels := self.network.levels) and np.median(examples.inputs.lengths) >= levels.frame:
+                examples = examples.longer_than(levels.frame - 1)
             self._require_decision(examples.inputs)
         self.task.require_target(examples)
         return examples.longer_than(washout + reach + (window or 1) - 1)

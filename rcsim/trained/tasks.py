@@ -105,6 +105,9 @@ class Task(ABC):
         beats = self.pace.over(inputs.bounds)
         return beats.spans(slice(0, len(beats)))
 
+    def require_each_class(self, examples: Examples) -> None:  # noqa: B027
+        """Refuses examples in which a class is the target of no decision."""
+
     def last_steps(self, inputs: Sequences) -> Array:
         return self.spans(inputs)[1] - 1
 
@@ -476,6 +479,17 @@ class Classification(Task):
         if not len(self._labels_in(examples)):
             marker = "" if self.unlabelled is None else f", or unlabelled={self.unlabelled!r}"
             raise ValueError(f"y has no label: all of it is None or NaN{marker}.")
+
+    def require_each_class(self, examples: Examples) -> None:
+        if not self.pool or self.classes is None:
+            return
+        found = _weights_by_label(self._labels(self.adopted(examples)), None)
+        for label in (each for place, each in enumerate(self.classes.tolist()) if not found[place]):
+            why = "fills most of no window. Use a shorter window" if self.window else "is too short. Give longer ones"
+            raise ValueError(
+                f"The class {label!r} could never be learnt, since {'it' if self.window else 'each of its sequences'} "
+                f"{why}, or leave that class out."
+            )
 
     def require_loop(self) -> None:
         raise ValueError(

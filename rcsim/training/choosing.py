@@ -13,7 +13,7 @@ from rcsim import checks, cluster, readouts
 from rcsim.component import one_line
 from rcsim.data.examples import Examples
 from rcsim.network import Array
-from rcsim.progress import quietly
+from rcsim.progress import quietly, warn
 from rcsim.splits import Splitter
 from rcsim.splits.order import is_smooth
 from rcsim.trained.ranges import limits_of
@@ -30,8 +30,8 @@ _ROWS, _FEWEST_ROWS, _VALUES = 8000, 500, 800_000
 _HORIZONS = _MOST_OVERLAP = 4
 # Within this factor of the least error, a recipe is near enough for those that come after it to be tried.
 _NEAR = 1.5
-# Below this error, a recipe explains something.
-_CLEARLY_SOME = 0.9
+# Below the first error a recipe explains something, and above the second nothing.
+_CLEARLY_SOME, _NOTHING = 0.9, 0.99
 # Memory must lower the error by this share, beyond chance, for the rows to count as a series.
 _CLEAR_GAIN = 0.05
 # Over the root of the rows, how far chance alone moves the logarithm of an error between two kinds of folds.
@@ -84,6 +84,14 @@ def chosen(plan: Plan, examples: Examples, splitter: Splitter | None = None, ear
             other = _Judge.of(seeded, examples, splitter)
             if (found := other.ranked())[0] and other.needs_order(found[0][0], trials[0]):
                 judge, (trials, steps, reason) = other, found
+    if plan.task.pool and all(each.error > _NOTHING for each in trials):  # As where each fold lacks its own class.
+        trials = []
+    if not (plan.task.pool or (trials and trials[0].error < _WEAK)) and recipes.are_clips(examples.inputs):
+        warn(
+            UserWarning(
+                "X is read as a table, but its rows look like sounds. If each row is a recording, give X[..., None]."
+            )
+        )
     rivals = tuple(
         _rival(each.recipe, each.error, each.training.trained.alpha, steps.get(each.recipe.name)) for each in trials
     )

@@ -215,8 +215,8 @@ def _scoring(front: Network, watch: Watch, sample: Examples, share: float, rando
     features, starts = (features[is_usual], starts[is_usual]) if is_damped else (features, starts)
     if len(features) < 3:
         raise ValueError(
-            f"A detector needs 3 normal {'windows' if window > 1 else 'rows'} or more, and here the data has "
-            f"{len(features)} sample{'s' * (len(features) > 1)}. Give more{', or use a shorter window' * (window > 1)}."
+            f"A detector needs more than the {len(inputs.values):,} sample{'s' * (len(inputs.values) > 1)} of normal "
+            f"data that it has here. Give more{', or use a shorter window' * (window > 1)}."
         )
     if not np.ptp(inputs.values, axis=0).any():
         raise ValueError("The normal data never changes, so it gives no measure of what is far from it.")

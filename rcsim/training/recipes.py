@@ -131,6 +131,15 @@ def _is_sound(inputs: Sequences, span: int) -> bool:
     return bool(span >= _SHORTEST_SOUND and inputs.channels <= _MOST_MICROPHONES and crossings * span >= 32 * len(rows))
 
 
+def are_clips(inputs: Sequences) -> bool:
+    """Whether the rows of a wide table swing about zero, each column resembling the next."""
+    if len(inputs) > 1 or inputs.channels < max(_SHORTEST_SOUND, len(inputs.values)):
+        return False
+    rows = inputs.values[:16]
+    power = np.square(rows).mean()
+    return bool(np.square(rows.mean(axis=1)).mean() < 0.01 * power < 0.03 * (rows[:, 1:] * rows[:, :-1]).mean())
+
+
 def _for_sound(span: int) -> list[Recipe]:
     frame = 256 if span >= 2048 else 64
 

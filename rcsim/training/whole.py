@@ -39,12 +39,23 @@ def train(
         examples = annotated(plan.examples(X, y, in_blocks=plan.reads_in_blocks(X, y)), groups, sample_weight)
         plan = chosen(plan, examples)
         summer = None if client is None else partial(spreading.summer, client)
-        training = replace(drawn(plan, examples), summer=summer, is_trial=is_trial).fitted(plan.readout, examples)
+        training = replace(drawn(plan, examples), summer=summer, is_trial=is_trial)
+        if training.model.task.pool and not is_trial:
+            _require_use_of(examples, training.model)
+        training = training.fitted(plan.readout, examples)
         training = loops.started(loops.steadied(training, plan.readout, examples), examples)
     if client is not None and training.sample and training.sample.rows is None:
         training = _calibrated_here(training, plan, examples)
     _warn_of_constants(training.model)
     return training
+
+
+def _require_use_of(examples: Examples, model: Trained) -> None:
+    model.task.require_each_class(used := model.usable(examples))
+    if short := len(examples) - len(used):
+        least = "a window" if model.task.window else "a frame of Bands"
+        message = f"Of the {len(examples):,} sequences, those shorter than {least} are not trained on: {short:,}."
+        progress.warn(UserWarning(message))
 
 
 def _calibrated_here(training: Training, plan: Plan, examples: Examples) -> Training:

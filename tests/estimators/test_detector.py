@@ -171,7 +171,7 @@ def test_with_too_few_windows_it_warns_and_fits():
         ({"false_alarms": 0}, "false_alarms=0"),
         ({"hop": 3}, "needs a window"),
         ({"window": 5000}, "the longest normal stretch has 3,000"),
-        ({"window": 3000}, "needs 3 normal windows"),
+        ({"window": 3000}, "needs more than the 3,000 samples"),
         ({"layer": ESN(5, feedback_scaling=0.1)}, "no target to feed back"),
         ({"layer": "esn"}, "is not a layer"),
         ({"precision": Fixed(16, overflow="wrap")}, "saturate"),

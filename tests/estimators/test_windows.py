@@ -168,3 +168,40 @@ def test_memory_does_not_grow_with_the_states_of_a_recording(model, monkeypatch)
 def test_what_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         classifier(**settings).fit(X, LABELS)
+
+
+def swings(paces, steps, seed=0, channels=1):
+    random = np.random.default_rng(seed)
+    turns = [pace * np.arange(steps)[:, None] + random.uniform(0, 6, channels) for pace in paces]
+    return [random.normal(np.sin(turn), 0.3) for turn in turns]
+
+
+def test_a_class_that_fills_no_window_is_refused():
+    y = np.arange(8000) % 1000 < 40
+    x = np.random.default_rng(0).normal(3.0 * y, 0.5)
+    with pytest.raises(ValueError, match="class True could never be learnt, since it fills most of no window"):
+        Classifier(rcsim.Identity(), window=128, hop=32).fit(x, y)
+    assert set(Classifier(rcsim.Identity(), window=32).fit(x, y).predict(x)) == {False, True}
+
+
+def test_a_class_whose_recordings_are_all_shorter_than_the_window_is_refused():
+    with pytest.raises(ValueError, match="class 'b' could never be learnt"):
+        Classifier(rcsim.Identity(), window=64).fit([*swings([1, 1], 300), *swings([2], 50)], ["a", "a", "b"])
+
+
+@pytest.mark.parametrize(("window", "groups"), [(None, None), (128, [0, 1])])
+def test_one_recording_of_each_class_gives_the_usual_recipe(window, groups):
+    model = Classifier(window=window, random_state=0).fit(swings([0.2, 0.35], 600, 0, 3), [0, 1], groups=groups)
+    assert model.score(swings([0.2, 0.35] * 10, 600, 1, 3), [0, 1] * 10) > 0.9
+
+
+def test_a_clip_shorter_than_a_frame_is_left_out_and_changes_no_choice():
+    clips, y = swings([0.8, 0.9] * 8, 3000), [0, 1] * 8
+    with pytest.warns(UserWarning, match="shorter than a frame of Bands are not trained on: 1"):
+        model = Classifier(random_state=0).fit([*clips, clips[0][:100]], [*y, 0])
+    assert "Bands" in repr(model.layer_)
+
+
+def test_sounds_in_the_rows_of_a_table_are_pointed_out():
+    with pytest.warns(UserWarning, match=r"give X\[..., None\]"):
+        Classifier(random_state=0).fit(np.hstack(swings(np.linspace(0.3, 0.9, 20), 600)).T, [0, 1] * 10)

@@ -28,8 +28,11 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
     program = IntegerProgram(network, types) if isinstance(network, IntegerNetwork) else FloatProgram(network)
     for part, values in _ends(network, types["signal"]).items():
         program.constant(part, values)
+    started = np.flatnonzero(start) if 2 * np.count_nonzero(start) < len(start) else None  # As behind a Pool.
     if start.any():
-        program.constant("start", start.astype(types["signal"]))
+        program.constant("start", (start if started is None else start[started]).astype(types["signal"]))
+        if started is not None:
+            program.constant("start_places", started.astype(np.min_scalar_type(len(start))))
     # Where a reset gives other values than zeros, the struct has a flag by which its first step makes up for one.
     needs_reset = bool(start.any()) or (is_fixed and fills)
 
@@ -52,6 +55,7 @@ def c_library(network: AnyNetwork, signature: Signature, name: str, sequence: Ar
         fills=fills,
         last_inputs=network.state_size,
         has_start=start.any(),
+        started=0 if started is None else len(started),
         needs_reset=needs_reset,
         types={role: text.type_name(kind) for role, kind in (types | {"index": program.index_type}).items()},
         input_names=text.strings(description["inputs"]),
