@@ -66,9 +66,14 @@ def archives(_, seeds):
             theirs, rocket = MiniRocketClassifier(random_state=seed).fit(X, y), MiniRocket(random_state=seed).fit(X)
             with one_thread():
                 times = medians({"ours": partial(model.predict, test[0]), "theirs": partial(rocket.transform, Z)}, 0)
-            results[name].append([ours, fixed, 100 * theirs.score(Z, z), seconds, times["theirs"] / times["ours"]])
-        yield row(name, results[name])
-    yield row("Mean", [np.mean([np.median(runs, axis=0) for runs in results.values()], axis=0)])
+            results[name].append([ours, fixed, 100 * theirs.score(Z, z), seconds, times["theirs"], times["ours"]])
+        results[name] = np.median(results[name], axis=0)
+        yield with_ratio(name, results[name])
+    yield with_ratio("Mean", np.mean(list(results.values()), axis=0))
+
+
+def with_ratio(name, values):
+    return row(name, [[*values[:-2], values[-2] / values[-1]]])
 
 
 def statistics(recording):

@@ -27,6 +27,8 @@ _BLOCK_BYTES = 144 * 2**20
 _BLOCK_ROWS = 2**17
 # Without state there are no seams, and a block may as well stay in the cache.
 _STATELESS_BLOCK_BYTES = 16 * 2**20
+# So many fill the lanes.
+_SEQUENCES = 32
 
 # (inputs, resets, state, outputs): fills the outputs and advances the state.
 Runner = Callable[[Array, Array, Array, Array], None]
@@ -66,7 +68,7 @@ def run_blocks(
     runners = {signal: _runner(stages[signal - 1], starts[signal - 1], in_order) for signal in made}
     beats = {pace: pace.over(bounds) for pace in {network.pace(signal) for signal in (INPUT, *made)}}
     shares = {signal: min(len(beats[network.pace(signal)]) / max(total, 1), 1) for signal in made}
-    length, buffers = _block_length(network, stages, shares, total), dict[int, Array]()
+    length, buffers = _block_length(network, stages, shares, bounds, bool(pooler)), dict[int, Array]()
     for rows in slices(total, length):
         start, resets = rows.start, restarts(bounds, rows)
         with np.errstate(over="ignore"):
@@ -112,12 +114,17 @@ def side_by_side(signals: list[Array]) -> Array:
     return signals[0] if len(signals) == 1 else np.hstack(signals)
 
 
-def _block_length(network: Network, stages: Sequence[net.Stage], shares: Mapping[int, float], total: int) -> int:
+def _block_length(
+    network: Network, stages: Sequence[net.Stage], shares: Mapping[int, float], bounds: Array, pools: bool
+) -> int:
     """Blocks of equal length, since a short last one would fill few lanes. A signal has its share of rows a step."""
     values = network.inputs + round(sum(network.width(signal) * share for signal, share in shares.items()))
     values += sum(stage.inputs for stage in stages if stage not in network.stages)
     budget = _BLOCK_BYTES if network.state_size else _STATELESS_BLOCK_BYTES
-    longest = max(1, min(_BLOCK_ROWS, budget // (values * np.dtype(network.precision).itemsize)))
+    total, size = int(bounds[-1]), values * np.dtype(network.precision).itemsize
+    if pools:  # Short sequences have no seams either, and what they give is read at once.
+        budget = min(budget, max(_STATELESS_BLOCK_BYTES, _SEQUENCES * int(np.diff(bounds).max(initial=0)) * size))
+    longest = max(1, min(_BLOCK_ROWS, budget // size))
     count = max(1, -(-total // longest))
     return max(1, -(-total // count))
 
