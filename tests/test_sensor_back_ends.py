@@ -66,7 +66,6 @@ def target(to, *tools, **settings):
     [
         target("onnx"),
         target("onnx-sequence"),
-        target("onnx", "tract", runtime="tract"),
         target("c", "cc", "gcc"),
         target("firmware", "arm-none-eabi-gcc", "qemu-system-arm"),
     ],
@@ -79,11 +78,20 @@ def test_exports_follow_the_simulator(name, precision, to, settings, tmp_path):
         assert toolchains.c_self_check(tmp_path / "model").startswith("PASS")
 
 
-@pytest.mark.needs("openvino")
+@pytest.mark.parametrize(
+    "runtime", [pytest.param(each, marks=pytest.mark.needs(each)) for each in ("openvino", "tract")]
+)
+@pytest.mark.slow
 @each_model
-def test_openvino_runs_the_float_graph(name, tmp_path):
+def test_other_runtimes_run_the_float_graph(name, runtime, tmp_path):
     model, X = trained(name, "float")
-    assert model.export(tmp_path / "m.onnx", "onnx", X[:1], runtime="openvino").passed
+    assert model.export(tmp_path / "m.onnx", "onnx", X[:1], runtime=runtime).passed
+
+
+@pytest.mark.needs("tract")
+def test_tract_is_not_given_int64(tmp_path):
+    with pytest.raises((rcsim.ExportError, devices.DeviceError), match="int64"):
+        trained("sound", "16")[0].export(tmp_path / "m.onnx", runtime="tract")
 
 
 USE = """

@@ -109,6 +109,14 @@ def tract(model: Trained | None, address: str | None) -> GraphDriver:
     package = toolchains.package("tract")
 
     def load(graph: bytes) -> Session:
+        import onnx
+
+        casts = (node.attribute[0].i for node in onnx.load_from_string(graph).graph.node if node.op_type == "Cast")
+        if onnx.TensorProto.INT64 in casts:  # It would fail, or take all the memory.
+            raise ValueError(
+                "it takes int64 for symbolic sizes, and pooling and Bands compute in that type in fixed point. "
+                "Use ONNX Runtime, or the float model."
+            )
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "graph.onnx")).write_bytes(graph)
             runnable = package.onnx().load(path).into_model().into_runnable()

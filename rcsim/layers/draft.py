@@ -155,6 +155,11 @@ class Draft:
             return np.vstack(parts)
         return np.vstack(parts)[is_loud]
 
+    @property
+    def loud_share(self) -> float:
+        """Of the rows, those that pass the `gate`."""
+        return float((self.glimpse(self.gate, "A layer") > 0).mean())
+
     def _stretches(self, frame: int) -> tuple[Array, Array]:
         """The inputs and their bounds. Each stretch lies within one sequence, and none is shorter than a frame."""
         lengths, frames = np.diff(self.bounds), Pace(frame, frame).over(self.bounds).bounds

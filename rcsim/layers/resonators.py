@@ -35,7 +35,8 @@ class Resonators(Layer):
     units : the number of oscillators.
     periods : in steps. The units then lie at these periods and their harmonics, and "auto" finds them in the data.
         By default the periods are spread evenly on a logarithmic scale, from `shortest` to `longest`.
-    shortest, longest : "auto" is one and a half windows or pooled sequences, and otherwise 200 steps.
+    shortest, longest : "auto" is one and a half windows or pooled sequences, and otherwise 200 steps. Behind `Bands`
+        with a level of silence, it is twice their loud part.
     quality : Q, or its lowest and highest. A higher Q rings longer. "auto" is (0.5, 6), or (3, 30) with `periods`.
     differences : the share of the units that read u[n] - u[n-1].
     """
@@ -76,7 +77,8 @@ class Resonators(Layer):
     def _turns(self, draft: Draft, sources: Signals, units: int, random: np.random.Generator) -> Array:
         """The angle by which each unit turns in a step."""
         if self.periods is None:
-            longest = max(1.5 * draft.span / draft.frame, 4) if draft.span else _LONGEST
+            spans = 2 * draft.loud_share if draft.gate else 1.5
+            longest = max(spans * draft.span / draft.frame, 4) if draft.span else _LONGEST
             if not checks.is_auto(self.longest):
                 longest = checks.number("longest", self.longest, 2, 1e6, also="'auto'")
             shortest = checks.number("shortest", self.shortest, 2, 1e6)
