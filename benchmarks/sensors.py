@@ -143,10 +143,17 @@ def words(folder, seeds):
         yield row(f"Takes 0 to 4 held out{name}", runs)
         runs = []
         for seed in seeds:
-            splits = (parted([each == one for each in speakers], sounds, digits, speakers) for one in set(speakers))
-            scores = [accuracies(Classifier(random_state=seed), a[:2], b[:2], a[2]) for a, b in splits]
-            runs.append(np.mean(scores, axis=0))
-        yield [*row(f"Each speaker held out{name}", runs), ""]
+            splits = (
+                parted([each == one for each in speakers], sounds, digits, speakers) for one in sorted(set(speakers))
+            )
+            runs.append(
+                [
+                    np.mean(
+                        [100 * Classifier(random_state=seed).fit(*a[:2], groups=a[2]).score(*b[:2]) for a, b in splits]
+                    )
+                ]
+            )
+        yield [*row(f"Each speaker held out{name}", runs), "", "", ""]
 
 
 def peak(folder, window):

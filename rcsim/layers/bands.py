@@ -41,7 +41,7 @@ class Bands(Layer):
     _: KW_ONLY
     frame: int = 128
     floor: float = -40.0
-    silence: float | None = -16.0
+    silence: float | None = -18.0
     coefficients: int | None = None
 
     has_state = True

@@ -36,8 +36,10 @@ _CLEARLY_SOME, _NOTHING = 0.9, 0.99
 _CLEAR_GAIN = 0.05
 # Over the root of the rows, how far chance alone moves the logarithm of an error between two kinds of folds.
 _CHANCE = 2
-# The same for pooled decisions, where it is half a standard error; and an NMSE of class scores that does not matter.
-_POOLED_CHANCE, _SLIGHT_SCORES = 0.15, 0.01
+# The same for pooled decisions, where it is half a standard error.
+_POOLED_CHANCE = 0.15
+# So much more NMSE of class scores does not matter, up to the second figure.
+_SLIGHT_SCORES, _SURE_SCORES = 0.01, 0.1
 # A gain is slight if it leaves this share of the error, and the rival explains this share of what is explained.
 _SLIGHT = 0.6
 # Sorted rows are a table unless that leaves this much error, and their exact order lowers it by this factor.
@@ -216,7 +218,8 @@ class _Judge:
 
     def _tied(self, error: float) -> float:
         """The error of pooled decisions that is as good as this one. A slight error of the scores changes no class."""
-        return error * (1 + _POOLED_CHANCE / math.sqrt(self.rows)) + _SLIGHT_SCORES * self.plan.task.has_scores
+        slight = min(error + _SLIGHT_SCORES, _SURE_SCORES) if self.plan.task.has_scores else 0
+        return max(error * (1 + _POOLED_CHANCE / math.sqrt(self.rows)), slight)
 
     def _gains_by_batches(self, best: _Trial, rival: _Trial) -> bool:
         """A memory gains a little from a table's batches of rows. Unlike in a system, it does so backwards too."""
