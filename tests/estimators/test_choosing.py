@@ -166,7 +166,7 @@ def test_large_data_is_judged_by_a_sample_of_all_its_classes(kind, choices, monk
     elif kind == "rare class":
         u[7000:7100], y[7000:7100] = 3, 0
     elif kind == "pooled":
-        u, y, most = u.reshape(1000, 20, 1), y[19::20], 12 * 600
+        u, y, most = u.reshape(1000, 20, 1), y[19::20], 20 * 600
         model.set_params(pool="last")
     np.save(tmp_path / "u.npy", u)
     assert model.fit(tmp_path / "u.npy", y).score(u, y) > 0.97
