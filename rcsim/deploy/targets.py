@@ -142,7 +142,7 @@ TARGETS = {
         runtimes=_RUNTIMES,
     ),
     "onnx-sequence": Target(
-        "whole sequences, for hosts",
+        "whole sequences, for hosts; probabilities=true",
         partial(_onnx, "onnx-sequence"),
         "onnxruntime",
         ONNX,
@@ -150,7 +150,7 @@ TARGETS = {
         settings=_OF_A_GRAPH,
     ),
     "onnx-int8": Target(
-        "for NPUs; runtime=openvino or tract",
+        "for NPUs; runtime=openvino or tract, probabilities=true",
         _qdq,
         "onnxruntime",
         ONNX,

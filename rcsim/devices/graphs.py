@@ -111,10 +111,11 @@ def tract(model: Trained | None, address: str | None) -> GraphDriver:
     def load(graph: bytes) -> Session:
         import onnx
 
-        casts = (node.attribute[0].i for node in onnx.load_from_string(graph).graph.node if node.op_type == "Cast")
-        if onnx.TensorProto.INT64 in casts:  # It would fail, or take all the memory.
+        document = onnx.load_from_string(graph)
+        has_codes = document.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.INT32
+        if has_codes and any(entry.key == "frame" for entry in document.metadata_props):  # It would take all memory.
             raise ValueError(
-                "it takes int64 for symbolic sizes, and pooling and Bands compute in that type in fixed point. "
+                "it takes int64 for symbolic sizes, and Bands compute in that type in fixed point. "
                 "Use ONNX Runtime, or the float model."
             )
         with tempfile.TemporaryDirectory() as folder:
