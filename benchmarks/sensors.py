@@ -140,7 +140,8 @@ def words(folder, seeds):
         for seed in seeds:
             scores = accuracies(model := Classifier(random_state=seed), train, test)
             runs.append([*scores, instructions(model, train, np.vstack(test[0][::60]))])
-        yield row(f"Takes 0 to 4 held out{name}", runs)
+        *cells, count = row(f"Takes 0 to 4 held out{name}", runs)
+        yield [*cells, count.removesuffix(".0")]
         runs = []
         for seed in seeds:
             splits = (
