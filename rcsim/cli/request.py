@@ -114,6 +114,10 @@ class Request:
         for option, value in given.items():
             if value is not None and not trials:
                 raise ValueError(f"{option} is for a search, so it needs --tune TRIALS.")
+        if trials:  # Before any data is read, or a layer chosen.
+            from rcsim import toolchains
+
+            toolchains.package("optuna", ValueError)
 
 
 with_request = options.expanding("request", Request)
