@@ -121,8 +121,9 @@ class Draft:
     def drives(self, signals: Signals, reader: str, stage: Recurrent | Spiking) -> Iterator[tuple[Array, Array]]:
         """In short pieces, the stage's input weights times the signals, and whether each row starts a sequence."""
         effort = max(_LEARNING_EFFORT * stage.width, 2 * effort_of(stage))
+        bounds = Pace(self.frame, self.frame).over(self.bounds).bounds
         for rows, values in self.blocks(signals, reader):
-            resets = ages(Pace(self.frame, self.frame).over(self.bounds).bounds, rows) == 0
+            resets = ages(bounds, rows) == 0
             for piece in progress.pieces(len(values), effort):
                 yield values[piece] @ stage.input_weights.T, resets[piece]
 
